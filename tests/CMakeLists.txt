@@ -1,0 +1,42 @@
+# Each folder becomes one program, test_<folder>. Its extra.cmake, if it has one, can add to that target.
+find_package(doctest REQUIRED)
+
+set(skip_status 77)
+
+# Tests are not optimised, so that they build quickly. The library under test is.
+add_library(spool_test_main OBJECT main.cpp)
+spool_target_defaults(spool_test_main)
+target_compile_options(spool_test_main PUBLIC -O0)
+target_compile_definitions(spool_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
+                           PRIVATE SPOOL_SKIP_STATUS=${skip_status})
+target_link_libraries(spool_test_main PUBLIC spool::spool doctest::doctest Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_include_directories(spool_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
+foreach(layer engine ops autodiff compiler serialization training)
+  target_include_directories(spool_test_main PUBLIC ${PROJECT_SOURCE_DIR}/${layer})
+endforeach()
+
+foreach(folder engine ops autodiff compiler serialization training)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  if(NOT sources)
+    continue()
+  endif()
+  spool_program(test_${folder} ${sources})
+  target_link_libraries(test_${folder} PRIVATE spool_test_main)
+  if(folder MATCHES "^(ops|compiler)$")
+    foreach(isa baseline avx2 avx512)
+      add_test(NAME ${folder}.${isa} COMMAND test_${folder})
+      set_tests_properties(${folder}.${isa} PROPERTIES ENVIRONMENT SPOOL_ISA=${isa} SKIP_RETURN_CODE ${skip_status})
+    endforeach()
+  else()
+    add_test(NAME ${folder} COMMAND test_${folder})
+  endif()
+  include(${CMAKE_CURRENT_SOURCE_DIR}/${folder}/extra.cmake OPTIONAL)
+endforeach()
+
+foreach(isa avx2 avx512)
+  if(TARGET spool_${isa})
+    add_test(NAME symbols.${isa}
+             COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} -DSPACE=${isa} "-DOBJECTS=$<TARGET_OBJECTS:spool_${isa}>"
+                     -P ${CMAKE_CURRENT_SOURCE_DIR}/support/check_symbols.cmake)
+  endif()
+endforeach()
