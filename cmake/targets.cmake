@@ -1,0 +1,37 @@
+# The settings that the project's own targets share. None of them reaches a program that links spool.
+
+function(spool_target_defaults target)
+  target_compile_features(${target} PRIVATE cxx_std_20)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                         $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
+endfunction()
+
+# Objects that go into the library. Their files are renamed "<spool>/…", which is how errors tell the library's
+# source lines from the user's.
+function(spool_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  spool_target_defaults(${target})
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE "${BUILD_SHARED_LIBS}")
+  target_compile_options(${target} PRIVATE "-fmacro-prefix-map=${spool_SOURCE_DIR}=<spool>" -fno-math-errno)
+  target_sources(spool PRIVATE $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+# spool_layer(NAME [USES layer] SOURCES …) compiles the current folder as spool_NAME. It can include its own
+# headers and those of the layers that it stands on, and no others.
+function(spool_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "USES" "SOURCES")
+  spool_objects(spool_${name} ${ARG_SOURCES})
+  # -O3 would only lengthen the build: the loops that gain from it ask for it.
+  target_compile_options(spool_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+  target_include_directories(spool_${name} PUBLIC include ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(spool PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
+  if(ARG_USES)
+    target_link_libraries(spool_${name} PUBLIC spool_${ARG_USES})
+  endif()
+endfunction()
+
+function(spool_program target)
+  add_executable(${target} ${ARGN})
+  spool_target_defaults(${target})
+  target_link_libraries(${target} PRIVATE spool::spool)
+endfunction()

@@ -1,0 +1,28 @@
+spool_layer(engine SOURCES
+  dispatch/context.cpp
+  dispatch/finite.cpp
+  dispatch/interpreter.cpp
+  dispatch/operands.cpp
+  dispatch/run.cpp
+  dispatch/var.cpp
+  graph/graph.cpp
+  graph/graph_data.cpp
+  graph/replay.cpp
+  graph/tracer.cpp
+  op/attributes.cpp
+  op/call.cpp
+  op/inference.cpp
+  op/op_def.cpp
+  op/registry.cpp
+  runtime/buffer_pool.cpp
+  runtime/parallel.cpp
+  runtime/platform.cpp
+  runtime/text.cpp
+  tensor/dims.cpp
+  tensor/elements.cpp
+  tensor/layout.cpp
+  tensor/print.cpp
+  tensor/storage.cpp
+  tensor/tensor.cpp)
+target_link_libraries(spool_engine PUBLIC fmt::fmt-header-only)
+set_source_files_properties(tensor/layout.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)

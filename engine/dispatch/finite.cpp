@@ -1,0 +1,60 @@
+#include "dispatch/finite.hpp"
+
+#include <cmath>
+#include <spool/finite_check.hpp>
+
+#include "dispatch/context.hpp"
+#include "op/op_def.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+// Describes the first element that is not finite, or gives nothing.
+std::string find_non_finite(const Var& var) {
+  if (!var.defined() || !is_float(var.dtype())) return {};
+  if (const Layer* layer = layer_of(var); layer && layer->inner.defined()) {
+    std::string found = find_non_finite(layer->inner);
+    if (!found.empty()) return found;
+    found = find_non_finite(layer->tangent);
+    return found.empty() ? found : found + " of its tangent";
+  }
+  if (is_abstract(tensor_of(var))) return {};
+  const std::vector<double> values = tensor_of(var).to_vector();
+  const auto bad = std::find_if(values.begin(), values.end(), [](double value) { return !std::isfinite(value); });
+  if (bad == values.end()) return {};
+  return text("{} at element {}", std::isnan(*bad) ? "NaN" : *bad > 0 ? "Infinity" : "-Infinity", bad - values.begin());
+}
+
+std::string blame_input(const Call& call) {
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    const std::string found = call.op.shape_only.has(i) ? "" : find_non_finite(call[i]);
+    if (!found.empty()) return text(" (input {} already had {})", i, found);
+  }
+  return {};
+}
+
+}  // namespace
+
+void require_finite(const Call& call, std::span<const Var> values, Pass pass) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    const std::string found = find_non_finite(values[i]);
+    if (found.empty()) continue;
+    const Site site = current_origin(call.op)->site;
+    const std::string line = site.file ? text(", applied at {}:{}", site.file, site.line) : "";
+    if (pass == Pass::backward) call.fail("the gradient for input {} has {}{}", i, found, line);
+    call.fail("output {} has {}{}{}", i, found, blame_input(call), line);
+  }
+}
+
+}  // namespace detail
+
+FiniteCheck::FiniteCheck() : was_on_(detail::context.checking != detail::Checking::off) {
+  if (!was_on_) detail::context.checking = detail::Checking::on;
+}
+
+FiniteCheck::~FiniteCheck() {
+  if (!was_on_) detail::context.checking = detail::Checking::off;
+}
+
+}  // namespace spool

@@ -1,0 +1,83 @@
+#include "dispatch/operands.hpp"
+
+#include "dispatch/interpreter.hpp"
+#include "tensor/elements.hpp"
+
+namespace spool::detail {
+
+struct OperandAccess {
+  static Site site(const Operand& operand) { return operand.site_; }
+  static Site site(const Operands& operands) { return operands.site_; }
+  static const Vars& vars(const Operands& operands) { return operands.vars_; }
+
+  static const Tensor* tensor(const Operand& operand) {
+    return operand.var_ ? &tensor_of(*operand.var_) : operand.tensor_;
+  }
+  static DType natural(const Operand& operand) { return operand.natural_; }
+
+  static Var resolve(const Operand& operand, const OpDef* op, DType dtype) {
+    if (operand.var_) return *operand.var_;
+    if (operand.tensor_) return *operand.tensor_;
+    if (dtype == float64) return scalar(operand.real_);
+    if (dtype == float32) return scalar(static_cast<float>(operand.real_));
+    if (is_float(operand.natural_)) return exact_scalar(*op, operand.real_, dtype);
+    if (dtype == operand.natural_) return scalar(operand.integer_).cast(dtype);
+    return exact_scalar(*op, operand.integer_, dtype);
+  }
+};
+
+namespace {
+
+// The type that numbers adopt: that of the first tensor, or else the widest of their own.
+DType shared_type(const OpDef& op, std::initializer_list<const Operand*> operands) {
+  DType widest = boolean;
+  std::size_t i = 0;
+  for (const Operand* operand : operands) {
+    if (!op.typed.has(i++)) continue;
+    if (const Tensor* tensor = OperandAccess::tensor(*operand)) return tensor->defined() ? tensor->dtype() : float64;
+    const DType own = OperandAccess::natural(*operand);
+    if (own == float64 || (widest != float64 && index_of(own) < index_of(widest))) widest = own;
+  }
+  return widest;
+}
+
+}  // namespace
+
+Tensor exact_scalar(const OpDef& op, const AttrValue& number, DType dtype) {
+  const auto hold = [&]<class From>(From value) {
+    return visit(dtype, [&]<class To>(To) {
+      const To held = convert<To>(value);
+      if (!is_float(dtype) && convert<From>(held) != value) {
+        fail("{}: {} cannot hold the number {}", describe_place(op), dtype, value);
+      }
+      return scalar(held);
+    });
+  };
+  const auto* whole = std::get_if<std::int64_t>(&number);
+  return whole ? hold(*whole) : hold(std::get<double>(number));
+}
+
+Var var_of(const Operand& operand) {
+  note_site(OperandAccess::site(operand));
+  return OperandAccess::resolve(operand, nullptr, OperandAccess::natural(operand));
+}
+
+const Vars& vars_of(const Operands& operands) {
+  note_site(OperandAccess::site(operands));
+  return OperandAccess::vars(operands);
+}
+
+Var invoke(const OpDef& op, std::initializer_list<const Operand*> operands, const Attrs& attrs) {
+  note_site(OperandAccess::site(**operands.begin()));
+  const DType shared = shared_type(op, operands);
+  SmallVector<Var, 3> inputs;
+  for (const Operand* operand : operands) {
+    const DType dtype = op.typed.has(inputs.size()) ? shared : OperandAccess::natural(*operand);
+    inputs.push_back(OperandAccess::resolve(*operand, &op, dtype));
+  }
+  return op(inputs, attrs);
+}
+
+Var invoke(const OpDef& op, std::initializer_list<const Operand*> operands) { return invoke(op, operands, {}); }
+
+}  // namespace spool::detail

@@ -1,0 +1,20 @@
+// From the operands that users pass to the Vars that operators take.
+#pragma once
+
+#include <spool/operand.hpp>
+
+#include "op/op_def.hpp"
+
+namespace spool::detail {
+
+/// A rank-0 tensor that holds `number`, an int64 or a double. Throws unless an integer type holds it exactly.
+Tensor exact_scalar(const OpDef& op, const AttrValue& number, DType dtype);
+
+/// A number keeps its C++ type, except that every integer is int64.
+Var var_of(const Operand& operand);
+const Vars& vars_of(const Operands& operands);
+
+/// As invoke(), with attributes.
+Var invoke(const OpDef& op, std::initializer_list<const Operand*> operands, const Attrs& attrs);
+
+}  // namespace spool::detail

@@ -1,0 +1,67 @@
+// Running one operator on concrete tensors.
+#include "dispatch/interpreter.hpp"
+#include "runtime/buffer_pool.hpp"
+
+namespace spool::detail {
+namespace {
+
+Var make_view_output(const Call& call, const Type& type) {
+  const Tensor& source = tensor_of(call[0]);
+  if (auto layout = call.op.view(call, type.shape)) {
+    const bool same = layout->offset == 0 && type.shape == source.shape() && layout->strides == source.strides();
+    return same ? source : make_view(source, type.shape, std::move(*layout));
+  }
+  Vars inputs = call.from(0);
+  inputs[0] = source.clone();
+  return make_view_output({call.op, inputs, call.attrs}, type);
+}
+
+bool needs_copy(const Call& call, std::size_t i) {
+  return !header(tensor_of(call[i])).contiguous && !call.op.strided.has(i) && !call.op.shape_only.has(i);
+}
+
+void run_kernel(const Call& call, const Types& types, Var* outputs) {
+  SmallVector<void*, 8> addresses;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    if (needs_copy(call, i)) {
+      Vars inputs = call.from(0);
+      for (; i < call.size(); ++i) {
+        if (needs_copy(call, i)) inputs[i] = tensor_of(call[i]).clone();
+      }
+      return run_kernel({call.op, inputs, call.attrs, call.outputs}, types, outputs);
+    }
+    addresses.push_back(elements<void>(tensor_of(call[i])));
+  }
+  bool empty = true;
+  for (std::size_t j = 0; j < call.outputs; ++j) {
+    outputs[j] = allocate(types[j].dtype, types[j].shape);
+    addresses.push_back(elements<void>(tensor_of(outputs[j])));
+    empty = empty && header(tensor_of(outputs[j])).size == 0;
+  }
+  if (empty) return;
+  const Kernel kernel = call.op.bind(call, types);
+  const Buffer scratch(kernel.scratch);
+  if (const Fault fault = kernel.run({addresses.data(), addresses.data() + call.size(), scratch.data()})) {
+    call.fail_because(describe(fault));
+  }
+}
+
+}  // namespace
+
+void run(const Call& call, Var* outputs) {
+  const OpDef& op = call.op;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    call.require(!is_abstract(tensor_of(call[i])) || op.shape_only.has(i), "input {} {}", i, kEscapedValue);
+  }
+  if (op.runs_lowered(call)) return apply_lowered(call, outputs);
+  if (op.evaluate && op.evaluate(call, outputs)) return;
+  check_types(call);
+  const Types types = op.infer(call);
+  if (op.view) {
+    outputs[0] = make_view_output(call, types[0]);
+  } else {
+    run_kernel(call, types, outputs);
+  }
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,81 @@
+// The inside of a Var.
+//
+// A Var is a tensor under zero or more tags. The outermost tag is (owner, slot): the never-reused id of an
+// interpreter, and an index that means something to it. What lies under that tag is `layer->inner`, or the bare
+// tensor if there is no layer. Ids grow with nesting, so they fall from the outermost tag inwards.
+// A parameter has no owner, and a layer that holds its name and gradient.
+#pragma once
+
+#include <mutex>
+#include <spool/var.hpp>
+
+#include "tensor/storage.hpp"
+
+namespace spool::detail {
+
+struct Layer : Counted {
+  enum class Kind { parameter, taped, dual, mapped };
+
+  Layer(Kind layer_kind, Var beneath, Var carried = {})
+      : kind(layer_kind), inner(std::move(beneath)), tangent(std::move(carried)) {}
+  virtual ~Layer() = default;
+
+  Kind kind;
+  /// For `mapped`, the whole batch. For the others, the same value as the interpreters further out see it.
+  Var inner;
+  Var tangent;
+};
+
+struct ParameterCell final : Layer {
+  explicit ParameterCell(std::string label) : Layer(Kind::parameter, {}), name(std::move(label)) {}
+
+  std::string name;
+  std::mutex gradient_mutex;
+  Var gradient;
+};
+
+struct VarAccess {
+  static const Tensor& tensor(const Var& var) { return var.tensor_; }
+  static std::uint64_t owner(const Var& var) { return var.owner_; }
+  static std::uint32_t slot(const Var& var) { return var.slot_; }
+  static Layer* layer(const Var& var) { return var.layer_.get(); }
+
+  /// Takes over `layer`, which may be null.
+  static Var make(Tensor tensor, std::uint64_t owner, std::uint32_t slot, Layer* layer) {
+    Var var(std::move(tensor));
+    var.layer_ = decltype(var.layer_)(layer);
+    tag(var, owner, slot);
+    return var;
+  }
+  /// For a Var with no tag yet.
+  static void tag(Var& var, std::uint64_t owner, std::uint32_t slot) {
+    var.owner_ = owner;
+    var.slot_ = slot;
+  }
+};
+
+inline const Tensor& tensor_of(const Var& var) { return VarAccess::tensor(var); }
+inline std::uint64_t owner_of(const Var& var) { return VarAccess::owner(var); }
+inline std::uint32_t slot_of(const Var& var) { return VarAccess::slot(var); }
+inline Layer* layer_of(const Var& var) { return VarAccess::layer(var); }
+
+/// The shape, symbols included.
+inline const Shape& dims(const Var& var) { return tensor_of(var).shape(); }
+
+/// Whether a Var is just its tensor.
+inline bool is_plain(const Var& var) { return owner_of(var) == 0 && !layer_of(var); }
+
+inline ParameterCell* cell_of(const Var& var) {
+  return owner_of(var) == 0 ? static_cast<ParameterCell*>(layer_of(var)) : nullptr;
+}
+
+/// The value without its outermost tag. That leaves a traced or mapped value with no elements, so using it fails.
+inline Var untagged(const Var& var) {
+  const Layer* layer = layer_of(var);
+  return layer && layer->kind != Layer::Kind::mapped ? layer->inner : Var(tensor_of(var));
+}
+
+/// The value as interpreter `id` sees it: without the tags of younger ones, which have ended or are suspended.
+inline Var seen_by(std::uint64_t id, const Var& var) { return owner_of(var) > id ? seen_by(id, untagged(var)) : var; }
+
+}  // namespace spool::detail

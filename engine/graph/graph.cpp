@@ -1,0 +1,53 @@
+#include "graph/replay.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+std::vector<Port> ports_of(const GraphData& graph, const std::vector<ValueId>& ids) {
+  std::vector<Port> ports;
+  for (const ValueId id : ids) ports.push_back(port_of(graph, id));
+  return ports;
+}
+
+}  // namespace
+
+Size::Size(std::string name) : name_(std::move(name)) {
+  if (name_.empty()) fail("a named size needs a name");
+}
+
+std::vector<Port> Graph::inputs() const { return ports_of(*data_, data_->inputs); }
+
+std::vector<Port> Graph::outputs() const { return ports_of(*data_, data_->outputs); }
+
+std::size_t Graph::node_count() const { return data_->nodes.size(); }
+
+std::map<std::string, Var> Graph::parameters() const {
+  std::map<std::string, Var> by_name;
+  for (const Parameter& entry : data_->parameters) by_name[data_->values[entry.value].name] = entry.var;
+  return by_name;
+}
+
+Var Graph::parameter(std::string_view name) const {
+  std::vector<std::string> names;
+  for (const Parameter& entry : data_->parameters) {
+    names.push_back(data_->values[entry.value].name);
+    if (names.back() == name) return entry.var;
+  }
+  fail("the graph has no parameter \"{}\"{}", name, suggestion(name, names));
+}
+
+Vars Graph::operator()(const Vars& arguments) const {
+  check_arguments(*data_, arguments);
+  Vars outputs = Replay(*data_)(arguments);
+  // An output may be a view of a constant, and whoever gets it may write to it.
+  for (Var& output : outputs) {
+    const auto is_viewed = [&](ValueId id) { return &owner(data_->type(id)) == &owner(tensor_of(output)); };
+    if (std::any_of(data_->constants.begin(), data_->constants.end(), is_viewed)) output = tensor_of(output).clone();
+  }
+  return outputs;
+}
+
+}  // namespace spool

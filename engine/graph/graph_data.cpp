@@ -1,0 +1,65 @@
+#include "graph/graph_data.hpp"
+
+#include <unordered_set>
+
+namespace spool::detail {
+
+Port port_of(const GraphData& graph, ValueId id) {
+  Port port{graph.values[id].name, graph.type(id).dtype(), {}};
+  for (const Dim dim : graph.type(id).shape()) {
+    const auto named = graph.size_names.find(dim);
+    port.shape.push_back(is_known(dim) ? Size(dim) : Size(named == graph.size_names.end() ? "?" : named->second));
+  }
+  return port;
+}
+
+std::string describe(const Port& port) {
+  std::vector<std::string> sizes;
+  for (const Size& size : port.shape) sizes.push_back(size.is_fixed() ? std::to_string(size.fixed()) : size.name());
+  return text("{}[{}]", port.dtype, join(sizes));
+}
+
+std::vector<bool> live_nodes(const GraphData& graph) {
+  std::vector<bool> used(graph.values.size());
+  for (const ValueId output : graph.outputs) used[output] = true;
+  for (const Parameter& parameter : graph.parameters) used[parameter.update] = true;
+  std::vector<bool> live(graph.nodes.size());
+  for (std::size_t n = graph.nodes.size(); n-- > 0;) {
+    const Node& node = graph.nodes[n];
+    for (std::uint32_t j = 0; j < node.outputs; ++j) live[n] = live[n] || used[node.first_output + j];
+    if (!live[n]) continue;
+    for (const ValueId input : node.inputs) used[input] = true;
+  }
+  return live;
+}
+
+void assign_names(GraphData& graph) {
+  std::unordered_set<std::string_view> taken(graph.values.size());
+  std::vector<bool> settled(graph.values.size());
+  const auto keep = [&](ValueId id) {
+    const std::string& name = graph.values[id].name;
+    if (!settled[id] && !name.empty()) settled[id] = taken.insert(name).second;
+  };
+  const auto make_up = [&](ValueId id, std::string_view prefix, std::size_t number) {
+    if (settled[id]) return;
+    std::string& name = graph.values[id].name;
+    const std::string stem = name.empty() ? std::string(prefix) + std::to_string(number) : name;
+    name = stem;
+    for (int copy = 2; taken.contains(name); ++copy) name = stem + '_' + std::to_string(copy);
+    keep(id);
+  };
+  std::for_each(graph.inputs.begin(), graph.inputs.end(), keep);
+  std::for_each(graph.outputs.begin(), graph.outputs.end(), keep);
+  for (const Parameter& parameter : graph.parameters) keep(parameter.value);
+  for (ValueId id = 0; id < graph.values.size(); ++id) keep(id);
+
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) make_up(graph.inputs[i], "x", i);
+  for (std::size_t i = 0; i < graph.parameters.size(); ++i) make_up(graph.parameters[i].value, "p", i);
+  for (std::size_t i = 0; i < graph.constants.size(); ++i) make_up(graph.constants[i], "c", i);
+  std::size_t number = 0;
+  for (const Node& node : graph.nodes) {
+    for (std::uint32_t j = 0; j < node.outputs; ++j) make_up(node.first_output + j, "v", number++);
+  }
+}
+
+}  // namespace spool::detail

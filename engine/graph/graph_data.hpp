@@ -1,0 +1,73 @@
+// A graph as flat arrays.
+//
+// Nodes are in topological order and refer to values by index. A node's outputs are consecutive values. Every
+// value is an input, a parameter, a constant or the output of one node. Only a Tracer builds graphs.
+#pragma once
+
+#include <spool/graph.hpp>
+#include <unordered_map>
+
+#include "dispatch/context.hpp"
+#include "op/op_def.hpp"
+
+namespace spool::detail {
+
+using ValueId = std::uint32_t;
+
+struct Value {
+  /// Unique in a top-level graph. May be empty in a subgraph or a graph on its way to a plan.
+  std::string name;
+  /// A constant's elements. For any other value, an abstract tensor.
+  Tensor type;
+};
+
+struct Node {
+  const OpDef* op;
+  Attrs attrs;
+  SmallVector<ValueId, 4> inputs;
+  ValueId first_output;
+  std::uint32_t outputs;
+  OriginPtr origin;
+};
+
+struct Parameter {
+  ValueId value;
+  Var var;
+  /// The value that overwrites the parameter once a run is over. `value` itself if nothing does.
+  ValueId update;
+};
+
+struct GraphData {
+  std::vector<Value> values;
+  std::vector<Node> nodes;
+  std::vector<ValueId> inputs;
+  std::vector<Parameter> parameters;
+  std::vector<ValueId> constants;
+  std::vector<ValueId> outputs;
+  std::unordered_map<Dim, std::string> size_names;
+  /// JSON text, or empty.
+  std::string metadata;
+
+  const Tensor& type(ValueId id) const { return values[id].type; }
+  bool is_constant(ValueId id) const { return !is_abstract(values[id].type); }
+};
+
+struct GraphAccess {
+  static const GraphData& data(const Graph& graph) { return *graph.data_; }
+  static Graph make(std::shared_ptr<const GraphData> data) { return Graph(std::move(data)); }
+};
+
+inline const GraphData& data_of(const Graph& graph) { return GraphAccess::data(graph); }
+
+Port port_of(const GraphData& graph, ValueId id);
+
+/// For example "float32[batch, 3]".
+std::string describe(const Port& port);
+
+/// Which nodes the outputs and updates depend on.
+std::vector<bool> live_nodes(const GraphData& graph);
+
+/// Gives every value a name that no other has. Those that inputs and outputs were given do not change.
+void assign_names(GraphData& graph);
+
+}  // namespace spool::detail

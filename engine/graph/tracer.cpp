@@ -1,0 +1,191 @@
+#include "graph/tracer.hpp"
+
+#include "op/inference.hpp"
+
+namespace spool::detail {
+
+Tracer::Tracer(Scope scope) : scope_(scope) { activate(); }
+
+ValueId Tracer::add_value(std::string name, Tensor type, bool produced) {
+  graph_.values.push_back({std::move(name), std::move(type)});
+  produced_.push_back(produced);
+  return static_cast<ValueId>(graph_.values.size() - 1);
+}
+
+Var Tracer::var_for(ValueId id) const {
+  const Tensor& type = graph_.type(id);
+  return VarAccess::make(is_abstract(type) ? type : abstract_of(type), this->id(), id, nullptr);
+}
+
+Var Tracer::add_input(const Port& port) {
+  Shape shape;
+  for (const Size& size : port.shape) {
+    if (size.is_fixed()) {
+      if (size.fixed() < 0) {
+        fail("input \"{}\" has size {}: give a size that varies a name, such as \"batch\"", port.name, size.fixed());
+      }
+      shape.push_back(size.fixed());
+      continue;
+    }
+    shape.push_back(named_sizes_.try_emplace(size.name(), fresh_symbol()).first->second);
+    graph_.size_names[shape.back()] = size.name();
+  }
+  return add_input(port.name, make_abstract(port.dtype, shape));
+}
+
+Var Tracer::add_input(std::string name, Tensor type) {
+  graph_.inputs.push_back(add_value(std::move(name), std::move(type)));
+  return var_for(graph_.inputs.back());
+}
+
+Var Tracer::add_constant(std::string name, Tensor value) {
+  graph_.constants.push_back(add_value(std::move(name), std::move(value)));
+  return var_for(graph_.constants.back());
+}
+
+ValueId Tracer::id_of(const Var& given) {
+  if (owns(given)) return slot_of(given);
+  if (!given.defined()) fail("trace: a Var holds nothing: it was default-constructed or moved from");
+  Var var = seen_by(id(), given);
+  if (owns(var)) return slot_of(var);
+  {
+    const auto outside = suspend();
+    var = without_stale_tags(var);
+  }
+  const Tensor& tensor = tensor_of(var);
+  if (is_plain(var) && is_abstract(tensor)) fail("trace: a Var {}", kEscapedValue);
+  if (scope_ == Scope::subgraph) {
+    return is_plain(var) && tensor.size() <= kMostKnownElements ? constant_id(tensor) : capture_id(var);
+  }
+  if (const Var root = seen_by(0, var); cell_of(root)) return parameter_id(root);
+  if (is_abstract(tensor)) fail("trace: the function uses a value of an enclosing trace or vmap: pass it as an input");
+  return constant_id(tensor);
+}
+
+ValueId Tracer::parameter_id(const Var& parameter) {
+  const auto [entry, added] = parameters_.try_emplace(cell_of(parameter), graph_.parameters.size());
+  if (added) {
+    const ValueId id = add_value(parameter.name(), make_abstract(parameter.dtype(), parameter.shape()));
+    graph_.parameters.push_back({id, parameter, id});
+  }
+  return graph_.parameters[entry->second].update;
+}
+
+ValueId Tracer::capture_id(const Var& var) {
+  const auto [entry, added] =
+      captured_ids_.try_emplace({&header(tensor_of(var)), layer_of(var), owner_of(var), slot_of(var)});
+  if (added) {
+    entry->second = slot_of(add_input({}, abstract_of(var)));
+    captures_.push_back(var);
+  }
+  return entry->second;
+}
+
+ValueId Tracer::constant_id(const Tensor& tensor) {
+  const auto add = [&](Tensor value) { return slot_of(add_constant({}, std::move(value))); };
+  if (tensor.size() > kMostKnownElements) {
+    const auto [entry, added] = large_constants_.try_emplace({&header(tensor), version(tensor)});
+    if (added) {
+      sources_.push_back({tensor, version(tensor)});
+      entry->second = add(tensor.clone());
+    }
+    return entry->second;
+  }
+  if (!is_exclusive(tensor)) sources_.push_back({tensor, version(tensor)});
+  const Tensor dense = tensor.contiguous();
+  std::string key{static_cast<char>(tensor.dtype()), static_cast<char>(tensor.rank())};
+  key.append(reinterpret_cast<const char*>(tensor.shape().data()), tensor.shape().size() * sizeof(Dim));
+  key.append(elements<char>(dense), byte_size(dense));
+  const auto [entry, added] = small_constants_.try_emplace(std::move(key));
+  if (added) entry->second = add(tensor.clone());
+  return entry->second;
+}
+
+void Tracer::assign(const Var& parameter, const Var& value) {
+  if (scope_ == Scope::subgraph) fail("cannot assign to a parameter inside scan, cond or checkpoint");
+  const ValueId update = id_of(value);
+  parameter_id(parameter);
+  graph_.parameters[parameters_.at(cell_of(parameter))].update = update;
+  // A tape that saved the parameter would now read its new value.
+  mark_written(tensor_of(parameter));
+}
+
+void Tracer::process(const Call& call, Var* outputs) {
+  Node node{&call.op, call.attrs, {}, 0, static_cast<std::uint32_t>(call.outputs), {}};
+  check_schema(call);
+  SmallVector<Var, 3> inputs;
+  for (const Var& input : call.inputs) {
+    node.inputs.push_back(id_of(input));
+    inputs.push_back(graph_.type(node.inputs.back()));
+  }
+  SmallVector<Tensor, 2> types(call.outputs);
+  infer_outputs({call.op, inputs, call.attrs, call.outputs}, types.data());
+  node.origin = current_origin(call.op, std::ssize(graph_.nodes));
+  node.first_output = static_cast<ValueId>(graph_.values.size());
+  for (std::size_t j = 0; j < call.outputs; ++j) outputs[j] = var_for(add_value({}, std::move(types[j]), true));
+  graph_.nodes.push_back(std::move(node));
+}
+
+GraphData Tracer::finish(const Vars& outputs) {
+  for (const Var& output : outputs) graph_.outputs.push_back(id_of(output));
+  deactivate();
+  return std::move(graph_);
+}
+
+void prune(GraphData& graph) {
+  const std::vector<bool> live = live_nodes(graph);
+  std::vector<bool> kept(graph.values.size());
+  std::vector<Node> nodes;
+  for (std::size_t n = 0; n < live.size(); ++n) {
+    if (!live[n]) continue;
+    nodes.push_back(std::move(graph.nodes[n]));
+    std::fill_n(kept.begin() + nodes.back().first_output, nodes.back().outputs, true);
+  }
+  graph.nodes = std::move(nodes);
+
+  const auto for_each_reference = [&](const auto& visit) {
+    for (Node& node : graph.nodes) {
+      std::for_each(node.inputs.begin(), node.inputs.end(), visit);
+      visit(node.first_output);
+    }
+    for (Parameter& parameter : graph.parameters) {
+      visit(parameter.value);
+      visit(parameter.update);
+    }
+    std::for_each(graph.inputs.begin(), graph.inputs.end(), visit);
+    std::for_each(graph.outputs.begin(), graph.outputs.end(), visit);
+  };
+  for_each_reference([&](ValueId id) { kept[id] = true; });
+  std::erase_if(graph.constants, [&](ValueId id) { return !kept[id]; });
+
+  std::vector<ValueId> renumbered(graph.values.size());
+  ValueId count = 0;
+  for (ValueId id = 0; id < kept.size(); ++id) {
+    if (!kept[id]) continue;
+    if (count != id) graph.values[count] = std::move(graph.values[id]);
+    renumbered[id] = count++;
+  }
+  graph.values.resize(count);
+  for_each_reference([&](ValueId& id) { id = renumbered[id]; });
+  for (ValueId& id : graph.constants) id = renumbered[id];
+}
+
+Closure trace_closure(const Function& f, const std::vector<Tensor>& types) {
+  Tracer tracer(Tracer::Scope::subgraph);
+  Vars arguments;
+  for (const Tensor& type : types) arguments.push_back(tracer.add_input({}, type));
+  GraphData graph = tracer.finish(f(arguments));
+  prune(graph);
+  return {std::make_shared<const GraphData>(std::move(graph)), tracer.captures()};
+}
+
+std::vector<Tensor> types_of(std::span<const Var> vars) {
+  std::vector<Tensor> types;
+  for (const Var& var : vars) {
+    if (!var.defined()) fail("a Var holds nothing: it was default-constructed or moved from");
+    types.push_back(abstract_of(var));
+  }
+  return types;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,87 @@
+// The interpreter that records operators into a graph, inferring their outputs and running none.
+#pragma once
+
+#include <map>
+
+#include "dispatch/interpreter.hpp"
+#include "graph/graph_data.hpp"
+
+namespace spool::detail {
+
+class Tracer final : public Interpreter {
+ public:
+  enum class Scope {
+    /// Parameters join the graph, and other outside values become constants.
+    top_level,
+    /// Outside values, small constants apart, become further inputs: see captures().
+    subgraph,
+  };
+
+  /// A tensor that became a constant, and its version then.
+  struct Source {
+    Tensor tensor;
+    std::uint32_t version;
+  };
+
+  explicit Tracer(Scope scope);
+
+  void process(const Call& call, Var* outputs) override;
+  Tracer* as_tracer() override { return this; }
+
+  Var add_input(const Port& port);
+  /// `type` is abstract.
+  Var add_input(std::string name, Tensor type);
+  /// A constant that is not merged with equal ones.
+  Var add_constant(std::string name, Tensor value);
+  /// The graph's value for any Var, added if it is from outside.
+  Var lift(const Var& var) { return var_for(id_of(var)); }
+  void assign(const Var& parameter, const Var& value);
+
+  /// The name of a value of this graph.
+  std::string& name(const Var& var) { return graph_.values[id_of(var)].name; }
+  bool is_node_output(const Var& var) { return produced_[id_of(var)]; }
+  GraphData& graph() { return graph_; }
+
+  /// The outside values behind the inputs that follow those added explicitly.
+  const Vars& captures() const { return captures_; }
+  const std::vector<Source>& sources() const { return sources_; }
+
+  /// Ends the trace.
+  GraphData finish(const Vars& outputs);
+
+ private:
+  ValueId add_value(std::string name, Tensor type, bool produced = false);
+  Var var_for(ValueId id) const;
+  ValueId id_of(const Var& given);
+  ValueId parameter_id(const Var& parameter);
+  ValueId capture_id(const Var& var);
+  ValueId constant_id(const Tensor& tensor);
+
+  Scope scope_;
+  GraphData graph_;
+  std::vector<bool> produced_;
+  std::map<std::string, Dim> named_sizes_;
+  std::unordered_map<const ParameterCell*, std::size_t> parameters_;
+  std::unordered_map<std::string, ValueId> small_constants_;
+  std::map<std::pair<const Header*, std::uint32_t>, ValueId> large_constants_;
+  std::map<std::tuple<const void*, const void*, std::uint64_t, std::uint32_t>, ValueId> captured_ids_;
+  Vars captures_;
+  std::vector<Source> sources_;
+};
+
+/// Drops the nodes and constants that no output or update depends on.
+void prune(GraphData& graph);
+
+/// A function traced to be an attribute. The graph's last inputs stand for `captures`.
+struct Closure {
+  Subgraph graph;
+  Vars captures;
+};
+
+/// Traces `f` on arguments described by abstract tensors.
+Closure trace_closure(const Function& f, const std::vector<Tensor>& types);
+
+/// Abstract tensors for the given values.
+std::vector<Tensor> types_of(std::span<const Var> vars);
+
+}  // namespace spool::detail

@@ -1,0 +1,18 @@
+#pragma once
+
+namespace spool {
+
+/// While this lives, the first operator or gradient rule on this thread that gives a NaN or an infinity throws
+/// an Error that names the operator, its node and the source line that applied it.
+class FiniteCheck {
+ public:
+  FiniteCheck();
+  FiniteCheck(const FiniteCheck&) = delete;
+  FiniteCheck& operator=(const FiniteCheck&) = delete;
+  ~FiniteCheck();
+
+ private:
+  bool was_on_;
+};
+
+}  // namespace spool

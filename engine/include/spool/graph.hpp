@@ -1,0 +1,76 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <spool/function.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spool {
+
+namespace detail {
+struct GraphData;
+struct GraphAccess;
+}  // namespace detail
+
+/// The size of one axis of a graph's input or output: a number, or a name that is bound at each run.
+class Size {
+ public:
+  template <std::integral T>
+  Size(T fixed) : fixed_(static_cast<std::int64_t>(fixed)) {}
+  Size(const char* name) : Size(std::string(name)) {}
+  Size(std::string name);
+
+  bool is_fixed() const { return name_.empty(); }
+  /// The number, where is_fixed().
+  std::int64_t fixed() const { return fixed_; }
+  /// The name, or "?" for a size that is computed at run time.
+  const std::string& name() const { return name_; }
+
+  friend bool operator==(const Size&, const Size&) = default;
+
+ private:
+  std::int64_t fixed_ = 0;
+  std::string name_;
+};
+
+/// An input or output of a graph: `{"x", float32, {"batch", 3}}`.
+struct Port {
+  std::string name;
+  DType dtype = float32;
+  std::vector<Size> shape;
+};
+
+/// A recorded function. Its structure never changes, and copies share it and its parameters.
+class Graph {
+ public:
+  std::vector<Port> inputs() const;
+  std::vector<Port> outputs() const;
+  std::size_t node_count() const;
+
+  /// The parameters by name. These are the values that a call uses, so training them trains the graph.
+  std::map<std::string, Var> parameters() const;
+  /// One parameter. Throws if there is none of that name.
+  Var parameter(std::string_view name) const;
+
+  /// Applies the nodes to one Var for each input, under whatever tapes and transforms are active.
+  Vars operator()(const Vars& arguments) const;
+  /// For a graph with one output: `graph(x, y)`.
+  template <std::convertible_to<Var>... Arguments>
+  Var operator()(const Arguments&... arguments) const {
+    return detail::only_result((*this)(Vars{Var(arguments)...}));
+  }
+
+ private:
+  friend struct detail::GraphAccess;
+  explicit Graph(std::shared_ptr<const detail::GraphData> data) : data_(std::move(data)) {}
+
+  std::shared_ptr<const detail::GraphData> data_;
+};
+
+/// Records what `f` does to inputs of the given types. Parameters that it uses join the graph by reference, and
+/// other tensors as copies. The outputs are called "output", or "output0", "output1"…, unless named here.
+Graph trace(const Function& f, const std::vector<Port>& inputs, const std::vector<std::string>& output_names = {});
+
+}  // namespace spool

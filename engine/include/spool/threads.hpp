@@ -1,0 +1,15 @@
+#pragma once
+
+namespace spool {
+
+/// Lets large operators use `count` threads, the caller's included. The default is 1: spool starts no thread
+/// until this is called.
+void set_threads(int count);
+
+/// The count last given to set_threads().
+int threads();
+
+/// The cores that this process may run on.
+int available_cores();
+
+}  // namespace spool

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <spool/tensor.hpp>
+#include <string>
+#include <utility>
+#include <vector>
+
+namespace spool {
+
+namespace detail {
+struct Layer;
+struct VarAccess;
+void destroy_layer(Counted* layer) noexcept;
+}  // namespace detail
+
+class Index;
+
+/// A value in an expression: a tensor, and what the active tapes and transforms know about it.
+/// Vars are cheap to copy, and do not own the operators that made them.
+class Var {
+ public:
+  /// No value. Assign one before use.
+  Var() = default;
+  /// A constant that shares its elements with `tensor`.
+  Var(Tensor tensor) : tensor_(std::move(tensor)) {}
+  /// Whether this handle holds a value.
+  bool defined() const { return tensor_.defined(); }
+
+  DType dtype() const { return tensor_.dtype(); }
+  int rank() const { return tensor_.rank(); }
+  /// The shape. Throws while tracing if a size is only known at run time: use shape_of() there.
+  const Shape& shape() const;
+  /// The size of one axis. Throws like shape().
+  std::int64_t size(int axis) const;
+
+  /// The elements, contiguous. Throws while tracing, where a value that was read would be frozen into the graph.
+  Tensor value() const;
+  /// The only element, converted to T.
+  template <Element T = double>
+  T item() const {
+    return value().item<T>();
+  }
+  /// All elements in row-major order, converted to T.
+  template <Element T = double>
+  std::vector<T> to_vector() const {
+    return value().to_vector<T>();
+  }
+
+  /// NumPy's basic indexing on the first axis: `x[2]`, `x[Range(1, -1)]`.
+  Var operator[](const Index& index) const;
+  /// NumPy's basic indexing on several axes: `x[{all, 0}]`, `x[{ellipsis, Range(0, 3)}]`.
+  Var operator[](std::initializer_list<Index> indices) const;
+
+  /// Whether parameter() made this Var.
+  bool is_parameter() const;
+  /// A parameter's name, which may be empty.
+  const std::string& name() const;
+  /// Overwrites a parameter. While tracing, the write becomes part of the graph.
+  void assign(const Var& value) const;
+  /// What Tape::backward has accumulated for a parameter: not defined() until then.
+  Var grad() const;
+  /// Forgets the accumulated gradient.
+  void clear_grad() const;
+
+ private:
+  friend struct detail::VarAccess;
+
+  Tensor tensor_;
+  detail::Shared<detail::Layer, detail::destroy_layer> layer_;
+  std::uint64_t owner_ = 0;
+  std::uint32_t slot_ = 0;
+};
+
+using Vars = std::vector<Var>;
+
+/// A trainable value, starting as a copy of `initial`. Every tape tracks it, and trace() stores it in the graph
+/// under `name`. Copies of the result are the same parameter.
+Var parameter(const Var& initial, std::string name = {});
+
+/// The elements, or the type and shape of a Var that has none yet.
+std::string to_string(const Var& var);
+std::ostream& operator<<(std::ostream& stream, const Var& var);
+
+}  // namespace spool

@@ -1,0 +1,107 @@
+#include "op/inference.hpp"
+
+#include "dispatch/interpreter.hpp"
+
+namespace spool::detail {
+namespace {
+
+class Inferrer final : public Interpreter {
+ public:
+  Inferrer() { activate(); }
+
+  void process(const Call& call, Var* outputs) override {
+    SmallVector<Tensor, 2> inferred(call.outputs);
+    infer_outputs(call, inferred.data());
+    std::move(inferred.begin(), inferred.end(), outputs);
+  }
+};
+
+bool is_small_integer(const Tensor& tensor) {
+  return !is_float(tensor.dtype()) && is_known(tensor.shape()) && tensor.size() <= kMostKnownElements;
+}
+
+bool has_symbols(const Tensor& known) {
+  if (known.dtype() != int64) return false;
+  const std::vector<Dim> values = known.to_vector<Dim>();
+  return !std::all_of(values.begin(), values.end(), [](Dim dim) { return is_known(dim); });
+}
+
+// The stand-in on which input `i` can be run now, if there is one.
+Tensor runnable_input(const Call& call, std::size_t i) {
+  const Tensor& tensor = tensor_of(call[i]);
+  if (call.op.shape_only.has(i)) return tensor;
+  if (!is_small_integer(tensor)) return {};
+  Tensor known = known_elements(call[i]);
+  if (!call.op.moved.has(i)) return known.defined() && !has_symbols(known) ? known : Tensor();
+  if (known.defined() || tensor.dtype() != int64) return known;
+  return to_tensor(fresh_symbols(tensor.size())).reshaped(tensor.shape());
+}
+
+void follow_elements(const Call& call, Tensor* outputs) {
+  if (!std::all_of(outputs, outputs + call.outputs, is_small_integer) || call.op.has_subgraphs()) return;
+  Vars inputs;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    inputs.emplace_back(runnable_input(call, i));
+    if (!inputs.back().defined()) return;
+  }
+  const Eagerly eagerly;
+  try {
+    const Vars results = call.with_inputs(inputs);
+    for (std::size_t j = 0; j < call.outputs; ++j) {
+      outputs[j] = make_abstract(outputs[j].dtype(), outputs[j].shape());
+      header(outputs[j]).base = tensor_of(results[j]);
+    }
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): bad data is reported if the node ever runs
+  }
+}
+
+// Long chains mostly repeat one type, so they share its header.
+Tensor abstract_output(const Call& call, const Type& type) {
+  for (const Var& input : call.inputs) {
+    const Header& own = header(tensor_of(input));
+    const bool bare = !own.data && !own.base.defined() && own.contiguous;
+    if (bare && own.dtype == type.dtype && own.shape == type.shape) return tensor_of(input);
+  }
+  return make_abstract(type.dtype, type.shape);
+}
+
+}  // namespace
+
+Tensor known_elements(const Var& var) {
+  const Tensor& tensor = tensor_of(var);
+  if (is_abstract(tensor)) return header(tensor).base;
+  return is_traced_parameter(var) ? Tensor() : tensor;
+}
+
+Tensor abstract_of(const Var& var) {
+  const Tensor& tensor = tensor_of(var);
+  if (is_abstract(tensor)) return tensor;
+  Tensor abstract = make_abstract(tensor.dtype(), tensor.shape());
+  if (is_small_integer(tensor) && known_elements(var).defined()) header(abstract).base = tensor.clone();
+  return abstract;
+}
+
+void infer_outputs(const Call& call, Tensor* outputs) {
+  if (!call.op.infer) {
+    const Vars results = infer_function(
+        [&](const Vars& inputs) {
+          return lower({call.op, inputs, call.attrs, call.outputs});
+        },
+        call.inputs);
+    std::transform(results.begin(), results.end(), outputs, abstract_of);
+    return;
+  }
+  check_types(call);
+  const Types types = call.op.infer(call);
+  for (std::size_t j = 0; j < call.outputs; ++j) outputs[j] = abstract_output(call, types[j]);
+  follow_elements(call, outputs);
+}
+
+Vars infer_function(const std::function<Vars(const Vars&)>& f, std::span<const Var> arguments) {
+  Vars abstract;
+  for (const Var& argument : arguments) abstract.emplace_back(abstract_of(argument));
+  const Inferrer inferrer;
+  return f(abstract);
+}
+
+}  // namespace spool::detail

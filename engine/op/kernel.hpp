@@ -1,0 +1,48 @@
+// A kernel bound to one call's types, sizes and strides. Running it neither allocates nor throws.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+
+namespace spool::detail {
+
+/// The addresses for one run.
+struct Buffers {
+  void* const* inputs;
+  void* const* outputs;
+  std::byte* scratch;
+
+  template <class T>
+  const T* in(std::size_t i) const {
+    return static_cast<const T*>(inputs[i]);
+  }
+  template <class T>
+  T* out(std::size_t i = 0) const {
+    return static_cast<T*>(outputs[i]);
+  }
+  template <class T>
+  T* temporary(std::size_t byte_offset = 0) const {
+    return reinterpret_cast<T*>(scratch + byte_offset);
+  }
+};
+
+/// Bad data that a kernel met, in a form that needs no memory. Formatting waits until someone asks.
+struct Fault {
+  /// A literal in which up to two {} stand for `first` and `second`. Null for success.
+  const char* pattern = nullptr;
+  std::int64_t first = 0;
+  std::int64_t second = 0;
+  /// In a kernel that does the work of several nodes, the one at fault.
+  const struct Origin* origin = nullptr;
+
+  explicit operator bool() const { return pattern != nullptr; }
+};
+
+struct Kernel {
+  std::function<Fault(const Buffers&)> run;
+  /// The bytes that `run` needs at Buffers::scratch.
+  std::size_t scratch = 0;
+};
+
+}  // namespace spool::detail

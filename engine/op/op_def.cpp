@@ -1,0 +1,71 @@
+#include "op/op_def.hpp"
+
+#include "dispatch/interpreter.hpp"
+#include "tensor/elements.hpp"
+
+namespace spool::detail {
+namespace {
+
+void check_count(const Call& call, std::string_view what, Arity arity, std::size_t count) {
+  if (count >= arity.least && count <= arity.most) return;
+  const std::string expected = arity.least == arity.most   ? std::to_string(arity.least)
+                               : arity.most == Arity::kAny ? text("at least {}", arity.least)
+                                                           : text("{} to {}", arity.least, arity.most);
+  const bool singular = expected == "1" || expected == "at least 1";
+  call.fail("expected {} {}{}, but got {}", expected, what, singular ? "" : "s", count);
+}
+
+}  // namespace
+
+std::string describe(TypeSet types) {
+  std::vector<std::string> names;
+  for (const DType dtype : kAllTypes) {
+    if (types.has(dtype)) names.emplace_back(to_string(dtype));
+  }
+  return join(names);
+}
+
+bool OpDef::has_subgraphs() const {
+  return std::any_of(attrs.begin(), attrs.end(), [](const AttrSpec& spec) { return spec.kind == AttrKind::graph; });
+}
+
+Var OpDef::operator()(std::span<const Var> arguments, const Attrs& attributes) const {
+  Var result;
+  apply({*this, arguments, attributes, 1}, &result);
+  return result;
+}
+
+Vars OpDef::apply_all(std::span<const Var> arguments, const Attrs& attributes, std::size_t output_count) const {
+  Vars results(output_count);
+  apply({*this, arguments, attributes, output_count}, results.data());
+  return results;
+}
+
+void check_schema(const Call& call) {
+  check_count(call, "input", call.op.inputs, call.size());
+  check_count(call, "output", call.op.outputs, call.outputs);
+  for (const AttrSpec& spec : call.op.attrs) {
+    const AttrValue* given = call.attrs.find(spec.name);
+    call.require(given || !spec.required, "attribute \"{}\" is required", spec.name);
+    if (!given || spec.choices.empty()) continue;
+    const auto& choice = std::get<std::string>(*given);
+    if (std::find(spec.choices.begin(), spec.choices.end(), choice) == spec.choices.end()) {
+      call.fail("attribute \"{}\" is \"{}\", but must be one of: {}", spec.name, choice, join(spec.choices));
+    }
+  }
+}
+
+void check_types(const Call& call) {
+  std::size_t first = call.size();
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    if (!call.op.typed.has(i)) continue;
+    first = std::min(first, i);
+    call.require(call.dtype(i) == call.dtype(first), "input {} is {}, but input {} is {}: types must match", i,
+                 call.dtype(i), first, call.dtype(first));
+  }
+  if (first < call.size() && !call.op.types.has(call.dtype(first))) {
+    call.fail("input {} is {}, but must be one of: {}", first, call.dtype(first), describe(call.op.types));
+  }
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,135 @@
+#include "runtime/parallel.hpp"
+
+#include <atomic>
+#include <chrono>
+#include <spool/threads.hpp>
+#include <system_error>
+#include <thread>
+#include <vector>
+
+#include "runtime/platform.hpp"
+#include "runtime/text.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+constexpr int kMostThreads = 1024;
+constexpr std::int64_t kLeastTaskCost = 24'000;
+// Long enough to stay awake between the operators of one training step.
+constexpr std::chrono::microseconds kSpinTime(300);
+
+std::atomic<int> thread_count{1};
+
+// One caller at a time holds the pool. It publishes a job, and everyone claims tasks by counting `unclaimed_` down.
+class Pool {
+ public:
+  using Run = void (*)(const void*, int) noexcept;
+
+  ~Pool() {
+    wait_to_hold();
+    stop();
+  }
+
+  void resize(int count) {
+    wait_to_hold();
+    stop();
+    std::string problem;
+    try {
+      while (std::ssize(workers_) + 1 < count) workers_.emplace_back([this] { work(); });
+    } catch (const std::exception& error) {
+      problem = error.what();
+    }
+    thread_count = static_cast<int>(workers_.size()) + 1;
+    held_.clear(std::memory_order_release);
+    if (!problem.empty()) fail("set_threads: cannot start {} threads: {}", count, problem);
+  }
+
+  bool try_run(int tasks, Run run, const void* body) {
+    if (held_.test_and_set(std::memory_order_acquire)) return false;
+    run_ = run;
+    body_ = body;
+    unfinished_.store(tasks - 1, std::memory_order_relaxed);
+    unclaimed_.store(tasks - 1);
+    unclaimed_.notify_all();
+    run(body, 0);
+    run_unclaimed();
+    for (int spins = 1; unfinished_.load(std::memory_order_acquire) > 0; ++spins) relax(spins);
+    held_.clear(std::memory_order_release);
+    return true;
+  }
+
+ private:
+  static constexpr int kStopping = -1;
+
+  // Yields now and then, in case the thread being waited for needs this core.
+  static void relax(int spins) { spins % 1024 == 0 ? std::this_thread::yield() : spin_pause(); }
+
+  void wait_to_hold() {
+    while (held_.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
+  }
+
+  void stop() {
+    unclaimed_ = kStopping;
+    unclaimed_.notify_all();
+    for (std::thread& worker : workers_) worker.join();
+    workers_.clear();
+    unclaimed_ = 0;
+  }
+
+  void run_unclaimed() {
+    for (int task = unclaimed_.load(); task > 0; task = unclaimed_.load()) {
+      if (!unclaimed_.compare_exchange_weak(task, task - 1)) continue;
+      run_(body_, task);
+      unfinished_.fetch_sub(1, std::memory_order_release);
+    }
+  }
+
+  void work() {
+    while (unclaimed_.load() != kStopping) {
+      run_unclaimed();
+      const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;
+      for (int spins = 1; unclaimed_.load(std::memory_order_relaxed) == 0; ++spins) {
+        relax(spins);
+        if (spins % 64 == 0 && std::chrono::steady_clock::now() > bedtime) unclaimed_.wait(0);
+      }
+    }
+  }
+
+  std::atomic_flag held_;
+  std::vector<std::thread> workers_;
+  Run run_ = nullptr;
+  const void* body_ = nullptr;
+  alignas(64) std::atomic<int> unclaimed_{0};
+  alignas(64) std::atomic<int> unfinished_{0};
+};
+
+Pool& pool() {
+  static Pool instance;
+  return instance;
+}
+
+}  // namespace
+
+int task_count(std::int64_t cost, std::int64_t pieces) {
+  const std::int64_t most = std::min({cost / kLeastTaskCost, pieces, std::int64_t{threads()}});
+  return static_cast<int>(std::max<std::int64_t>(most, 1));
+}
+
+void run_tasks(int tasks, void (*run)(const void*, int) noexcept, const void* body) noexcept {
+  if (threads() > 1 && pool().try_run(tasks, run, body)) return;
+  for (int task = 0; task < tasks; ++task) run(body, task);
+}
+
+}  // namespace detail
+
+void set_threads(int count) {
+  if (count < 1 || count > detail::kMostThreads) {
+    detail::fail("set_threads: the count is {}, but must be from 1 to {}", count, detail::kMostThreads);
+  }
+  if (count != threads()) detail::pool().resize(count);
+}
+
+int threads() { return detail::thread_count.load(std::memory_order_relaxed); }
+
+}  // namespace spool

@@ -1,0 +1,26 @@
+// What the engine asks of the operating system and the processor.
+#pragma once
+
+#include <cstddef>
+
+namespace spool::detail {
+
+#ifdef __SANITIZE_ADDRESS__
+inline constexpr bool kAddressSanitizer = true;
+#else
+inline constexpr bool kAddressSanitizer = false;
+#endif
+
+/// Asks for huge pages under a large buffer, where the system has them: they spare page faults and TLB misses.
+void advise_huge_pages(void* buffer, std::size_t bytes);
+
+/// Tells the core that this thread is spinning.
+inline void spin_pause() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("yield");
+#endif
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,47 @@
+// Messages. Arguments become strings before they meet fmt, which keeps it out of most translation units.
+#pragma once
+
+#include <initializer_list>
+#include <spool/dtype.hpp>
+#include <spool/error.hpp>
+#include <spool/shape.hpp>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+namespace spool::detail {
+
+std::string substitute(std::string_view pattern, std::initializer_list<std::string> arguments);
+std::string shortest_text(double value);
+
+template <class T>
+std::string to_text(const T& value) {
+  if constexpr (std::is_floating_point_v<T>) {
+    return shortest_text(value);
+  } else if constexpr (std::is_integral_v<T>) {
+    return std::to_string(value);
+  } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+    return std::string(value);
+  } else {
+    return std::string(spool::to_string(value));
+  }
+}
+
+/// Replaces each {} in `pattern` with the next argument.
+template <class... Arguments>
+std::string text(std::string_view pattern, const Arguments&... arguments) {
+  return substitute(pattern, {to_text(arguments)...});
+}
+
+template <class... Arguments>
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view pattern, const Arguments&... arguments) {
+  throw Error(text(pattern, arguments...));
+}
+
+std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
+
+/// ` (did you mean "x"?)` for the candidate nearest to `name`, or nothing if none is near.
+std::string suggestion(std::string_view name, const std::vector<std::string>& candidates);
+
+}  // namespace spool::detail

@@ -1,0 +1,77 @@
+// What a Tensor points to.
+//
+// A tensor is one pooled buffer: a Header, then the elements. A view is a Header alone that keeps the owner of its
+// elements alive. An abstract tensor has a type and perhaps symbolic sizes, but no elements: it is what Vars hold
+// under trace and vmap.
+#pragma once
+
+#include <spool/tensor.hpp>
+
+#include "tensor/layout.hpp"
+
+namespace spool::detail {
+
+struct Header : Counted {
+  DType dtype;
+  bool contiguous = true;
+  /// On the owner: changes whenever the elements may have, so that a tape can tell a saved tensor is stale.
+  std::atomic<std::uint32_t> version{0};
+  /// On the owner: the Edits that are open.
+  std::atomic<std::uint32_t> editors{0};
+  std::int64_t size = 1;
+  /// Null in an abstract tensor.
+  std::byte* data = nullptr;
+  /// A view's owner. In an abstract tensor, what is known of its elements, if anything: see op/inference.hpp.
+  Tensor base;
+  std::size_t buffer_bytes;
+  Shape shape;
+  Shape strides;
+
+  Header(DType type, std::size_t bytes) : dtype(type), buffer_bytes(bytes) {}
+};
+
+struct TensorAccess {
+  static Header* header(const Tensor& tensor) { return tensor.header_.get(); }
+  static bool unique(const Tensor& tensor) { return tensor.header_.unique(); }
+  static Tensor adopt(Header* header) {
+    Tensor tensor;
+    tensor.header_ = decltype(tensor.header_)(header);
+    return tensor;
+  }
+};
+
+inline Header& header(const Tensor& tensor) { return *TensorAccess::header(tensor); }
+inline bool is_abstract(const Tensor& tensor) { return header(tensor).data == nullptr; }
+inline std::size_t byte_size(const Tensor& tensor) { return header(tensor).size * size_of(header(tensor).dtype); }
+
+/// The header that owns a concrete tensor's elements.
+inline Header& owner(const Tensor& tensor) {
+  Header& own = header(tensor);
+  return own.base.defined() ? header(own.base) : own;
+}
+
+inline std::uint32_t version(const Tensor& tensor) { return owner(tensor).version.load(std::memory_order_relaxed); }
+inline void mark_written(const Tensor& tensor) { owner(tensor).version.fetch_add(1, std::memory_order_relaxed); }
+
+/// Whether nothing else can see the elements, so that they may be overwritten.
+inline bool is_exclusive(const Tensor& tensor) {
+  return TensorAccess::unique(tensor) && !header(tensor).base.defined();
+}
+
+template <class T>
+T* elements(const Tensor& tensor) {
+  return reinterpret_cast<T*>(header(tensor).data);
+}
+
+/// A contiguous tensor whose elements are not initialised.
+Tensor allocate(DType dtype, const Shape& shape);
+Tensor allocate_scalar(DType dtype);
+
+Tensor make_view(const Tensor& source, const Shape& shape, Layout layout);
+
+Tensor make_abstract(DType dtype, const Shape& shape);
+
+/// An int64 vector, as operators take shapes and axes.
+Tensor to_tensor(const Shape& values);
+
+}  // namespace spool::detail

@@ -1,0 +1,162 @@
+#include <spool/tensor.hpp>
+
+#include "runtime/text.hpp"
+#include "tensor/elements.hpp"
+#include "tensor/storage.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+const Header& checked(const Tensor& tensor) {
+  if (!tensor.defined()) fail("this Tensor or Var holds nothing: it was default-constructed or moved from");
+  return header(tensor);
+}
+
+template <class T>
+T read(const Tensor& tensor, std::int64_t offset) {
+  return visit(tensor.dtype(), [&]<class Stored>(Stored) { return convert<T>(elements<Stored>(tensor)[offset]); });
+}
+
+void require_writable(const Tensor& tensor) {
+  for (int axis = 0; axis < tensor.rank(); ++axis) {
+    if (tensor.strides()[axis] == 0 && tensor.shape()[axis] > 1) fail("cannot write to a broadcast view");
+  }
+}
+
+}  // namespace
+
+DType Tensor::dtype() const { return checked(*this).dtype; }
+const Shape& Tensor::shape() const { return checked(*this).shape; }
+const Shape& Tensor::strides() const { return checked(*this).strides; }
+std::int64_t Tensor::size() const { return checked(*this).size; }
+bool Tensor::is_contiguous() const { return checked(*this).contiguous; }
+
+const void* Tensor::elements(DType expected) const {
+  if (dtype() != expected) fail("the tensor holds {}, not {}: use cast() or to_vector()", dtype(), expected);
+  if (!is_contiguous()) fail("the tensor is a view with gaps or reordered axes: call contiguous() first");
+  return header_->data;
+}
+
+void* Tensor::begin_edit(DType expected) {
+  elements(expected);
+  ++owner(*this).editors;
+  mark_written(*this);
+  return header_->data;
+}
+
+void Tensor::end_edit() noexcept {
+  mark_written(*this);
+  --owner(*this).editors;
+}
+
+template <Element T>
+T Tensor::at(const Shape& index) const {
+  if (index.size() != shape().size()) fail("index {} does not have the rank of shape {}", index, shape());
+  std::int64_t offset = 0;
+  for (std::size_t axis = 0; axis < index.size(); ++axis) {
+    const std::int64_t extent = shape()[axis];
+    if (index[axis] < -extent || index[axis] >= extent) fail("index {} is outside shape {}", index, shape());
+    offset += (index[axis] + (index[axis] < 0 ? extent : 0)) * strides()[axis];
+  }
+  return read<T>(*this, offset);
+}
+
+template <Element T>
+T Tensor::item() const {
+  if (size() != 1) fail("item() needs exactly one element, but the shape is {}", shape());
+  return read<T>(*this, 0);
+}
+
+template <Element T>
+std::vector<T> Tensor::to_vector() const {
+  const Tensor converted = dtype() == dtype_of<T> ? contiguous() : cast(dtype_of<T>);
+  return {converted.data<T>().begin(), converted.data<T>().end()};
+}
+
+void Tensor::copy_from(const Tensor& source) {
+  if (source.dtype() != dtype() || source.shape() != shape()) {
+    fail("cannot copy {} into {}", describe(source.dtype(), source.shape()), describe(dtype(), shape()));
+  }
+  require_writable(*this);
+  const Tensor separate = &owner(source) == &owner(*this) ? source.clone() : source;
+  StridedCopy(dtype(), shape(), separate.strides(), strides())(header(separate).data, header_->data);
+  mark_written(*this);
+}
+
+Tensor Tensor::clone() const {
+  Tensor copy = allocate(dtype(), shape());
+  StridedCopy(dtype(), shape(), strides(), copy.strides())(header_->data, header(copy).data);
+  return copy;
+}
+
+Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
+
+Tensor Tensor::cast(DType dtype) const {
+  const Tensor source = contiguous();
+  Tensor result = allocate(dtype, shape());
+  visit(source.dtype(), [&]<class From>(From) {
+    visit(dtype, [&]<class To>(To) {
+      const From* from = detail::elements<From>(source);
+      std::transform(from, from + size(), detail::elements<To>(result), convert<To, From>);
+    });
+  });
+  return result;
+}
+
+Tensor Tensor::reshaped(const Shape& target) const {
+  const bool negative = std::any_of(target.begin(), target.end(), [](Dim dim) { return dim < 0; });
+  if (negative || product(target) != size()) fail("cannot reshape {} to {}", shape(), target);
+  if (auto steps = reshape_strides(shape(), strides(), target)) return make_view(*this, target, {*steps});
+  return clone().reshaped(target);
+}
+
+Tensor Tensor::transposed(const Axes& order) const {
+  const auto axes = as_permutation(order, shape().size());
+  if (!axes) fail("{} is not an order of the axes of shape {}", order, shape());
+  return make_view(*this, permuted(shape(), *axes), {permuted(strides(), *axes)});
+}
+
+Tensor Tensor::sliced(int axis, std::int64_t start, std::int64_t end) const {
+  if (axis < -rank() || axis >= rank()) fail("axis {} is out of range for shape {}", axis, shape());
+  const int resolved = axis + (axis < 0 ? rank() : 0);
+  Shape sliced_shape = shape();
+  if (start < 0 || start > end || end > sliced_shape[resolved]) {
+    fail("[{}, {}) is outside axis {} of shape {}", start, end, axis, shape());
+  }
+  sliced_shape[resolved] = end - start;
+  return make_view(*this, sliced_shape, {strides(), start * strides()[resolved]});
+}
+
+Tensor Tensor::broadcast_to(const Shape& target) const {
+  if (broadcast(shape(), target) != target) fail("shape {} does not broadcast to {}", shape(), target);
+  return make_view(*this, target, {broadcast_strides(shape(), strides(), target)});
+}
+
+Tensor full(const Shape& shape, double value, DType dtype) {
+  Tensor tensor = allocate(dtype, shape);
+  visit(dtype, [&]<class T>(T) { std::fill_n(elements<T>(tensor), tensor.size(), convert<T>(value)); });
+  return tensor;
+}
+
+template <Element T>
+Tensor scalar(T value) {
+  Tensor tensor = allocate_scalar(dtype_of<T>);
+  *elements<T>(tensor) = value;
+  return tensor;
+}
+
+#define SPOOL_INSTANTIATE(T)                            \
+  template T Tensor::at<T>(const Shape&) const;         \
+  template T Tensor::item<T>() const;                   \
+  template std::vector<T> Tensor::to_vector<T>() const; \
+  template Tensor scalar<T>(T)
+SPOOL_INSTANTIATE(float);
+SPOOL_INSTANTIATE(double);
+SPOOL_INSTANTIATE(std::int32_t);
+SPOOL_INSTANTIATE(std::int64_t);
+SPOOL_INSTANTIATE(bool);
+
+}  // namespace spool

@@ -1,0 +1,57 @@
+spool_layer(ops USES engine SOURCES
+  core/batching.cpp
+  core/builtins.cpp
+  core/shapes.cpp
+  core/trace.cpp
+  cpu/dispatch.cpp
+  cpu/folds.cpp
+  cpu/tile_program.cpp
+  linalg/decompositions.cpp
+  linalg/eigenvectors.cpp
+  linalg/einsum.cpp
+  linalg/factorisations.cpp
+  linalg/matmul.cpp
+  movement/arranging.cpp
+  movement/gathering.cpp
+  movement/indexing.cpp
+  movement/slicing.cpp
+  movement/views.cpp
+  nn/convolution.cpp
+  nn/convolution_kernels.cpp
+  nn/normalization.cpp
+  nn/pooling.cpp
+  nn/row_kernel.cpp
+  nn/softmax.cpp
+  nn/window.cpp
+  pointwise/family.cpp
+  pointwise/scalar_operators.cpp
+  pointwise/selecting.cpp
+  pointwise/special_functions.cpp
+  pointwise/vector_operators.cpp
+  random/random.cpp
+  reduce/cumulative.cpp
+  reduce/ordering.cpp
+  reduce/reductions.cpp)
+target_link_libraries(spool_ops PRIVATE Eigen3::Eigen)
+set_source_files_properties(cpu/folds.cpp movement/gathering.cpp pointwise/scalar_operators.cpp
+                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+# GCC 12 wrongly finds uninitialised reads inside Eigen's fixed-capacity solvers.
+set_source_files_properties(linalg/eigenvectors.cpp PROPERTIES COMPILE_OPTIONS
+                            $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+
+# cpu/simd/ is compiled once for each instruction set. It is always optimised and never link-time optimised, so
+# that it defines no symbol outside its own namespace: see cpu/kernel_table.hpp.
+function(spool_instruction_set name)
+  spool_objects(spool_${name} cpu/simd/folds.cpp cpu/simd/pointwise.cpp cpu/simd/product.cpp cpu/simd/rows.cpp
+                cpu/simd/table.cpp cpu/simd/windows.cpp)
+  target_include_directories(spool_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_compile_definitions(spool_${name} PRIVATE SPOOL_ISA=${name})
+  target_compile_options(spool_${name} PRIVATE -O3 -ffp-contract=fast -fno-lto ${ARGN})
+endfunction()
+
+spool_instruction_set(baseline)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  spool_instruction_set(avx2 -mavx2 -mfma)
+  spool_instruction_set(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
+  target_compile_definitions(spool_ops PRIVATE SPOOL_X86_KERNELS)
+endif()

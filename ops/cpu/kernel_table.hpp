@@ -1,0 +1,147 @@
+// The seam between portable code and the loops that are compiled once for each instruction set.
+//
+// Each build of cpu/simd/ lives in its own namespace and exports only this table, so that the linker never
+// chooses an AVX copy of a shared inline function.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace spool::detail {
+
+/// Computes `count` elements. Input i is one element, repeated, if bit i of `repeated` is set. The output may be
+/// an input of the same type. Returns false on bad data.
+using Loop = bool (*)(const void* const* inputs, void* output, std::int64_t count, unsigned repeated);
+
+/// Folds a contiguous rows × columns block into `totals`, which are doubles for floats and int64s otherwise.
+/// Element (r, c) goes to totals[r * row_step + c * column_step]; column_step is 0 or 1.
+using FoldLoop = void (*)(const void* block, std::int64_t rows, std::int64_t columns, void* totals,
+                          std::int64_t row_step, std::int64_t column_step);
+
+enum class Fold { sum, product, max, min };
+
+struct MatrixView {
+  const void* data = nullptr;
+  std::int64_t row_step = 0;
+  std::int64_t column_step = 1;
+};
+
+/// c = activation(a · b + addend), where a is m × k and b is k × n.
+struct Product {
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  MatrixView a;
+  MatrixView b;
+  void* c = nullptr;
+  std::int64_t c_row_step = 0;
+  /// Optional, and may be `c` itself. Its rows are contiguous; a row step of 0 makes it a bias.
+  const void* addend = nullptr;
+  std::int64_t addend_row_step = 0;
+  bool relu = false;
+};
+
+/// Contiguous rows for the kernels that work along the last axis. Each kernel says what x and dy are.
+struct Rows {
+  std::int64_t count = 0;
+  std::int64_t length = 0;
+  const void* x = nullptr;
+  const void* dy = nullptr;
+  void* out = nullptr;
+  double epsilon = 0;
+};
+using RowLoop = void (*)(const Rows&);
+
+/// A product whose left operand is never laid out: its element (i, p) is a[rows[i] + depths[p]]. With the offsets of
+/// windows and of their taps, that is a convolution. Rows of b and c are padded to whole registers.
+struct GatheredProduct {
+  const void* a = nullptr;
+  const std::int64_t* rows = nullptr;
+  std::int64_t m = 0;
+  const std::int64_t* depths = nullptr;
+  std::int64_t k = 0;
+  std::int64_t n = 0;
+  const void* b = nullptr;
+  void* c = nullptr;
+  /// The step between the rows of b, and between those of c.
+  std::int64_t row_step = 0;
+  /// The row of c that each row of the product goes to. Null for the same order.
+  const std::int64_t* targets = nullptr;
+  bool accumulate = false;
+};
+
+/// Pooling over contiguous planes. Window w covers the input positions taps[starts[w]] up to taps[starts[w + 1]].
+struct Pooling {
+  std::int64_t planes = 0;
+  std::int64_t inputs = 0;
+  std::int64_t windows = 0;
+  const std::int64_t* starts = nullptr;
+  const std::int64_t* taps = nullptr;
+  /// For averages, 1 / divisor for each window.
+  const double* weights = nullptr;
+  /// What is pooled, or the cotangent to spread.
+  const void* values = nullptr;
+  /// For maxima, the planes that decide which position wins.
+  const void* keys = nullptr;
+  void* out = nullptr;
+};
+/// `scratch` has room for 2 · inputs + windows registers.
+using PoolLoop = void (*)(const Pooling&, void* scratch);
+
+inline constexpr int kMostPointwiseInputs = 3;
+inline constexpr int kMostVectorOperators = 64;
+
+struct FloatKernels {
+  /// In the order of VectorOperators.
+  Loop values[kMostVectorOperators];
+  /// An input's cotangent in one pass, from the cotangent and then what the slope reads. Null where there is none.
+  Loop pulls[kMostVectorOperators][kMostPointwiseInputs];
+
+  FoldLoop sum;
+  FoldLoop max;
+  FoldLoop min;
+
+  void (*product)(const Product&, void* scratch);
+  std::size_t (*product_scratch)(std::int64_t n, std::int64_t k);
+
+  void (*gathered_product)(const GatheredProduct&);
+  /// to[c * to_step + r] = from[r * from_step + c].
+  void (*transpose)(const void* from, std::int64_t rows, std::int64_t columns, std::int64_t from_step, void* to,
+                    std::int64_t to_step);
+  /// The elements in one register.
+  std::int64_t lanes;
+
+  PoolLoop max_pool;
+  PoolLoop max_pool_gradient;
+  PoolLoop average_pool;
+  PoolLoop average_pool_gradient;
+
+  RowLoop softmax;
+  RowLoop log_softmax;
+  /// x is the softmax.
+  RowLoop softmax_gradient;
+  /// Zero mean and unit variance.
+  RowLoop standardize;
+  RowLoop standardize_gradient;
+  /// One loss for each row, against labels that are in range.
+  void (*cross_entropy)(const Rows&, const std::int64_t* labels);
+  /// dy has one element for each row.
+  void (*cross_entropy_gradient)(const Rows&, const std::int64_t* labels);
+};
+
+struct KernelTable {
+  FloatKernels float32;
+  FloatKernels float64;
+};
+
+namespace baseline {
+void fill(KernelTable& table);
+}
+namespace avx2 {
+void fill(KernelTable& table);
+}
+namespace avx512 {
+void fill(KernelTable& table);
+}
+
+}  // namespace spool::detail

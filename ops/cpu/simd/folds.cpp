@@ -1,0 +1,59 @@
+// The reducing step of tile programs.
+#include "cpu/simd/fold.hpp"
+#include "cpu/simd/parts.hpp"
+
+namespace spool::detail::SPOOL_ISA {
+namespace {
+
+template <class T, class How>
+SPOOL_INLINE void fold_columns(const T* block, std::int64_t rows, std::int64_t columns, double* totals) {
+  // Rows combine in registers a few at a time, so that little rounding happens before the doubles.
+  constexpr std::int64_t kRun = 32;
+  for (std::int64_t first = 0; first < rows; first += kRun) {
+    const std::int64_t end = smaller(first + kRun, rows);
+    if (end - first == 1) {
+      for (std::int64_t i = 0; i < columns; ++i) totals[i] = How::scalar(totals[i], block[first * columns + i]);
+      continue;
+    }
+    for_each_register<T>(columns, [&](std::int64_t i, std::int64_t count) {
+      Lanes<T> part = Lanes<T>::load(block + first * columns + i, count);
+      for (std::int64_t row = first + 1; row < end; ++row) {
+        part = How()(part, Lanes<T>::load(block + row * columns + i, count));
+      }
+      T lanes[Lanes<T>::kCount];
+      part.store(lanes);
+      for (std::int64_t lane = 0; lane < count; ++lane) totals[i + lane] = How::scalar(totals[i + lane], lanes[lane]);
+    });
+  }
+}
+
+template <class T, class How>
+[[gnu::flatten]] void fold_block(const void* block, std::int64_t rows, std::int64_t columns, void* erased_totals,
+                                 std::int64_t row_step, std::int64_t column_step) {
+  const T* values = static_cast<const T*>(block);
+  auto* totals = static_cast<double*>(erased_totals);
+  const std::int64_t together = row_step == 0 ? rows : 1;
+  for (std::int64_t row = 0; row < rows; row += together, values += columns, totals += row_step) {
+    if (column_step == 0) {
+      *totals = How::scalar(*totals, fold_row<How>(values, together * columns));
+    } else {
+      fold_columns<T, How>(values, together, columns, totals);
+    }
+  }
+}
+
+template <class T>
+void fill_type(FloatKernels& kernels) {
+  kernels.sum = fold_block<T, Summing>;
+  kernels.max = fold_block<T, Maximising>;
+  kernels.min = fold_block<T, Minimising>;
+}
+
+}  // namespace
+
+void fill_folds(KernelTable& table) {
+  fill_type<float>(table.float32);
+  fill_type<double>(table.float64);
+}
+
+}  // namespace spool::detail::SPOOL_ISA

@@ -1,0 +1,118 @@
+// A vector loop for each pointwise definition's value, and one for each of its slopes.
+#include "cpu/simd/math.hpp"
+#include "cpu/simd/parts.hpp"
+#include "pointwise/definitions.hpp"
+
+namespace spool::detail::SPOOL_ISA {
+namespace {
+
+// Reads one input a register at a time. A repeated element is spread over a buffer that the reader never leaves.
+template <class Register, class Element>
+class Reader {
+ public:
+  static constexpr int kCount = Register::kCount;
+  struct Spread {
+    alignas(kVectorBytes) Element elements[kCount];
+  };
+
+  SPOOL_INLINE Reader(const void* input, bool repeated, Spread&& spread = Spread())
+      : next_(static_cast<const Element*>(input)), step_(repeated ? 0 : kCount) {
+    if (!repeated) return;
+    const Element value = *next_;
+    for (Element& element : spread.elements) element = value;
+    next_ = spread.elements;
+  }
+
+  SPOOL_INLINE Register read() {
+    next_ += step_;
+    return Register::load(next_ - step_);
+  }
+
+  SPOOL_INLINE Register read_last(std::int64_t count) const {
+    if constexpr (std::is_same_v<Element, bool>) {
+      bool padded[kCount] = {};
+      for (std::int64_t i = 0; i < count; ++i) padded[i] = next_[i];
+      return Register::load(padded);
+    } else {
+      return Register::load(next_, count);
+    }
+  }
+
+ private:
+  const Element* next_;
+  std::int64_t step_;
+};
+
+template <class T>
+SPOOL_INLINE void store_last(Lanes<T> values, T* target, std::int64_t count) {
+  values.store(target, count);
+}
+
+template <class T>
+SPOOL_INLINE void store_last(Mask<T> mask, bool* target, std::int64_t count) {
+  for (std::int64_t i = 0; i < count; ++i) target[i] = mask.v[i] != 0;
+}
+
+template <class T, class Body, class... Readers>
+SPOOL_INLINE void run_loop(Body body, void* output, std::int64_t count, Readers... readers) {
+  using Result = decltype(body(readers.read()...));
+  auto* target = static_cast<std::conditional_t<std::is_same_v<Result, Mask<T>>, bool, T>*>(output);
+  constexpr int kCount = Lanes<T>::kCount;
+  for (; count >= 2 * kCount; count -= 2 * kCount, target += 2 * kCount) {
+    const Result first = body(readers.read()...);
+    const Result second = body(readers.read()...);
+    first.store(target);
+    second.store(target + kCount);
+  }
+  for (; count > 0; count -= kCount, target += kCount) {
+    const std::int64_t part = smaller(count, kCount);
+    store_last(body((part == kCount ? readers.read() : readers.read_last(part))...), target, part);
+  }
+}
+
+template <class T, bool Conditional, class Body, std::size_t... I>
+SPOOL_INLINE bool map(Body body, const void* const* inputs, void* output, std::int64_t count, unsigned repeated,
+                      std::index_sequence<I...>) {
+  run_loop<T>(body, output, count, std::conditional_t < Conditional && I == 0, Reader<Mask<T>, bool>, Reader < Lanes<T>,
+              T >> (inputs[I], (repeated >> I & 1U) != 0)...);
+  return true;
+}
+
+template <class D, class T>
+[[gnu::flatten]] bool value_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+  return map<T, D::info.arity == 3>([](auto... x) { return D::value(x...); }, inputs, output, count, repeated,
+                                    std::make_index_sequence<D::info.arity>());
+}
+
+template <class Slope, class T>
+[[gnu::flatten]] bool pull_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+  return map<T, false>([](auto... x) { return Slope::pull(x...); }, inputs, output, count, repeated,
+                       std::make_index_sequence<1 + Slope::kReads>());
+}
+
+template <class D, int I, class T>
+constexpr Loop pull_for() {
+  using Slope = SlopeOf<D, I, Lanes<T>>;
+  if constexpr (Slope::kExists && !Slope::kConstant)
+    return pull_loop<Slope, T>;
+  else
+    return nullptr;
+}
+
+template <class T, class... Definitions>
+void fill_type(FloatKernels& kernels, List<Definitions...>) {
+  static_assert(sizeof...(Definitions) <= kMostVectorOperators);
+  int i = 0;
+  ((kernels.values[i] = value_loop<Definitions, T>, kernels.pulls[i][0] = pull_for<Definitions, 0, T>(),
+    kernels.pulls[i][1] = pull_for<Definitions, 1, T>(), ++i),
+   ...);
+}
+
+}  // namespace
+
+void fill_pointwise(KernelTable& table) {
+  fill_type<float>(table.float32, pointwise::VectorOperators());
+  fill_type<double>(table.float64, pointwise::VectorOperators());
+}
+
+}  // namespace spool::detail::SPOOL_ISA

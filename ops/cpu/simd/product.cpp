@@ -1,0 +1,232 @@
+// Matrix products.
+//
+// A tile of C stays in registers while a strip of A, which stays in the first-level cache, meets a panel of B.
+// A block of B is first packed into panels that stream from the second-level cache, unless it is small enough, or
+// used too few times, to repay the copy. A is read where it lies unless its rows are far apart in memory.
+#include "cpu/simd/fold.hpp"
+#include "cpu/simd/parts.hpp"
+#include "cpu/simd/tile.hpp"
+
+namespace spool::detail::SPOOL_ISA {
+namespace {
+
+constexpr Index kBlockBytes = Index{256} * 1024;
+constexpr Index kSmallBlockBytes = Index{20} * 1024;
+constexpr Index kStripStep = 8;
+
+template <class T>
+struct Multiplier {
+  using L = Lanes<T>;
+  static constexpr Index kLanes = L::kCount;
+  static constexpr Index kPanelWidth = kTileRegisters * kLanes;
+
+  // One strip of A against `panels` panels of B, of which the last register may be partial.
+  struct Strip {
+    Index depth;
+    const T* a;
+    Index a_row_step, a_step;
+    const T* b;
+    Index b_step, b_panel_step;
+    T* c;
+    Index c_row_step;
+    const T* addend;
+    Index addend_row_step;
+    bool relu;
+    Index panels;
+    Index last_lanes;
+  };
+
+  template <int Rows, int Registers, bool Partial>
+  static void multiply_tiles(const Strip& strip) {
+    const auto lanes_in = [&](int j) { return Partial && j == Registers - 1 ? strip.last_lanes : kLanes; };
+    const Index a_row_step = strip.a_row_step, a_step = strip.a_step, b_step = strip.b_step;
+    for (Index panel = 0; panel < strip.panels; ++panel) {
+      const T* a = strip.a;
+      const T* b = strip.b + panel * strip.b_panel_step;
+      Tile<T, Rows, Registers> tile;
+#pragma GCC unroll 2
+      for (Index p = strip.depth; p > 0; --p, a += a_step, b += b_step) {
+        tile.add_outer_product([&](int i) { return a[i * a_row_step]; }, b);
+      }
+      if (strip.addend) {
+        const T* addend = strip.addend + panel * kPanelWidth;
+        const Index row_step = strip.addend_row_step;
+        tile.each([&](int i, int j, L& sum) { sum = sum + L::load(addend + i * row_step + j * kLanes, lanes_in(j)); });
+      }
+      if (strip.relu) tile.each([](int, int, L& sum) { sum = pointwise::Relu::value(sum); });
+      T* c = strip.c + panel * kPanelWidth;
+      const Index c_row_step = strip.c_row_step;
+      tile.each([&](int i, int j, L& sum) { sum.store(c + i * c_row_step + j * kLanes, lanes_in(j)); });
+    }
+  }
+
+  template <int Rows, int Registers, bool Partial>
+  [[gnu::flatten, gnu::noinline]] static void run_tiles(const Strip& strip) {
+    multiply_tiles<Rows, Registers, Partial>(strip);
+  }
+
+  template <bool Partial, int Rows = kTileRows, int Registers = kTileRegisters>
+  static void dispatch(const Strip& strip, Index rows, Index registers) {
+    if constexpr (Rows > 1) {
+      if (rows < Rows) return dispatch<Partial, Rows - 1, Registers>(strip, rows, registers);
+    }
+    if constexpr (Partial && Registers > 1) {
+      if (registers < Registers) return dispatch<Partial, Rows, Registers - 1>(strip, rows, registers);
+    }
+    run_tiles<Rows, Registers, Partial>(strip);
+  }
+
+  // Packs depth × width elements into panels of kPanelWidth columns. Zeros fill the last register.
+  [[gnu::flatten]] static void pack_panels(const T* b, Index row_step, Index step, Index depth, Index width,
+                                           T* packed) {
+    const auto place = [&](Index p, Index j) {
+      return packed + j / kPanelWidth * kPanelWidth * depth + p * kPanelWidth + j % kPanelWidth;
+    };
+    if (step == 1) {
+      // A few rows at a time, so that reads run along rows and writes fill whole stretches of a panel.
+      for (Index first = 0; first < depth; first += 8) {
+        const Index end = smaller(first + 8, depth);
+        for_each_register<T>(width, [&](Index j, Index count) {
+          T* target = place(0, j);
+          for (Index p = first; p < end; ++p) L::load(b + p * row_step + j, count).store(target + p * kPanelWidth);
+        });
+      }
+    } else if (row_step == 1) {
+      for (Index j = 0; j < width; j += kPanelWidth) {
+        transpose_block<T, true>(b + j * step, smaller(kPanelWidth, width - j), depth, step, place(0, j), kPanelWidth);
+      }
+    } else {
+      for (Index j = 0; j < round_up(width, kLanes); ++j) {
+        for (Index p = 0; p < depth; ++p) *place(p, j) = j < width ? b[p * row_step + j * step] : 0;
+      }
+    }
+  }
+
+  // Gathers a strip whose columns are contiguous. `spare` says whether the matrix has kStripStep rows from here.
+  static void pack_strip(Strip& strip, Index rows, bool spare, T* packed) {
+    for (Index p = 0; p < strip.depth; ++p) {
+      const T* column = strip.a + p * strip.a_step;
+      if (spare) {
+        __builtin_memcpy(packed + p * kStripStep, column, kStripStep * sizeof(T));
+      } else {
+        for (Index i = 0; i < kTileRows; ++i) packed[p * kStripStep + i] = column[i < rows ? i : 0];
+      }
+    }
+    strip.a = packed;
+    strip.a_step = kStripStep;
+  }
+
+  static Index block_width(Index n, Index depth) {
+    const Index most = kBlockBytes / static_cast<Index>(sizeof(T)) / (depth < 64 ? 64 : depth) / kPanelWidth;
+    return even_piece(round_up(n, kPanelWidth) / kPanelWidth, most) * kPanelWidth;
+  }
+
+  // Enough for any product that is no wider and no deeper.
+  static std::size_t scratch_bytes(Index n, Index k) {
+    const Index depth = smaller(k, kBlockDepth);
+    return smaller(kBlockBytes, round_up(n, kPanelWidth) * depth * sizeof(T)) + depth * kStripStep * sizeof(T) + 64;
+  }
+
+  static void multiply_block(const Product& product, Index first, Index depth, Index column, Index width, T* scratch) {
+    const MatrixView &a = product.a, &b = product.b;
+    const T* block = static_cast<const T*>(b.data) + first * b.row_step + column * b.column_step;
+    const bool small = depth * b.row_step * static_cast<Index>(sizeof(T)) <= kSmallBlockBytes;
+    const bool in_place = b.column_step == 1 && (small || product.m <= kTileRows);
+    const Index whole = width / kPanelWidth * kPanelWidth;
+    const bool rest_in_place = in_place && width % kLanes == 0;
+    T* packed = scratch + round_up(depth * kStripStep, 64 / sizeof(T));
+    if (!rest_in_place) {
+      const Index skipped = in_place ? whole : 0;
+      pack_panels(block + skipped, b.row_step, b.column_step, depth, width - skipped, packed);
+    }
+    const bool gathers_a = a.row_step == 1 && a.column_step > 32 && width > 2 * kPanelWidth;
+
+    for (Index row = 0, rows = 0; row < product.m; row += rows) {
+      const Index left = product.m - row;
+      rows = strip_rows(left);
+      Strip strip{.depth = depth,
+                  .a = static_cast<const T*>(a.data) + row * a.row_step + first * a.column_step,
+                  .a_row_step = a.row_step,
+                  .a_step = a.column_step,
+                  .b = in_place ? block : packed,
+                  .b_step = in_place ? b.row_step : kPanelWidth,
+                  .b_panel_step = in_place ? kPanelWidth : kPanelWidth * depth,
+                  .c = static_cast<T*>(product.c) + row * product.c_row_step + column,
+                  .c_row_step = product.c_row_step,
+                  .relu = product.relu && first + depth == product.k,
+                  .panels = whole / kPanelWidth};
+      if (first > 0) {
+        strip.addend = strip.c;
+        strip.addend_row_step = strip.c_row_step;
+      } else if (product.addend) {
+        strip.addend = static_cast<const T*>(product.addend) + row * product.addend_row_step + column;
+        strip.addend_row_step = product.addend_row_step;
+      }
+      if (gathers_a) pack_strip(strip, rows, left >= kStripStep, scratch);
+      if (whole > 0) dispatch<false>(strip, rows, kTileRegisters);
+      if (whole == width) continue;
+      strip.b = rest_in_place ? block + whole : in_place ? packed : packed + whole * depth;
+      strip.b_step = rest_in_place ? b.row_step : kPanelWidth;
+      strip.c += whole;
+      if (strip.addend) strip.addend += whole;
+      strip.panels = 1;
+      strip.last_lanes = (width - 1) % kLanes + 1;
+      dispatch<true>(strip, rows, round_up(width - whole, kLanes) / kLanes);
+    }
+  }
+
+  // Where one side is a vector and both run along k, tiles would be nearly empty.
+  [[gnu::flatten]] static void multiply_by_dots(const Product& product) {
+    for (Index i = 0; i < product.m; ++i) {
+      const T* a = static_cast<const T*>(product.a.data) + i * product.a.row_step;
+      for (Index j = 0; j < product.n; ++j) {
+        const T* b = static_cast<const T*>(product.b.data) + j * product.b.column_step;
+        auto sum = static_cast<T>(fold_row<T, Summing>(
+            product.k, [&](Index p, Index count) { return L::load(a + p, count) * L::load(b + p, count); }));
+        if (product.addend) sum += static_cast<const T*>(product.addend)[i * product.addend_row_step + j];
+        static_cast<T*>(product.c)[i * product.c_row_step + j] = product.relu && sum <= 0 ? 0 : sum;
+      }
+    }
+  }
+
+  static void multiply(const Product& product, void* scratch) {
+    const MatrixView &a = product.a, &b = product.b;
+    const bool along_k = a.column_step == 1 && b.row_step == 1;
+    if (product.k == 0 || (along_k && (product.m == 1 || product.n == 1))) return multiply_by_dots(product);
+    if (product.n == 1 && product.m > 1 && a.row_step == 1 && product.c_row_step == 1 && !product.addend) {
+      return multiply({1,
+                       product.m,
+                       product.k,
+                       {b.data, 0, b.row_step},
+                       {a.data, a.column_step, 1},
+                       product.c,
+                       product.m,
+                       nullptr,
+                       0,
+                       product.relu},
+                      scratch);
+    }
+    const Index depth = even_piece(product.k, kBlockDepth);
+    const Index width = block_width(product.n, depth);
+    for (Index column = 0; column < product.n; column += width) {
+      for (Index first = 0; first < product.k; first += depth) {
+        multiply_block(product, first, smaller(depth, product.k - first), column, smaller(width, product.n - column),
+                       static_cast<T*>(scratch));
+      }
+    }
+  }
+
+  static void fill(FloatKernels& kernels) {
+    kernels.product = multiply;
+    kernels.product_scratch = scratch_bytes;
+  }
+};
+
+}  // namespace
+
+void fill_products(KernelTable& table) {
+  Multiplier<float>::fill(table.float32);
+  Multiplier<double>::fill(table.float64);
+}
+
+}  // namespace spool::detail::SPOOL_ISA

@@ -1,0 +1,13 @@
+#include "cpu/simd/parts.hpp"
+
+namespace spool::detail::SPOOL_ISA {
+
+void fill(KernelTable& table) {
+  fill_pointwise(table);
+  fill_folds(table);
+  fill_products(table);
+  fill_windows(table);
+  fill_rows(table);
+}
+
+}  // namespace spool::detail::SPOOL_ISA

@@ -1,0 +1,211 @@
+#include "cpu/tile_program.hpp"
+
+#include <atomic>
+
+#include "cpu/folds.hpp"
+#include "runtime/buffer_pool.hpp"
+#include "runtime/parallel.hpp"
+
+namespace spool::detail {
+namespace {
+
+constexpr std::int64_t kTileBytes = 2048;
+
+std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+}  // namespace
+
+TileProgram::Slot TileProgram::add(const Step& step) {
+  steps_.push_back(step);
+  return static_cast<Slot>(steps_.size() - 1);
+}
+
+TileProgram::Slot TileProgram::load(std::size_t input, DType dtype, const Shape& shape, const Shape& strides) {
+  strides_.push_back(broadcast_strides(shape, strides, shape_));
+  return add({.kind = Kind::load,
+              .dtype = dtype,
+              .input = static_cast<int>(input),
+              .walk = static_cast<int>(strides_.size() - 1)});
+}
+
+TileProgram::Slot TileProgram::compute(Loop loop, std::span<const Slot> operands, DType dtype, Fault fault) {
+  Step step{.kind = Kind::compute,
+            .dtype = dtype,
+            .arity = static_cast<std::uint8_t>(operands.size()),
+            .loop = loop,
+            .fault = fault};
+  std::copy(operands.begin(), operands.end(), step.operands);
+  return add(step);
+}
+
+void TileProgram::reduce(Slot slot, Fold fold, const Shape& kept, std::size_t output) {
+  const DType dtype = steps_[slot].dtype;
+  strides_.push_back(broadcast_strides(kept, contiguous_strides(kept), shape_));
+  add({.kind = Kind::reduce,
+       .dtype = dtype,
+       .fold = fold,
+       .arity = 1,
+       .operands = {slot},
+       .output = static_cast<int>(output),
+       .walk = static_cast<int>(strides_.size() - 1),
+       .totals = product(kept),
+       .fold_loop = fold_loop(fold, dtype)});
+}
+
+// A tile is a stretch of one long row, or several short rows.
+void TileProgram::choose_tiles() {
+  merge_axes(shape_, strides_, 2);
+  const std::int64_t size = product(shape_);
+  if (size == 0) return;
+  std::size_t widest = 1;
+  for (const Step& step : steps_) widest = std::max(widest, size_of(step.dtype));
+  // A lone step keeps nothing in the cache, so it may as well take long strides.
+  const std::int64_t most = (steps_.size() <= 3 ? 4 : 1) * kTileBytes / std::max<std::int64_t>(widest, 4);
+  const std::int64_t rows = shape_[shape_.size() - 2];
+  const std::int64_t columns = shape_.back();
+  tile_columns_ = columns <= most * 3 / 2 ? columns : most;
+  tile_rows_ = std::clamp<std::int64_t>(most / tile_columns_, 1, rows);
+  row_tiles_ = divide_up(rows, tile_rows_);
+  column_tiles_ = divide_up(columns, tile_columns_);
+  tiles_ = size / (rows * columns) * row_tiles_ * column_tiles_;
+  tasks_ = task_count(size * std::ssize(steps_) / 2, tiles_);
+
+  for (Step& step : steps_) {
+    if (step.kind != Kind::load) continue;
+    const Shape& strides = strides_[step.walk];
+    const auto runs_evenly = [&](std::int64_t stride) {
+      return strides.back() == stride && (tile_rows_ == 1 || strides[strides.size() - 2] == stride * columns);
+    };
+    step.access = size == 1 || runs_evenly(1) ? Access::direct : runs_evenly(0) ? Access::repeated : Access::copied;
+  }
+  for (Step& step : steps_) {
+    for (int i = 0; i < step.arity; ++i) {
+      Access& access = steps_[step.operands[i]].access;
+      if (step.kind == Kind::reduce && access == Access::repeated) access = Access::copied;
+    }
+  }
+}
+
+// Gives each intermediate value a tile of scratch, reusing those of values that are finished with.
+void TileProgram::place_tiles() {
+  std::size_t widest = 1;
+  SmallVector<std::size_t, 8> last_use(steps_.size());
+  for (std::size_t s = 0; s < steps_.size(); ++s) {
+    widest = std::max(widest, size_of(steps_[s].dtype));
+    for (int i = 0; i < steps_[s].arity; ++i) last_use[steps_[s].operands[i]] = s;
+  }
+  const std::size_t tile_bytes = align_up(tile_rows_ * tile_columns_ * widest);
+  const auto claim = [&](std::size_t bytes) { return std::exchange(task_bytes_, task_bytes_ + align_up(bytes)); };
+  const auto is_temporary = [](const Step& step) { return step.kind == Kind::compute && step.output < 0; };
+  SmallVector<std::size_t, 8> spare;
+  for (std::size_t s = 0; s < steps_.size(); ++s) {
+    Step& step = steps_[s];
+    if (step.kind == Kind::reduce) {
+      step.offset = claim(step.totals * kTotalBytes);
+    } else if (is_temporary(step) && !spare.empty()) {
+      step.offset = spare.back();
+      spare.pop_back();
+    } else if (is_temporary(step) || step.access == Access::copied) {
+      step.offset = claim(tile_bytes);
+    }
+    for (int i = 0; i < step.arity; ++i) {
+      const Slot slot = step.operands[i];
+      if (steps_[slot].access == Access::repeated) step.repeated |= 1U << i;
+      if (is_temporary(steps_[slot]) && std::exchange(last_use[slot], last_use[slot] == s ? 0 : last_use[slot]) == s) {
+        spare.push_back(steps_[slot].offset);
+      }
+    }
+  }
+}
+
+Kernel TileProgram::finish() && {
+  choose_tiles();
+  place_tiles();
+  const std::size_t scratch = task_bytes_ * tasks_;
+  return {[program = std::move(*this)](const Buffers& buffers) { return program.run(buffers); }, scratch};
+}
+
+std::int64_t TileProgram::offset_in(const Shape& strides, const Tile& tile) const {
+  const std::size_t row_axis = shape_.size() - 2;
+  return offset_at(tile.outer, shape_, strides, row_axis) + tile.row * strides[row_axis] + tile.column * strides.back();
+}
+
+Fault TileProgram::run(const Buffers& buffers) const {
+  std::atomic<const Step*> failed = nullptr;
+  parallel_for(tasks_, [&](int task) {
+    if (const Step* step = run_task(buffers, task)) failed = step;
+  });
+  if (const Step* step = failed.load(std::memory_order_relaxed)) return step->fault;
+  for (const Step& step : steps_) {
+    if (step.kind == Kind::reduce) write_totals(step, buffers);
+  }
+  return {};
+}
+
+const TileProgram::Step* TileProgram::run_task(const Buffers& buffers, int task) const {
+  std::byte* scratch = buffers.scratch + task * task_bytes_;
+  const void* tiles[kMostSlots];
+  // What each copied load last read in full: a broadcast row is copied once, not for every tile.
+  const void* copied_from[kMostSlots];
+  for (std::size_t s = 0; s < steps_.size(); ++s) {
+    const Step& step = steps_[s];
+    copied_from[s] = nullptr;
+    if (step.kind == Kind::reduce) clear_totals(step.fold, step.dtype, scratch + step.offset, step.totals);
+  }
+  const Share mine = share(tiles_, tasks_, task);
+  if (mine.begin == mine.end) return nullptr;
+
+  const std::size_t row_axis = shape_.size() - 2;
+  const std::int64_t rows = shape_[row_axis];
+  const std::int64_t columns = shape_.back();
+  Tile tile{};
+  if (mine.begin > 0) {
+    tile = {mine.begin / column_tiles_ / row_tiles_, mine.begin / column_tiles_ % row_tiles_ * tile_rows_,
+            mine.begin % column_tiles_ * tile_columns_};
+  }
+  for (std::int64_t index = mine.begin; index < mine.end; ++index) {
+    tile.rows = std::min(tile_rows_, rows - tile.row);
+    tile.columns = std::min(tile_columns_, columns - tile.column);
+    const std::int64_t position = (tile.outer * rows + tile.row) * columns + tile.column;
+    for (std::size_t s = 0; s < steps_.size(); ++s) {
+      const Step& step = steps_[s];
+      const auto width = static_cast<std::int64_t>(size_of(step.dtype));
+      if (step.kind == Kind::compute) {
+        const void* operands[1 + kMostPointwiseInputs];
+        for (int i = 0; i < step.arity; ++i) operands[i] = tiles[step.operands[i]];
+        void* target = step.output < 0 ? scratch + step.offset : buffers.out<std::byte>(step.output) + position * width;
+        if (!step.loop(operands, target, tile.rows * tile.columns, step.repeated)) return &step;
+        tiles[s] = target;
+        continue;
+      }
+      const Shape& strides = strides_[step.walk];
+      const std::int64_t offset = offset_in(strides, tile);
+      if (step.kind == Kind::reduce) {
+        step.fold_loop(tiles[step.operands[0]], tile.rows, tile.columns, scratch + step.offset + offset * kTotalBytes,
+                       strides[row_axis], strides.back());
+        continue;
+      }
+      const void* source = buffers.in<std::byte>(step.input) + offset * width;
+      tiles[s] = step.access == Access::copied ? scratch + step.offset : source;
+      if (step.access != Access::copied || source == copied_from[s]) continue;
+      copy_block(width, tile.rows, tile.columns, source, strides[row_axis], strides.back(), scratch + step.offset,
+                 tile.columns, 1);
+      copied_from[s] = tile.rows == tile_rows_ && tile.columns == tile_columns_ ? source : nullptr;
+    }
+    if ((tile.column += tile_columns_) < columns) continue;
+    tile.column = 0;
+    if ((tile.row += tile_rows_) < rows) continue;
+    tile.row = 0;
+    ++tile.outer;
+  }
+  return nullptr;
+}
+
+void TileProgram::write_totals(const Step& step, const Buffers& buffers) const {
+  std::byte* totals = buffers.scratch + step.offset;
+  const FoldLoop merge = tasks_ > 1 ? fold_loop(step.fold, total_type(step.dtype)) : nullptr;
+  for (int task = 1; task < tasks_; ++task) merge(totals + task * task_bytes_, 1, step.totals, totals, 0, 1);
+  narrow_totals(step.dtype, totals, buffers.outputs[step.output], step.totals);
+}
+
+}  // namespace spool::detail

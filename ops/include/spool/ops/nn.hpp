@@ -1,0 +1,56 @@
+// The operators of neural networks. Images are [batch, channels, spatial axes…].
+#pragma once
+
+#include <spool/operand.hpp>
+
+namespace spool {
+
+/// exp(x) / sum(exp(x)) along an axis, and its logarithm, without overflow.
+Var softmax(const Operand& x, int axis = -1);
+Var log_softmax(const Operand& x, int axis = -1);
+
+enum class Reduction { mean, sum, none };
+/// Softmax cross-entropy of `scores` [batch, classes, …] against integer `labels` [batch, …].
+Var cross_entropy(const Operand& scores, const Operand& labels, Reduction reduction = Reduction::mean);
+
+/// Gives the axes from `axis` on zero mean and unit variance, then scales and shifts.
+Var layer_norm(const Operand& x, const Operand& scale, const Operand& bias, int axis = -1, double epsilon = 1e-5);
+
+/// Normalises each channel by the given mean and variance, then scales and shifts.
+Var batch_norm(const Operand& x, const Operand& scale, const Operand& bias, const Operand& mean,
+               const Operand& variance, double epsilon = 1e-5);
+
+struct BatchNormStep {
+  Var output;
+  /// momentum · old + (1 - momentum) · the batch's, as in ONNX. The batch's variance divides by its count.
+  Var running_mean;
+  Var running_variance;
+};
+/// Normalises each channel by the batch's own statistics, and gives the running ones to store.
+BatchNormStep batch_norm_training(const Operand& x, const Operand& scale, const Operand& bias,
+                                  const Operand& running_mean, const Operand& running_variance, double momentum = 0.9,
+                                  double epsilon = 1e-5);
+
+/// How a window moves. Each list has one entry for each spatial axis; an empty one means the default.
+struct WindowOptions {
+  /// 1 by default. For pooling, the window's own size by default.
+  Shape strides = {};
+  /// Added to both ends of each axis; or, with twice as many entries, all the starts and then all the ends.
+  Shape pads = {};
+  Shape dilations = {};
+  /// For convolutions: the independent groups that the channels fall into.
+  std::int64_t groups = 1;
+  /// For conv_transpose(): added to the end of each output axis.
+  Shape output_padding = {};
+};
+
+/// Cross-correlates `x` with `weights` [out channels, in channels / groups, window…].
+Var conv(const Operand& x, const Operand& weights, const WindowOptions& options = {});
+/// The adjoint of conv(). `weights` is [in channels, out channels / groups, window…].
+Var conv_transpose(const Operand& x, const Operand& weights, const WindowOptions& options = {});
+/// The largest element of each window. Its gradient goes to the first of them.
+Var max_pool(const Operand& x, const Shape& window, const WindowOptions& options = {});
+/// The mean of each window, not counting padding.
+Var average_pool(const Operand& x, const Shape& window, const WindowOptions& options = {});
+
+}  // namespace spool

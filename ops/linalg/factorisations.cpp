@@ -1,0 +1,262 @@
+// Operators on batches of square matrices. They compute in double, whatever their type.
+#include <cmath>
+#include <spool/ops/linalg.hpp>
+
+#include "core/batching.hpp"
+#include "linalg/decompositions.hpp"
+#include "tensor/elements.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+constexpr const char* kSingular = "matrix {} of the batch is singular";
+
+// The matrices of one item of the batch, as doubles. Input 0 is followed by room for another of its size.
+struct Item {
+  std::int64_t n;
+  std::int64_t columns;
+  double* a;
+  double* out;
+  double* second_out;
+};
+
+// `compute` gives a fault's pattern, or null. If there is a second input, the output starts as a copy of it.
+template <class Compute>
+auto bind_each_matrix(Compute compute) {
+  return [compute](const Call& call, const Types& outputs) -> Kernel {
+    const std::int64_t n = call.shape().back();
+    const std::int64_t count = product(call.shape(), 0, call.rank() - 2);
+    const std::int64_t sizes[] = {product(outputs[0].shape) / count, product(outputs.back().shape) / count};
+    const auto run = [=, dtype = call.dtype(), solves = call.size() == 2, pair = outputs.size() == 2,
+                      columns = call.shape(call.size() - 1).back(),
+                      lower = call.op.attrs.empty() || call.flag("lower")](const Buffers& buffers) {
+      auto* a = buffers.temporary<double>();
+      const Item item{n, columns, a, a + 2 * n * n, a + 2 * n * n + sizes[0]};
+      return visit_float(dtype, [&]<class T>(T) -> Fault {
+        for (std::int64_t i = 0; i < count; ++i) {
+          std::copy_n(buffers.in<T>(0) + i * n * n, n * n, item.a);
+          if (solves) std::copy_n(buffers.in<T>(1) + i * sizes[0], sizes[0], item.out);
+          try {
+            if (const char* problem = compute(item, lower)) return {problem, i};
+          } catch (const std::bad_alloc&) {
+            return {"out of memory while factorising a matrix of order {}", n};
+          }
+          std::copy_n(item.out, sizes[0], buffers.out<T>(0) + i * sizes[0]);
+          if (pair) std::copy_n(item.second_out, sizes[1], buffers.out<T>(1) + i * sizes[1]);
+        }
+        return {};
+      });
+    };
+    return {run, (2 * n * n + sizes[0] + sizes[1]) * sizeof(double)};
+  };
+}
+
+void symmetrize(const Item& item, double* target) {
+  for (std::int64_t i = 0; i < item.n; ++i) {
+    for (std::int64_t j = 0; j < item.n; ++j)
+      target[i * item.n + j] = item.a[i * item.n + j] / 2 + item.a[j * item.n + i] / 2;
+  }
+}
+
+// det(A) · A⁻ᵀ, or minor by minor where there is no inverse.
+const char* cofactors(const Item& item, bool) {
+  const std::int64_t n = item.n;
+  double* work = item.a + n * n;
+  for (std::int64_t i = 0; i < n * n; ++i) work[i] = i % (n + 1) == 0 ? 1 : 0;
+  if (solve_in_place(item.a, n, work, n)) {
+    const double scale = determinant(item.a, n).value;
+    for (std::int64_t i = 0; i < n * n; ++i) item.out[i] = scale * work[i % n * n + i / n];
+    return nullptr;
+  }
+  for (std::int64_t i = 0; i < n * n; ++i) {
+    double* next = work;
+    for (std::int64_t j = 0; j < n * n; ++j) {
+      if (j / n != i / n && j % n != i % n) *next++ = item.a[j];
+    }
+    item.out[i] = ((i / n + i % n) % 2 == 0 ? 1 : -1) * determinant(work, n - 1).value;
+  }
+  return nullptr;
+}
+
+const char* eigensystem(const Item& item, bool) {
+  symmetrize(item, item.second_out);
+  if (std::all_of(item.a, item.a + item.n * item.n, [](double x) { return std::isfinite(x); })) {
+    return eigenvectors_in_place(item.second_out, item.n, item.out) ? nullptr
+                                                                    : "the eigenvalues of matrix {} did not converge";
+  }
+  std::fill_n(item.out, item.n * (item.n + 1), std::nan(""));
+  return nullptr;
+}
+
+// Checks that input 0 is a batch of square matrices, and gives its shape without the last `dropped` axes.
+Type square_matrices(const Call& call, std::int64_t dropped = 0) {
+  const Shape& a = call.shape();
+  call.require(a.size() >= 2 && may_equal(a.back(), a[a.size() - 2]), "input 0 has shape {}, but must end in a square",
+               a);
+  return {call.dtype(), part(a, 0, a.size() - dropped)};
+}
+
+Types infer_scalars(const Call& call) { return {square_matrices(call, 2)}; }
+Types infer_matrices(const Call& call) { return {square_matrices(call)}; }
+
+Types infer_solve(const Call& call) {
+  const Shape &a = call.shape(0), &b = call.shape(1);
+  const std::size_t own = std::min<std::size_t>(b.size(), 2);
+  const std::optional<Shape> batch = broadcast(square_matrices(call, 2).shape, part(b, 0, b.size() - own));
+  if (own == 0 || !batch || !may_equal(a.back(), b[b.size() - own])) call.fail("cannot solve {} against {}", a, b);
+  return {{call.dtype(), concatenated(*batch, part(b, b.size() - own, b.size()))}};
+}
+
+Vars lower_solve(const Call& call) {
+  if (call.rank(1) == 1) return {squeeze(call.with_inputs(Vars{call[0], unsqueeze(call[1], {1})})[0], {-1})};
+  const auto spread = [](const Var& x, const Var& other) { return expand(x, {shape_of(other, 0, -2), 1, 1}); };
+  return call.with_inputs(Vars{spread(call[0], call[1]), spread(call[1], call[0])});
+}
+
+OpDef factorisation(OpDef definition) {
+  if (definition.signature.empty()) definition.signature = "A";
+  definition.types = kFloats;
+  definition.saves_inputs = {0};
+  definition.saves_outputs = true;
+  definition.batch = batch_as_leading_axis;
+  return definition;
+}
+
+OpDef solver(OpDef definition) {
+  definition.signature = "A, B";
+  definition.inputs = {2};
+  definition.infer = infer_solve;
+  definition.lower = lower_solve;
+  definition.kernel_covers = [](const Call& call) {
+    return part(call.shape(0), 0, call.rank(0) - 2) == part(call.shape(1), 0, call.rank(1) - 2);
+  };
+  definition.rules_cover = [](const Call& call) { return call.rank(0) >= 2 && call.rank(1) >= 2; };
+  definition.vjp = [](const Backward& call, std::span<Var> gradients) {
+    const bool triangular = !call.op.attrs.empty();
+    const bool lower = triangular && call.flag("lower");
+    const Var transposed = matrix_transpose(call[0]);
+    gradients[1] =
+        triangular ? solve_triangular(transposed, call.cotangent(), !lower) : solve(transposed, call.cotangent());
+    if (!call.wanted[0]) return;
+    const Var whole = -matmul(gradients[1], matrix_transpose(call.result()));
+    gradients[0] = !triangular ? whole : lower ? tril(whole) : triu(whole);
+  };
+  definition = factorisation(std::move(definition));
+  definition.batch = batch_by_broadcasting;
+  return definition;
+}
+
+Var as_matrices(const Var& scalars) { return unsqueeze(scalars, {-2, -1}); }
+Var identity_like(const Var& a) { return eye(extent(a, -1), a.dtype()); }
+Var symmetric_part(const Var& a) { return 0.5 * (a + matrix_transpose(a)); }
+
+Var cofactor_gradient(const Backward& call) {
+  const Var inverse_transposed = matrix_transpose(inverse(call[0]));
+  const Var &g = call.cotangent(), &cofactor = call.result();
+  return sum(g * inverse_transposed, {-2, -1}, true) * cofactor -
+         matmul(matmul(cofactor, matrix_transpose(g)), inverse_transposed);
+}
+
+// L⁻ᵀ · Φ(Lᵀ·G) · L⁻¹, where Φ keeps the lower triangle and halves the diagonal.
+Var cholesky_gradient(const Backward& call) {
+  const Var upper = matrix_transpose(call.result());
+  const Var inner = tril(matmul(upper, tril(call.cotangent()))) * (1 - 0.5 * identity_like(upper));
+  return symmetric_part(solve_triangular(upper, matrix_transpose(solve_triangular(upper, inner, false)), false));
+}
+
+// Repeated eigenvalues are harmless as long as nothing depends on the choice of their vectors.
+Var eigensystem_gradient(const Backward& call) {
+  const Var &values = call.results[0], &vectors = call.results[1];
+  const Var diagonal = positions(vectors, -1) == positions(vectors, -2);
+  Var inner = zeros_like(vectors);
+  if (call.cotangents[1].defined()) {
+    const Var gaps = where(diagonal, 1, unsqueeze(values, {-2}) - unsqueeze(values, {-1}));
+    inner = chain_mul(where(diagonal, 0, matmul(matrix_transpose(vectors), call.cotangents[1])), 1 / gaps);
+  }
+  if (call.cotangents[0].defined()) inner = where(diagonal, unsqueeze(call.cotangents[0], {-1}), inner);
+  return symmetric_part(matmul(matmul(vectors, inner), matrix_transpose(vectors)));
+}
+
+}  // namespace
+
+OpList factorisation_operators() {
+  return {
+      factorisation({.name = "Det",
+                     .doc = "The determinant of each matrix.",
+                     .infer = infer_scalars,
+                     .bind = bind_each_matrix([](const Item& item, bool) -> const char* {
+                       *item.out = determinant(item.a, item.n).value;
+                       return nullptr;
+                     }),
+                     .vjp = first_input([](const Backward& call) {
+                       return as_matrices(call.cotangent()) * op<"Cofactor">({call[0]});
+                     })}),
+      factorisation({.name = "LogDet",
+                     .doc = "The logarithm of the magnitude of each determinant.",
+                     .infer = infer_scalars,
+                     .bind = bind_each_matrix([](const Item& item, bool) -> const char* {
+                       *item.out = determinant(item.a, item.n).log_magnitude;
+                       return nullptr;
+                     }),
+                     .vjp = first_input([](const Backward& call) {
+                       return as_matrices(call.cotangent()) * matrix_transpose(inverse(call[0]));
+                     })}),
+      factorisation(
+          {.name = "Cofactor",
+           .doc = "The matrix of cofactors, which is the gradient of Det. Its own gradient needs A to be regular.",
+           .infer = infer_matrices,
+           .bind = bind_each_matrix(cofactors),
+           .vjp = first_input(cofactor_gradient)}),
+      factorisation({.name = "Cholesky",
+                     .doc = "The lower factor of (A + Aᵀ) / 2, which must be positive definite.",
+                     .infer = infer_matrices,
+                     .bind = bind_each_matrix([](const Item& item, bool) {
+                       symmetrize(item, item.out);
+                       return cholesky_in_place(item.out, item.n) ? nullptr
+                                                                  : "matrix {} of the batch is not positive definite";
+                     }),
+                     .vjp = first_input(cholesky_gradient)}),
+      factorisation({.name = "Eigh",
+                     .doc = "The ascending eigenvalues of (A + Aᵀ) / 2, and its eigenvectors as columns whose largest "
+                            "component is positive.",
+                     .outputs = {2},
+                     .infer = [](const Call& call) -> Types {
+                       return {square_matrices(call, 1), square_matrices(call)};
+                     },
+                     .bind = bind_each_matrix(eigensystem),
+                     .vjp = first_input(eigensystem_gradient)}),
+      solver({.name = "Solve",
+              .doc = "A⁻¹B. Batches broadcast, and a B of rank 1 is a vector. A may not be exactly singular.",
+              .bind = bind_each_matrix([](const Item& item, bool) {
+                return solve_in_place(item.a, item.n, item.out, item.columns) ? nullptr : kSingular;
+              })}),
+      solver({.name = "TriangularSolve",
+              .doc = "Solve, reading only one triangle of A.",
+              .attrs = {flag_attr("lower", true)},
+              .bind = bind_each_matrix([](const Item& item, bool lower) {
+                return solve_triangular_in_place(item.a, item.n, lower, item.out, item.columns) ? nullptr : kSingular;
+              })}),
+      {.name = "Inverse",
+       .doc = "A⁻¹. A may not be exactly singular.",
+       .signature = "A",
+       .types = kFloats,
+       .infer = infer_matrices,
+       .lower = [](const Call& call) -> Vars { return {solve(call[0], identity_like(call[0]))}; }},
+  };
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Var solve_triangular(const Operand& a, const Operand& b, bool lower) {
+  return op<"TriangularSolve">({var_of(a), var_of(b)}, {{"lower", lower}});
+}
+
+Eigensystem eigh(const Operand& a) {
+  const Vars results = builtin<"Eigh">().apply_all(Vars{var_of(a)}, {}, 2);
+  return {results[0], results[1]};
+}
+
+}  // namespace spool

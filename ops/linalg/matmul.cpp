@@ -1,0 +1,153 @@
+#include "linalg/matmul.hpp"
+
+#include <spool/ops/linalg.hpp>
+#include <spool/threads.hpp>
+
+#include "core/batching.hpp"
+#include "cpu/dispatch.hpp"
+#include "runtime/buffer_pool.hpp"
+#include "runtime/parallel.hpp"
+
+namespace spool::detail {
+namespace {
+
+Shape batch_of(const Shape& shape) { return part(shape, 0, std::max<std::size_t>(shape.size(), 2) - 2); }
+
+Types infer(const Call& call) {
+  const Shape &a = call.shape(0), &b = call.shape(1);
+  call.require(!a.empty() && !b.empty(), "cannot multiply {} by {}: a scalar has no axis to contract", a, b);
+  const Dim depth = b[b.size() == 1 ? 0 : b.size() - 2];
+  call.require(may_equal(a.back(), depth), "cannot multiply {} by {}: the inner sizes {} and {} differ", a, b, a.back(),
+               depth);
+  std::optional<Shape> shape = broadcast(batch_of(a), batch_of(b));
+  if (!shape) call.fail("cannot multiply {} by {}: the batch axes do not broadcast", a, b);
+  if (a.size() > 1) shape->push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape->push_back(b.back());
+  return {{call.dtype(), std::move(*shape)}};
+}
+
+class BatchedProduct {
+ public:
+  BatchedProduct(const Call& call, const Shape& output, const Epilogue& epilogue)
+      : kernels_(kernels(call.dtype())),
+        width_(static_cast<std::int64_t>(size_of(call.dtype()))),
+        epilogue_(epilogue),
+        batch_(batch_of(output)) {
+    const auto view = [&](std::size_t i) {
+      strides_[i] = broadcast_strides(batch_of(call.shape(i)), batch_of(call.strides(i)), batch_);
+      return MatrixView{nullptr, call.strides(i)[call.rank(i) - 2], call.strides(i).back()};
+    };
+    product_ = {.m = output[output.size() - 2],
+                .n = output.back(),
+                .k = call.shape(0).back(),
+                .a = view(0),
+                .b = view(1),
+                .c_row_step = output.back(),
+                .relu = epilogue.relu};
+    if (epilogue.adds && product(call.shape(2)) != product_.n) product_.addend_row_step = product_.n;
+    // The step along an axis of size 1 is free, and the kernels are fastest on 1.
+    if (product_.k == 1) product_.a.column_step = 1;
+    if (product_.n == 1) product_.b.column_step = 1;
+    merge_axes(batch_, strides_, 1);
+    if (strides_[1].back() == 0 && strides_[0].back() == product_.m * product_.a.row_step) {
+      product_.m *= std::exchange(batch_.back(), 1);  // One right operand for evenly spaced rows is one product.
+    }
+    count_ = product(batch_);
+    // Each task packs the columns of b that it needs, so splitting columns repeats no work.
+    splits_columns_ = product_.n >= 32 * std::int64_t{threads()} && !epilogue.activation;
+    const std::int64_t pieces = count_ > 1 ? count_ : splits_columns_ ? product_.n / 32 : product_.m / 6;
+    tasks_ = task_count(count_ * product_.m * product_.n * product_.k / 8, pieces);
+    task_bytes_ = align_up(kernels_.product_scratch(product_.n, product_.k));
+  }
+
+  std::size_t scratch() const { return task_bytes_ * tasks_; }
+
+  Fault operator()(const Buffers& buffers) const {
+    parallel_for(tasks_, [&](int task) {
+      const int within = count_ > 1 ? 1 : tasks_;
+      const Share items = count_ > 1 ? share(count_, tasks_, task) : Share{0, 1};
+      const Share rows = share(product_.m, splits_columns_ ? 1 : within, task, 6);
+      const Share columns = share(product_.n, splits_columns_ ? within : 1, task, 16);
+      const std::int64_t band = epilogue_.activation ? kActivationRows : product_.m;
+      for (std::int64_t item = items.begin; item < items.end; ++item) {
+        for (std::int64_t row = rows.begin; row < rows.end; row += band) {
+          multiply(buffers, item, {row, std::min(row + band, rows.end)}, columns, buffers.scratch + task * task_bytes_);
+        }
+      }
+    });
+    return {};
+  }
+
+ private:
+  static constexpr std::int64_t kActivationRows = 192;
+
+  void multiply(const Buffers& buffers, std::int64_t item, Share rows, Share columns, void* scratch) const {
+    const auto start = [&](std::size_t i) { return offset_at(item, batch_, strides_[i], batch_.size()); };
+    const std::int64_t row = item * product_.m + rows.begin;
+    Product part = product_;
+    part.m = rows.end - rows.begin;
+    part.n = columns.end - columns.begin;
+    part.a.data = buffers.in<std::byte>(0) + (start(0) + rows.begin * part.a.row_step) * width_;
+    part.b.data = buffers.in<std::byte>(1) + (start(1) + columns.begin * part.b.column_step) * width_;
+    part.c = buffers.out<std::byte>() + (row * part.c_row_step + columns.begin) * width_;
+    if (epilogue_.adds) part.addend = buffers.in<std::byte>(2) + (row * part.addend_row_step + columns.begin) * width_;
+    kernels_.product(part, scratch);
+    if (epilogue_.activation) epilogue_.activation(&part.c, part.c, part.m * part.n, 0);
+  }
+
+  const FloatKernels& kernels_;
+  std::int64_t width_;
+  Epilogue epilogue_;
+  Shape batch_;
+  Shape strides_[2];
+  Product product_;
+  std::int64_t count_;
+  bool splits_columns_;
+  int tasks_;
+  std::size_t task_bytes_;
+};
+
+// Vectors become matrices, and integers multiply and sum.
+Vars lower_product(const Call& call) {
+  const Var a = call.rank(0) == 1 ? unsqueeze(call[0], {0}) : call[0];
+  const Var b = call.rank(1) == 1 ? unsqueeze(call[1], {1}) : call[1];
+  Var c = is_float(call.dtype()) ? matmul(a, b) : sum(unsqueeze(a, {-1}) * unsqueeze(b, {-3}), -2);
+  if (call.rank(0) == 1) c = squeeze(c, {-2});
+  return {call.rank(1) == 1 ? squeeze(c, {-1}) : c};
+}
+
+Var gradient(const Backward& call, std::size_t input) {
+  const Var& g = call.cotangent();
+  if (input == 0) return matmul(g, matrix_transpose(call[1]));
+  // For one matrix under a batch, the sum over the batch is part of the product.
+  if (call.rank(1) == 2 && call.rank(0) > 2) return matmul(transpose(flatten(call[0], -1)), flatten(g, -1));
+  return matmul(matrix_transpose(call[0]), g);
+}
+
+}  // namespace
+
+Kernel bind_product(const Call& call, const Shape& output, const Epilogue& epilogue) {
+  BatchedProduct product(call, output, epilogue);
+  const std::size_t scratch = product.scratch();
+  return {std::move(product), scratch};
+}
+
+OpList product_operators() {
+  return {
+      {.name = "MatMul",
+       .doc = "NumPy's matrix product: batches broadcast, and vectors act as rows or columns.",
+       .signature = "a, b",
+       .inputs = {2},
+       .types = kNumeric,
+       .infer = infer,
+       .bind = [](const Call& call, const Types& outputs) { return bind_product(call, outputs[0].shape, {}); },
+       .strided = InputSet::all(),
+       .lower = lower_product,
+       .rules_cover = [](const Call& call) { return is_float(call.dtype()) && call.rank(0) >= 2 && call.rank(1) >= 2; },
+       .saves_inputs = InputSet::all(),
+       .vjp = each_input(gradient),
+       .bilinear = true,
+       .batch = batch_by_broadcasting}};
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,198 @@
+// Reading and writing by index.
+#include <cstring>
+
+#include "core/batching.hpp"
+#include "tensor/elements.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+void check_indices(const Call& call) {
+  call.require(kIndices.has(call.dtype(1)), "the indices are {}, but must be int32 or int64", call.dtype(1));
+}
+
+void check_element_indices(const Call& call) {
+  check_indices(call);
+  bool fits = call.rank(0) == call.rank(1);
+  for (std::int64_t axis = 0, along = call.axis(); fits && axis < call.rank(); ++axis) {
+    const Shape sizes = {call.shape(0)[axis], call.shape(1)[axis]};
+    fits = axis == along || !is_known(sizes) || sizes[1] <= sizes[0];
+  }
+  call.require(fits, "the indices have shape {}, which does not fit in the data's {}", call.shape(1), call.shape(0));
+}
+
+// Visits each index together with the element of the data that it names and that of an operand of its own shape.
+class IndexWalk {
+ public:
+  IndexWalk(const Call& call, Shape data_strides, const Shape& operand_strides)
+      : shape_(call.shape(1)),
+        length_(call.shape(0)[call.axis()]),
+        axis_stride_(std::exchange(data_strides[call.axis()], 0)),
+        strides_{call.strides(1), data_strides, operand_strides},
+        narrow_(call.dtype(1) == int32) {
+    merge_axes(shape_, strides_, 1);
+    rows_ = product(shape_) == 0 ? 0 : product(shape_, 0, shape_.size() - 1);
+  }
+
+  template <class Move>
+  Fault operator()(const void* indices, const Move& move) const {
+    const std::int64_t count = shape_.back();
+    const std::int64_t steps[] = {strides_[0].back(), strides_[1].back(), strides_[2].back()};
+    // One index for a whole contiguous row is how Gather looks, and is worth a loop of its own.
+    const std::int64_t run = steps[0] == 0 && steps[1] == 1 && steps[2] == 1 ? count : 1;
+    for (std::int64_t row = 0; row < rows_; ++row) {
+      const auto start = [&](int operand) { return offset_at(row, shape_, strides_[operand], shape_.size() - 1); };
+      const std::int64_t starts[] = {start(0), start(1), start(2)};
+      for (std::int64_t i = 0; i < count; i += run) {
+        const std::int64_t at = starts[0] + i * steps[0];
+        const std::int64_t index =
+            narrow_ ? static_cast<const std::int32_t*>(indices)[at] : static_cast<const std::int64_t*>(indices)[at];
+        if (index < -length_ || index >= length_)
+          return {"index {} is out of range for an axis of size {}", index, length_};
+        const std::int64_t data = starts[1] + i * steps[1] + (index < 0 ? index + length_ : index) * axis_stride_;
+        const std::int64_t operand = starts[2] + i * steps[2];
+        for (std::int64_t j = 0; j < run; ++j) move(data + j, operand + j);
+      }
+    }
+    return {};
+  }
+
+ private:
+  Shape shape_;
+  std::int64_t length_;
+  std::int64_t axis_stride_;
+  Shape strides_[3];
+  bool narrow_;
+  std::int64_t rows_;
+};
+
+Kernel bind_gather(const Call& call, const Types&) {
+  return visit(call.dtype(), [&]<class T>(T) -> Kernel {
+    return {[walk = IndexWalk(call, call.strides(0), contiguous_strides(call.shape(1)))](const Buffers& buffers) {
+      return walk(buffers.inputs[1], [data = buffers.in<T>(0), out = buffers.out<T>()](
+                                         std::int64_t from, std::int64_t to) { out[to] = data[from]; });
+    }};
+  });
+}
+
+Kernel bind_scatter(const Call& call, const Types&) {
+  const Shape strides = contiguous_strides(call.shape());
+  return visit(call.dtype(), [&]<class T>(T) -> Kernel {
+    return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(), strides),
+             walk = IndexWalk(call, strides, call.strides(2)),
+             adds = call.text("reduction") == "add"](const Buffers& buffers) {
+      copy(buffers.inputs[0], buffers.outputs[0]);
+      return walk(buffers.inputs[1],
+                  [adds, updates = buffers.in<T>(2), out = buffers.out<T>()](std::int64_t to, std::int64_t from) {
+                    out[to] = adds ? wrapping_add(out[to], updates[from]) : updates[from];
+                  });
+    }};
+  });
+}
+
+Var scatter_gradient(const Backward& call, std::size_t input) {
+  const int axis = static_cast<int>(call.axis());
+  const Var &g = call.cotangent(), &indices = call[1];
+  const bool adds = call.text("reduction") == "add";
+  if (input == 0) return adds ? g : scatter(g, indices, zeros_like(call[2]), axis);
+  Var picked = gather_elements(g, indices, axis);
+  if (adds) return picked;
+  // An update that a later one overwrote gets nothing.
+  const Var order = expand_like(positions(indices, axis), indices);
+  const Var survivors = scatter(filled(0, int64, shape_of(g)), indices, order, axis);
+  return where(gather_elements(survivors, indices, axis) == order, picked, 0);
+}
+
+Types infer_gather(const Call& call) {
+  check_indices(call);
+  const std::int64_t axis = call.axis();
+  return {{call.dtype(), concatenated(concatenated(part(call.shape(), 0, axis), call.shape(1)),
+                                      part(call.shape(), axis + 1, call.rank()))}};
+}
+
+Vars lower_gather(const Call& call) {
+  const Var &x = call[0], &indices = call[1];
+  check_indices(call);
+  const std::int64_t axis = call.axis();
+  const Var count = extent(indices, 0, indices.rank());
+  const Var line = reshape(indices, {count, to_tensor(Shape(call.rank() - 1 - axis, 1))});
+  const Var picked = gather_elements(x, expand(line, shape_with(x, axis, count)), static_cast<int>(axis));
+  return {indices.rank() == 1 ? picked : reshape(picked, shape_with(x, axis, shape_of(indices)))};
+}
+
+}  // namespace
+
+OpList gathering_operators() {
+  return {
+      {.name = "Gather",
+       .doc = "The slices of the data at the indices along an axis. A negative index counts from the end.",
+       .signature = "data, indices",
+       .inputs = {2},
+       .typed = {0},
+       .attrs = {integer_attr("axis", 0)},
+       .moved = {0},
+       .infer = infer_gather,
+       .lower = lower_gather},
+      {.name = "GatherElements",
+       .doc = "One element for each index: at the index along the axis, and at the index's own position elsewhere.",
+       .signature = "data, indices",
+       .inputs = {2},
+       .typed = {0},
+       .attrs = {integer_attr("axis", 0)},
+       .moved = {0},
+       .infer = [](const Call& call) -> Types {
+         check_element_indices(call);
+         return {{call.dtype(), call.shape(1)}};
+       },
+       .bind = bind_gather,
+       .strided = InputSet::all(),
+       .saves_inputs = {1},
+       .vjp = first_input([](const Backward& call) {
+         return scatter_add(zeros_like(call[0]), call[1], call.cotangent(), static_cast<int>(call.axis()));
+       }),
+       .linear = {0},
+       .batch = batch_past_axis},
+      {.name = "ScatterElements",
+       .doc = "The data with the updates written or added where GatherElements would read. The last write wins.",
+       .signature = "data, indices, updates",
+       .inputs = {3},
+       .typed = {0, 2},
+       .attrs = {integer_attr("axis", 0), choice_attr("reduction", {"none", "add"})},
+       .infer =
+           [](const Call& call) {
+             check_element_indices(call);
+             call.require(may_equal(call.shape(1), call.shape(2)), "the updates have shape {}, but the indices {}",
+                          call.shape(2), call.shape(1));
+             return same_as_input(call);
+           },
+       .bind = bind_scatter,
+       .strided = InputSet::all(),
+       .saves_inputs = {1},
+       .vjp = each_input(scatter_gradient),
+       .linear = {0, 2},
+       .batch = batch_past_axis},
+  };
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Var gather(const Operand& x, const Operand& indices, int axis) {
+  return op<"Gather">({var_of(x), var_of(indices)}, {{"axis", axis}});
+}
+
+Var gather_elements(const Operand& x, const Operand& indices, int axis) {
+  return op<"GatherElements">({var_of(x), var_of(indices)}, {{"axis", axis}});
+}
+
+Var scatter(const Operand& x, const Operand& indices, const Operand& updates, int axis) {
+  return invoke(builtin<"ScatterElements">(), {&x, &indices, &updates}, {{"axis", axis}});
+}
+
+Var scatter_add(const Operand& x, const Operand& indices, const Operand& updates, int axis) {
+  return invoke(builtin<"ScatterElements">(), {&x, &indices, &updates}, {{"axis", axis}, {"reduction", "add"}});
+}
+
+}  // namespace spool

@@ -1,0 +1,180 @@
+// Max and average pooling. In every operator here the last input is the image X, which fixes the windows.
+#include "core/batching.hpp"
+#include "cpu/dispatch.hpp"
+#include "nn/window.hpp"
+#include "runtime/buffer_pool.hpp"
+#include "runtime/parallel.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+enum class Kind { max, average };
+enum class Direction { pools, spreads };
+
+const Shape& image_of(const Call& call) { return call.shape(call.size() - 1); }
+
+Window window_of(const Call& call) {
+  return {call, image_of(call), call.integers("kernel_shape"), call.flag("ceil_mode")};
+}
+
+// For each window along one axis: the first input position that it reads, how many it reads, and how many taps
+// fall within the padded input.
+struct Span {
+  Dim first = 0, count = 0, padded_count = 0;
+};
+
+std::vector<Span> spans_along(const Call& call, const Window& w, std::size_t axis) {
+  std::vector<Span> spans;
+  const Dim step = w.dilations[axis];
+  for (Dim o = 0; o < w.output[axis]; ++o) {
+    const Dim start = o * w.strides[axis] - w.before[axis];
+    const auto taps_before = [&](Dim end) {
+      return std::clamp<Dim>((end - start + step - 1) / step, 0, w.kernel[axis]);
+    };
+    const Dim skipped = taps_before(0);
+    spans.push_back(
+        {start + skipped * step, taps_before(w.input[axis]) - skipped, taps_before(w.input[axis] + w.after[axis])});
+    call.require(spans.back().count > 0, "a window along spatial axis {} holds only padding", axis);
+  }
+  return spans;
+}
+
+struct Tables {
+  Tables(const Call& call, const Window& w, bool counts_padding) {
+    std::vector<std::vector<Span>> spans;
+    for (std::size_t axis = 0; axis < w.rank(); ++axis) spans.push_back(spans_along(call, w, axis));
+    const Shape input_steps = contiguous_strides(w.input);
+    Shape index(w.rank());
+    for (Dim window = 0, windows = product(w.output); window < windows; ++window) {
+      double divisor = 1;
+      taps.push_back(0);
+      for (std::size_t axis = w.rank(); axis-- > 0;) {
+        const Span& span = spans[axis][index[axis]];
+        const Dim done = std::ssize(taps) - starts.back();
+        for (Dim i = starts.back(); i < std::ssize(taps); ++i) taps[i] += span.first * input_steps[axis];
+        for (Dim i = done; i < done * span.count; ++i)
+          taps.push_back(taps[taps.size() - done] + w.dilations[axis] * input_steps[axis]);
+        divisor *= static_cast<double>(counts_padding ? span.padded_count : span.count);
+      }
+      starts.push_back(std::ssize(taps));
+      weights.push_back(1 / divisor);
+      for (std::size_t axis = w.rank(); axis-- > 0 && ++index[axis] == w.output[axis];) index[axis] = 0;
+    }
+  }
+
+  std::vector<std::int64_t> starts = {0};
+  std::vector<std::int64_t> taps;
+  std::vector<double> weights;
+};
+
+Kernel bind(const Call& call, Kind kind, Direction direction) {
+  const Window w = window_of(call);
+  const FloatKernels& tuned = kernels(call.dtype());
+  const bool spreads = direction == Direction::spreads;
+  const PoolLoop loop = kind == Kind::max ? (spreads ? tuned.max_pool_gradient : tuned.max_pool)
+                                          : (spreads ? tuned.average_pool_gradient : tuned.average_pool);
+  const std::int64_t planes = product(image_of(call), 0, 2), inputs = product(w.input), windows = product(w.output);
+  const auto width = static_cast<std::int64_t>(size_of(call.dtype()));
+  const std::size_t task_bytes = align_up((2 * inputs + windows) * tuned.lanes * width);
+  const int tasks = task_count(4 * planes * inputs, planes / tuned.lanes);
+  const auto run = [=, tables = Tables(call, w, kind == Kind::average && call.flag("count_include_pad")),
+                    keys = call.size() - 1, lanes = tuned.lanes](const Buffers& buffers) {
+    parallel_for(tasks, [&](int task) {
+      const Share mine = share(planes, tasks, task, lanes);
+      const std::int64_t skipped = mine.begin * width;
+      loop({mine.end - mine.begin, inputs, windows, tables.starts.data(), tables.taps.data(), tables.weights.data(),
+            buffers.in<std::byte>(0) + skipped * (spreads ? windows : inputs),
+            kind == Kind::max ? buffers.in<std::byte>(keys) + skipped * inputs : nullptr,
+            buffers.out<std::byte>() + skipped * (spreads ? inputs : windows)},
+           buffers.scratch + task * task_bytes);
+    });
+    return Fault();
+  };
+  return {run, task_bytes * tasks};
+}
+
+Types infer(const Call& call, Direction direction) {
+  const Shape& image = image_of(call);
+  const Shape output = window_of(call).output;
+  const Shape pooled = concatenated(part(image, 0, 2), output);
+  const Shape& expected = direction == Direction::spreads ? pooled : image;
+  call.require(may_equal(call.shape(0), expected), "input 0 has shape {}, but must have {}", call.shape(0), expected);
+  return {{call.dtype(), direction == Direction::spreads ? image : pooled}};
+}
+
+// `Adjoint` takes the cotangent, and then X if it has two inputs.
+template <Name Adjoint>
+OpDef pooling(OpDef definition, Kind kind, Direction direction) {
+  definition.types = kFloats;
+  definition.attrs = window_attrs();
+  definition.attrs.push_back(required_attr("kernel_shape", AttrKind::integers));
+  definition.attrs.push_back(flag_attr("ceil_mode", false));
+  definition.attrs.push_back(kind == Kind::max ? integer_attr("storage_order", 0)
+                                               : flag_attr("count_include_pad", false));
+  if (kind == Kind::average) definition.shape_only = {1};
+  definition.infer = [direction](const Call& call) { return infer(call, direction); };
+  definition.bind = [kind, direction](const Call& call, const Types&) { return bind(call, kind, direction); };
+  if (kind == Kind::max) definition.saves_inputs = {static_cast<unsigned>(definition.inputs.least - 1)};
+  definition.vjp = first_input([](const Backward& call) {
+    const Vars inputs = {call.cotangent(), call.inputs.back()};
+    return builtin<Adjoint>()(std::span(inputs).first(builtin<Adjoint>().inputs.least), call.attrs);
+  });
+  if (kind == Kind::average || definition.inputs.least == 2) definition.linear = {0};
+  definition.batch = [](const Batched& call) {
+    Vars inputs = all_with_batch(call);
+    const Var like = inputs[0];
+    std::transform(inputs.begin(), inputs.end(), inputs.begin(), merge_front);
+    return Vars{split_front(call.op(inputs, call.attrs), like)};
+  };
+  return definition;
+}
+
+Var pool(const OpDef& definition, const Operand& x, const Shape& window, WindowOptions options) {
+  if (options.groups != 1 || !options.output_padding.empty())
+    fail("{}: groups and output_padding are only for convolutions", definition.name);
+  if (options.strides.empty()) options.strides = window;
+  return definition(Vars{var_of(x)}, attrs_from(options, window.size()).with("kernel_shape", window));
+}
+
+}  // namespace
+
+OpList pooling_operators() {
+  constexpr Direction pools = Direction::pools, spreads = Direction::spreads;
+  return {
+      pooling<"MaxPoolGradient">({.name = "MaxPool",
+                                  .doc = "The largest element of each window of X [batch, channels, …]. NaN wins.",
+                                  .signature = "X"},
+                                 Kind::max, pools),
+      pooling<"MaxPoolSelect">({.name = "MaxPoolGradient",
+                                .doc = "dY sent to the first largest element of each window of X.",
+                                .signature = "dY, X",
+                                .inputs = {2}},
+                               Kind::max, spreads),
+      pooling<"MaxPoolGradient">({.name = "MaxPoolSelect",
+                                  .doc = "The element of V at the first largest element of each window of X.",
+                                  .signature = "V, X",
+                                  .inputs = {2}},
+                                 Kind::max, pools),
+      pooling<"AveragePoolGradient">(
+          {.name = "AveragePool", .doc = "The mean of each window of X [batch, channels, …].", .signature = "X"},
+          Kind::average, pools),
+      pooling<"AveragePool">({.name = "AveragePoolGradient",
+                              .doc = "dY spread evenly over each window of X.",
+                              .signature = "dY, X",
+                              .inputs = {2}},
+                             Kind::average, spreads),
+  };
+}
+
+}  // namespace detail
+
+Var max_pool(const Operand& x, const Shape& window, const WindowOptions& options) {
+  return detail::pool(detail::builtin<"MaxPool">(), x, window, options);
+}
+
+Var average_pool(const Operand& x, const Shape& window, const WindowOptions& options) {
+  return detail::pool(detail::builtin<"AveragePool">(), x, window, options);
+}
+
+}  // namespace spool

@@ -1,0 +1,33 @@
+// The geometry that convolution and pooling share.
+#pragma once
+
+#include <spool/ops/nn.hpp>
+
+#include "op/op_def.hpp"
+
+namespace spool::detail {
+
+/// Every list has one entry for each spatial axis.
+struct Window {
+  /// Reads and checks the attributes, for an input [batch, channels, spatial axes…].
+  Window(const Call& call, const Shape& image, const Shape& taps, bool rounds_up = false);
+
+  std::size_t rank() const { return input.size(); }
+  /// The distance from the first tap to just past the last.
+  Dim reach(std::size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+
+  Shape input, kernel, strides, dilations, before, after, output;
+};
+
+/// The attribute `name` with `length` entries of at least `least`, which is also its default.
+Shape window_list(const Call& call, std::string_view name, std::size_t length, Dim least);
+
+/// auto_pad, dilations, pads and strides.
+std::vector<AttrSpec> window_attrs();
+
+Attrs attrs_from(const WindowOptions& options, std::size_t spatial_rank);
+
+/// Σ index[axis] · steps[axis] for every index within `counts`, in row-major order.
+std::vector<std::int64_t> grid_offsets(const Shape& counts, const Shape& steps, std::int64_t first = 0);
+
+}  // namespace spool::detail

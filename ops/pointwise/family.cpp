@@ -1,0 +1,149 @@
+#include "pointwise/family.hpp"
+
+#include "core/batching.hpp"
+#include "cpu/dispatch.hpp"
+#include "cpu/tile_program.hpp"
+#include "dispatch/interpreter.hpp"
+#include "runtime/buffer_pool.hpp"
+
+namespace spool::detail {
+namespace {
+
+using Inputs = SmallVector<const Header*, 4>;
+
+// Above this, a loop is worth splitting over threads.
+constexpr std::int64_t kLongestDirectLoop = 32768;
+
+Kernel bind_loop(Loop loop, const Inputs& inputs, const Type& output, Fault fault) {
+  TileProgram program(output.shape);
+  SmallVector<TileProgram::Slot, 4> slots;
+  for (const Header* input : inputs)
+    slots.push_back(program.load(slots.size(), input->dtype, input->shape, input->strides));
+  program.store(program.compute(loop, slots, output.dtype, fault), 0);
+  return std::move(program).finish();
+}
+
+// The common case, in which each input is a single element or contiguous in the output's shape. Gives that input.
+const Header* direct_shape(const Inputs& inputs, unsigned& repeated) {
+  const Header* widest = inputs[0];
+  for (const Header* input : inputs) {
+    if (input->shape.size() > widest->shape.size()) widest = input;
+  }
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i]->size == 1) {
+      repeated |= 1U << i;
+    } else if (!inputs[i]->contiguous || inputs[i]->shape != widest->shape) {
+      return nullptr;
+    }
+  }
+  return widest->size > 0 && widest->size <= kLongestDirectLoop ? widest : nullptr;
+}
+
+SmallVector<void*, 4> addresses_of(const Inputs& inputs) {
+  SmallVector<void*, 4> addresses;
+  for (const Header* input : inputs) addresses.push_back(input->data);
+  return addresses;
+}
+
+Inputs headers_of(std::span<const Var> vars) {
+  Inputs headers;
+  for (const Var& var : vars) headers.push_back(&header(tensor_of(var)));
+  return headers;
+}
+
+// Skips inference and binding, which would cost more than a small loop.
+bool evaluate_directly(const Call& call, Var* outputs) {
+  const Pointwise& pointwise = *call.op.pointwise;
+  const Inputs inputs = headers_of(call.inputs);
+  unsigned repeated = 0;
+  const Header* like = direct_shape(inputs, repeated);
+  if (!like || pointwise.choose_loop || (inputs.size() == 3 && inputs[0]->dtype != boolean)) return false;
+  check_types(call);
+  Tensor result = allocate(pointwise.compares ? boolean : inputs.back()->dtype, like->shape);
+  if (!pointwise.loop(call)(addresses_of(inputs).data(), elements<void>(result), like->size, repeated)) {
+    call.fail_because(pointwise.fault);
+  }
+  outputs[0] = std::move(result);
+  return true;
+}
+
+// One pass for what the slope's operators would do in several. The cotangent has the output's shape.
+Var pull_in_one_pass(Loop loop, const Backward& call) {
+  Inputs inputs = headers_of(call.cotangents);
+  const auto read = [&](std::span<const Var> vars) {
+    for (const Var& var : vars) inputs.push_back(&header(tensor_of(var)));
+  };
+  if (call.op.saves_inputs.has(0)) read(call.inputs);
+  if (call.op.saves_outputs) read(call.results);
+  Tensor result = allocate(inputs[0]->dtype, inputs[0]->shape);
+  void* output = elements<void>(result);
+  if (unsigned repeated = 0; direct_shape(inputs, repeated)) {
+    loop(addresses_of(inputs).data(), output, result.size(), repeated);
+  } else {
+    const Kernel kernel = bind_loop(loop, inputs, {result.dtype(), result.shape()}, {});
+    const Buffer scratch(kernel.scratch);
+    kernel.run({addresses_of(inputs).data(), &output, scratch.data()});
+  }
+  return result;
+}
+
+Var pull(const Backward& call, std::size_t i) {
+  const Pointwise& pointwise = *call.op.pointwise;
+  if (!pointwise.pulls[i]) return {};
+  const bool runs_now = !context.top && !is_abstract(tensor_of(call.cotangent()));
+  if (runs_now && pointwise.vector_index >= 0) {
+    if (const Loop loop = kernels(call.dtype(i)).pulls[pointwise.vector_index][i]) return pull_in_one_pass(loop, call);
+  }
+  return pointwise.pulls[i](call.cotangent(), call.inputs, call.result());
+}
+
+Types infer(const Call& call) {
+  if (call.op.inputs.least == 3) call.require(call.dtype(0) == boolean, "the condition is {}, not bool", call.dtype(0));
+  return {{call.op.pointwise->compares ? boolean : call.dtype(call.size() - 1), broadcast_inputs(call)}};
+}
+
+}  // namespace
+
+Loop Pointwise::loop(const Call& call) const {
+  if (choose_loop) return choose_loop(call);
+  const DType dtype = call.dtype(call.size() - 1);
+  return vector_index >= 0 && is_float(dtype) ? kernels(dtype).values[vector_index] : loops[index_of(dtype)];
+}
+
+void push_through_slopes(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+  apply(call, outputs);
+  if (!is_float(outputs->dtype())) return;
+  Var total;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    if (!tangents[i].defined()) continue;
+    const Var tangent = expand_like(tangents[i], *outputs);
+    SmallVector<bool, 8> wanted(call.size());
+    SmallVector<Var, 3> terms(call.size());
+    wanted[i] = true;
+    call.op.vjp({call, {outputs, 1}, {&tangent, 1}, wanted}, terms);
+    if (terms[i].defined()) total = total.defined() ? total + terms[i] : terms[i];
+  }
+  *output_tangents = total;
+}
+
+OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise) {
+  definition.pointwise = &pointwise;
+  if (definition.signature.empty()) definition.signature = definition.inputs.least == 1 ? "x" : "a, b";
+  if (!definition.infer) definition.infer = infer;
+  definition.evaluate = evaluate_directly;
+  definition.bind = [](const Call& call, const Types& outputs) {
+    const Pointwise& own = *call.op.pointwise;
+    return bind_loop(own.loop(call), headers_of(call.inputs), outputs[0], {own.fault});
+  };
+  definition.strided = InputSet::all();
+  if (std::any_of(std::begin(pointwise.pulls), std::end(pointwise.pulls), std::identity())) {
+    definition.vjp = each_input(pull);
+    definition.jvp = push_through_slopes;
+  } else if (!definition.vjp) {
+    definition.derivative = Derivative::none;
+  }
+  definition.batch = batch_by_broadcasting;
+  return definition;
+}
+
+}  // namespace spool::detail

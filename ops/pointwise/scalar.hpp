@@ -1,0 +1,63 @@
+// One number with the interface of Lanes: for integers and booleans, and for floats outside of vector loops.
+#pragma once
+
+#include <cmath>
+
+#include "tensor/elements.hpp"
+
+namespace spool::detail {
+
+template <class T>
+struct Scalar {
+  using Element = T;
+  using Condition = bool;
+  T v;
+
+  template <class Number>
+  requires std::is_arithmetic_v<Number> Scalar(Number number) : v(static_cast<T>(number)) {}
+
+  friend Scalar operator+(Scalar a, Scalar b) { return wrapping_add(a.v, b.v); }
+  friend Scalar operator*(Scalar a, Scalar b) { return wrapping_multiply(a.v, b.v); }
+  friend Scalar operator-(Scalar a) {
+    if constexpr (std::is_floating_point_v<T>)
+      return -a.v;
+    else
+      return a * -1;
+  }
+  friend Scalar operator-(Scalar a, Scalar b) {
+    if constexpr (std::is_floating_point_v<T>)
+      return a.v - b.v;
+    else
+      return a + -b;
+  }
+  /// The loop has already refused an integer zero. Dividing the lowest integer by -1 would trap.
+  friend Scalar operator/(Scalar a, Scalar b) { return std::is_integral_v<T> && b.v == -1 ? -a : Scalar(a.v / b.v); }
+
+  friend bool operator==(Scalar a, Scalar b) { return a.v == b.v; }
+  friend bool operator<(Scalar a, Scalar b) { return a.v < b.v; }
+  friend bool operator<=(Scalar a, Scalar b) { return a.v <= b.v; }
+  friend bool operator>(Scalar a, Scalar b) { return a.v > b.v; }
+  friend bool operator>=(Scalar a, Scalar b) { return a.v >= b.v; }
+
+  friend Scalar where(bool condition, Scalar a, Scalar b) { return condition ? a : b; }
+  friend Scalar abs(Scalar x) {
+    if constexpr (std::is_floating_point_v<T>)
+      return std::abs(x.v);
+    else
+      return x.v < 0 ? -x : x;
+  }
+  friend Scalar floor(Scalar x) { return std::floor(x.v); }
+  friend Scalar round(Scalar x) { return std::nearbyint(x.v); }
+  friend Scalar sqrt(Scalar x) { return std::sqrt(x.v); }
+  friend Scalar exp(Scalar x) { return std::exp(x.v); }
+  friend Scalar expm1(Scalar x) { return std::expm1(x.v); }
+  friend Scalar log(Scalar x) { return std::log(x.v); }
+  friend Scalar log1p(Scalar x) { return std::log1p(x.v); }
+  friend Scalar sin(Scalar x) { return std::sin(x.v); }
+  friend Scalar cos(Scalar x) { return std::cos(x.v); }
+  friend Scalar tanh(Scalar x) { return std::tanh(x.v); }
+  friend Scalar erf(Scalar x) { return std::erf(x.v); }
+  friend Scalar erfc(Scalar x) { return std::erfc(x.v); }
+};
+
+}  // namespace spool::detail

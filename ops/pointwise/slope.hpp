@@ -1,0 +1,108 @@
+// What a pointwise definition may say, and how its slope meets a cotangent.
+//
+// A definition is a struct with an `info`, a `value` and, unless its derivative is zero, one of:
+//   slope(x)                 for one input
+//   slope(At<i>, a, b)       for input i of several; a last parameter, if there is one, gets the output
+//   output_slope(y)          where the output is all that it needs
+//   constant_slope(At<i>)    where it needs nothing
+// They are templates, used on SIMD lanes, on scalars and on Vars, so they branch with where() and never with if.
+#pragma once
+
+#include <type_traits>
+
+namespace spool::detail {
+
+enum class Takes { floats, numbers, anything, booleans };
+
+struct Info {
+  const char* name;
+  const char* doc;
+  Takes takes = Takes::floats;
+  int arity = 1;
+};
+
+template <int Input>
+struct At {};
+
+// Slopes that need no multiplication, or not an ordinary one.
+struct One {};
+struct MinusOne {};
+/// The cotangent passes where the condition holds. Elsewhere the result is zero, even for an infinite cotangent.
+template <class Condition>
+struct Passes {
+  Condition condition;
+};
+template <class Condition>
+Passes(Condition) -> Passes<Condition>;
+/// A slope that gives zero where it is zero, even for an infinite cotangent.
+template <class T>
+struct Absorbing {
+  T slope;
+};
+template <class T>
+Absorbing(T) -> Absorbing<T>;
+
+/// Lanes and scalars. Var has these functions as operators.
+template <class T>
+concept Arithmetic = requires {
+  typename T::Condition;
+};
+
+template <Arithmetic T>
+[[gnu::always_inline]] inline T chain_mul(T g, T slope) {
+  return where(g == 0, 0, g * slope);
+}
+template <Arithmetic T>
+[[gnu::always_inline]] inline T absorbing_mul(T a, T b) {
+  return where(a == 0 || b == 0, 0, a * b);
+}
+
+template <class T, class Slope>
+[[gnu::always_inline]] inline T times(const T& g, const Slope& slope) {
+  if constexpr (std::is_same_v<Slope, One>) {
+    return g;
+  } else if constexpr (std::is_same_v<Slope, MinusOne>) {
+    return -g;
+  } else if constexpr (requires { slope.condition; }) {
+    return where(slope.condition, g, 0);
+  } else if constexpr (requires { slope.slope; }) {
+    return absorbing_mul(g, slope.slope);
+  } else {
+    return chain_mul(g, slope);
+  }
+}
+
+/// What the slope for input `I` reads, found by trying its signatures on T.
+template <class D, int I, class T>
+struct SlopeOf {
+  static constexpr bool kFromOutput = requires(T y) { D::output_slope(y); };
+  static constexpr bool kUnary = requires(T x) { D::slope(x); };
+  static constexpr bool kBinary = requires(T x) { D::slope(At<I>(), x, x); };
+  static constexpr bool kBinaryWithOutput = requires(T x) { D::slope(At<I>(), x, x, x); };
+  static constexpr bool kConstant = requires { D::constant_slope(At<I>()); };
+
+  static constexpr bool kExists =
+      I < D::info.arity && (kFromOutput || kUnary || kBinary || kBinaryWithOutput || kConstant);
+  static constexpr bool kReadsInputs = kUnary || kBinary || kBinaryWithOutput;
+  static constexpr bool kReadsOutput = kFromOutput || kBinaryWithOutput;
+  /// The inputs, if they are read, and then the output, if it is.
+  static constexpr int kReads = (kReadsInputs ? D::info.arity : 0) + (kReadsOutput ? 1 : 0);
+
+  /// The cotangent or tangent `g` times the slope.
+  template <class... Read>
+  [[gnu::always_inline]] static T pull(const T& g, const Read&... read) {
+    if constexpr (kFromOutput)
+      return times(g, D::output_slope(read...));
+    else if constexpr (kConstant)
+      return times(g, D::constant_slope(At<I>()));
+    else if constexpr (kUnary)
+      return times(g, D::slope(read...));
+    else
+      return times(g, D::slope(At<I>(), read...));
+  }
+};
+
+template <class... Definitions>
+struct List {};
+
+}  // namespace spool::detail

@@ -1,0 +1,157 @@
+// Turns each definition in definitions.hpp into an operator.
+#include "core/builtins.hpp"
+#include "pointwise/family.hpp"
+#include "pointwise/scalar.hpp"
+
+namespace spool::detail {
+
+// Slopes use these two on Vars, so they come before the definitions.
+static Var absorbing_mul(const Var& a, const Var& b) { return op<"AbsorbingMul">({a, b}); }
+static Var gelu_slope(const Var& x) { return op<"GeluSlope">({x}); }
+
+}  // namespace spool::detail
+
+#include "pointwise/definitions.hpp"
+
+namespace spool::detail {
+namespace {
+
+template <class T>
+T plain(Scalar<T> x) {
+  return x.v;
+}
+bool plain(bool condition) { return condition; }
+
+template <class D, class T>
+bool scalar_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+  using S = Scalar<T>;
+  if constexpr (std::is_same_v<D, pointwise::Div>) {
+    const T* divisors = static_cast<const T*>(inputs[1]);
+    if (std::count(divisors, divisors + ((repeated & 2U) != 0 ? 1 : count), 0) > 0) return false;
+  }
+  if constexpr (D::info.arity == 1) {
+    return element_loop<T, T>([](S x) { return D::value(x).v; }, inputs, output, count, repeated);
+  } else if constexpr (D::info.arity == 2) {
+    const auto body = [](S a, S b) { return plain(D::value(a, b)); };
+    return element_loop<decltype(body(0, 0)), T, T>(body, inputs, output, count, repeated);
+  } else {
+    return element_loop<T, bool, T, T>([](bool c, S a, S b) { return D::value(c, a, b).v; }, inputs, output, count,
+                                       repeated);
+  }
+}
+
+// Calls a slope with what it reads of `at(0)`, `at(1)`, …, which are the inputs and then the output.
+template <class D, int I, class T, class At>
+T pull_from(const T& g, At at) {
+  using Slope = SlopeOf<D, I, T>;
+  return [&]<std::size_t... R>(std::index_sequence<R...>) {
+    return Slope::pull(g, at(Slope::kReadsInputs ? R : D::info.arity)...);
+  }
+  (std::make_index_sequence<Slope::kReads>());
+}
+
+template <class D, int I>
+void add_slope(Pointwise& pointwise, OpDef& definition) {
+  using Slope = SlopeOf<D, I, Var>;
+  if constexpr (Slope::kExists) {
+    if (Slope::kReadsInputs) definition.saves_inputs = InputSet::all();
+    definition.saves_outputs = definition.saves_outputs || Slope::kReadsOutput;
+    pointwise.pulls[I] = [](const Var& g, std::span<const Var> inputs, const Var& output) {
+      return pull_from<D, I>(g, [&](std::size_t i) -> const Var& { return i < inputs.size() ? inputs[i] : output; });
+    };
+    for (const DType dtype : {float32, float64}) {
+      pointwise.scalar_pulls[index_of(dtype)][I] = visit_float(dtype, []<class T>(T) -> Pointwise::ScalarPull {
+        return [](double g, const double* values) -> double {
+          return pull_from<D, I>(Scalar<T>(g), [&](std::size_t i) { return Scalar<T>(values[i]); }).v;
+        };
+      });
+    }
+  }
+}
+
+template <class D, class T>
+double scalar_value(const double* inputs) {
+  if constexpr (D::info.arity == 1)
+    return D::value(Scalar<T>(inputs[0])).v;
+  else
+    return D::value(Scalar<T>(inputs[0]), Scalar<T>(inputs[1])).v;
+}
+
+template <class D, class... Definitions>
+constexpr int index_in(List<Definitions...>) {
+  int index = 0;
+  static_cast<void>((... && (!std::is_same_v<D, Definitions> && ++index > 0)));
+  return index;
+}
+
+// Adjustments for the few operators that are more than their definitions.
+template <class D>
+void adjust(D, Pointwise&, OpDef&) {}
+
+void adjust(pointwise::Div, Pointwise& pointwise, OpDef&) { pointwise.fault = "integer division by zero"; }
+
+void adjust(pointwise::CubeGradient, Pointwise&, OpDef& definition) { definition.signature = "dY, X"; }
+
+void adjust(pointwise::Where, Pointwise& pointwise, OpDef& definition) {
+  definition.signature = "condition, a, b";
+  definition.typed = {1, 2};
+  definition.saves_inputs = {0};
+  pointwise.pulls[1] = [](const Var& g, std::span<const Var> inputs, const Var&) { return where(inputs[0], g, 0); };
+  pointwise.pulls[2] = [](const Var& g, std::span<const Var> inputs, const Var&) { return where(inputs[0], 0, g); };
+}
+
+void adjust(pointwise::Gelu, Pointwise&, OpDef& definition) {
+  definition.attrs = {choice_attr("approximate", {"none", "tanh"})};
+  definition.rules_cover = [](const Call& call) { return call.text("approximate") == "none"; };
+  definition.lower = [](const Call& call) -> Vars {
+    const Var& x = call[0];  // ½(1 + tanh u) is sigmoid(2u).
+    return {chain_mul(sigmoid(1.5957691216057308 * (x + 0.044715 * cube(x))), x)};
+  };
+}
+
+template <class D>
+OpDef define() {
+  constexpr Info kInfo = D::info;
+  static Pointwise pointwise{.vector_index = index_in<D>(pointwise::VectorOperators())};
+  OpDef definition{.name = kInfo.name,
+                   .doc = kInfo.doc,
+                   .inputs = {kInfo.arity},
+                   .types = kInfo.takes == Takes::floats    ? kFloats
+                            : kInfo.takes == Takes::numbers ? kNumeric
+                                                            : kAnyType};
+  if constexpr (kInfo.takes != Takes::floats) {
+    pointwise.loops[index_of(int32)] = scalar_loop<D, std::int32_t>;
+    pointwise.loops[index_of(int64)] = scalar_loop<D, std::int64_t>;
+  }
+  if constexpr (kInfo.takes == Takes::anything) pointwise.loops[index_of(boolean)] = scalar_loop<D, bool>;
+  pointwise.compares = requires(Scalar<float> x) {
+    { D::value(x, x) } -> std::same_as<bool>;
+  };
+  if constexpr (SlopeOf<D, 0, Var>::kExists) {
+    pointwise.scalar_values[index_of(float32)] = scalar_value<D, float>;
+    pointwise.scalar_values[index_of(float64)] = scalar_value<D, double>;
+  }
+  add_slope<D, 0>(pointwise, definition);
+  add_slope<D, 1>(pointwise, definition);
+  adjust(D(), pointwise, definition);
+  return pointwise_operator(std::move(definition), pointwise);
+}
+
+template <class... Definitions>
+OpList define_all(List<Definitions...>) {
+  OpList operators;
+  const auto add = [&]<class D>(D) {
+    constexpr bool kIsStep = std::is_same_v<D, pointwise::Max> || std::is_same_v<D, pointwise::Min>;
+    if constexpr (!kIsStep) operators.push_back(define<D>());
+  };
+  (add(Definitions()), ...);
+  return operators;
+}
+
+}  // namespace
+
+OpDef extremum_step(bool largest) { return largest ? define<pointwise::Max>() : define<pointwise::Min>(); }
+
+OpList vector_operators() { return define_all(pointwise::VectorOperators()); }
+
+}  // namespace spool::detail

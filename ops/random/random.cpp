@@ -1,0 +1,144 @@
+// Counter-based random numbers: block i of a key's stream is a pure function of the key and i, so the work splits
+// over threads freely. The generator is Philox4x32-10 (Salmon, Moraes, Dror and Shaw, 2011).
+#include <array>
+#include <cmath>
+#include <numbers>
+#include <spool/ops/random.hpp>
+
+#include "core/batching.hpp"
+#include "runtime/parallel.hpp"
+#include "tensor/elements.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+using Block = std::array<std::uint32_t, 4>;
+
+// The counter's third word keeps the distributions' streams apart.
+enum class Distribution : std::uint32_t { bits, uniform, normal };
+
+Block philox(std::uint64_t key, std::uint64_t index, Distribution stream) {
+  Block c = {static_cast<std::uint32_t>(index), static_cast<std::uint32_t>(index >> 32),
+             static_cast<std::uint32_t>(stream), 0};
+  auto low_key = static_cast<std::uint32_t>(key);
+  auto high_key = static_cast<std::uint32_t>(key >> 32);
+  for (int round = 0; round < 10; ++round, low_key += 0x9E3779B9U, high_key += 0xBB67AE85U) {
+    const std::uint64_t first = std::uint64_t{0xD2511F53U} * c[0];
+    const std::uint64_t second = std::uint64_t{0xCD9E8D57U} * c[2];
+    c = {static_cast<std::uint32_t>(second >> 32) ^ c[1] ^ low_key, static_cast<std::uint32_t>(second),
+         static_cast<std::uint32_t>(first >> 32) ^ c[3] ^ high_key, static_cast<std::uint32_t>(first)};
+  }
+  return c;
+}
+
+std::uint64_t half(const Block& block, std::size_t i) { return std::uint64_t{block[2 * i + 1]} << 32 | block[2 * i]; }
+double unit(std::uint64_t bits) { return static_cast<double>(bits >> 11) * 0x1p-53; }
+
+// The numbers that one block gives.
+template <class T, Distribution From>
+auto draw(const Block& block) {
+  if constexpr (From == Distribution::bits) {
+    return std::array{static_cast<T>(half(block, 0)), static_cast<T>(half(block, 1))};
+  } else if constexpr (From == Distribution::normal) {
+    const double radius = std::sqrt(-2 * std::log(1 - unit(half(block, 0))));
+    const double angle = 2 * std::numbers::pi * unit(half(block, 1));
+    return std::array{static_cast<T>(radius * std::cos(angle)), static_cast<T>(radius * std::sin(angle))};
+  } else if constexpr (std::is_same_v<T, float>) {
+    std::array<float, 4> values{};
+    std::transform(block.begin(), block.end(), values.begin(),
+                   [](std::uint32_t word) { return static_cast<float>(word >> 8) * 0x1p-24F; });
+    return values;
+  } else {
+    return std::array{unit(half(block, 0)), unit(half(block, 1))};
+  }
+}
+
+template <class T, Distribution From>
+Kernel bind_stream(std::int64_t keys, std::int64_t length) {
+  constexpr std::int64_t kPerBlock = decltype(draw<T, From>({}))().size();
+  const std::int64_t blocks = (length + kPerBlock - 1) / kPerBlock;
+  return {[=, tasks = task_count(16 * keys * length, keys * blocks)](const Buffers& buffers) {
+    parallel_for(tasks, [&](int task) {
+      const Share mine = share(keys * blocks, tasks, task);
+      std::int64_t key = mine.begin / blocks;
+      for (std::int64_t i = mine.begin, block = i % blocks; i < mine.end; ++i) {
+        const auto values = draw<T, From>(philox(buffers.in<std::uint64_t>(0)[key], block, From));
+        const std::int64_t first = block * kPerBlock;
+        std::copy_n(values.begin(), std::min(kPerBlock, length - first), buffers.out<T>() + key * length + first);
+        if (++block < blocks) continue;
+        block = 0;
+        ++key;
+      }
+    });
+    return Fault();
+  }};
+}
+
+Types infer(const Call& call) {
+  const Shape shape = call.integers_in(1);
+  for (const Dim dim : shape) call.require(dim >= 0 || !is_known(dim), "shape {} has a negative size", shape);
+  const DType dtype = call.text("distribution") == "bits" ? int64 : call.text("dtype") == "float32" ? float32 : float64;
+  return {{dtype, concatenated(call.shape(0), shape)}};
+}
+
+Kernel bind(const Call& call, const Types& outputs) {
+  const std::int64_t keys = product(call.shape(0));
+  const std::int64_t length = product(outputs[0].shape) / keys;
+  if (outputs[0].dtype == int64) return bind_stream<std::int64_t, Distribution::bits>(keys, length);
+  return visit_float(outputs[0].dtype, [&]<class T>(T) {
+    return call.text("distribution") == "normal" ? bind_stream<T, Distribution::normal>(keys, length)
+                                                 : bind_stream<T, Distribution::uniform>(keys, length);
+  });
+}
+
+Var random_floats(const char* distribution, const Operand& key, const Sizes& shape, DType dtype) {
+  if (!is_float(dtype)) fail("Random: the type is {}, but must be float32 or float64", dtype);
+  return op<"Random">({var_of(key), shape.vector()},
+                      {{"distribution", distribution}, {"dtype", std::string(to_string(dtype))}});
+}
+
+}  // namespace
+
+OpList random_operators() {
+  return {{.name = "Random",
+           .doc = "A tensor of the given shape for each key, from Philox4x32-10: uniform on [0, 1), standard normal, "
+                  "or int64 bits that serve as new keys.",
+           .signature = "key, shape",
+           .inputs = {2},
+           .types = kInt64,
+           .typed = {0},
+           .attrs = {choice_attr("distribution", {"uniform", "normal", "bits"}),
+                     choice_attr("dtype", {"float32", "float64"})},
+           .shape_values = {1},
+           .infer = infer,
+           .bind = bind,
+           .derivative = Derivative::none,
+           .batch = batch_as_leading_axis}};
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Var split_key(const Operand& key, std::int64_t count) {
+  return op<"Random">({var_of(key), to_tensor({count})}, {{"distribution", "bits"}});
+}
+
+Var random_uniform(const Operand& key, const Sizes& shape, DType dtype) {
+  return random_floats("uniform", key, shape, dtype);
+}
+
+Var random_normal(const Operand& key, const Sizes& shape, DType dtype) {
+  return random_floats("normal", key, shape, dtype);
+}
+
+Var dropout(const Operand& x, const Operand& key, double rate) {
+  if (!(rate >= 0 && rate <= 1)) fail("dropout: the rate is {}, but must be from 0 to 1", rate);
+  const Var values = var_of(x);
+  if (var_of(key).rank() != 0) fail("dropout: the key has shape {}, but must be a scalar", dims(var_of(key)));
+  if (rate == 0) return values;
+  return where(random_uniform(key, shape_of(values)) < rate, 0, values * (rate == 1 ? 0 : 1 / (1 - rate)));
+}
+
+}  // namespace spool
