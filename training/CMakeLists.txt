@@ -1,0 +1,1 @@
+spool_layer(training USES autodiff SOURCES optimizers.cpp)
