@@ -1,0 +1,41 @@
+find_package(ZLIB REQUIRED)
+
+# The README's first C++ block is a whole program. Building it from there keeps the README true.
+set(readme ${PROJECT_SOURCE_DIR}/README.md)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readme})
+file(READ ${readme} readme_text)
+if(NOT readme_text MATCHES "```cpp\n([^`]*)```[^`]*```text\n([^`]*)```")
+  message(FATAL_ERROR "README.md needs a C++ block, followed by a text block with its output")
+endif()
+set(readme_program "${CMAKE_MATCH_1}")
+set(readme_output "${CMAKE_MATCH_2}")
+file(CONFIGURE OUTPUT readme.cpp CONTENT "@readme_program@" @ONLY)
+spool_program(readme ${CMAKE_CURRENT_BINARY_DIR}/readme.cpp)
+add_test(NAME example.readme COMMAND readme)
+string(REGEX REPLACE "[][().*+?^$|]" "\\\\\\0" readme_pattern "${readme_output}")
+set_tests_properties(example.readme PROPERTIES PASS_REGULAR_EXPRESSION "^${readme_pattern}$")
+
+foreach(example pendulum per_sample_gradients realtime_jacobian sparse_jacobian)
+  spool_program(${example} ${example}.cpp)
+  add_test(NAME example.${example} COMMAND ${example})
+endforeach()
+
+add_library(idx STATIC fashion_mnist/idx.cpp)
+spool_target_defaults(idx)
+target_link_libraries(idx PUBLIC ZLIB::ZLIB)
+
+spool_program(fashion_mnist fashion_mnist/main.cpp)
+target_link_libraries(fashion_mnist PRIVATE idx)
+
+if(SPOOL_BUILD_TESTS)
+  find_package(doctest REQUIRED)
+  add_executable(test_idx fashion_mnist/idx_test.cpp)
+  spool_target_defaults(test_idx)
+  target_link_libraries(test_idx PRIVATE idx doctest::doctest)
+  add_test(NAME example.idx COMMAND test_idx)
+
+  set(SPOOL_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The data that the demo is tested on")
+  add_test(NAME example.fashion_mnist COMMAND fashion_mnist ${SPOOL_FASHION_MNIST} fashion_mnist.json)
+  set_tests_properties(example.fashion_mnist PROPERTIES RUN_SERIAL ON
+                       PASS_REGULAR_EXPRESSION "test accuracy: (8[7-9]|9[0-9])\\.[0-9]%\n$")
+endif()
