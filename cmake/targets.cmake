@@ -4,6 +4,9 @@ function(spool_target_defaults target)
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                          $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    target_compile_options(${target} PRIVATE -Wno-restrict)  # It misfires inside std::string.
+  endif()
 endfunction()
 
 # Objects that go into the library. Their files are renamed "<spool>/…", which is how errors tell the library's

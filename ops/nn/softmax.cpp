@@ -12,7 +12,7 @@ namespace {
 
 // The kernel and the rules work along the last axis. Any other is moved there and back.
 OpDef along_axis(OpDef definition, RowLoop FloatKernels::*loop) {
-  definition.signature = "x";
+  definition.signature = std::string("x");  // GCC 12 warns wrongly when assigning a short literal.
   definition.types = kFloats;
   definition.attrs = {integer_attr("axis", -1)};
   definition.infer = [](const Call& call) {

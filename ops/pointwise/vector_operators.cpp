@@ -7,7 +7,9 @@ namespace spool::detail {
 
 // Slopes use these two on Vars, so they come before the definitions.
 static Var absorbing_mul(const Var& a, const Var& b) { return op<"AbsorbingMul">({a, b}); }
+namespace pointwise {
 static Var gelu_slope(const Var& x) { return op<"GeluSlope">({x}); }
+}  // namespace pointwise
 
 }  // namespace spool::detail
 

@@ -1,0 +1,102 @@
+// vmap. A mapped Var looks like one example, and holds the whole batch with the batch axis first.
+#include "batch/vmap.hpp"
+
+#include <spool/transforms.hpp>
+
+#include "core/batching.hpp"
+#include "dispatch/interpreter.hpp"
+#include "op/inference.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+class Batcher final : public Interpreter {
+ public:
+  explicit Batcher(Var count) : count_(std::move(count)) { activate(); }
+
+  Var as_example(const Var& batch) const {
+    Tensor type = make_abstract(batch.dtype(), part(dims(batch), 1, batch.rank()));
+    return VarAccess::make(std::move(type), id(), 0, new Layer(Layer::Kind::mapped, batch));
+  }
+
+  /// Call this once no longer active.
+  Var as_batch(const Var& given) const {
+    const Var var = seen_by(id(), given);
+    return owns(var) ? layer_of(var)->inner : expand(var, {count_, shape_of(var)});
+  }
+
+  void process(const Call& call, Var* outputs) override {
+    const OpDef& op = call.op;
+    Vars inputs;
+    SmallVector<bool, 8> mapped;
+    bool varies = false;
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      const Var input = seen_by(id(), call[i]);
+      mapped.push_back(owns(input));
+      inputs.push_back(mapped[i] ? layer_of(input)->inner : input);
+      varies = varies || (mapped[i] && !op.shape_only.has(i));
+      call.require(!mapped[i] || !op.shape_values.has(i),
+                   "input {} decides a shape, so it cannot differ between the examples of a vmap", i);
+    }
+    if (varies && !(op.batch && op.uses_rules(call))) return apply_lowered(call, outputs);
+
+    const auto outside = suspend();
+    const Batched batched{{op, inputs, call.attrs, call.outputs}, mapped, count_};
+    if (!varies) {
+      for (std::size_t i = 0; i < call.size(); ++i) inputs[i] = example(batched, i);
+      return apply(batched, outputs);
+    }
+    // Checking one example makes errors speak of the shapes that the user wrote.
+    SmallVector<Tensor, 2> types(call.outputs);
+    infer_outputs(call, types.data());
+    const Vars results = op.batch(batched);
+    for (std::size_t j = 0; j < call.outputs; ++j) outputs[j] = as_example(results[j]);
+  }
+
+ private:
+  Var count_;
+};
+
+}  // namespace
+
+Vars detail::map_over(const Function& f, std::span<const Var> inputs, std::span<const bool> mapped) {
+  const auto first = static_cast<std::size_t>(std::find(mapped.begin(), mapped.end(), true) - mapped.begin());
+  if (first == inputs.size()) fail("vmap: no argument is mapped");
+  for (std::size_t i = first; i < inputs.size(); ++i) {
+    if (mapped[i] && !may_equal(dims(inputs[i])[0], dims(inputs[first])[0])) {
+      fail("vmap: argument {} has {} examples, but argument {} has {}", i, dims(inputs[i])[0], first,
+           dims(inputs[first])[0]);
+    }
+  }
+  Batcher batcher(extent(inputs[first], 0));
+  Vars values;
+  for (std::size_t i = 0; i < inputs.size(); ++i)
+    values.push_back(mapped[i] ? batcher.as_example(inputs[i]) : inputs[i]);
+  values = f(values);
+  batcher.deactivate();
+  for (Var& value : values) value = batcher.as_batch(value);
+  return values;
+}
+
+Function vmap(Function f, std::vector<std::optional<int>> axes) {
+  return [f = std::move(f), axes = std::move(axes)](const Vars& arguments) {
+    if (!axes.empty() && axes.size() != arguments.size())
+      fail("vmap: got {} arguments for {} axes", arguments.size(), axes.size());
+    Vars inputs = arguments;
+    SmallVector<bool, 8> mapped;
+    for (std::size_t i = 0; i < inputs.size(); ++i) {
+      const std::optional<int> axis = axes.empty() ? 0 : axes[i];
+      mapped.push_back(axis.has_value());
+      if (!axis) continue;
+      if (*axis < -inputs[i].rank() || *axis >= inputs[i].rank())
+        fail("vmap: argument {} has shape {}, with no axis {}", i, dims(inputs[i]), *axis);
+      inputs[i] = move_axis(inputs[i], *axis, 0);
+    }
+    return map_over(f, inputs, mapped);
+  };
+}
+
+}  // namespace spool

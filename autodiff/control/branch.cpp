@@ -1,0 +1,146 @@
+// If and Checkpoint, which each run a subgraph once.
+#include <spool/control.hpp>
+
+#include "batch/vmap.hpp"
+#include "catalogue.hpp"
+#include "control/subgraphs.hpp"
+#include "reverse/recorder.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+// A result may be one of the subgraph's constants, which its receiver must not be able to write to.
+bool run_subgraph(const Subgraph& graph, std::span<const Var> arguments, Var* outputs) {
+  for (const Var& result : Replay (*graph)(arguments)) {
+    *outputs++ = tensor_of(result).size() <= 64 ? tensor_of(result).clone() : result;
+  }
+  return true;
+}
+
+// The cotangents of the subgraph's wanted inputs, as a function of nothing: it captures all that it needs.
+Function pulled(const Backward& call, std::string_view attribute, std::size_t first) {
+  return [&call, attribute, first] {
+    return pull_through(as_function(call.graph(attribute)), call.inputs.subspan(first), call.wanted.subspan(first),
+                        call.cotangents);
+  };
+}
+
+Function mapped(const Batched& call, std::string_view attribute, std::size_t first) {
+  return [&call, attribute, first] {
+    const Function f = as_function(call.graph(attribute));
+    return map_over([&](const Vars& inputs) { return f(sublist(inputs, first)); }, call.inputs, call.mapped);
+  };
+}
+
+Types infer_if(const Call& call) {
+  call.require(call.dtype() == boolean && may_equal(product(call.shape()), 1),
+               "the condition is {}, but must be one bool", describe(call.dtype(), call.shape()));
+  Types types = infer_subgraph(call, "then_branch", call.inputs.subspan(1));
+  const Types others = infer_subgraph(call, "else_branch", call.inputs.subspan(1));
+  for (std::size_t j = 0; j < types.size(); ++j) {
+    Shape& shape = types[j].shape;
+    if (types[j].dtype != others[j].dtype || !may_equal(shape, others[j].shape)) {
+      call.fail("result {} is {} in one branch, but {} in the other", j, describe(types[j].dtype, shape),
+                describe(others[j].dtype, others[j].shape));
+    }
+    std::transform(shape.begin(), shape.end(), others[j].shape.begin(), shape.begin(), better_known);
+  }
+  return types;
+}
+
+// Where the examples disagree, both branches run and each example picks its own.
+Vars batch_if(const Batched& call) {
+  const Function if_true = mapped(call, "then_branch", 1), if_false = mapped(call, "else_branch", 1);
+  if (!call.mapped[0]) return cond(call[0], if_true, if_false);
+  Vars results = if_true(Vars());
+  const Vars others = if_false(Vars());
+  const Var conditions = reshape(call[0], call.count);
+  for (std::size_t j = 0; j < results.size(); ++j) {
+    results[j] = where(with_example_rank(conditions, results[j].rank() - 1), results[j], others[j]);
+  }
+  return results;
+}
+
+}  // namespace
+
+OpDef if_operator() {
+  return {.name = "If",
+          .doc = "Runs one of two subgraphs on the arguments, as a one-element bool says.",
+          .signature = "condition, arguments…",
+          .inputs = {1, Arity::kAny},
+          .outputs = {1, Arity::kAny},
+          .typed = {},
+          .attrs = {required_attr("then_branch", AttrKind::graph), required_attr("else_branch", AttrKind::graph)},
+          .infer = infer_if,
+          .evaluate =
+              [](const Call& call, Var* outputs) {
+                infer_if(call);
+                return run_subgraph(call.graph(tensor_of(call[0]).item<bool>() ? "then_branch" : "else_branch"),
+                                    call.inputs.subspan(1), outputs);
+              },
+          .saves_inputs = InputSet::all(),
+          .vjp =
+              [](const Backward& call, std::span<Var> gradients) {
+                distribute(cond(call[0], pulled(call, "then_branch", 1), pulled(call, "else_branch", 1)), call.wanted,
+                           gradients);
+              },
+          .batch = batch_if};
+}
+
+OpDef checkpoint_operator() {
+  // The rule is a Checkpoint too, so that the compiler cannot merge its recomputation with the forward pass.
+  return {
+      .name = "Checkpoint",
+      .doc = "Runs `body` on the arguments. Its gradient runs it again, and so keeps none of its intermediate values.",
+      .signature = "arguments…",
+      .inputs = {0, Arity::kAny},
+      .outputs = {1, Arity::kAny},
+      .typed = {},
+      .attrs = {required_attr("body", AttrKind::graph)},
+      .infer = [](const Call& call) { return infer_subgraph(call, "body", call.inputs); },
+      .evaluate = [](const Call& call, Var* outputs) { return run_subgraph(call.graph("body"), call.inputs, outputs); },
+      .saves_inputs = InputSet::all(),
+      .vjp =
+          [](const Backward& call, std::span<Var> gradients) {
+            distribute(checkpoint(pulled(call, "body", 0))(Vars()), call.wanted, gradients);
+          },
+      .batch = [](const Batched& call) { return checkpoint(mapped(call, "body", 0))(Vars()); }};
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Vars cond(const Operand& condition, const Function& if_true, const Function& if_false, const Vars& arguments) {
+  static const OpDef& definition = *catalogue().find("If");
+  const Var chooser = var_of(condition);
+  const Closure first = trace_closure(if_true, types_of(arguments));
+  const Closure second = trace_closure(if_false, types_of(arguments));
+  const std::size_t results = first.graph->outputs.size();
+  if (results == 0 || results != second.graph->outputs.size())
+    fail("If: the branches have {} and {} results", results, second.graph->outputs.size());
+  // Both subgraphs take what either captures.
+  const Vars inputs = joined(joined(arguments, first.captures), second.captures);
+  const auto widened = [&](const Closure& branch, std::size_t skipped) {
+    const auto select = [&](const Vars& all) {
+      return Replay(*branch.graph)(
+          joined(sublist(all, 0, arguments.size()), sublist(all, arguments.size() + skipped, branch.captures.size())));
+    };
+    return trace_closure(select, types_of(inputs)).graph;
+  };
+  return definition.apply_all(
+      joined({chooser}, inputs),
+      {{"then_branch", widened(first, 0)}, {"else_branch", widened(second, first.captures.size())}}, results);
+}
+
+Function checkpoint(Function f) {
+  return [f = std::move(f)](const Vars& arguments) {
+    static const OpDef& definition = *catalogue().find("Checkpoint");
+    const Closure body = trace_closure(f, types_of(arguments));
+    if (body.graph->outputs.empty()) return Vars();
+    return definition.apply_all(joined(arguments, body.captures), {{"body", body.graph}}, body.graph->outputs.size());
+  };
+}
+
+}  // namespace spool

@@ -1,0 +1,43 @@
+// What the operators with subgraphs share.
+//
+// The last inputs of such a node are its subgraph's inputs, in order. Rules never edit a subgraph: they trace a
+// transform of it into a new node.
+#pragma once
+
+#include "core/batching.hpp"
+#include "graph/replay.hpp"
+#include "graph/tracer.hpp"
+
+namespace spool::detail {
+
+OpDef scan_operator();
+OpDef if_operator();
+OpDef checkpoint_operator();
+OpDef custom_gradient_operator();
+
+/// How a Scan node's inputs divide: the state, then the sequences, then what the body captures.
+struct ScanParts {
+  explicit ScanParts(const Call& call);
+
+  std::size_t states;
+  std::size_t sequences;
+  Dim length;
+};
+
+inline Vars joined(Vars front, std::span<const Var> back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+inline Vars sublist(std::span<const Var> values, std::size_t first, std::size_t count = std::dynamic_extent) {
+  const std::span<const Var> chosen = values.subspan(first, count);
+  return {chosen.begin(), chosen.end()};
+}
+
+/// The types that the subgraph in `attribute` gives for these arguments, after checking its arity.
+Types infer_subgraph(const Call& call, std::string_view attribute, std::span<const Var> arguments);
+
+/// Hands `values`, in order, to the wanted positions of `gradients`.
+void distribute(std::span<const Var> values, std::span<const bool> wanted, std::span<Var> gradients);
+
+}  // namespace spool::detail

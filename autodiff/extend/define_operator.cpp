@@ -1,0 +1,115 @@
+#include <cstring>
+#include <spool/control.hpp>
+
+#include "catalogue.hpp"
+#include "control/subgraphs.hpp"
+#include "extend/rules.hpp"
+#include "op/inference.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+Types infer_kernel(const OperatorSpec& spec, const Call& call) {
+  if (!spec.outputs_like) return Types(call.outputs, call.type());
+  Types types;
+  for (const Var& like : infer_function(spec.outputs_like, call.inputs)) types.push_back({like.dtype(), dims(like)});
+  call.require(types.size() == call.outputs, "outputs_like gave {} values for {} outputs", types.size(), call.outputs);
+  return types;
+}
+
+std::vector<Tensor> run_kernel(const OperatorSpec& spec, const std::vector<Tensor>& inputs, const Types& types) {
+  std::vector<Tensor> outputs;
+  for (const Type& type : types) outputs.push_back(zeros(type.shape, type.dtype));
+  const Eagerly eagerly;
+  spec.kernel(inputs, outputs);
+  for (std::size_t j = 0; j < types.size(); ++j) {
+    if (outputs.size() != types.size() || Type{outputs[j].dtype(), outputs[j].shape()} != types[j]) {
+      fail("{}: the kernel changed the type or shape of output {}", spec.name, j);
+    }
+    outputs[j] = outputs[j].contiguous();
+  }
+  return outputs;
+}
+
+// In a plan the kernel works on copies, since it expects tensors that it may keep.
+Kernel bind_kernel(const OperatorSpec& spec, const Call& call, const Types& outputs) {
+  Types inputs;
+  for (std::size_t i = 0; i < call.size(); ++i) inputs.push_back(call.type(i));
+  return {[&spec, inputs, outputs](const Buffers& buffers) -> Fault {
+    try {
+      std::vector<Tensor> copies;
+      for (const Type& type : inputs) {
+        copies.push_back(allocate(type.dtype, type.shape));
+        std::memcpy(elements<void>(copies.back()), buffers.inputs[copies.size() - 1], byte_size(copies.back()));
+      }
+      void* const* target = buffers.outputs;
+      for (const Tensor& result : run_kernel(spec, copies, outputs))
+        std::memcpy(*target++, elements<void>(result), byte_size(result));
+      return {};
+    } catch (...) {
+      return {"its kernel threw an exception, which running it eagerly will show"};
+    }
+  }};
+}
+
+void add_kernel(OpDef& definition, const std::shared_ptr<const OperatorSpec>& spec) {
+  definition.infer = [spec](const Call& call) { return infer_kernel(*spec, call); };
+  definition.evaluate = [spec](const Call& call, Var* outputs) {
+    std::vector<Tensor> inputs;
+    for (const Var& input : call.inputs) inputs.push_back(tensor_of(input).contiguous());
+    for (Tensor& result : run_kernel(*spec, inputs, infer_kernel(*spec, call))) *outputs++ = std::move(result);
+    return true;
+  };
+  definition.bind = [spec](const Call& call, const Types& outputs) { return bind_kernel(*spec, call, outputs); };
+  // Nothing is known of the kernel, so a batch is a loop.
+  definition.batch = [](const Batched& call) {
+    return scan([&](const Vars& example) { return call.with_inputs(example); }, {}, all_with_batch(call)).stacked;
+  };
+  if (!spec->vjp) {
+    definition.derivative = Derivative::missing;
+    return;
+  }
+  definition.saves_inputs = InputSet::all();
+  definition.saves_outputs = true;
+  definition.vjp = [spec](const Backward& call, std::span<Var> gradients) {
+    const Vars pulled =
+        apply_rule(spec->name, spec->vjp, call.from(0), sublist(call.results, 0), filled_cotangents(call));
+    std::copy(pulled.begin(), pulled.end(), gradients.begin());
+  };
+}
+
+}  // namespace
+
+Function define_operator(const OperatorSpec& spec) {
+  if (!spec.body == !spec.kernel) fail("operator {} needs either a body or a kernel", spec.name);
+  if (spec.inputs < 1 || spec.outputs < 1) fail("operator {} needs at least one input and one output", spec.name);
+  OpDef definition{.name = spec.name,
+                   .doc = spec.doc,
+                   .signature = spec.inputs == 1 ? "x" : text("X0, …, X{}", spec.inputs - 1),
+                   .inputs = {static_cast<std::size_t>(spec.inputs)},
+                   .outputs = {static_cast<std::size_t>(spec.outputs)},
+                   .typed = {}};
+  if (spec.kernel) {
+    add_kernel(definition, std::make_shared<const OperatorSpec>(spec));
+  } else {
+    definition.lower = [body = spec.vjp ? custom_vjp(spec.body, spec.vjp) : Function(spec.body)](const Call& call) {
+      return body(call.from(0));
+    };
+  }
+  return [&added = catalogue().add(std::move(definition))](const Vars& inputs) {
+    const Attrs none;
+    check_schema({added, inputs, none, added.outputs.least});
+    return added.apply_all(inputs, none, added.outputs.least);
+  };
+}
+
+Function define_pointwise(const std::string& name, const Function& value, const Function& slope) {
+  return define_operator({.name = name, .body = value, .vjp = [slope](const Vars& x, const Vars&, const Vars& g) {
+                            return Vars{chain_mul(g[0], slope(x[0]))};
+                          }});
+}
+
+}  // namespace spool

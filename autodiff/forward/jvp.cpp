@@ -1,0 +1,138 @@
+// Forward mode. There are no separate forward rules: a tangent goes through the transpose of the reverse rule, or
+// through a shortcut that the operator's family allows.
+#include <spool/transforms.hpp>
+
+#include "core/shapes.hpp"
+#include "reverse/recorder.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+Var push_linear(const Call& call, std::span<const Var> tangents) {
+  Vars inputs = call.from(0);
+  bool moves = false;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    if (!call.op.linear.has(i)) continue;
+    moves = moves || tangents[i].defined();
+    inputs[i] = tangents[i].defined() ? tangents[i] : zeros_like(call[i]);
+  }
+  return moves ? call.op(inputs, call.attrs) : Var();
+}
+
+Var push_bilinear(const Call& call, std::span<const Var> tangents) {
+  Var total;
+  for (std::size_t i = 0; i < 2; ++i) {
+    if (!tangents[i].defined()) continue;
+    Vars inputs = call.from(0);
+    inputs[i] = tangents[i];
+    const Var term = call.op(inputs, call.attrs);
+    total = total.defined() ? total + term : term;
+  }
+  return total;
+}
+
+// The reverse rule is linear in its cotangents, so its own reverse pass, at any cotangents, is the forward one.
+void push_by_transposing(const Call& call, std::span<const Var> tangents, std::span<const Var> outputs,
+                         Var* output_tangents) {
+  call.require(static_cast<bool>(call.op.vjp), "has no gradient rule");
+  SmallVector<bool, 8> wanted, floats;
+  Vars placeholders;
+  for (const Var& tangent : tangents) wanted.push_back(tangent.defined());
+  for (const Var& output : outputs) {
+    floats.push_back(is_float(output.dtype()));
+    placeholders.push_back(floats.back() ? zeros_like(output) : Var());
+  }
+  const auto rule = [&](const Vars& cotangents) {
+    Vars gradients(call.size());
+    call.op.vjp({call, outputs, cotangents, wanted}, gradients);
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (wanted[i] && gradients[i].defined()) gradients[i] = sum_like(gradients[i], call[i]);
+    }
+    return gradients;
+  };
+  const Vars pushed = pull_through(rule, placeholders, floats, tangents);
+  for (std::size_t j = 0, next = 0; j < outputs.size(); ++j) {
+    if (floats[j]) output_tangents[j] = pushed[next++];
+  }
+}
+
+void push(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+  const OpDef& op = call.op;
+  if (op.jvp) return op.jvp(call, tangents, outputs, output_tangents);
+  apply(call, outputs);
+  if (std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); })) return;
+  if (!op.linear.empty()) {
+    *output_tangents = push_linear(call, tangents);
+  } else if (op.bilinear) {
+    *output_tangents = push_bilinear(call, tangents);
+  } else {
+    push_by_transposing(call, tangents, {outputs, call.outputs}, output_tangents);
+  }
+}
+
+class DualNumbers final : public Interpreter {
+ public:
+  DualNumbers() { activate(); }
+
+  Var paired(const Var& primal, const Var& tangent) const {
+    if (!tangent.defined()) return primal;
+    return VarAccess::make(tensor_of(primal), id(), 0, new Layer(Layer::Kind::dual, primal, tangent));
+  }
+
+  std::pair<Var, Var> unpaired(const Var& given) const {
+    const Var var = seen_by(id(), given);
+    return owns(var) ? std::pair(layer_of(var)->inner, layer_of(var)->tangent) : std::pair(var, Var());
+  }
+
+  void process(const Call& call, Var* outputs) override {
+    const OpDef& op = call.op;
+    SmallVector<Var, 3> primals, tangents;
+    for (const Var& input : call.inputs) {
+      auto [primal, tangent] = unpaired(input);
+      tangents.push_back(op.derivative == Derivative::none || op.shape_only.has(primals.size()) ? Var() : tangent);
+      primals.push_back(std::move(primal));
+    }
+    const bool moves =
+        std::any_of(tangents.begin(), tangents.end(), [](const Var& tangent) { return tangent.defined(); });
+    if (moves && op.lower && !(op.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
+    const auto outside = suspend();
+    const Call inner{op, primals, call.attrs, call.outputs};
+    if (!moves) return apply(inner, outputs);
+    SmallVector<Var, 2> pushed(call.outputs);
+    push(inner, tangents, outputs, pushed.data());
+    for (std::size_t j = 0; j < call.outputs; ++j) {
+      if (pushed[j].defined()) outputs[j] = paired(outputs[j], expand_like(pushed[j], outputs[j]));
+    }
+  }
+};
+
+}  // namespace
+
+Pushforward jvp(const Function& f, const Vars& primals, const Vars& tangents) {
+  if (primals.size() != tangents.size()) fail("jvp: got {} tangents for {} primals", tangents.size(), primals.size());
+  Vars directions = tangents;
+  for (std::size_t i = 0; i < primals.size(); ++i) {
+    if (!tangents[i].defined()) continue;
+    if (!is_float(primals[i].dtype()))
+      fail("jvp: argument {} is {}, and only floats have tangents", i, primals[i].dtype());
+    directions[i] = without_stale_tags(conformed(tangents[i], primals[i], "tangent"));
+  }
+  DualNumbers duals;
+  Vars arguments;
+  for (std::size_t i = 0; i < primals.size(); ++i)
+    arguments.push_back(duals.paired(without_stale_tags(primals[i]), directions[i]));
+  const Vars results = f(arguments);
+  duals.deactivate();
+  Pushforward pushed;
+  for (const Var& result : results) {
+    const auto [value, tangent] = duals.unpaired(result);
+    pushed.values.push_back(value);
+    pushed.tangents.push_back(tangent.defined() ? tangent : zeros_like(value));
+  }
+  return pushed;
+}
+
+}  // namespace spool

@@ -1,0 +1,157 @@
+// Recording. The walk is in walk.cpp.
+#include "reverse/recorder.hpp"
+
+#include "core/shapes.hpp"
+#include "pointwise/family.hpp"
+
+namespace spool::detail {
+
+// A loop that makes a tape for each step gets the last one's arrays back. Null once the thread is ending.
+Recorder::Storage* Recorder::spare_storage() {
+  constinit thread_local bool gone = false;
+  struct Spare {
+    Storage storage;
+    ~Spare() { gone = true; }
+  };
+  if (gone) return nullptr;
+  thread_local Spare spare;
+  return &spare.storage;
+}
+
+Recorder::Recorder(Tracks tracks) : tracks_parameters_(tracks == Tracks::parameters_too) {
+  if (Storage* spare = spare_storage()) std::swap(tape_, *spare);
+  activate();
+}
+
+Recorder::~Recorder() {
+  constexpr std::size_t kMostEntriesKept = 1 << 17;
+  Storage* spare = spare_storage();
+  if (!spare || tape_.entries.capacity() > kMostEntriesKept) return;
+  tape_.entries.clear();
+  tape_.operands.clear();
+  tape_.numbers.clear();
+  if (tape_.entries.capacity() > spare->entries.capacity()) std::swap(tape_, *spare);
+}
+
+Recorder::Slot Recorder::slot_for(const Var& var) {
+  if (owns(var)) return static_cast<Slot>(slot_of(var));
+  if (!is_tracked(var)) return kUntracked;
+  if (const auto known = parameter_slots_.find(cell_of(var)); known != parameter_slots_.end()) return known->second;
+  parameters_.push_back(var);
+  return parameter_slots_[cell_of(var)] = slots_++;
+}
+
+Var Recorder::tagged(Var value, Slot slot) const {
+  if (!is_plain(value)) return VarAccess::make(tensor_of(value), id(), slot, new Layer(Layer::Kind::taped, value));
+  VarAccess::tag(value, id(), slot);
+  return value;
+}
+
+Var Recorder::watch(const Var& x) {
+  if (!is_float(x.dtype())) fail("only floats have gradients, but this value is {}", describe(x.dtype(), dims(x)));
+  Var value = without_stale_tags(seen_by(id(), x));
+  return is_tracked(value) ? value : tagged(std::move(value), slots_++);
+}
+
+void Recorder::save(Var value, Slot slot, bool read) {
+  const Tensor& tensor = tensor_of(value);
+  const bool concrete = !is_abstract(tensor);
+  if (concrete && !read && is_plain(value) && is_float(tensor.dtype()) && tensor.rank() > 0) {
+    Tensor& zero = zeros_[index_of(tensor.dtype())];
+    if (!zero.defined()) zero = zeros({}, tensor.dtype());
+    value = make_view(zero, tensor.shape(), {Shape(tensor.rank(), 0)});
+  }
+  // An open Edit could change the elements unnoticed. They are copied, or else count as changed already.
+  bool open = concrete && read && owner(tensor_of(value)).editors > 0;
+  if (open && is_plain(value)) {
+    value = tensor_of(value).clone();
+    open = false;
+  }
+  const std::uint32_t expected = concrete && read ? version(tensor_of(value)) - (open ? 1 : 0) : 0;
+  tape_.operands.push_back({std::move(value), slot, concrete && read, expected});
+}
+
+bool Recorder::record_scalar(const Call& call, Var* outputs) {
+  const Pointwise* pointwise = call.op.pointwise;
+  if (!pointwise || !pointwise->scalar_values[0] || below() || context.checking != Checking::off) return false;
+  const DType dtype = call.dtype();
+  if (!is_float(dtype) || !call.attrs.items().empty()) return false;
+  double numbers[3];
+  Slot slots[2] = {kUntracked, kUntracked};
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    const Header& own = header(tensor_of(call[i]));
+    if (!own.shape.empty() || own.dtype != dtype || !own.data || (layer_of(call[i]) && !cell_of(call[i]))) return false;
+    numbers[i] = dtype == float64 ? *elements<double>(tensor_of(call[i])) : *elements<float>(tensor_of(call[i]));
+    slots[i] = slot_for(call[i]);
+  }
+  const double result = numbers[call.size()] = pointwise->scalar_values[index_of(dtype)](numbers);
+  *outputs = dtype == float64 ? scalar(result) : scalar(static_cast<float>(result));
+  if (slots[0] == kUntracked && slots[1] == kUntracked) return true;
+  const auto first = static_cast<std::uint32_t>(tape_.numbers.size());
+  for (std::size_t i = 0; i <= call.size(); ++i) tape_.numbers.push_back(numbers[i]);
+  tape_.entries.push_back(
+      {&call.op, {}, {}, slots_, static_cast<std::uint32_t>(call.size()), 1, first, true, dtype, {slots[0], slots[1]}});
+  VarAccess::tag(*outputs, id(), slots_++);
+  return true;
+}
+
+void Recorder::process(const Call& call, Var* outputs) {
+  seen_operators_ = true;
+  if (record_scalar(call, outputs)) return;
+  const OpDef& op = call.op;
+  SmallVector<Var, 3> inputs;
+  SmallVector<Slot, 4> slots;
+  bool tracked = false;
+  for (const Var& given : call.inputs) {
+    Var input = seen_by(id(), given);
+    const bool flows = op.derivative != Derivative::none && !op.shape_only.has(inputs.size());
+    slots.push_back(flows ? slot_for(input) : kUntracked);
+    tracked = tracked || slots.back() != kUntracked;
+    inputs.push_back(owns(input) ? untagged(input) : std::move(input));
+  }
+  if (tracked && op.lower && !(op.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
+  {
+    const auto outside = suspend();
+    apply({op, inputs, call.attrs, call.outputs}, outputs);
+  }
+  if (!tracked || std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); }))
+    return;
+
+  const auto first = static_cast<std::uint32_t>(tape_.operands.size());
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    save(std::move(inputs[i]), slots[i], op.saves_inputs.has(i) && !op.shape_only.has(i));
+  }
+  for (std::size_t j = 0; j < call.outputs; ++j) save(outputs[j], kUntracked, op.saves_outputs);
+  const bool named = context.origin || context.composite || context.checking != Checking::off;
+  tape_.entries.push_back({&op, call.attrs, named ? current_origin(op) : nullptr, slots_,
+                           static_cast<std::uint32_t>(call.size()), static_cast<std::uint32_t>(call.outputs), first});
+  has_missing_rules_ = has_missing_rules_ || !op.vjp;
+  const Slot first_slot = std::exchange(slots_, slots_ + static_cast<Slot>(call.outputs));
+  for (std::size_t j = 0; j < call.outputs; ++j) {
+    if (is_float(outputs[j].dtype())) outputs[j] = tagged(std::move(outputs[j]), first_slot + static_cast<Slot>(j));
+  }
+}
+
+Vars pull_through(const std::function<Vars(const Vars&)>& f, std::span<const Var> inputs, std::span<const bool> wanted,
+                  std::span<const Var> cotangents) {
+  Recorder recorder;
+  Vars arguments(inputs.begin(), inputs.end());
+  Vars watched;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    if (wanted[i]) watched.push_back(arguments[i] = recorder.watch(arguments[i]));
+  }
+  const Vars results = f(arguments);
+  recorder.deactivate();
+  return recorder.pull(results, cotangents, watched);
+}
+
+Var conformed(const Var& direction, const Var& value, std::string_view what) {
+  const std::optional<Shape> shape = broadcast(dims(direction), dims(value));
+  if (direction.dtype() != value.dtype() || !shape || !may_equal(*shape, dims(value))) {
+    fail("the {} is {}, but its value is {}", what, describe(direction.dtype(), dims(direction)),
+         describe(value.dtype(), dims(value)));
+  }
+  return expand_like(direction, value);
+}
+
+}  // namespace spool::detail

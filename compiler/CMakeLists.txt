@@ -1,0 +1,13 @@
+spool_layer(compiler USES autodiff SOURCES
+  kernels/control_flow.cpp
+  kernels/fused_operators.cpp
+  passes/patterns.cpp
+  passes/specialize.cpp
+  plan/compiled_function.cpp
+  plan/memory.cpp
+  plan/plan.cpp
+  plan/program.cpp
+  plan/routine.cpp
+  schedule/scalar_fusion.cpp
+  schedule/scheduler.cpp
+  schedule/tile_fusion.cpp)

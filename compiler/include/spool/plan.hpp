@@ -1,0 +1,106 @@
+// Compiled graphs.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <span>
+#include <spool/graph.hpp>
+
+namespace spool {
+
+namespace detail {
+struct Program;
+struct Origin;
+struct PlanAccess;
+}  // namespace detail
+
+/// The outcome of a replay. It holds no memory of its own, and refers to the plan.
+class [[nodiscard]] Status {
+ public:
+  bool ok() const noexcept { return pattern_ == nullptr; }
+  /// The index in the compiled graph of the node that failed, or -1 if the arguments were at fault.
+  std::int64_t node() const noexcept;
+  /// The operator, the node and the cause. This allocates.
+  std::string message() const;
+
+ private:
+  friend struct detail::PlanAccess;
+
+  const char* pattern_ = nullptr;
+  std::int64_t numbers_[2] = {};
+  const detail::Origin* origin_ = nullptr;
+};
+
+class Workspace;
+
+/// A graph compiled for fixed sizes and the current threads(). It never changes, so any number of threads can replay
+/// it at once, each with its own Workspace. Copies share it.
+class Plan {
+ public:
+  /// With every size fixed.
+  const std::vector<Port>& inputs() const;
+  const std::vector<Port>& outputs() const;
+  const std::vector<Port>& parameters() const;
+
+  /// The memory that a Workspace needs.
+  std::size_t workspace_bytes() const;
+
+  /// New tensors of the right types and shapes for run() to fill.
+  std::vector<Tensor> make_outputs() const;
+
+  /// Replays the plan, with no allocation, lock or look-up. Every tensor is contiguous and has the type and shape
+  /// of its port, and outputs overlap nothing else. `parameters` follow parameters(); if there are none, it reads,
+  /// and perhaps updates, the graph's own. Updates are written only by a run that succeeds.
+  Status run(Workspace& workspace, std::span<const Tensor> inputs, std::span<Tensor> outputs,
+             std::span<const Tensor> parameters = {}) const noexcept;
+
+  /// The steps and their memory, as text for people.
+  std::string describe() const;
+
+  struct StepTime {
+    std::string step;
+    double microseconds;
+  };
+  /// Replays the plan `runs` times, and gives the median time of each step. Throws if a run fails.
+  std::vector<StepTime> profile(std::span<const Tensor> inputs, int runs) const;
+
+ private:
+  friend struct detail::PlanAccess;
+  explicit Plan(std::shared_ptr<const detail::Program> program) : program_(std::move(program)) {}
+
+  std::shared_ptr<const detail::Program> program_;
+};
+
+/// The memory of one replay at a time. It carries nothing between runs, so it serves any plan that fits in it.
+class Workspace {
+ public:
+  /// Allocates the memory, and touches it so that the first run meets no page fault.
+  explicit Workspace(const Plan& plan);
+  /// Uses the caller's memory, which has at least plan.workspace_bytes() at any alignment, and outlives this.
+  Workspace(const Plan& plan, std::span<std::byte> memory);
+
+ private:
+  friend struct detail::PlanAccess;
+
+  std::unique_ptr<std::byte[]> owned_;
+  std::span<std::byte> memory_;
+};
+
+/// Thrown for a graph whose shapes vary from step to step of a loop, or with parameters. It still runs eagerly.
+class NotCompilable : public Error {
+ public:
+  using Error::Error;
+};
+
+/// Compiles a graph, with a number for each named size.
+Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& sizes = {});
+
+/// Compiles a graph for inputs like these. An input whose elements decide a shape is fixed at its example, and run()
+/// refuses any other value for it.
+Plan compile_for(const Graph& graph, std::span<const Tensor> examples);
+
+/// A drop-in for `f` that traces and compiles it once for each combination of input shapes, and keeps the most
+/// recently used `capacity` plans. Under a tape or another transform it simply calls `f`.
+Function compile(Function f, std::size_t capacity = 16);
+
+}  // namespace spool

@@ -1,0 +1,149 @@
+#include "kernels/fused_operators.hpp"
+
+#include "cpu/dispatch.hpp"
+#include "linalg/matmul.hpp"
+#include "pointwise/family.hpp"
+#include "runtime/buffer_pool.hpp"
+#include "runtime/parallel.hpp"
+
+namespace spool::detail {
+namespace {
+
+Loop vector_loop(const OpDef& op, DType dtype) { return kernels(dtype).values[op.pointwise->vector_index]; }
+
+Kernel bind_fused_product(const Call& call, const Types& outputs) {
+  Epilogue epilogue{.adds = call.size() == 3};
+  if (call.has("activation")) {
+    epilogue.relu = call.text("activation") == "Relu";
+    if (!epilogue.relu) epilogue.activation = vector_loop(find_builtin(call.text("activation")), call.dtype());
+  }
+  return bind_product(call, outputs[0].shape, epilogue);
+}
+
+// Works on bands of rows, which stay in the cache from the first product to the second.
+class Attention {
+ public:
+  Attention(const Call& call, const Shape& output)
+      : kernels_(kernels(call.dtype())),
+        multiply_(vector_loop(builtin<"Mul">(), call.dtype())),
+        add_(call.flag("masked") ? vector_loop(builtin<"Add">(), call.dtype()) : nullptr),
+        scale_(full({}, call.number("scale"), call.dtype())),
+        width_(static_cast<std::int64_t>(size_of(call.dtype()))),
+        batch_(part(output, 0, output.size() - 2)),
+        rows_(output[output.size() - 2]),
+        keys_(call.shape(1).back()),
+        depth_(call.shape(0).back()),
+        columns_(output.back()),
+        values_(call.flag("values") ? call.size() - 1 : 0),
+        count_(product(batch_)),
+        tasks_(task_count(count_ * rows_ * keys_ * (depth_ + 32) / 8, count_)),
+        band_bytes_(align_up(kBand * keys_ * width_)),
+        task_bytes_(band_bytes_ +
+                    align_up(kernels_.product_scratch(std::max(keys_, columns_), std::max(keys_, depth_)))) {
+    for (const std::size_t i : {std::size_t{0}, std::size_t{1}, values_}) {
+      const Shape &shape = call.shape(i), &strides = call.strides(i);
+      const std::size_t lead = shape.size() - 2;
+      operands_.push_back(
+          {i, broadcast_strides(part(shape, 0, lead), part(strides, 0, lead), batch_), strides[lead], strides.back()});
+    }
+  }
+
+  std::size_t scratch() const { return task_bytes_ * tasks_; }
+
+  Fault operator()(const Buffers& buffers) const {
+    parallel_for(tasks_, [&](int task) {
+      const Share mine = share(count_, tasks_, task);
+      for (std::int64_t item = mine.begin; item < mine.end; ++item) {
+        for (std::int64_t row = 0; row < rows_; row += kBand)
+          attend(buffers, item, row, buffers.scratch + task * task_bytes_);
+      }
+    });
+    return {};
+  }
+
+ private:
+  static constexpr std::int64_t kBand = 96;
+
+  struct Operand {
+    std::size_t input;
+    Shape batch_strides;
+    std::int64_t row_step, column_step;
+  };
+
+  void attend(const Buffers& buffers, std::int64_t item, std::int64_t row, std::byte* scratch) const {
+    const auto view = [&](const Operand& operand, std::int64_t first_row) {
+      const std::int64_t offset =
+          offset_at(item, batch_, operand.batch_strides, batch_.size()) + first_row * operand.row_step;
+      return MatrixView{buffers.in<std::byte>(operand.input) + offset * width_, operand.row_step, operand.column_step};
+    };
+    const std::int64_t rows = std::min(kBand, rows_ - row);
+    std::byte* out = buffers.out<std::byte>() + (item * rows_ + row) * columns_ * width_;
+    void* weights = values_ != 0 ? scratch : out;
+    if (keys_ > 0) {
+      kernels_.product({rows, keys_, depth_, view(operands_[0], row), view(operands_[1], 0), weights, keys_},
+                       scratch + band_bytes_);
+      const void* scaled[] = {weights, elements<void>(scale_)};
+      multiply_(scaled, weights, rows * keys_, 0b10);
+      if (add_) {
+        const void* masked[] = {weights, buffers.in<std::byte>(2) + row * keys_ * width_};
+        add_(masked, weights, rows * keys_, 0);
+      }
+      kernels_.softmax({rows, keys_, weights, nullptr, weights});
+    }
+    if (values_ != 0)
+      kernels_.product({rows, columns_, keys_, {weights, keys_, 1}, view(operands_[2], 0), out, columns_},
+                       scratch + band_bytes_);
+  }
+
+  const FloatKernels& kernels_;
+  Loop multiply_, add_;
+  Tensor scale_;
+  std::int64_t width_;
+  Shape batch_;
+  std::int64_t rows_, keys_, depth_, columns_;
+  /// The input that holds v, or 0.
+  std::size_t values_;
+  std::int64_t count_;
+  int tasks_;
+  std::size_t band_bytes_, task_bytes_;
+  std::vector<Operand> operands_;
+};
+
+}  // namespace
+
+const OpDef& fused_product() {
+  static const OpDef definition{.name = "FusedMatMul",
+                                .attrs = {optional_attr("activation", AttrKind::text)},
+                                .bind = bind_fused_product,
+                                .strided = {0, 1}};
+  return definition;
+}
+
+const OpDef& fused_attention() {
+  static const OpDef definition{
+      .name = "Attention",
+      .attrs = {number_attr("scale", 1), flag_attr("masked", false), flag_attr("values", false)},
+      .bind = [](const Call& call, const Types& outputs) -> Kernel {
+        Attention attention(call, outputs[0].shape);
+        const std::size_t scratch = attention.scratch();
+        return {std::move(attention), scratch};
+      },
+      .strided = {0, 1, 3}};
+  return definition;
+}
+
+const OpDef& copy_operator() {
+  static const OpDef definition{
+      .name = "Copy",
+      .bind = [](const Call& call, const Types&) -> Kernel {
+        return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(), contiguous_strides(call.shape()))](
+                    const Buffers& buffers) {
+          copy(buffers.inputs[0], buffers.outputs[0]);
+          return Fault();
+        }};
+      },
+      .strided = {0}};
+  return definition;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,17 @@
+// Operators that exist only in plans. They have kernels and nothing else, and no file can name them.
+#pragma once
+
+#include "op/op_def.hpp"
+
+namespace spool::detail {
+
+/// activation(a · b + addend). The addend and the attribute "activation", an operator's name, are optional.
+const OpDef& fused_product();
+
+/// softmax(q · k * scale + mask) · v, one matrix at a time. The mask is there if "masked", and v if "values".
+const OpDef& fused_attention();
+
+/// A contiguous copy.
+const OpDef& copy_operator();
+
+}  // namespace spool::detail

@@ -1,0 +1,184 @@
+#include "passes/patterns.hpp"
+
+#include "core/builtins.hpp"
+#include "graph/tracer.hpp"
+#include "kernels/fused_operators.hpp"
+#include "pointwise/family.hpp"
+
+namespace spool::detail {
+namespace {
+
+// Each rule looks back from the last node of a run, and rewrites that node in place. The rest then dies.
+class Matcher {
+ public:
+  explicit Matcher(GraphData& graph) : graph_(graph), producers_(graph.values.size()), uses_(graph.values.size()) {
+    for (Node& node : graph.nodes) {
+      std::fill_n(producers_.begin() + node.first_output, node.outputs, &node);
+      for (const ValueId input : node.inputs) ++uses_[input];
+    }
+    for (const ValueId output : graph.outputs) ++uses_[output];
+  }
+
+  bool rewrite(Node& node) {
+    const Tensor& type = graph_.type(node.first_output);
+    if (type.rank() == 0 || !is_float(type.dtype())) return false;
+    const bool normalized = softmax(node) || standardize(node);
+    return attention_weights(node) || attention(node) || normalized || log_softmax(node) || add_to_product(node) ||
+           activate_product(node);
+  }
+
+ private:
+  const Shape& shape(ValueId id) const { return graph_.type(id).shape(); }
+
+  // The node that makes `id`, if it is `op` and the value has exactly `uses` readers.
+  const Node* made_by(ValueId id, const OpDef& op, int uses = 1) const {
+    const Node* node = producers_[id];
+    return node && node->op == &op && uses_[id] == uses ? node : nullptr;
+  }
+  template <Name Op>
+  const Node* made_by(ValueId id, int uses = 1) const {
+    return made_by(id, builtin<Op>(), uses);
+  }
+
+  std::optional<double> number(ValueId id) const {
+    return graph_.is_constant(id) && shape(id).empty() ? std::optional(graph_.type(id).item()) : std::nullopt;
+  }
+
+  // What `id` reduces along the last axis, keeping that axis.
+  template <Name Op>
+  std::optional<ValueId> row_reduction(ValueId id) const {
+    const Node* node = made_by<Op>(id);
+    if (!node) return std::nullopt;
+    Shape kept = shape(node->inputs[0]);
+    if (kept.empty()) return std::nullopt;
+    kept.back() = 1;
+    return shape(id) == kept ? std::optional(node->inputs[0]) : std::nullopt;
+  }
+
+  std::optional<ValueId> row_mean(ValueId id) const {
+    const Node* divide = made_by<"Div">(id);
+    const auto summed = divide ? row_reduction<"ReduceSum">(divide->inputs[0]) : std::nullopt;
+    return summed && number(divide->inputs[1]) == shape(*summed).back() ? summed : std::nullopt;
+  }
+
+  // The x of x - max(x).
+  std::optional<ValueId> shifted(ValueId id, int uses) const {
+    const Node* subtract = made_by<"Sub">(id, uses);
+    const auto x = subtract ? row_reduction<"ReduceMax">(subtract->inputs[1]) : std::nullopt;
+    return x && *x == subtract->inputs[0] ? x : std::nullopt;
+  }
+
+  static bool replace(Node& node, const OpDef& op, SmallVector<ValueId, 4> inputs, Attrs attrs = {}) {
+    node.op = &op;
+    node.inputs = std::move(inputs);
+    node.attrs = std::move(attrs);
+    return true;
+  }
+
+  // e / sum(e), with e = exp(x - max(x)).
+  bool softmax(Node& node) const {
+    if (node.op != &builtin<"Div">() || row_reduction<"ReduceSum">(node.inputs[1]) != node.inputs[0]) return false;
+    const Node* exponential = made_by<"Exp">(node.inputs[0], 2);
+    const auto x = exponential ? shifted(exponential->inputs[0], 1) : std::nullopt;
+    return x && replace(node, builtin<"Softmax">(), {*x});
+  }
+
+  // s - log(sum(exp(s))), with s = x - max(x).
+  bool log_softmax(Node& node) const {
+    const Node* logarithm = node.op == &builtin<"Sub">() ? made_by<"Log">(node.inputs[1]) : nullptr;
+    const auto summed = logarithm ? row_reduction<"ReduceSum">(logarithm->inputs[0]) : std::nullopt;
+    const Node* exponential = summed ? made_by<"Exp">(*summed) : nullptr;
+    const auto x = exponential && exponential->inputs[0] == node.inputs[0] ? shifted(node.inputs[0], 2) : std::nullopt;
+    return x && replace(node, builtin<"LogSoftmax">(), {*x});
+  }
+
+  // c / sqrt(mean(c²) + epsilon), with c = x - mean(x).
+  bool standardize(Node& node) const {
+    const Node* root = node.op == &builtin<"Div">() ? made_by<"Sqrt">(node.inputs[1]) : nullptr;
+    const Node* padded = root ? made_by<"Add">(root->inputs[0]) : nullptr;
+    const auto epsilon = padded ? number(padded->inputs[1]) : std::nullopt;
+    const auto squares = epsilon ? row_mean(padded->inputs[0]) : std::nullopt;
+    if (!epsilon || !squares) return false;
+    const ValueId centred = node.inputs[0];
+    const Node* square = made_by<"Square">(*squares) ? producers_[*squares] : made_by<"Mul">(*squares);
+    if (!square || square->inputs[0] != centred || square->inputs.back() != centred) return false;
+    const Node* subtract = made_by<"Sub">(centred, 1 + static_cast<int>(square->inputs.size()));
+    if (!subtract || row_mean(subtract->inputs[1]) != subtract->inputs[0]) return false;
+    return replace(node, builtin<"Standardize">(), {subtract->inputs[0]}, {{"epsilon", *epsilon}});
+  }
+
+  // softmax(q · k [* scale] [+ mask]), where the mask is one matrix.
+  bool attention_weights(Node& node) const {
+    if (node.op != &builtin<"Softmax">()) return false;
+    ValueId scores = node.inputs[0];
+    const Shape& whole = shape(scores);
+    std::optional<ValueId> mask;
+    double scale = 1;
+    if (const Node* add = made_by<"Add">(scores); add && whole.size() >= 2) {
+      mask = add->inputs[1];
+      scores = add->inputs[0];
+      const Shape matrix = part(whole, whole.size() - 2, whole.size());
+      if (concatenated(Shape(std::max<std::size_t>(shape(*mask).size(), 2) - 2, 1), matrix) != shape(*mask))
+        return false;
+    }
+    if (const Node* multiply = made_by<"Mul">(scores); multiply && number(multiply->inputs[1])) {
+      scale = number(multiply->inputs[1]).value_or(1);
+      scores = multiply->inputs[0];
+    }
+    const Node* product = made_by<"MatMul">(scores);
+    if (!product || shape(scores) != whole || whole.size() < 3) return false;
+    SmallVector<ValueId, 4> inputs = product->inputs;
+    if (mask) inputs.push_back(*mask);
+    return replace(node, fused_attention(), inputs, {{"scale", scale}, {"masked", mask.has_value()}});
+  }
+
+  // Weights that only multiply the values are never stored.
+  bool attention(Node& node) const {
+    const Node* weights = node.op == &builtin<"MatMul">() ? made_by(node.inputs[0], fused_attention()) : nullptr;
+    if (!weights || weights->attrs.find("values")) return false;
+    const Shape& scores = shape(node.inputs[0]);
+    const Shape& output = shape(node.first_output);
+    if (part(scores, 0, scores.size() - 1) != part(output, 0, output.size() - 1)) return false;
+    SmallVector<ValueId, 4> inputs = weights->inputs;
+    inputs.push_back(node.inputs[1]);
+    return replace(node, fused_attention(), inputs, weights->attrs.with("values", true));
+  }
+
+  bool add_to_product(Node& node) const {
+    if (node.op != &builtin<"Add">()) return false;
+    const Shape& whole = shape(node.first_output);
+    for (const std::size_t side : {1, 0}) {
+      const Node* product = made_by<"MatMul">(node.inputs[side]);
+      const ValueId addend = node.inputs[1 - side];
+      if (!product || shape(node.inputs[side]) != whole) continue;
+      const bool is_row =
+          !shape(addend).empty() && shape(addend).back() == whole.back() && graph_.type(addend).size() == whole.back();
+      if (is_row || shape(addend) == whole)
+        return replace(node, fused_product(), {product->inputs[0], product->inputs[1], addend});
+    }
+    return false;
+  }
+
+  bool activate_product(Node& node) const {
+    if (!node.op->pointwise || node.op->pointwise->vector_index < 0 || node.inputs.size() != 1) return false;
+    const Node* product =
+        made_by<"MatMul">(node.inputs[0]) ? producers_[node.inputs[0]] : made_by(node.inputs[0], fused_product());
+    if (!product || product->attrs.find("activation")) return false;
+    return replace(node, fused_product(), product->inputs, {{"activation", node.op->name}});
+  }
+
+  GraphData& graph_;
+  std::vector<const Node*> producers_;
+  std::vector<int> uses_;
+};
+
+}  // namespace
+
+void match_patterns(GraphData& graph) {
+  Matcher matcher(graph);
+  bool changed = false;
+  for (Node& node : graph.nodes) changed = matcher.rewrite(node) || changed;
+  if (changed) prune(graph);
+}
+
+}  // namespace spool::detail

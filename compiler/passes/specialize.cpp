@@ -1,0 +1,171 @@
+#include "passes/specialize.hpp"
+
+#include <numeric>
+#include <spool/plan.hpp>
+
+#include "core/shapes.hpp"
+#include "graph/replay.hpp"
+#include "graph/tracer.hpp"
+#include "op/inference.hpp"
+
+namespace spool::detail {
+namespace {
+
+// A larger constant is folded only if its inputs are as large, so that a broadcast stays a broadcast.
+constexpr std::int64_t kLargestGrowth = 1024;
+
+struct Expression {
+  const OpDef* op;
+  Attrs attrs;
+  SmallVector<ValueId, 4> inputs;
+  std::size_t outputs;
+
+  friend bool operator==(const Expression&, const Expression&) = default;
+};
+
+struct ExpressionHash {
+  std::size_t operator()(const Expression& expression) const {
+    std::size_t hash = std::hash<const OpDef*>()(expression.op);
+    const auto mix = [](std::size_t seed, std::size_t value) { return seed * 0x100000001b3U + value; };
+    for (const ValueId input : expression.inputs) hash = mix(hash, input);
+    for (const Attr& attr : expression.attrs.items()) {
+      if (const auto* list = std::get_if<Shape>(&attr.value))
+        hash += std::accumulate(list->begin(), list->end(), hash, mix);
+    }
+    return hash;
+  }
+};
+
+// Stands over a tracer. Constants stay concrete Vars, so they are known by having elements.
+class Simplifier final : public Interpreter {
+ public:
+  explicit Simplifier(Tracer& tracer) : tracer_(tracer) { activate(); }
+
+  void process(const Call& call, Var* outputs) override {
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (call.op.shape_values.has(i) && !is_constant(call[i])) {
+        throw NotCompilable(
+            text("{}: input {} decides a shape, but is not known when compiling", describe_place(call.op), i));
+      }
+    }
+    if (call.op.runs_lowered(call)) return apply_lowered(call, outputs);
+    if (fold(call, outputs)) return;
+    if (call.op.view && is_identity(call)) {
+      *outputs = call[0];
+      return;
+    }
+    record(call, outputs);
+  }
+
+ private:
+  static bool is_constant(const Var& var) { return !is_abstract(tensor_of(var)); }
+
+  static bool is_identity(const Call& call) {
+    check_types(call);
+    if (call.op.infer(call)[0].shape != call.shape()) return false;
+    const std::optional<Layout> layout = call.op.view(call, call.shape());
+    return layout && layout->offset == 0 && is_contiguous(call.shape(), layout->strides) &&
+           header(tensor_of(call[0])).contiguous;
+  }
+
+  static bool fold(const Call& call, Var* outputs) {
+    if (call.op.has_subgraphs()) return false;
+    std::int64_t budget = 0;
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (call.op.shape_only.has(i)) continue;
+      if (!is_constant(call[i])) return false;
+      budget += tensor_of(call[i]).size();
+    }
+    check_types(call);
+    for (const Type& type : call.op.infer(call)) {
+      if (product(type.shape) > std::max(budget, kLargestGrowth)) return false;
+    }
+    try {
+      const Eagerly eagerly;
+      apply(call, outputs);
+      return true;
+    } catch (const Error&) {
+      return false;  // Bad data is reported if the node ever runs.
+    }
+  }
+
+  void record(const Call& call, Var* outputs) {
+    SmallVector<Var, 3> inputs;
+    Expression expression{&call.op, call.attrs, {}, call.outputs};
+    for (const Var& input : call.inputs) {
+      // A stand-in for an input that only gives its shape lets the real one die.
+      const bool ghost = call.op.shape_only.has(inputs.size());
+      inputs.push_back(tracer_.lift(ghost ? filled(0, input.dtype(), dims(input)) : input));
+      expression.inputs.push_back(slot_of(inputs.back()));
+    }
+    auto& results = seen_[std::move(expression)];
+    if (results.empty()) {
+      const auto outside = suspend();
+      results.resize(call.outputs);
+      apply({call.op, inputs, call.attrs, call.outputs}, results.data());
+    }
+    for (const Var& result : results) {
+      if (!is_known(dims(result)))
+        throw NotCompilable(text("{}: its shape depends on the data", describe_place(call.op)));
+      *outputs++ = result;
+    }
+  }
+
+  Tracer& tracer_;
+  std::unordered_map<Expression, SmallVector<Var, 1>, ExpressionHash> seen_;
+};
+
+}  // namespace
+
+GraphData as_pure_function(const GraphData& graph) {
+  GraphData pure = graph;
+  for (const Parameter& parameter : std::exchange(pure.parameters, {})) {
+    pure.inputs.push_back(parameter.value);
+    if (parameter.update != parameter.value) pure.outputs.push_back(parameter.update);
+  }
+  return pure;
+}
+
+std::vector<bool> shape_deciding_inputs(const GraphData& graph) {
+  const std::vector<bool> live = live_nodes(graph);
+  std::vector<bool> decides(graph.values.size());
+  for (std::size_t n = graph.nodes.size(); n-- > 0;) {
+    if (!live[n]) continue;
+    const Node& node = graph.nodes[n];
+    const auto outputs = decides.begin() + node.first_output;
+    const bool feeds = std::find(outputs, outputs + node.outputs, true) != outputs + node.outputs;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (node.op->shape_values.has(i) || (feeds && !node.op->shape_only.has(i))) decides[node.inputs[i]] = true;
+    }
+    for (const Attr& attr : node.attrs.items()) {
+      const auto* subgraph = std::get_if<Subgraph>(&attr.value);
+      if (!subgraph || !node.op->evaluate) continue;  // One that is only a rule never runs here.
+      const std::vector<bool> inner = shape_deciding_inputs(**subgraph);
+      for (std::size_t i = 0; i < inner.size(); ++i) {
+        if (inner[i]) decides[node.inputs[node.inputs.size() - inner.size() + i]] = true;
+      }
+    }
+  }
+  std::vector<bool> inputs;
+  for (const ValueId input : graph.inputs) inputs.push_back(decides[input]);
+  return inputs;
+}
+
+GraphData specialize(const GraphData& graph, std::span<const Tensor> inputs) {
+  const Eagerly apart_from_the_caller;
+  Tracer tracer(Tracer::Scope::top_level);
+  Vars values;
+  for (const Tensor& input : inputs) {
+    const Var declared = tracer.add_input({}, make_abstract(input.dtype(), input.shape()));
+    values.push_back(is_abstract(input) ? declared : Var(input));
+  }
+  {
+    const Simplifier simplifier(tracer);
+    values = Replay(graph)(values);
+  }
+  GraphData specialized = tracer.finish(values);
+  prune(specialized);
+  return specialized;
+}
+
+}  // namespace spool::detail

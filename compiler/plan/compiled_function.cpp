@@ -1,0 +1,114 @@
+// compile(f): a cache of plans behind an ordinary function.
+#include <list>
+#include <spool/threads.hpp>
+
+#include "graph/replay.hpp"
+#include "graph/tracer.hpp"
+#include "plan/program.hpp"
+#include "runtime/buffer_pool.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+// `f` traced for one kind of arguments. An argument that is a parameter stays that parameter; the rest are inputs.
+class Specialization {
+ public:
+  Specialization(const Function& f, const Vars& arguments, std::span<const Tensor> inputs) {
+    Tracer tracer(Tracer::Scope::top_level);
+    Vars traced;
+    for (const Var& argument : arguments) {
+      const Tensor type = make_abstract(argument.dtype(), argument.shape());
+      signature_.push_back(argument.is_parameter() ? argument : Var(type));
+      traced.push_back(argument.is_parameter() ? argument : tracer.add_input({}, type));
+    }
+    graph_ = tracer.finish(f(traced));
+    traced.clear();
+    std::copy_if(tracer.sources().begin(), tracer.sources().end(), std::back_inserter(sources_),
+                 [](const Tracer::Source& source) { return !is_exclusive(source.tensor); });
+    try {
+      plan_ = PlanAccess::make(std::make_shared<const Program>(graph_, inputs));
+      graph_ = {};
+    } catch (const NotCompilable&) {  // NOLINT(bugprone-empty-catch): the graph then runs operator by operator
+    }
+  }
+
+  bool serves(const Vars& arguments, std::span<const Tensor> inputs) const {
+    const auto alike = [](const Var& a, const Var& b) {
+      return cell_of(a) == cell_of(b) && a.dtype() == b.dtype() && dims(a) == dims(b);
+    };
+    const auto unchanged = [](const Tracer::Source& source) { return version(source.tensor) == source.version; };
+    return threads_ == threads() &&
+           std::equal(arguments.begin(), arguments.end(), signature_.begin(), signature_.end(), alike) &&
+           std::all_of(sources_.begin(), sources_.end(), unchanged) &&
+           !(plan_ && PlanAccess::program(*plan_).changed_shape_input(inputs));
+  }
+
+  Vars run(std::span<const Tensor> inputs) const {
+    if (!plan_) return Replay(graph_)(Vars(inputs.begin(), inputs.end()));
+    std::vector<Tensor> outputs;
+    for (const Type& type : PlanAccess::program(*plan_).routine->outputs())
+      outputs.push_back(allocate(type.dtype, type.shape));
+    const Buffer memory(plan_->workspace_bytes());
+    Workspace workspace(*plan_, {memory.data(), plan_->workspace_bytes()});
+    if (const Status status = plan_->run(workspace, inputs, outputs); !status.ok()) throw Error(status.message());
+    return {std::make_move_iterator(outputs.begin()), std::make_move_iterator(outputs.end())};
+  }
+
+ private:
+  Vars signature_;
+  int threads_ = threads();
+  /// Captured tensors are constants in the plan, so writing to one makes it stale.
+  std::vector<Tracer::Source> sources_;
+  GraphData graph_;
+  std::optional<Plan> plan_;
+};
+
+class PlanCache {
+ public:
+  PlanCache(Function f, std::size_t capacity) : f_(std::move(f)), capacity_(capacity) {}
+
+  Vars operator()(const Vars& arguments) {
+    if (context.top || context.checking != Checking::off) return f_(arguments);
+    std::vector<Tensor> inputs;
+    for (const Var& argument : arguments) {
+      if (!argument.is_parameter()) inputs.push_back(argument.value());
+    }
+    std::shared_ptr<const Specialization> chosen = find(arguments, inputs);
+    if (!chosen) {
+      chosen = std::make_shared<const Specialization>(f_, arguments, inputs);
+      const std::lock_guard lock(mutex_);
+      recent_.push_front(chosen);
+      if (recent_.size() > capacity_) recent_.pop_back();
+    }
+    return chosen->run(inputs);
+  }
+
+ private:
+  std::shared_ptr<const Specialization> find(const Vars& arguments, std::span<const Tensor> inputs) {
+    const std::lock_guard lock(mutex_);
+    const auto found = std::find_if(recent_.begin(), recent_.end(),
+                                    [&](const auto& entry) { return entry->serves(arguments, inputs); });
+    if (found == recent_.end()) return nullptr;
+    recent_.splice(recent_.begin(), recent_, found);
+    return recent_.front();
+  }
+
+  Function f_;
+  std::size_t capacity_;
+  std::mutex mutex_;
+  std::list<std::shared_ptr<const Specialization>> recent_;
+};
+
+}  // namespace
+
+Function compile(Function f, std::size_t capacity) {
+  if (capacity == 0) fail("compile: the capacity must be at least 1");
+  return [cache = std::make_shared<PlanCache>(std::move(f), capacity)](const Vars& arguments) {
+    return (*cache)(arguments);
+  };
+}
+
+}  // namespace spool

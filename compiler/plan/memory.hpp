@@ -1,0 +1,52 @@
+// Where each storage lives.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "schedule/step.hpp"
+
+namespace spool::detail {
+
+/// Offsets in a growing arena. The best-fitting gap is reused, and neighbouring gaps merge.
+class Arena {
+ public:
+  std::size_t claim(std::size_t bytes);
+  void release(std::size_t offset, std::size_t bytes);
+  std::size_t size() const { return size_; }
+
+ private:
+  void add_gap(std::size_t offset, std::size_t bytes);
+  void remove_gap(std::size_t offset);
+
+  std::map<std::size_t, std::size_t> gaps_;
+  std::set<std::pair<std::size_t, std::size_t>> by_size_;
+  std::size_t size_ = 0;
+};
+
+struct Home {
+  enum class Kind : std::uint8_t { arena, input, output, constant };
+  Kind kind = Kind::arena;
+  /// An offset in the arena, the position of an input or output, or a constant's value id.
+  std::size_t index = 0;
+};
+
+struct Stretch {
+  std::size_t offset;
+  std::size_t bytes;
+};
+
+struct MemoryPlan {
+  /// By storage.
+  std::vector<Home> homes;
+  /// By step: its scratch, and what is dead once it ends.
+  std::vector<std::size_t> scratch;
+  std::vector<std::vector<Stretch>> freed;
+  std::size_t arena_bytes = 0;
+};
+
+/// Plans by liveness. The graph's last `updated.size()` outputs overwrite the inputs at those positions. One that
+/// cannot safely be computed there stays in the arena, to be copied once everything else has run.
+MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::size_t> updated);
+
+}  // namespace spool::detail

@@ -1,0 +1,82 @@
+// Compiling a graph into a plan.
+#include "plan/program.hpp"
+
+#include <cstring>
+
+#include "graph/replay.hpp"
+#include "passes/specialize.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+Port fixed_port(const std::string& name, DType dtype, const Shape& shape) {
+  return {name, dtype, {shape.begin(), shape.end()}};
+}
+
+}  // namespace
+
+Program::Program(const GraphData& graph, std::span<const Tensor> examples) {
+  check_arguments(graph, Vars(examples.begin(), examples.end()));
+  const GraphData pure = as_pure_function(graph);
+  const std::vector<bool> decides = shape_deciding_inputs(pure);
+  for (std::size_t i = 0; i < examples.size(); ++i) {
+    const Tensor& example = examples[i];
+    inputs.push_back(fixed_port(graph.values[graph.inputs[i]].name, example.dtype(), example.shape()));
+    types.push_back(decides[i] && !is_abstract(example) ? example.clone()
+                                                        : make_abstract(example.dtype(), example.shape()));
+  }
+  for (const Parameter& parameter : graph.parameters) {
+    const Tensor& weight = weights.emplace_back(tensor_of(parameter.var));
+    parameters.push_back(fixed_port(graph.values[parameter.value].name, weight.dtype(), weight.shape()));
+    if (parameter.update != parameter.value) updated.push_back(types.size());
+    types.push_back(make_abstract(weight.dtype(), weight.shape()));
+  }
+  routine = std::make_unique<const Routine>(pure, types, updated);
+  for (const Type& type : routine->outputs()) {
+    outputs.push_back(fixed_port(graph.values[graph.outputs[outputs.size()]].name, type.dtype, type.shape));
+  }
+}
+
+std::optional<std::size_t> Program::changed_shape_input(std::span<const Tensor> given) const noexcept {
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (!is_abstract(types[i]) &&
+        std::memcmp(elements<void>(types[i]), elements<void>(given[i]), byte_size(types[i])) != 0)
+      return i;
+  }
+  return std::nullopt;
+}
+
+Plan compile_for(const Graph& graph, std::span<const Tensor> examples) {
+  return PlanAccess::make(std::make_shared<const Program>(data_of(graph), examples));
+}
+
+Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& sizes) {
+  std::vector<Tensor> examples;
+  std::vector<std::string> names;
+  for (const Port& input : graph.inputs()) {
+    Shape shape;
+    for (const Size& size : input.shape) {
+      if (!size.is_fixed() && !sizes.contains(size.name()))
+        fail("compile: no number is given for the size \"{}\"", size.name());
+      shape.push_back(size.is_fixed() ? size.fixed() : sizes.at(size.name()));
+      if (!size.is_fixed()) names.push_back(size.name());
+    }
+    examples.push_back(make_abstract(input.dtype, shape));
+  }
+  for (const auto& entry : sizes) {
+    if (std::count(names.begin(), names.end(), entry.first) == 0)
+      fail("compile: the graph has no size \"{}\"{}", entry.first, suggestion(entry.first, names));
+  }
+  const std::vector<bool> decides = shape_deciding_inputs(data_of(graph));
+  for (std::size_t i = 0; i < decides.size(); ++i) {
+    if (decides[i])
+      throw NotCompilable(
+          text("compile: input \"{}\" decides a shape, so give its value with compile_for()", graph.inputs()[i].name));
+  }
+  return compile_for(graph, examples);
+}
+
+}  // namespace spool

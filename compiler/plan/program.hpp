@@ -1,0 +1,41 @@
+// What a Plan holds: a routine, and the contract that its arguments are checked against.
+#pragma once
+
+#include <spool/plan.hpp>
+
+#include "plan/routine.hpp"
+
+namespace spool::detail {
+
+struct Program {
+  /// `examples` are the inputs: concrete, or abstract if their elements are not known.
+  Program(const GraphData& graph, std::span<const Tensor> examples);
+
+  /// Whether the inputs that decide shapes have the values that were compiled in. Gives the first that does not.
+  std::optional<std::size_t> changed_shape_input(std::span<const Tensor> given) const noexcept;
+
+  std::vector<Port> inputs, outputs, parameters;
+  /// The graph's own parameters.
+  std::vector<Tensor> weights;
+  /// The inputs and then the parameters. One that decides a shape is concrete.
+  std::vector<Tensor> types;
+  /// Positions in `types`.
+  std::vector<std::size_t> updated;
+  std::unique_ptr<const Routine> routine;
+};
+
+struct PlanAccess {
+  static Plan make(std::shared_ptr<const Program> program) { return Plan(std::move(program)); }
+  static const Program& program(const Plan& plan) { return *plan.program_; }
+  static std::span<std::byte> memory(const Workspace& workspace) { return workspace.memory_; }
+  static Status status(const Fault& fault) {
+    Status status;
+    status.pattern_ = fault.pattern;
+    status.numbers_[0] = fault.first;
+    status.numbers_[1] = fault.second;
+    status.origin_ = fault.origin;
+    return status;
+  }
+};
+
+}  // namespace spool::detail

@@ -1,0 +1,57 @@
+// A pure graph, fully compiled. It runs like any kernel, which is how loops and branches hold their bodies.
+#pragma once
+
+#include "graph/graph_data.hpp"
+
+namespace spool::detail {
+
+/// For tests: routines compiled on this thread while it is set overwrite their memory as soon as it is dead.
+extern thread_local bool poison_dead_memory;
+
+class Routine {
+ public:
+  /// A concrete input counts as a constant. The graph's last `updated.size()` outputs overwrite the inputs at those
+  /// positions, and have no place in Buffers::outputs.
+  Routine(const GraphData& graph, std::span<const Tensor> inputs, std::span<const std::size_t> updated = {});
+
+  const Types& outputs() const { return outputs_; }
+  std::size_t scratch() const { return table_bytes_ + arena_bytes_; }
+  std::size_t steps() const { return steps_.size(); }
+  const std::string& label(std::size_t step) const { return labels_[step]; }
+
+  Fault run(const Buffers& buffers) const noexcept { return run(buffers, 0, steps_.size()); }
+  Fault run(const Buffers& buffers, std::size_t first_step, std::size_t end_step) const noexcept;
+
+  /// A line for each step, with where its results go.
+  std::string describe() const;
+
+ private:
+  /// An offset from the arena, an input, an output or a constant. `kind` is a Home::Kind.
+  struct Address {
+    std::uint32_t kind;
+    std::uint32_t index;
+    std::int64_t offset;
+  };
+
+  struct BoundStep {
+    std::function<Fault(const Buffers&)> run;
+    /// In `addresses_`: the inputs, then the outputs.
+    std::uint32_t first, inputs, outputs;
+    std::size_t scratch;
+    const Origin* origin;
+  };
+
+  void add_step(BoundStep step, std::span<const Address> inputs, std::span<const Address> outputs, std::string label);
+
+  std::vector<BoundStep> steps_;
+  std::vector<Address> addresses_;
+  std::vector<void*> constant_addresses_;
+  std::size_t table_bytes_ = 0;
+  std::size_t arena_bytes_ = 0;
+  Types outputs_;
+  std::vector<std::string> labels_;
+  std::vector<Tensor> constants_;
+  std::vector<OriginPtr> origins_;
+};
+
+}  // namespace spool::detail
