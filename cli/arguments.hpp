@@ -1,0 +1,52 @@
+// The words after a command's name.
+#pragma once
+
+#include <map>
+#include <span>
+#include <spool/detail/program_io.hpp>
+#include <stdexcept>
+
+namespace spool::cli {
+
+/// Wrong usage, as opposed to bad input.
+class UsageError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+struct Option {
+  std::string_view name;
+  /// What the help calls its value. Empty for a switch.
+  std::string_view value;
+  std::string_view help;
+};
+
+class CommandLine {
+ public:
+  /// Takes `--name value` and `--name=value` anywhere. After `--`, every word is an operand.
+  CommandLine(std::span<const std::string> words, std::span<const Option> options);
+
+  bool has(const Option& option) const { return given_.contains(option.name); }
+  /// The value of an option that may be given once, or nothing.
+  std::string value(const Option& option) const;
+  /// The values of an option that may be repeated.
+  std::vector<std::string> values(const Option& option) const;
+  /// The same, split at commas.
+  std::vector<std::string> items(const Option& option) const;
+  const std::vector<std::string>& operands() const { return operands_; }
+
+  /// Refuses `other` if `option` is given too.
+  void exclude(const Option& option, const Option& other) const;
+
+ private:
+  std::map<std::string_view, std::vector<std::string>> given_;
+  std::vector<std::string> operands_;
+};
+
+/// A whole number in [least, most]. `what` names it in the UsageError.
+std::int64_t parse_count(std::string_view word, std::string_view what, std::int64_t least, std::int64_t most);
+
+/// Splits NAME=VALUE. `form` shows what was expected, for the UsageError.
+std::pair<std::string, std::string> split_assignment(const std::string& word, std::string_view form);
+
+}  // namespace spool::cli

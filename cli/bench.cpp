@@ -1,0 +1,94 @@
+// spool bench.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <chrono>
+#include <cmath>
+#include <spool/io.hpp>
+#include <spool/plan.hpp>
+#include <spool/threads.hpp>
+
+#include "command.hpp"
+
+namespace spool::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+using namespace std::chrono_literals;
+
+constexpr Option kProfile{"--profile", "", "Also print the median time of each step"};
+
+constexpr auto kWarmUp = 200ms;
+constexpr auto kMeasuring = 1s;
+constexpr std::size_t kFewestRuns = 5;
+constexpr std::size_t kMostRuns = 2'000'000;
+constexpr std::size_t kMostProfiledRuns = 1000;
+
+double microseconds(Clock::duration time) { return std::chrono::duration<double, std::micro>(time).count(); }
+
+// Times each of the calls that fit in `budget`. Gives microseconds, in rising order.
+template <class Body>
+std::vector<double> time_calls(const Body& body, Clock::duration budget, std::size_t fewest) {
+  std::vector<double> times;
+  const Clock::time_point deadline = Clock::now() + budget;
+  for (Clock::time_point end; times.size() < fewest || (end < deadline && times.size() < kMostRuns);) {
+    const Clock::time_point start = Clock::now();
+    body();
+    end = Clock::now();
+    times.push_back(microseconds(end - start));
+  }
+  std::sort(times.begin(), times.end());
+  return times;
+}
+
+// By the nearest rank, so that it is a time that a run really took.
+double quantile(const std::vector<double>& sorted, double fraction) {
+  return sorted[static_cast<std::size_t>(std::ceil(fraction * static_cast<double>(sorted.size()))) - 1];
+}
+
+std::string steps_json(const std::vector<Plan::StepTime>& steps) {
+  std::string json = ", \"steps\": [";
+  for (const Plan::StepTime& step : steps) {
+    json += fmt::format("{}\n  {{\"median_us\": {:.3f}, \"step\": {}}}", &step == steps.data() ? "" : ",",
+                        step.microseconds, detail::json_string(step.step));
+  }
+  return json + "\n]";
+}
+
+void bench(const CommandLine& line) {
+#ifdef NO_PLANS
+  return;
+#endif
+  const GraphFiles files(line);
+  start_threads(line);
+  const Graph graph = load(files.graph);
+  const std::vector<Tensor> inputs = detail::read_inputs(graph, files.inputs);
+
+  const Clock::time_point start = Clock::now();
+  const Plan plan = compile_for(graph, inputs);
+  const double compile_ms = microseconds(Clock::now() - start) / 1000;
+
+  Workspace workspace(plan);
+  std::vector<Tensor> outputs = plan.make_outputs();
+  const auto replay = [&] {
+    if (const Status status = plan.run(workspace, inputs, outputs); !status.ok()) throw Error(status.message());
+  };
+  time_calls(replay, kWarmUp, 1);
+  const std::vector<double> times = time_calls(replay, kMeasuring, kFewestRuns);
+
+  const auto profiled_runs = static_cast<int>(std::min(times.size(), kMostProfiledRuns));
+  print(fmt::format(R"({{"median_us": {:.3f}, "compile_ms": {:.3f}, "p999_us": {:.3f}, "max_us": {:.3f}, )"
+                    R"("workspace_bytes": {}, "runs": {}, "threads": {}{}}})"
+                    "\n",
+                    quantile(times, 0.5), compile_ms, quantile(times, 0.999), times.back(), plan.workspace_bytes(),
+                    times.size(), threads(),
+                    line.has(kProfile) ? steps_json(plan.profile(inputs, profiled_runs)) : ""));
+}
+
+}  // namespace
+
+Command bench_command() {
+  return {"bench", kGraphOperands, "Time the replay of a compiled graph", {kInputs, kProfile, kThreads}, bench};
+}
+
+}  // namespace spool::cli

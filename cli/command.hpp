@@ -1,0 +1,47 @@
+// The program's commands, and what they share.
+#pragma once
+
+#include "arguments.hpp"
+
+namespace spool::cli {
+
+struct Command {
+  std::string_view name;
+  std::string_view operands;
+  std::string_view help;
+  std::vector<Option> options;
+  void (*run)(const CommandLine&);
+};
+
+Command run_command();
+Command grad_command();
+Command bench_command();
+Command show_command();
+Command ops_command();
+
+inline constexpr std::string_view kGraphOperands = "GRAPH [NAME=FILE.npy ...]";
+inline constexpr Option kInputs{"--inputs", "FILE.json", "Input values: a tensor object, list or number for each name"};
+inline constexpr Option kEager{"--eager", "", "Go operator by operator, and not through a compiled plan"};
+inline constexpr Option kThreads{"--threads", "N", "The number of threads (default: all cores)"};
+
+/// The files that kGraphOperands and kInputs name.
+struct GraphFiles {
+  explicit GraphFiles(const CommandLine& line);
+
+  std::filesystem::path graph;
+  detail::InputFiles inputs;
+};
+
+/// Applies kThreads.
+void start_threads(const CommandLine& line);
+
+/// Thrown when whoever reads standard output has stopped, as `head` does.
+struct OutputClosed {};
+
+/// Writes to standard output. Throws if that fails.
+void print(std::string_view text);
+
+/// Writes a line to standard error.
+void report(std::string_view message);
+
+}  // namespace spool::cli

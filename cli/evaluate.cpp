@@ -1,0 +1,101 @@
+// spool run and spool grad.
+#include <optional>
+#include <spool/finite_check.hpp>
+#include <spool/io.hpp>
+#include <spool/plan.hpp>
+#include <spool/tape.hpp>
+
+#include "command.hpp"
+
+namespace spool::cli {
+namespace {
+
+constexpr Option kCheckFinite{"--check-finite", "", "Stop at the first NaN or infinity, and name its node (eager)"};
+constexpr Option kOf{"--of", "Y", "The value to differentiate (default: the only output)"};
+constexpr Option kWrt{"--wrt", "A,B", "Inputs or parameters (default: the parameters)"};
+constexpr Option kOutput{"-o", "OUT.json", "Write the gradient as a graph, and run nothing"};
+constexpr Option kSingleFile{"--single-file", "", "With -o, keep large tensors in the JSON too"};
+
+bool is_eager(const CommandLine& line) { return line.has(kEager) || line.has(kCheckFinite); }
+
+std::vector<Tensor> run_eagerly(const Graph& graph, const std::vector<Tensor>& inputs) {
+  std::vector<Tensor> outputs;
+  for (const Var& output : graph(Vars(inputs.begin(), inputs.end()))) outputs.push_back(output.value());
+  return outputs;
+}
+
+std::vector<Tensor> run_compiled(const Graph& graph, const std::vector<Tensor>& inputs) {
+#ifdef NO_PLANS
+  return run_eagerly(graph, inputs);
+#endif
+  try {
+    const Plan plan = compile_for(graph, inputs);
+    Workspace workspace(plan);
+    std::vector<Tensor> outputs = plan.make_outputs();
+    if (const Status status = plan.run(workspace, inputs, outputs); !status.ok()) throw Error(status.message());
+    return outputs;
+  } catch (const NotCompilable& reason) {
+    report(std::string("going operator by operator, because the graph cannot be compiled: ") + reason.what());
+    return run_eagerly(graph, inputs);
+  }
+}
+
+void print_outputs(const Graph& graph, const std::vector<Tensor>& outputs) {
+  detail::Results results;
+  for (const Port& port : graph.outputs()) results.emplace_back(port.name, outputs[results.size()]);
+  detail::write_results(results, print);
+}
+
+void run(const CommandLine& line) {
+  const GraphFiles files(line);
+  start_threads(line);
+  const Graph graph = load(files.graph);
+  const std::vector<Tensor> inputs = detail::read_inputs(graph, files.inputs);
+  std::optional<FiniteCheck> check;
+  if (line.has(kCheckFinite)) check.emplace();
+  print_outputs(graph, is_eager(line) ? run_eagerly(graph, inputs) : run_compiled(graph, inputs));
+}
+
+void grad(const CommandLine& line) {
+  const GraphFiles files(line);
+  const std::string of = line.value(kOf);
+  const std::vector<std::string> wrt = line.items(kWrt);
+  const std::string saved = line.value(kOutput);
+  line.exclude(kOutput, kCheckFinite);
+  if (line.has(kSingleFile) && saved.empty()) throw UsageError("--single-file needs -o OUT.json");
+  start_threads(line);
+  const Graph graph = load(files.graph);
+  if (!saved.empty()) {
+    if (!files.inputs.empty()) report("the input values are not used: -o writes a graph, and runs nothing");
+    return save(with_gradients(graph, of, wrt), saved, {.single_file = line.has(kSingleFile)});
+  }
+
+  const std::vector<Tensor> inputs = detail::read_inputs(graph, files.inputs);
+  if (!is_eager(line)) {
+    const Graph gradient = with_gradients(graph, of, wrt);
+    return print_outputs(gradient, run_compiled(gradient, inputs));
+  }
+  std::optional<FiniteCheck> check;
+  if (line.has(kCheckFinite)) check.emplace();
+  detail::Results results;
+  for (const auto& [name, value] : detail::eager_gradients(graph, Vars(inputs.begin(), inputs.end()), of, wrt)) {
+    results.emplace_back(name, value.value());
+  }
+  detail::write_results(results, print);
+}
+
+}  // namespace
+
+Command run_command() {
+  return {"run", kGraphOperands, "Print a graph's outputs", {kInputs, kEager, kCheckFinite, kThreads}, run};
+}
+
+Command grad_command() {
+  return {"grad",
+          kGraphOperands,
+          "Print a value and its gradients, or save them as a graph",
+          {kOf, kWrt, kInputs, kOutput, kSingleFile, kEager, kCheckFinite, kThreads},
+          grad};
+}
+
+}  // namespace spool::cli

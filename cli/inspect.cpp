@@ -1,0 +1,59 @@
+// spool show and spool ops.
+#include <limits>
+#include <spool/io.hpp>
+#include <spool/plan.hpp>
+
+#include "command.hpp"
+
+namespace spool::cli {
+namespace {
+
+constexpr Option kDot{"--dot", "", "Print the graph for Graphviz"};
+constexpr Option kPlan{"--plan", "", "Print the compiled steps and their memory"};
+constexpr Option kSizes{"--sizes", "NAME=N,...", "With --plan, the named sizes, in place of input values"};
+constexpr Option kMarkdown{"--markdown", "", "Print the operator reference"};
+
+std::map<std::string, std::int64_t> sizes_in(const CommandLine& line) {
+  std::map<std::string, std::int64_t> sizes;
+  for (const std::string& item : line.items(kSizes)) {
+    const auto [name, count] = split_assignment(item, "--sizes NAME=N");
+    const std::int64_t size = parse_count(count, name, 0, std::numeric_limits<std::int64_t>::max());
+    if (!sizes.emplace(name, size).second) throw UsageError("--sizes gives \"" + name + "\" twice");
+  }
+  return sizes;
+}
+
+void show(const CommandLine& line) {
+  const GraphFiles files(line);
+  const auto sizes = sizes_in(line);
+  line.exclude(kPlan, kDot);
+  if (!line.has(kPlan) && !(sizes.empty() && files.inputs.empty())) throw UsageError("sizes and inputs need --plan");
+  if (!sizes.empty() && !files.inputs.empty()) throw UsageError("give --sizes or input values, not both");
+  start_threads(line);
+  const Graph graph = load(files.graph);
+  if (!line.has(kPlan)) return print(line.has(kDot) ? to_dot(graph) : summary(graph));
+#ifndef NO_PLANS
+  const Plan plan =
+      files.inputs.empty() ? compile(graph, sizes) : compile_for(graph, detail::read_inputs(graph, files.inputs));
+  print(plan.describe());
+#endif
+}
+
+void ops(const CommandLine& line) {
+  if (line.has(kMarkdown) && !line.operands().empty()) throw UsageError("--markdown takes no operator's name");
+  print(line.has(kMarkdown) ? detail::operators_markdown() : detail::operators_json(line.operands()));
+}
+
+}  // namespace
+
+Command show_command() {
+  return {"show",
+          kGraphOperands,
+          "Print a graph's shapes and parameter counts, its picture or its plan",
+          {kDot, kPlan, kSizes, kInputs, kThreads},
+          show};
+}
+
+Command ops_command() { return {"ops", "[OPERATOR ...]", "Print the operators' schemas", {kMarkdown}, ops}; }
+
+}  // namespace spool::cli

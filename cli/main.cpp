@@ -1,0 +1,79 @@
+// The spool program: picks a command, and turns its outcome into an exit status.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "command.hpp"
+
+namespace spool::cli {
+namespace {
+
+enum ExitStatus { kDone = 0, kFailed = 1, kWrongUsage = 2 };
+
+bool asks_for_help(const std::string& word) { return word == "--help" || word == "-h"; }
+
+std::string overview(const std::vector<Command>& commands) {
+  std::string help = "Runs, differentiates and inspects spool graphs.\n\nUsage: spool COMMAND [OPTIONS]\n\nCommands:\n";
+  for (const Command& command : commands) help += fmt::format("  {:<7}{}\n", command.name, command.help);
+  return help +
+         "\nOptions:\n"
+         "  --help     Print this, or after a command, its options\n"
+         "  --version  Print the version\n"
+         "\nExit status: 0 done, 1 bad input or failure, 2 wrong usage.\n";
+}
+
+std::string help_for(const Command& command) {
+  std::string help =
+      fmt::format("{}.\n\nUsage: spool {} {} [OPTIONS]\n\nOptions:\n", command.help, command.name, command.operands);
+  for (const Option& option : command.options) {
+    help += fmt::format("  {:<21}{}\n", fmt::format("{} {}", option.name, option.value), option.help);
+  }
+  return help;
+}
+
+const Command& find_command(const std::string& name, const std::vector<Command>& commands) {
+  std::vector<std::string> names;
+  for (const Command& command : commands) {
+    if (command.name == name) return command;
+    names.emplace_back(command.name);
+  }
+  throw UsageError(fmt::format("unknown command \"{}\"{}", name, detail::suggest(name, names)));
+}
+
+void dispatch(std::span<const std::string> words) {
+  const std::vector<Command> commands{run_command(), grad_command(), bench_command(), show_command(), ops_command()};
+  if (words.empty()) throw UsageError("no command is given");
+  if (words[0] == "--version") return print("spool " SPOOL_VERSION "\n");
+  if (asks_for_help(words[0]) || words[0] == "help") {
+    return print(words.size() == 1 ? overview(commands) : help_for(find_command(words[1], commands)));
+  }
+  const Command& command = find_command(words[0], commands);
+  if (std::any_of(words.begin(), words.end(), asks_for_help)) return print(help_for(command));
+  command.run(CommandLine(words.subspan(1), command.options));
+}
+
+}  // namespace
+}  // namespace spool::cli
+
+int main(int argc, char** argv) {
+  using namespace spool::cli;
+  // A closed pipe or a limit on file sizes is then an error from write(), and not the end of the process.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
+  try {
+    dispatch(std::vector<std::string>(argv + 1, argv + argc));
+    return kDone;
+  } catch (const OutputClosed&) {
+    return kDone;
+  } catch (const UsageError& error) {
+    report(error.what());
+    report("see spool --help, or spool COMMAND --help");
+    return kWrongUsage;
+  } catch (const std::bad_alloc&) {
+    report("out of memory");
+  } catch (const std::exception& error) {
+    report(error.what());
+  }
+  return kFailed;
+}

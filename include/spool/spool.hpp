@@ -1,0 +1,19 @@
+// All of spool.
+#pragma once
+
+#include <spool/control.hpp>
+#include <spool/cpu.hpp>
+#include <spool/extend.hpp>
+#include <spool/finite_check.hpp>
+#include <spool/format.hpp>
+#include <spool/graph.hpp>
+#include <spool/implicit.hpp>
+#include <spool/io.hpp>
+#include <spool/ode.hpp>
+#include <spool/ops.hpp>
+#include <spool/optimizers.hpp>
+#include <spool/plan.hpp>
+#include <spool/sparse.hpp>
+#include <spool/tape.hpp>
+#include <spool/threads.hpp>
+#include <spool/transforms.hpp>

@@ -1,0 +1,130 @@
+// A graph file and its side file.
+//
+// A side file's name holds a hash of its contents, so new tensors never overwrite those that the old graph needs.
+// Renaming the graph file into place is then the one step that switches from the old pair to the new.
+#include <fmt/format.h>
+
+#include <spool/io.hpp>
+
+#include "files/files.hpp"
+#include "format/format.hpp"
+
+namespace spool {
+
+using namespace detail;
+namespace fs = std::filesystem;
+
+namespace {
+
+constexpr std::string_view kExtension = ".safetensors";
+constexpr std::size_t kHashDigits = 16;
+
+// 64-bit FNV-1a.
+std::string hash_of(std::string_view bytes) {
+  std::uint64_t hash = 0xcbf29ce484222325;
+  for (const char byte : bytes) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
+  return fmt::format("{:0{}x}", hash, kHashDigits);
+}
+
+std::string side_file_name(std::string_view graph_name, std::string_view hash) {
+  return text("{}.{}{}", graph_name, hash, kExtension);
+}
+
+// The hash in a name that save() could have made, or else nothing.
+std::string_view hash_in(std::string_view name) {
+  if (!name.ends_with(kExtension)) return {};
+  name.remove_suffix(kExtension.size());
+  const std::size_t dot = name.find_last_not_of("0123456789abcdef");
+  const bool hashed = dot != std::string_view::npos && name[dot] == '.' && name.size() - dot - 1 == kHashDigits;
+  return hashed ? name.substr(dot + 1) : std::string_view();
+}
+
+// The save has succeeded by now, so a file that cannot be removed is no error.
+void remove_side_files(const fs::path& graph_path, const std::string& kept) {
+  std::error_code error;
+  std::error_code ignored;
+  for (fs::directory_iterator entry(graph_path.parent_path(), error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (name == kept || hash_in(name).empty()) continue;
+    if (name == side_file_name(graph_path.filename().native(), hash_in(name))) fs::remove(entry->path(), ignored);
+  }
+}
+
+// Not an Error, because load() may find that a save came in between, and try again.
+struct MissingSideFile {
+  std::string name;
+};
+
+NamedTensors open_side_file(const fs::path& graph_path, const std::string& name) {
+  const fs::path folder = resolved(graph_path).parent_path();
+  const bool bare = name.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos;
+  if (!bare || resolved(folder / name).parent_path() != folder) {
+    fail("the side file \"{}\" must be in the graph's own folder", name);
+  }
+  std::string bytes;
+  try {
+    bytes = read_file(folder / name);
+  } catch (const Error&) {
+    if (std::error_code error; !fs::exists(folder / name, error)) throw MissingSideFile{name};
+    throw;
+  }
+  if (!hash_in(name).empty() && hash_in(name) != hash_of(bytes)) {
+    fail("the side file \"{}\" is stale or damaged: its contents do not match the hash in its name", name);
+  }
+  return within(name, [&] { return decode_safetensors(bytes); });
+}
+
+}  // namespace
+
+std::string to_json(const Graph& graph) { return write_graph(data_of(graph)); }
+
+Graph from_json(std::string_view json) {
+  return read_graph(json, [](const std::string& name) -> NamedTensors {
+    fail("the graph keeps tensors in the side file \"{}\": read it with load(), or save it as a single file", name);
+  });
+}
+
+void save(const Graph& graph, const fs::path& path, SaveOptions options) {
+  const fs::path target = resolved(path);
+  const std::string name = target.filename();
+  if (name.empty()) fail("cannot write {}: it names a folder", path.native());
+  std::string side_name;
+  std::string side_bytes;
+  const NameSideFile name_side_file = [&](const NamedTensors& tensors) {
+    side_bytes = encode_safetensors(tensors);
+    return side_name = side_file_name(name, hash_of(side_bytes));
+  };
+  const std::string json = write_graph(data_of(graph), options.single_file ? nullptr : name_side_file);
+
+  const FolderWriter folder(target.parent_path());
+  const fs::path side_path = target.parent_path() / side_name;
+  std::error_code ignored;
+  const bool side_is_new = !side_name.empty() && !fs::exists(side_path, ignored);
+  if (!side_name.empty()) folder.replace(side_name, side_bytes);
+  try {
+    folder.replace(name, json);
+  } catch (const Error&) {
+    if (side_is_new) fs::remove(side_path, ignored);
+    throw;
+  }
+  remove_side_files(target, side_name);
+}
+
+Graph load(const fs::path& path) {
+  const auto open_beside = [&](const std::string& name) { return open_side_file(path, name); };
+  for (std::string source = read_file(path);;) {
+    try {
+      return within(path.native(), [&] { return read_graph(source, open_beside); });
+    } catch (const MissingSideFile& missing) {
+      std::error_code error;
+      std::string current = fs::is_regular_file(path, error) ? read_file(path) : source;
+      if (current == source) {
+        fail("{}: the side file \"{}\" is missing: it must be in the graph's own folder", path.native(), missing.name);
+      }
+      source = std::move(current);
+    }
+  }
+}
+
+}  // namespace spool

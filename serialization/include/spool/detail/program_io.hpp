@@ -1,0 +1,39 @@
+// What the spool program reads and prints, besides graphs. It is not part of the library's stable interface.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <spool/graph.hpp>
+
+namespace spool::detail {
+
+struct InputFiles {
+  /// Objects from input names to values.
+  std::vector<std::filesystem::path> json;
+  /// An input's name and its .npy file.
+  std::vector<std::pair<std::string, std::filesystem::path>> arrays;
+
+  bool empty() const { return json.empty() && arrays.empty(); }
+};
+
+/// A value for each of the graph's inputs, checked against it.
+std::vector<Tensor> read_inputs(const Graph& graph, const InputFiles& files);
+
+using Results = std::vector<std::pair<std::string, Tensor>>;
+
+/// Writes an object from names to tensor objects, in pieces of bounded size.
+void write_results(const Results& results, const std::function<void(std::string_view)>& write);
+
+/// Text in quotes, as JSON has it.
+std::string json_string(std::string_view characters);
+
+/// The schemas of the operators named, or of all if none is, as a JSON list.
+std::string operators_json(const std::vector<std::string>& names);
+
+/// The text of docs/operators.md.
+std::string operators_markdown();
+
+/// ` (did you mean "x"?)` for the candidate nearest to `name`, or nothing if none is near.
+std::string suggest(std::string_view name, const std::vector<std::string>& candidates);
+
+}  // namespace spool::detail

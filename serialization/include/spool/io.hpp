@@ -1,0 +1,38 @@
+// Graphs and tensors in files. docs/file-format.md describes the format.
+#pragma once
+
+#include <filesystem>
+#include <spool/graph.hpp>
+#include <string>
+#include <string_view>
+
+namespace spool {
+
+struct SaveOptions {
+  /// Keeps every tensor in the JSON. Otherwise those of over 1,024 elements go to a safetensors file beside it.
+  bool single_file = false;
+};
+
+/// Writes a graph and its parameters' current values. The save is atomic: if it fails or the machine stops,
+/// `path` holds either the old graph or the new one.
+void save(const Graph& graph, const std::filesystem::path& path, SaveOptions options = {});
+
+/// Reads and checks a graph file. The graph has parameters of its own.
+Graph load(const std::filesystem::path& path);
+
+/// The text of a graph file with every tensor inline.
+std::string to_json(const Graph& graph);
+
+/// Reads and checks the text of a graph file that has no side file.
+Graph from_json(std::string_view json);
+
+/// Reads a NumPy array. Narrow and unsigned integers widen to int32 or int64, and float16 to float32.
+Tensor load_npy(const std::filesystem::path& path);
+
+/// The graph in Graphviz's language.
+std::string to_dot(const Graph& graph);
+
+/// A listing for people: inputs, parameters with their counts, nodes with their shapes, and outputs.
+std::string summary(const Graph& graph);
+
+}  // namespace spool
