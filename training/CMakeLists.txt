@@ -1,1 +1,1 @@
-spool_layer(training USES autodiff SOURCES optimizers.cpp)
+spool_layer(training USES serialization SOURCES optimizers.cpp)
