@@ -1,0 +1,127 @@
+// Each pass, seen through the steps of the plan that it leads to.
+#include "agreement.hpp"
+#include "plan/memory.hpp"
+
+using namespace spool;
+using namespace spool::test;
+
+TEST_CASE("common subexpressions merge, constants fold and shapes resolve") {
+  const auto f = [](const Var& x) { return reshape(sin(x) * sin(x), {-1}) + exp(Var(ones({6}, float64))); };
+  const std::string steps = check_plan(f, {noise(1, {2, 3})});
+  CHECK(occurrences(steps, "Sin") == 1);
+  CHECK(occurrences(steps, "Exp") == 0);
+
+  const Graph named =
+      trace([](const Var& x) { return x / cast(prod(shape_of(x)), float32); }, {{"x", float32, {"n", 3}}});
+  CHECK(compile(named, {{"n", 5}}).describe().starts_with("1 steps"));
+}
+
+TEST_CASE("dead code and values needed only for their shape are dropped") {
+  const Graph graph = trace([](const Var& x) { return x + zeros_like(exp(x)); }, {{"x", float32, {"n"}}});
+  CHECK(graph.node_count() > 2);
+  CHECK(occurrences(compile(graph, {{"n", 4}}).describe(), "Exp") == 0);
+}
+
+TEST_CASE("no rewrite changes a NaN, an infinity or the sign of a zero") {
+  const Tensor x = tensor<double>({std::nan(""), std::numeric_limits<double>::infinity(), -3, -0.0});
+  check_plan([](const Var& v) { return Vars{1 / (v * 0), 1 / (v + 0), v - v, v / v}; }, {x});
+}
+
+TEST_CASE("a pointwise run with broadcasts, reductions and several outputs is one step") {
+  const auto f = [](const Var& x, const Var& b) { return sum(max(cube(x), expand(b, {40, 30}), 0.5)); };
+  CHECK(occurrences(check_plan(with_gradient(f, 2), {noise(1, {40, 30}), noise(2, {30})}), "[40, 30] ->") == 1);
+}
+
+TEST_CASE("products absorb transposes, biases and activations") {
+  const Vars arguments = {noise(1, {19, 7}), noise(2, {21, 19}), noise(3, {21}), noise(4, {7, 21})};
+  const auto product = [](const Vars& v) { return matmul(transpose(v[0]), transpose(v[1])); };
+  for (const Function& f : {Function([&](const Vars& v) { return relu(product(v) + v[2]); }),
+                            Function([&](const Vars& v) { return tanh(v[3] + product(v)); }),
+                            Function([&](const Vars& v) { return gelu(product(v)); })}) {
+    const std::string steps = check_plan(f, arguments);
+    CHECK(occurrences(steps, "FusedMatMul") == 1);
+    CHECK(occurrences(steps, "\n") - occurrences(steps, "poison") == 2);
+  }
+  const auto shared = [&](const Vars& v) { return Vars{relu(product(v)), product(v)}; };
+  CHECK(occurrences(check_plan(shared, arguments), "FusedMatMul") == 0);
+}
+
+TEST_CASE("softmax, log-softmax and layer norm are recognised when written out") {
+  const Vars x = {noise(1, {5, 11})};
+  const auto soft = [](const Var& v) {
+    const Var e = exp(v - reduce_max(v, -1, true));
+    return e / sum(e, -1, true);
+  };
+  const auto log_soft = [](const Var& v) {
+    const Var s = v - reduce_max(v, -1, true);
+    return s - log(sum(exp(s), -1, true));
+  };
+  const auto normed = [](int axis) {
+    return [axis](const Var& v) {
+      const Var c = v - mean(v, axis, true);
+      return c / sqrt(mean(c * c, axis, true) + 1e-3);
+    };
+  };
+  CHECK(occurrences(check_plan(soft, x), "Softmax") == 1);
+  CHECK(occurrences(check_plan(log_soft, x), "LogSoftmax") == 1);
+  CHECK(occurrences(check_plan(normed(1), x), "Standardize") == 1);
+  CHECK(occurrences(check_plan(normed(0), x), "Standardize") == 0);
+}
+
+TEST_CASE("attention is one step, and keeps its weights only for a gradient") {
+  const Vars arguments = {noise(1, {2, 3, 101, 5}), noise(2, {2, 3, 13, 5}), noise(3, {3, 13, 7}), noise(4, {101, 13})};
+  const auto attend = [](const Vars& v) {
+    return matmul(softmax(matmul(v[0], swap_axes(v[1], 2, 3)) * 0.4 + v[3]), v[2]);
+  };
+  const std::string forward = check_plan(attend, arguments);
+  CHECK(occurrences(forward, "Attention [2, 3, 101, 7]") == 1);
+  CHECK(occurrences(forward, "MatMul") == 0);
+  const auto loss = [&](const Vars& v) { return sum(sin(attend(v))); };
+  CHECK(occurrences(check_plan(with_gradient(loss, 3), arguments), "Attention [2, 3, 101, 13]") == 1);
+}
+
+TEST_CASE("scalar nodes of every type become one run of register code") {
+  for (const DType dtype : {float32, float64}) {
+    const auto f = [](Var x, const Var& n) {
+      for (int i = 0; i < 30; ++i) x = where(n / 2 > i, 0.9 * x + 0.1 * sin(x), x - atan(x) / 3);
+      return x;
+    };
+    const std::string steps = check_plan(with_gradient(f, 1), {full({}, 0.7, dtype), scalar<std::int32_t>(21)},
+                                         dtype == float32 ? 1e-5 : 1e-12);
+    CHECK(occurrences(steps, "scalar code") == 1);
+  }
+}
+
+TEST_CASE("loops, branches and checkpoints compile, with their gradients") {
+  const auto f = [](const Var& w, const Var& xs) {
+    const auto step = [&](const Var& h, const Var& x) {
+      const Var next = cond(
+          sum(x) > 0, [&] { return tanh(matmul(w, h) + x); }, [&] { return h * 0.5; })[0];
+      return Vars{next, sum(next)};
+    };
+    const Scanned run = scan(step, {zeros({3}, float64)}, {xs}, {.reverse = true, .checkpoint = true});
+    return sum(checkpoint([](const Var& y) { return sin(y); })(run.stacked[0])) + sum(run.state[0]);
+  };
+  for (const std::int64_t length : {0, 1, 10, 11})
+    check_plan(with_gradient(f, 2), {noise(1, {3, 3}), noise(2, {length, 3})});
+}
+
+TEST_CASE("the arena reuses gaps, merges them and grows from its last one") {
+  detail::Arena arena;
+  const std::size_t a = arena.claim(100), b = arena.claim(64), c = arena.claim(1);
+  CHECK(arena.size() == 256);
+  arena.release(a, 100);
+  arena.release(b, 64);
+  CHECK(arena.claim(192) == a);
+  arena.release(c, 1);
+  CHECK(arena.claim(128) == c);
+  CHECK(arena.size() == 320);
+}
+
+TEST_CASE("a long pipeline needs the memory of a few of its values") {
+  const auto f = [](Var x) {
+    for (int i = 0; i < 40; ++i) x = cumsum(sin(x)) * 0.01;
+    return x;
+  };
+  CHECK(compile(trace(f, {{"x", float32, {100'000}}})).workspace_bytes() < 2.1 * 400'000);
+}
