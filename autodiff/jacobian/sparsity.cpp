@@ -1,0 +1,257 @@
+// Which elements of the argument each element of the result may depend on.
+//
+// The traced function is replayed on two kinds of value. A constant is a plain tensor, and is computed. Anything else
+// has no elements, but a set of argument positions for each; the sets of a parameter or an integer are empty.
+// A rule may name too many positions, and never too few.
+#include "jacobian/sparsity.hpp"
+
+#include <spool/transforms.hpp>
+
+#include "core/shapes.hpp"
+#include "graph/replay.hpp"
+#include "graph/tracer.hpp"
+#include "jacobian/index_sets.hpp"
+#include "nn/window.hpp"
+#include "op/inference.hpp"
+#include "reduce/folding.hpp"
+
+namespace spool::detail {
+namespace {
+
+bool is_constant(const Var& var) { return !is_abstract(tensor_of(var)); }
+
+Shape with_unit_axis(Shape shape, std::size_t axis) {
+  shape[axis] = 1;
+  return shape;
+}
+
+// For each window along an axis the positions that it reads, or for each position the windows that read it.
+std::vector<Indices> window_sources(const Window& window, std::size_t axis, bool spreads) {
+  std::vector<Indices> sources(spreads ? window.input[axis] : window.output[axis]);
+  for (std::int64_t output = 0; output < window.output[axis]; ++output) {
+    for (std::int64_t tap = 0; tap < window.kernel[axis]; ++tap) {
+      const std::int64_t input = output * window.strides[axis] - window.before[axis] + tap * window.dilations[axis];
+      if (input >= 0 && input < window.input[axis])
+        sources[spreads ? input : output].push_back(spreads ? output : input);
+    }
+  }
+  return sources;
+}
+
+class Dependence final : public Interpreter {
+ public:
+  explicit Dependence(IndexSets& sets) : sets_(sets) { activate(); }
+
+  /// `sets` broadcasts to the shape of the abstract `type`. It is not defined() if all of them are empty.
+  Var unknown(Tensor type, Tensor sets = {}) {
+    values_.push_back(std::move(sets));
+    return VarAccess::make(std::move(type), id(), static_cast<std::uint32_t>(values_.size() - 1), nullptr);
+  }
+
+  Tensor sets_of(const Var& var) const { return compact_sets(var).broadcast_to(dims(var)); }
+
+  void process(const Call& call, Var* outputs) override {
+    bool constant = true;
+    bool dependent = false;
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (call.op.shape_only.has(i)) continue;
+      constant = constant && is_constant(call[i]);
+      dependent = dependent || depends(call[i]);
+    }
+    if (constant && has_known_shapes(call)) {
+      const auto outside = suspend();
+      return apply(call, outputs);
+    }
+    dependent = dependent && call.op.derivative != Derivative::none;
+    // An operator's own rule may differ from that of its lowering, so only the stand-in for a rule is followed.
+    if (dependent && call.op.lower && !(call.op.vjp && call.op.uses_rules(call))) return apply_lowered(call, outputs);
+    if (dependent && call.op.name == "Checkpoint") {
+      std::copy_n(Replay(*call.graph("body"))(call.inputs).begin(), call.outputs, outputs);
+      return;
+    }
+    if (dependent && call.op.name == "CustomGradient") return follow_rule(call, outputs);
+
+    const auto outside = suspend();
+    std::vector<Tensor> types(call.outputs);
+    infer_outputs(call, types.data());
+    for (std::size_t j = 0; j < call.outputs; ++j) {
+      outputs[j] =
+          unknown(types[j], dependent && is_float(types[j].dtype()) ? propagate(call, types[j].shape()) : Tensor());
+    }
+  }
+
+ private:
+  static bool has_known_shapes(const Call& call) {
+    return std::all_of(call.inputs.begin(), call.inputs.end(), [](const Var& input) { return is_known(dims(input)); });
+  }
+
+  bool depends(const Var& var) const { return owns(var) && values_[slot_of(var)].defined(); }
+  Tensor compact_sets(const Var& var) const { return depends(var) ? values_[slot_of(var)] : zeros({}, int64); }
+
+  // Forward mode turns a user's rule into ordinary operators on tangents, which here carry the sets.
+  void follow_rule(const Call& call, Var* outputs) {
+    Vars primals, tangents;
+    for (const Var& input : call.inputs) {
+      primals.push_back(depends(input) ? unknown(tensor_of(input)) : input);
+      tangents.push_back(depends(input) ? input : Var());
+    }
+    const Pushforward pushed = jvp([&](const Vars& inputs) { return call.with_inputs(inputs); }, primals, tangents);
+    for (std::size_t j = 0; j < call.outputs; ++j) {
+      outputs[j] = unknown(abstract_of(pushed.values[j]), compact_sets(pushed.tangents[j]));
+    }
+  }
+
+  Tensor propagate(const Call& call, const Shape& output) {
+    if (!is_known(output) || !has_known_shapes(call)) return everything(call);
+    const std::string& name = call.op.name;
+    if (call.op.pointwise || name == "Cast") return pointwise(call, output);
+    if (name == "MatMul") return sets_.merge({product_side(call, 0, output), product_side(call, 1, output)}, output);
+    if (name == "ScatterElements") return scattered(call);
+    if (!call.op.moved.empty() || name == "SliceGradient") return moved(call);
+    if (name == "ExpandGradient") return sets_.reduce(sets_of(call[0]), output);
+    if (is_one_of(name,
+                  {"ReduceSum", "ReduceMean", "ReduceProd", "ReduceL2", "ReduceLogSumExp", "ReduceMax", "ReduceMin"})) {
+      const Folding folding = as_folding({builtin<"ReduceSum">(), call.inputs, call.attrs}).value_or(Folding());
+      return is_known(folding.kept) ? sets_.reduce(sets_of(call[0]), folding.kept).reshaped(output) : everything(call);
+    }
+    if (is_one_of(name, {"Softmax", "LogSoftmax", "Standardize"})) return rows(call[0]);
+    if (name == "CrossEntropy") return rows(call[0]).reshaped(output);
+    if (name == "CumSum" || name == "Recurrence") {
+      return sets_.accumulate(pointwise(call, output), call.axis(), call.flag("reverse"),
+                              name == "Recurrence" || call.flag("exclusive"));
+    }
+    if (name == "Conv" || name == "ConvInputGradient") return convolved(call, output, name != "Conv");
+    if (is_one_of(name, {"MaxPool", "MaxPoolSelect", "AveragePool"})) return pooled(call, false);
+    if (is_one_of(name, {"MaxPoolGradient", "AveragePoolGradient"})) return pooled(call, true);
+    return everything(call);
+  }
+
+  static bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
+    return std::find(names.begin(), names.end(), name) != names.end();
+  }
+
+  // One set for the whole output.
+  Tensor everything(const Call& call) {
+    std::vector<Tensor> unions;
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (!call.op.shape_only.has(i)) unions.push_back(sets_.reduce(compact_sets(call[i]), {}));
+    }
+    return sets_.merge(unions, {});
+  }
+
+  // Constant masks are how triangles and boundaries are written, so they are followed exactly.
+  Tensor pointwise(const Call& call, const Shape& output) {
+    if (call.op.name == "Where" && is_constant(call[0]))
+      return tensor_of(where(call[0], sets_of(call[1]), sets_of(call[2])));
+    std::vector<Tensor> operands;
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (!depends(call[i])) continue;
+      const bool masked = call.op.name == "Mul" && is_constant(call[1 - i]);
+      operands.push_back(masked ? tensor_of(where(call[1 - i] == 0, 0, sets_of(call[i]))) : sets_of(call[i]));
+    }
+    return sets_.merge(operands, output);
+  }
+
+  // The operator moves the sets as it would the elements, and fills in with zero, the empty set.
+  Tensor moved(const Call& call) {
+    Vars inputs = call.from(0);
+    for (std::size_t i = 0; i < call.size(); ++i) {
+      if (call.op.typed.has(i)) {
+        inputs[i] = sets_of(call[i]);
+      } else if (!is_constant(call[i])) {
+        return everything(call);
+      }
+    }
+    return tensor_of(call.with_inputs(inputs)[0]);
+  }
+
+  Tensor scattered(const Call& call) {
+    if (!is_constant(call[1])) return sets_.merge({sets_of(call[0]), sets_.reduce(sets_of(call[2]), {})}, call.shape());
+    if (call.text("reduction") != "add") return moved(call);
+    const Var targets = gather_elements(flat_positions(call.shape()), call[1], static_cast<int>(call.axis()));
+    return sets_.merge({sets_of(call[0]), sets_.send(sets_of(call[2]), tensor_of(targets), call.shape())},
+                       call.shape());
+  }
+
+  Tensor rows(const Var& x) { return sets_.reduce(sets_of(x), with_unit_axis(dims(x), x.rank() - 1)); }
+
+  // What one operand of a matrix product contributes. Zeros of a constant on the other side contribute nothing.
+  Tensor product_side(const Call& call, std::size_t side, const Shape& output) {
+    const Var &own = call[side], &other = call[1 - side];
+    if (!depends(own)) return compact_sets(own);
+    if (!is_constant(other)) return sets_.reduce(sets_of(own), with_unit_axis(dims(own), own.rank() - 1 - side));
+
+    // Both operands are read as if they had the output's axes and then the contracted one.
+    const std::int64_t depth = call.shape(0).back();
+    const auto lined_up = [&](const Var& operand, std::size_t position) {
+      const Var lines = position == 0 ? unsqueeze(operand, {-2}) : unsqueeze(matrix_transpose(operand), {-3});
+      return tensor_of(lines).broadcast_to(concatenated(output, {depth}));
+    };
+    const Tensor sets = lined_up(sets_of(own), side);
+    const Tensor used = lined_up(other != 0, 1 - side);
+    return sets_.build(output, [&](std::int64_t i, Indices& parts) {
+      const auto* set = elements<std::int64_t>(sets) + offset_at(i, output, sets.strides(), output.size());
+      const auto* use = elements<bool>(used) + offset_at(i, output, used.strides(), output.size());
+      const std::int64_t set_step = sets.strides().back(), use_step = used.strides().back();
+      for (std::int64_t k = 0; k < depth; ++k) {
+        if (use[k * use_step]) parts.push_back(set[k * set_step]);
+      }
+    });
+  }
+
+  Tensor windowed(Tensor sets, const Window& window, bool spreads) {
+    for (std::size_t axis = 0; axis < window.rank(); ++axis) {
+      sets = sets_.along(sets, static_cast<std::int64_t>(axis) + 2, window_sources(window, axis, spreads));
+    }
+    return sets;
+  }
+
+  // Every channel counts as reaching every other, and every weight every output.
+  Tensor convolved(const Call& call, const Shape& output, bool spreads) {
+    const Window window(call, spreads ? output : call.shape(0), part(call.shape(1), 2, call.rank(1)));
+    const Tensor pixels = sets_.reduce(sets_of(call[0]), with_unit_axis(call.shape(0), 1));
+    return sets_.merge({windowed(pixels, window, spreads), sets_.reduce(sets_of(call[1]), {})}, output);
+  }
+
+  Tensor pooled(const Call& call, bool spreads) {
+    const Window window(call, dims(call.inputs.back()), call.integers("kernel_shape"), call.flag("ceil_mode"));
+    return windowed(sets_of(call[0]), window, spreads);
+  }
+
+  IndexSets& sets_;
+  std::vector<Tensor> values_;
+};
+
+}  // namespace
+
+Sparsity detect_sparsity(const Function& f, const Type& argument) {
+  const Tensor type = make_abstract(argument.dtype, argument.shape);
+  const Closure closure = trace_closure(f, {type});
+  if (closure.graph->outputs.size() != 1) {
+    fail("SparseJacobian: the function must have one result, but has {}", closure.graph->outputs.size());
+  }
+
+  const Eagerly eagerly;
+  IndexSets sets(type.size());
+  Dependence dependence(sets);
+  Vars arguments = {dependence.unknown(type, IndexSets::singletons(argument.shape))};
+  for (const Var& capture : closure.captures) {
+    const bool constant = is_plain(capture) && is_constant(capture);
+    arguments.push_back(constant ? capture : dependence.unknown(make_abstract(capture.dtype(), dims(capture))));
+  }
+  const Var result = Replay(*closure.graph)(arguments)[0];
+  if (!is_float(result.dtype()) || !is_known(dims(result))) {
+    fail("SparseJacobian: the result is {}, but must be a float of fixed shape",
+         describe(result.dtype(), dims(result)));
+  }
+
+  Csr pattern{.rows = product(dims(result)), .columns = type.size(), .row_starts = {0}};
+  for (const std::int64_t set : dependence.sets_of(result).to_vector<std::int64_t>()) {
+    const Indices row = sets.positions(set);
+    pattern.column_indices.insert(pattern.column_indices.end(), row.begin(), row.end());
+    pattern.row_starts.push_back(std::ssize(pattern.column_indices));
+  }
+  return {std::move(pattern), {result.dtype(), dims(result)}};
+}
+
+}  // namespace spool::detail

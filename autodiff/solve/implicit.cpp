@@ -1,0 +1,132 @@
+// Where F(x, θ) = 0 defines x(θ), a cotangent g of x becomes -(∂F/∂θ)ᵀ (∂F/∂x)⁻ᵀ g.
+#include <spool/control.hpp>
+#include <spool/extend.hpp>
+#include <spool/implicit.hpp>
+#include <spool/ops/linalg.hpp>
+#include <spool/transforms.hpp>
+
+#include "core/shapes.hpp"
+#include "graph/replay.hpp"
+#include "graph/tracer.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+// The user's function with its captures made explicit, so that rules can differentiate in them.
+struct Equation {
+  // Takes x, and then the captures.
+  Function f;
+  Vars captures;
+
+  Vars arguments(const Var& x) const {
+    Vars all = {x};
+    all.insert(all.end(), captures.begin(), captures.end());
+    return all;
+  }
+  Var operator()(const Var& x) const { return f(arguments(x))[0]; }
+
+  // Solves J · result = b, or the same with Jᵀ, for the Jacobian at x.
+  Var solve_linearised(const Var& x, const Var& b, bool transposed) const {
+    const Var size = extent(x, 0, x.rank());
+    const Var slopes = reshape(jacobian(f)(arguments(x))[0], {size, size});
+    return reshape_like(solve(transposed ? transpose(slopes) : slopes, reshape(b, {size})), x);
+  }
+};
+
+Equation equation_of(const char* caller, const Function& f, const Var& x) {
+  if (!is_float(x.dtype())) fail("{}: x is {}, but must be a float", caller, x.dtype());
+  const auto checked = [&](const Var& argument) {
+    Var y = f(argument);
+    if (y.dtype() != x.dtype() || !may_equal(dims(y), dims(x))) {
+      fail("{}: f(x) is {}, but x is {}", caller, describe(y.dtype(), dims(y)), describe(x.dtype(), dims(x)));
+    }
+    return y;
+  };
+  Closure closure = trace_closure(checked, types_of({&x, 1}));
+  return {as_function(std::move(closure.graph)), std::move(closure.captures)};
+}
+
+Equation held_constant(Equation equation) {
+  for (Var& capture : equation.captures) capture = stop_gradient(capture);
+  return equation;
+}
+
+// The cotangents of x's guess, which is zero, and of the captures.
+Vars pull_through_root(const Equation& equation, const Var& x, const Var& cotangent) {
+  std::vector<std::size_t> positions;
+  Vars floats;
+  for (std::size_t i = 0; i < equation.captures.size(); ++i) {
+    if (!is_float(equation.captures[i].dtype())) continue;
+    positions.push_back(i + 1);
+    floats.push_back(equation.captures[i]);
+  }
+  Vars gradients(equation.captures.size() + 1);
+  if (floats.empty()) return gradients;
+  const auto residual = [&](const Vars& varied) {
+    Vars arguments = equation.arguments(x);
+    for (std::size_t i = 0; i < varied.size(); ++i) arguments[positions[i]] = varied[i];
+    return equation.f(arguments);
+  };
+  const Vars pulled = vjp(residual, floats).pull(Vars{-equation.solve_linearised(x, cotangent, true)});
+  for (std::size_t i = 0; i < pulled.size(); ++i) gradients[positions[i]] = pulled[i];
+  return gradients;
+}
+
+Var with_implicit_rule(const Equation& equation, const Var& solution) {
+  // The rule reads x from the output, which carries this same rule. That gives every higher order.
+  const auto rule = [f = equation.f](const Vars& inputs, const Vars& outputs, const Vars& cotangents) {
+    return pull_through_root({f, {inputs.begin() + 1, inputs.end()}}, outputs[0], cotangents[0]);
+  };
+  const Function identity = [](const Vars& arguments) { return arguments[0]; };
+  return custom_vjp(identity, rule)(equation.arguments(stop_gradient(solution)))[0];
+}
+
+// Applies `improve` until x settles. The loop has a fixed length, so that it traces and batches.
+Var iterate(const char* caller, const Function& improve, const Var& guess, const SolveOptions& options) {
+  if (options.max_iterations < 1 || !(options.tolerance >= 0)) {
+    fail("{}: max_iterations is {} and tolerance {}, but must be positive", caller, options.max_iterations,
+         options.tolerance);
+  }
+  const double tolerance = options.tolerance > 0 ? options.tolerance : guess.dtype() == float64 ? 1e-12 : 1e-5;
+  const auto advance = [&](const Var& x, const Var&) {
+    const Var next = improve(x);
+    // Written so that a NaN or an infinity never counts as settled.
+    const Var moving = !(abs(next - x) / (1 + abs(x)) <= tolerance);
+    return Vars{next, sum(cast(moving, int64)) == 0};
+  };
+  const auto stay = [](const Vars& state) { return state; };
+  const auto step = [&](const Vars& state) { return cond(state[1], stay, advance, state); };
+  const Vars state =
+      scan(step, {stop_gradient(guess), zeros({}, boolean)}, {}, {.length = options.max_iterations}).state;
+  const Var &x = state[0], &converged = state[1];
+  if (is_abstract(tensor_of(converged))) return where(converged, x, std::numeric_limits<double>::quiet_NaN());
+  if (!converged.item<bool>())
+    fail("{}: did not converge to {} in {} iterations", caller, tolerance, options.max_iterations);
+  return x;
+}
+
+}  // namespace
+}  // namespace detail
+
+using namespace detail;
+
+Var root(const Function& f, const Var& guess, const SolveOptions& options) {
+  const Equation equation = equation_of("root", f, guess);
+  const auto newton = [fixed = held_constant(equation)](const Var& x) {
+    return x - fixed.solve_linearised(x, fixed(x), false);
+  };
+  return with_implicit_rule(equation, iterate("root", newton, guess, options));
+}
+
+Var fixed_point(const Function& f, const Var& guess, const SolveOptions& options) {
+  const Equation map = equation_of("fixed_point", f, guess);
+  const Function residual = [next = map.f](const Vars& arguments) { return next(arguments)[0] - arguments[0]; };
+  return with_implicit_rule({residual, map.captures}, iterate("fixed_point", held_constant(map), guess, options));
+}
+
+Var as_root(const Function& f, const Var& solution) {
+  return with_implicit_rule(equation_of("as_root", f, solution), solution);
+}
+
+}  // namespace spool
