@@ -3,10 +3,25 @@
 
 #include "core/shapes.hpp"
 #include "dispatch/finite.hpp"
+#include "graph/graph_data.hpp"
 #include "pointwise/family.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool::detail {
+namespace {
+
+void add_missing_rules_in_subgraphs(const Attrs& attrs, std::set<std::string>& names) {
+  for (const Attr& attr : attrs.items()) {
+    const auto* graph = std::get_if<Subgraph>(&attr.value);
+    if (!graph) continue;
+    for (const Node& node : (*graph)->nodes) {
+      if (node.op->derivative == Derivative::missing) names.insert(node.op->name);
+      add_missing_rules_in_subgraphs(node.attrs, names);
+    }
+  }
+}
+
+}  // namespace
 
 class Recorder::Walk {
  public:
@@ -34,7 +49,7 @@ class Recorder::Walk {
   }
 
   void refuse_missing_rules() {
-    std::set<std::string> names;
+    std::set<std::string> names, nested;
     std::vector<bool> reached(states_.size());
     for (auto entry = tape_.entries.rbegin(); entry != tape_.entries.rend(); ++entry) {
       bool live = false;
@@ -46,10 +61,12 @@ class Recorder::Walk {
         reached[input_slot(*entry, i)] = true;
         if (!entry->op->vjp) names.insert(entry->op->name);
       }
+      if (live) add_missing_rules_in_subgraphs(entry->attrs, nested);
     }
-    if (!names.empty())
-      fail("cannot differentiate, because these operators have no gradient rule: {}",
-           join({names.begin(), names.end()}));
+    // A gradient may never reach the nested ones, so alone they are left for their own walks to refuse.
+    if (names.empty()) return;
+    names.merge(nested);
+    fail("cannot differentiate, because these operators have no gradient rule: {}", join({names.begin(), names.end()}));
   }
 
   void run() {
