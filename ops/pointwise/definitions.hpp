@@ -29,8 +29,8 @@ struct Mul {
 struct Div {
   static constexpr Info info{"Div", "a / b. Integers truncate toward zero, and may not divide by zero.", Takes::numbers, 2};
   template <class T> static T value(T a, T b) { return a / b; }
-  template <class T> static T slope(At<0>, T, T b) { return 1 / b; }
-  template <class T> static T slope(At<1>, T, T b, T y) { return -y / b; }  // b² could overflow.
+  template <class T> static auto slope(At<0>, T, T b) { return OneOver<T>{b}; }
+  template <class T> static auto slope(At<1>, T, T b, T y) { return Quotient<T>{-y, b}; }  // b² could overflow.
 };
 
 struct ChainMul {
@@ -38,6 +38,13 @@ struct ChainMul {
   template <class T> static T value(T a, T b) { return chain_mul(a, b); }
   template <class T> static T slope(At<0>, T, T b) { return b; }
   template <class T> static auto slope(At<1>, T a, T) { return Absorbing{a}; }
+};
+
+struct ChainDiv {
+  static constexpr Info info{"ChainDiv", "a / b, but 0 where a is 0: how a cotangent a meets a divisor b.", Takes::floats, 2};
+  template <class T> static T value(T a, T b) { return chain_div(a, b); }
+  template <class T> static auto slope(At<0>, T, T b) { return OneOver<T>{b}; }
+  template <class T> static auto slope(At<1>, T, T b, T y) { return Absorbing{chain_div(-y, b)}; }
 };
 
 struct AbsorbingMul {
@@ -247,8 +254,8 @@ struct Where {
 // clang-format on
 
 using VectorOperators =
-    List<Add, Sub, Mul, Div, ChainMul, AbsorbingMul, Neg, Sign, Abs, Floor, Ceil, Round, Square, Cube, CubeGradient,
-         Reciprocal, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf, Erfc, Sigmoid, Softplus, Relu, GeluSlope, Gelu,
-         Max, Min, Equal, Less, LessOrEqual, Greater, GreaterOrEqual, Where>;
+    List<Add, Sub, Mul, Div, ChainMul, ChainDiv, AbsorbingMul, Neg, Sign, Abs, Floor, Ceil, Round, Square, Cube,
+         CubeGradient, Reciprocal, Sqrt, Exp, Expm1, Log, Log1p, Sin, Cos, Tanh, Erf, Erfc, Sigmoid, Softplus, Relu,
+         GeluSlope, Gelu, Max, Min, Equal, Less, LessOrEqual, Greater, GreaterOrEqual, Where>;
 
 }  // namespace spool::detail::pointwise

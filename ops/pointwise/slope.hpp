@@ -41,6 +41,17 @@ struct Absorbing {
 };
 template <class T>
 Absorbing(T) -> Absorbing<T>;
+/// The slopes 1 / divisor and numerator / divisor. They are never formed, because they may overflow where their
+/// product with the cotangent does not.
+template <class T>
+struct OneOver {
+  T divisor;
+};
+template <class T>
+struct Quotient {
+  T numerator;
+  T divisor;
+};
 
 /// Lanes and scalars. Var has these functions as operators.
 template <class T>
@@ -51,6 +62,10 @@ concept Arithmetic = requires {
 template <Arithmetic T>
 [[gnu::always_inline]] inline T chain_mul(T g, T slope) {
   return where(g == 0, 0, g * slope);
+}
+template <Arithmetic T>
+[[gnu::always_inline]] inline T chain_div(T g, T divisor) {
+  return where(g == 0, 0, g / divisor);
 }
 template <Arithmetic T>
 [[gnu::always_inline]] inline T absorbing_mul(T a, T b) {
@@ -67,6 +82,13 @@ template <class T, class Slope>
     return where(slope.condition, g, 0);
   } else if constexpr (requires { slope.slope; }) {
     return absorbing_mul(g, slope.slope);
+  } else if constexpr (std::is_same_v<Slope, OneOver<T>>) {
+    return chain_div(g, slope.divisor);
+  } else if constexpr (std::is_same_v<Slope, Quotient<T>>) {
+    // A division that shrinks comes before the product, and one that enlarges comes after it.
+    const auto enlarges = abs(slope.divisor) < 1;
+    return chain_div(chain_mul(g, slope.numerator / where(enlarges, 1, slope.divisor)),
+                     where(enlarges, slope.divisor, 1));
   } else {
     return chain_mul(g, slope);
   }

@@ -5,8 +5,9 @@
 
 namespace spool::detail {
 
-// Slopes use these two on Vars, so they come before the definitions.
+// Slopes use these on Vars, so they come before the definitions.
 static Var absorbing_mul(const Var& a, const Var& b) { return op<"AbsorbingMul">({a, b}); }
+static Var chain_div(const Var& g, const Var& divisor) { return op<"ChainDiv">({g, divisor}); }
 namespace pointwise {
 static Var gelu_slope(const Var& x) { return op<"GeluSlope">({x}); }
 }  // namespace pointwise
