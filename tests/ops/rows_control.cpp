@@ -1,0 +1,74 @@
+// Operators that hold subgraphs. Each body also captures a value, which becomes a further input.
+#include <cmath>
+
+#include "table.hpp"
+
+namespace spool::test {
+namespace {
+
+Function loop(const ScanOptions& options) {
+  return [options](X start, X sequence, X weight) {
+    const auto step = [&](X state, X element) { return Vars{tanh(state * weight + element), state * element}; };
+    const Scanned scanned = scan(step, {start}, {sequence}, options);
+    return Vars{scanned.state[0], scanned.stacked[0]};
+  };
+}
+
+Reference looped(bool reverse) {
+  return [reverse](In x) -> Arrays {
+    Array state = x[0], stacked = x[1];
+    for_each_index(stacked.shape, [&](const Shape& visit) {
+      const Shape i = reverse ? with(visit, 0, stacked.shape[0] - 1 - visit[0]) : visit;
+      stacked(i) = state(i) * x[1](i);
+      state(i) = std::tanh(state(i) * x[2](i) + x[1](i));
+    });
+    return {state, stacked};
+  };
+}
+
+Vars branch(X condition, X x, X weight) {
+  return cond(
+      condition, [&](X v) { return sin(v) * weight; }, [](X v) { return square(v); }, {x});
+}
+
+Array branched(In x) {
+  return elementwise(x, [](const Line& v) { return v[0] != 0 ? std::sin(v[1]) * v[2] : v[1] * v[1]; });
+}
+
+Var recomputed(X x, X weight) {
+  return checkpoint([&](X v) { return sin(v) * weight; })(x);
+}
+
+Var with_own_rule(X x, X weight) {
+  const auto rule = [](const Vars& in, const Vars&, const Vars& g) {
+    return Vars{g[0] * cos(in[0]) * in[1], g[0] * sin(in[0])};
+  };
+  return custom_vjp([](X v, X w) { return sin(v) * w; }, rule)(x, weight);
+}
+
+Array weighted_sine(In x) {
+  return elementwise(x, [](const Line& v) { return std::sin(v[0]) * v[1]; });
+}
+
+}  // namespace
+
+Rows control_rows() {
+  const Input x = data({kN, 3}), vector = data({3});
+  Rows rows = {
+      {"Scan", loop({}), {vector, x, vector}, looped(false), {{1}}},
+      {"Scan", loop({.reverse = true}), {data({kN}), data({4, kN}), data({})}, looped(true)},
+      {"If", branch, {mask({}), x, vector}, branched, {{2}}},
+      {"If",
+       [](X condition, X v, X weight) { return branch(!condition, v, weight); },
+       {mask({}), x, x},
+       [](In v) {
+         return branched({{{}, {1 - v[0]({})}}, v[1], v[2]});
+       }},
+      {"Checkpoint", recomputed, {x, vector}, weighted_sine},
+      {"CustomGradient", with_own_rule, {x, x}, weighted_sine},
+  };
+  for (Row& row : rows) row.floats_only = true;
+  return rows;
+}
+
+}  // namespace spool::test

@@ -1,0 +1,58 @@
+#include "setting.hpp"
+
+namespace spool::test {
+namespace {
+
+Function of_one_argument(const Function& f, const Vars& arguments, std::size_t position) {
+  return [&f, &arguments, position](X x) {
+    Vars moved = arguments;
+    moved[position] = x;
+    return f(moved);
+  };
+}
+
+}  // namespace
+
+Vars Setting::run(const Function& f, In arguments) const {
+  Vars vars;
+  for (const Array& argument : arguments) vars.push_back(argument.var(dtype));
+  return call(f, vars);
+}
+
+Var Setting::gradient(const Function& f, In arguments, double cotangent) const {
+  const auto pulled = [&](const Vars& vars) {
+    const Pullback pullback = vjp(of_one_argument(f, vars, 0), {vars[0]});
+    return pullback.pull(ones_like(pullback.values[0]) * cotangent);
+  };
+  return value(pulled, arguments);
+}
+
+Var Setting::tangent(const Function& f, In arguments, double direction) const {
+  const auto pushed = [&](const Vars& vars) {
+    return jvp(of_one_argument(f, vars, 0), {vars[0]}, {full(vars[0].shape(), direction, dtype)}).tangents;
+  };
+  return value(pushed, arguments);
+}
+
+void for_each_setting(const std::function<void(const Setting&)>& check) {
+  for (const DType dtype : {float32, float64}) {
+    for (const bool compiled : {false, true}) {
+      INFO(fmt::format("{}, {}", to_string(dtype), compiled ? "compiled" : "eager"));
+      CHECK_NOTHROW(check({dtype, compiled}));
+    }
+  }
+}
+
+void for_each_width(const std::function<void(const Setting&, const Same&)>& check) {
+  for (const Shape& shape : {Shape(), Shape{37}}) {
+    INFO("shape ", to_string(shape));
+    for_each_setting(
+        [&](const Setting& setting) { check(setting, [&](double value) { return filled_with(shape, value); }); });
+  }
+}
+
+Function derivative(const Function& f, std::size_t argument) {
+  return [f, argument](const Vars& vars) { return gradients_of(of_one_argument(f, vars, argument), {vars[argument]}); };
+}
+
+}  // namespace spool::test
