@@ -19,3 +19,5 @@ if(torch_include AND torch_cpu AND torch_c10)
 elseif(DEFINED ENV{LIBTORCH})
   message(WARNING "LIBTORCH is $ENV{LIBTORCH}, which lacks include/ATen or lib/libtorch_cpu")
 endif()
+
+spool_program(bench_accuracy accuracy.cpp)
