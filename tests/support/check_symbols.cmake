@@ -2,6 +2,8 @@
 #
 # The linker keeps one copy of a weak symbol. If it kept one that was compiled for AVX, the baseline path would
 # crash on an older processor. So every symbol that these objects define has to carry their namespace.
+cmake_minimum_required(VERSION 3.22)
+
 execute_process(COMMAND ${NM} -g --defined-only -P ${OBJECTS} OUTPUT_VARIABLE listing COMMAND_ERROR_IS_FATAL ANY)
 string(LENGTH ${SPACE} length)
 string(REPLACE "\n" ";" lines "${listing}")
