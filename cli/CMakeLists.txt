@@ -1,5 +1,3 @@
 spool_program(spool_cli arguments.cpp bench.cpp command.cpp evaluate.cpp inspect.cpp main.cpp)
 set_target_properties(spool_cli PROPERTIES OUTPUT_NAME spool)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS SPOOL_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(bench.cpp evaluate.cpp inspect.cpp PROPERTIES COMPILE_DEFINITIONS NO_PLANS)
-target_include_directories(spool_cli PRIVATE ../compiler/include)

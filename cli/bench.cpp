@@ -56,9 +56,6 @@ std::string steps_json(const std::vector<Plan::StepTime>& steps) {
 }
 
 void bench(const CommandLine& line) {
-#ifdef NO_PLANS
-  return;
-#endif
   const GraphFiles files(line);
   start_threads(line);
   const Graph graph = load(files.graph);

@@ -25,9 +25,6 @@ std::vector<Tensor> run_eagerly(const Graph& graph, const std::vector<Tensor>& i
 }
 
 std::vector<Tensor> run_compiled(const Graph& graph, const std::vector<Tensor>& inputs) {
-#ifdef NO_PLANS
-  return run_eagerly(graph, inputs);
-#endif
   try {
     const Plan plan = compile_for(graph, inputs);
     Workspace workspace(plan);

@@ -32,11 +32,9 @@ void show(const CommandLine& line) {
   start_threads(line);
   const Graph graph = load(files.graph);
   if (!line.has(kPlan)) return print(line.has(kDot) ? to_dot(graph) : summary(graph));
-#ifndef NO_PLANS
   const Plan plan =
       files.inputs.empty() ? compile(graph, sizes) : compile_for(graph, detail::read_inputs(graph, files.inputs));
   print(plan.describe());
-#endif
 }
 
 void ops(const CommandLine& line) {

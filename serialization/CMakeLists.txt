@@ -1,4 +1,4 @@
-spool_layer(serialization USES autodiff SOURCES
+spool_layer(serialization USES compiler SOURCES
   files/files.cpp
   format/attribute_text.cpp
   format/graph_files.cpp
