@@ -3,6 +3,7 @@
 // Each value has an eight-byte register in scratch. Such code is mostly one long chain of dependent steps, so each
 // instruction also hands its result to the next in a machine register. Costly functions that do not depend on each
 // other are gathered and run as one vector loop.
+#include <array>
 #include <cstring>
 #include <map>
 
@@ -18,18 +19,8 @@ using Register = std::uint32_t;  // An offset in bytes.
 constexpr Register kRegisterBytes = 8;
 constexpr std::size_t kLeastBatch = 4;
 
-struct Carried {
-  double wide;
-  float narrow;
-
-  template <class T>
-  T& get() {
-    if constexpr (std::is_same_v<T, double>)
-      return wide;
-    else
-      return narrow;
-  }
-};
+// The previous instruction's result. A double holds a float32 exactly.
+using Carried = double;
 
 struct Instruction;
 using Handler = Carried (*)(const Instruction&, std::byte* registers, Carried previous);
@@ -39,6 +30,8 @@ struct Instruction {
   Handler handler;
   Register result;
   Register operands[3];
+  /// The handler's place in kInlined, or past its end.
+  std::uint32_t inlined = std::numeric_limits<std::uint32_t>::max();
 };
 
 template <class T>
@@ -50,16 +43,18 @@ T read(const std::byte* registers, Register offset) {
 
 // `Chained` is the operand that the previous instruction computed, or -1.
 template <class D, class T, int Chained>
-Carried handle(const Instruction& instruction, std::byte* registers, Carried carried) {
+inline Carried handle(const Instruction& instruction, std::byte* registers, Carried carried) {
   const auto operand = [&](int i) {
-    return Scalar<T>(i == Chained ? carried.get<T>() : read<T>(registers, instruction.operands[i]));
+    return Scalar<T>(i == Chained ? static_cast<T>(carried) : read<T>(registers, instruction.operands[i]));
   };
-  if constexpr (D::info.arity == 1)
-    carried.get<T>() = D::value(operand(0)).v;
-  else
-    carried.get<T>() = D::value(operand(0), operand(1)).v;
-  std::memcpy(registers + instruction.result, &carried.get<T>(), sizeof(T));
-  return carried;
+  T result;
+  if constexpr (D::info.arity == 1) {
+    result = D::value(operand(0)).v;
+  } else {
+    result = D::value(operand(0), operand(1)).v;
+  }
+  std::memcpy(registers + instruction.result, &result, sizeof result);
+  return result;
 }
 
 template <class D, class T>
@@ -76,6 +71,23 @@ template <class T, class... Definitions>
 Handler find_handler(int vector_index, int chained, List<Definitions...>) {
   static constexpr std::array<Handler, 3> kHandlers[] = {handlers_for<Definitions, T>()...};
   return kHandlers[vector_index][chained + 1];
+}
+
+// These cost less than a call would, so the loop has its own copy of each.
+template <class... Definitions>
+constexpr auto inlined_handlers() {
+  return std::array{handle<Definitions, double, -1>..., handle<Definitions, double, 0>...,
+                    handle<Definitions, double, 1>...,  handle<Definitions, float, -1>...,
+                    handle<Definitions, float, 0>...,   handle<Definitions, float, 1>...};
+}
+constexpr auto kInlined = inlined_handlers<pointwise::Add, pointwise::Sub, pointwise::Mul, pointwise::ChainMul>();
+
+// Compilers turn this chain of comparisons into a jump table.
+template <std::size_t... I>
+[[gnu::always_inline]] inline bool run_inlined(const Instruction& instruction, std::byte* registers, Carried& carried,
+                                               std::index_sequence<I...>) {
+  const std::uint32_t code = instruction.inlined;
+  return (... || (code == I && (carried = kInlined[I](instruction, registers, carried), true)));
 }
 
 struct LoopCall {
@@ -109,7 +121,8 @@ struct Code {
       copy_element(registers + loads[i].offset, buffers.inputs[i], loads[i].width);
     Carried carried{};
     for (const Instruction& instruction : instructions) {
-      if (instruction.handler) [[likely]] {
+      if (run_inlined(instruction, registers, carried, std::make_index_sequence<kInlined.size()>())) continue;
+      if (instruction.handler) {
         carried = instruction.handler(instruction, registers, carried);
       } else if (const LoopCall& call = calls[instruction.operands[0]];
                  !run(call, registers, registers + instruction.result)) {
@@ -228,6 +241,7 @@ class Assembler {
           visit_float(type, [&]<class T>(T) { return find_handler<T>(index, chained, pointwise::VectorOperators()); });
     }
     if (instruction.handler) {
+      instruction.inlined = std::find(kInlined.begin(), kInlined.end(), instruction.handler) - kInlined.begin();
       code_.instructions.push_back(instruction);
       previous_ = node.first_output;
       return;

@@ -97,6 +97,9 @@ struct FloatKernels {
   /// An input's cotangent in one pass, from the cotangent and then what the slope reads. Null where there is none.
   Loop pulls[kMostVectorOperators][kMostPointwiseInputs];
 
+  /// For a comparison: Where(comparison(a, b), x, y) from a, b, x and y, with no booleans in between.
+  Loop selects[kMostVectorOperators];
+
   FoldLoop sum;
   FoldLoop max;
   FoldLoop min;

@@ -11,6 +11,8 @@ namespace {
 
 constexpr std::int64_t kTileBytes = 2048;
 
+constexpr std::int64_t kLeastPrefetchedBytes = std::int64_t{2} << 20;
+
 std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 }  // namespace
@@ -68,6 +70,7 @@ void TileProgram::choose_tiles() {
   row_tiles_ = divide_up(rows, tile_rows_);
   column_tiles_ = divide_up(columns, tile_columns_);
   tiles_ = size / (rows * columns) * row_tiles_ * column_tiles_;
+  prefetches_ = size * static_cast<std::int64_t>(widest) >= kLeastPrefetchedBytes && steps_.size() > 6;
   tasks_ = task_count(size * std::ssize(steps_) / 2, tiles_);
 
   for (Step& step : steps_) {
@@ -130,6 +133,47 @@ std::int64_t TileProgram::offset_in(const Shape& strides, const Tile& tile) cons
   return offset_at(tile.outer, shape_, strides, row_axis) + tile.row * strides[row_axis] + tile.column * strides.back();
 }
 
+// A step streams only its own operands, so memory would idle during the others. After each step, this asks for the
+// next part of every stream's following tile.
+class TileProgram::Prefetcher {
+ public:
+  Prefetcher(const TileProgram& program, const Buffers& buffers) {
+    if (!program.prefetches_) return;
+    size_ = product(program.shape_);
+    std::int64_t computes = 0;
+    for (const Step& step : program.steps_) {
+      computes += step.kind == Kind::compute ? 1 : 0;
+      const bool loads = step.kind == Kind::load && is_contiguous(program.shape_, program.strides_[step.walk]);
+      if (count_ == kMostStreams || !(loads || (step.kind == Kind::compute && step.output >= 0))) continue;
+      const void* start = loads ? buffers.inputs[step.input] : buffers.outputs[step.output];
+      streams_[count_++] = {static_cast<const std::byte*>(start), static_cast<std::int64_t>(size_of(step.dtype))};
+    }
+    part_ = divide_up(program.tile_rows_ * program.tile_columns_, std::max<std::int64_t>(computes, 1));
+  }
+
+  void start_at(std::int64_t position) { next_ = position; }
+
+  void advance() {
+    const std::int64_t end = std::min(next_ + part_, size_);
+    for (const Stream& stream : std::span(streams_, count_)) {
+      for (std::int64_t byte = next_ * stream.width; byte < end * stream.width; byte += kAlignment)
+        __builtin_prefetch(stream.start + byte);
+    }
+    next_ = end;
+  }
+
+ private:
+  static constexpr std::size_t kMostStreams = 12;
+  struct Stream {
+    const std::byte* start;
+    std::int64_t width;
+  };
+
+  Stream streams_[kMostStreams];
+  std::size_t count_ = 0;
+  std::int64_t size_ = 0, part_ = 0, next_ = 0;
+};
+
 Fault TileProgram::run(const Buffers& buffers) const {
   std::atomic<const Step*> failed = nullptr;
   parallel_for(tasks_, [&](int task) {
@@ -158,6 +202,7 @@ const TileProgram::Step* TileProgram::run_task(const Buffers& buffers, int task)
   const std::size_t row_axis = shape_.size() - 2;
   const std::int64_t rows = shape_[row_axis];
   const std::int64_t columns = shape_.back();
+  Prefetcher prefetcher(*this, buffers);
   Tile tile{};
   if (mine.begin > 0) {
     tile = {mine.begin / column_tiles_ / row_tiles_, mine.begin / column_tiles_ % row_tiles_ * tile_rows_,
@@ -167,6 +212,7 @@ const TileProgram::Step* TileProgram::run_task(const Buffers& buffers, int task)
     tile.rows = std::min(tile_rows_, rows - tile.row);
     tile.columns = std::min(tile_columns_, columns - tile.column);
     const std::int64_t position = (tile.outer * rows + tile.row) * columns + tile.column;
+    prefetcher.start_at(position + tile.rows * tile.columns);
     for (std::size_t s = 0; s < steps_.size(); ++s) {
       const Step& step = steps_[s];
       const auto width = static_cast<std::int64_t>(size_of(step.dtype));
@@ -176,6 +222,7 @@ const TileProgram::Step* TileProgram::run_task(const Buffers& buffers, int task)
         void* target = step.output < 0 ? scratch + step.offset : buffers.out<std::byte>(step.output) + position * width;
         if (!step.loop(operands, target, tile.rows * tile.columns, step.repeated)) return &step;
         tiles[s] = target;
+        prefetcher.advance();
         continue;
       }
       const Shape& strides = strides_[step.walk];

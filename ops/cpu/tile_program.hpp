@@ -62,6 +62,7 @@ class TileProgram {
   void choose_tiles();
   void place_tiles();
   std::int64_t offset_in(const Shape& strides, const Tile& tile) const;
+  class Prefetcher;
   Fault run(const Buffers& buffers) const;
   const Step* run_task(const Buffers& buffers, int task) const;
   void write_totals(const Step& step, const Buffers& buffers) const;
@@ -75,6 +76,8 @@ class TileProgram {
   std::int64_t column_tiles_ = 0;
   std::int64_t tiles_ = 0;
   int tasks_ = 1;
+  /// Whether the data is too large for the caches, and there are enough steps to hide fetching it behind.
+  bool prefetches_ = false;
   std::size_t task_bytes_ = 0;
 };
 

@@ -194,8 +194,8 @@ struct Relu {
   template <class T> static auto output_slope(T y) { return Passes{y > 0}; }
 };
 
-template <class T> T normal_distribution(T x) { return 0.5 * erfc(-0.7071067811865476 * x); }
-template <class T> T normal_density(T x) { return 0.3989422804014327 * exp(-0.5 * x * x); }
+template <class T> [[gnu::always_inline]] inline T normal_distribution(T x) { return 0.5 * erfc(-0.7071067811865476 * x); }
+template <class T> [[gnu::always_inline]] inline T normal_density(T x) { return 0.3989422804014327 * exp(-0.5 * x * x); }
 
 struct GeluSlope {
   static constexpr Info info{"GeluSlope", "The derivative of the exact Gelu."};

@@ -99,12 +99,26 @@ constexpr Loop pull_for() {
     return nullptr;
 }
 
+template <class D, class T>
+[[gnu::flatten]] bool select_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+  return map<T, false>([](auto a, auto b, auto x, auto y) { return where(D::value(a, b), x, y); }, inputs, output,
+                       count, repeated, std::make_index_sequence<4>());
+}
+
+template <class D, class T>
+constexpr Loop select_for() {
+  if constexpr (requires(Lanes<T> x) { D::value(x, x).any(); })
+    return select_loop<D, T>;
+  else
+    return nullptr;
+}
+
 template <class T, class... Definitions>
 void fill_type(FloatKernels& kernels, List<Definitions...>) {
   static_assert(sizeof...(Definitions) <= kMostVectorOperators);
   int i = 0;
   ((kernels.values[i] = value_loop<Definitions, T>, kernels.pulls[i][0] = pull_for<Definitions, 0, T>(),
-    kernels.pulls[i][1] = pull_for<Definitions, 1, T>(), ++i),
+    kernels.selects[i] = select_for<Definitions, T>(), kernels.pulls[i][1] = pull_for<Definitions, 1, T>(), ++i),
    ...);
 }
 
