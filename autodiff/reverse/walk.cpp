@@ -10,13 +10,49 @@
 namespace spool::detail {
 namespace {
 
-void add_missing_rules_in_subgraphs(const Attrs& attrs, std::set<std::string>& names) {
+using Names = std::set<std::string>;
+
+// A refusal. Each enclosing walk adds the operators that it would meet next.
+struct MissingRules : Error {
+  explicit MissingRules(const Names& operators)
+      : Error(text("cannot differentiate, because these operators have no gradient rule: {}",
+                   join({operators.begin(), operators.end()}))),
+        names(std::make_shared<const Names>(operators)) {}
+
+  /// Shared, so that copying the exception cannot throw.
+  std::shared_ptr<const Names> names;
+};
+
+// For each value, whether a gradient could flow from it to one of the graph's inputs.
+std::vector<bool> varying_values(const GraphData& graph) {
+  std::vector<bool> varies(graph.values.size());
+  const auto mark = [&](ValueId id) { varies[id] = is_float(graph.type(id).dtype()); };
+  std::for_each(graph.inputs.begin(), graph.inputs.end(), mark);
+  for (const Node& node : graph.nodes) {
+    bool flows = false;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i)
+      flows = flows || (varies[node.inputs[i]] && !node.op->shape_only.has(i));
+    if (!flows || node.op->derivative == Derivative::none) continue;
+    for (std::uint32_t j = 0; j < node.outputs; ++j) mark(node.first_output + j);
+  }
+  return varies;
+}
+
+// Follows a gradient back from the outputs of the subgraphs that an operator runs.
+void add_missing_rules_in_subgraphs(const OpDef& op, const Attrs& attrs, Names& names) {
   for (const Attr& attr : attrs.items()) {
-    const auto* graph = std::get_if<Subgraph>(&attr.value);
-    if (!graph) continue;
-    for (const Node& node : (*graph)->nodes) {
-      if (node.op->derivative == Derivative::missing) names.insert(node.op->name);
-      add_missing_rules_in_subgraphs(node.attrs, names);
+    const auto* subgraph = std::get_if<Subgraph>(&attr.value);
+    if (!subgraph || !op.evaluate) continue;  // One that is only a rule is not differentiated here.
+    const GraphData& graph = **subgraph;
+    const std::vector<bool> varies = varying_values(graph);
+    std::vector<bool> reached(graph.values.size());
+    for (const ValueId output : graph.outputs) reached[output] = varies[output];
+    for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+      const auto outputs = reached.begin() + node->first_output;
+      if (std::count(outputs, outputs + node->outputs, true) == 0) continue;
+      if (node->op->derivative == Derivative::missing) names.insert(node->op->name);
+      add_missing_rules_in_subgraphs(*node->op, node->attrs, names);
+      for (const ValueId input : node->inputs) reached[input] = varies[input];
     }
   }
 }
@@ -48,25 +84,25 @@ class Recorder::Walk {
     return state.target ? state.cotangent : std::exchange(state.cotangent, {});
   }
 
-  void refuse_missing_rules() {
-    std::set<std::string> names, nested;
+  /// Throws if `names` or the way back from `sources` has an operator with no rule.
+  void refuse_missing_rules(std::span<const Slot> sources, Names names = {}) const {
+    Names nested;
     std::vector<bool> reached(states_.size());
+    for (const Slot slot : sources) reached[slot] = true;
     for (auto entry = tape_.entries.rbegin(); entry != tape_.entries.rend(); ++entry) {
-      bool live = false;
-      for (Slot slot = entry->first_slot; slot < entry->first_slot + static_cast<Slot>(entry->outputs); ++slot) {
-        live = live || reached[slot] || states_[slot].cotangent.defined();
+      const auto outputs = reached.begin() + entry->first_slot;
+      if (std::count(outputs, outputs + entry->outputs, true) == 0) continue;
+      bool flows = false;
+      for (std::uint32_t i = 0; i < entry->inputs; ++i) {
+        if (is_needed(input_slot(*entry, i))) reached[input_slot(*entry, i)] = flows = true;
       }
-      for (std::uint32_t i = 0; live && i < entry->inputs; ++i) {
-        if (!is_needed(input_slot(*entry, i))) continue;
-        reached[input_slot(*entry, i)] = true;
-        if (!entry->op->vjp) names.insert(entry->op->name);
-      }
-      if (live) add_missing_rules_in_subgraphs(entry->attrs, nested);
+      if (flows && !entry->op->vjp) names.insert(entry->op->name);
+      if (flows) add_missing_rules_in_subgraphs(*entry->op, entry->attrs, nested);
     }
-    // A gradient may never reach the nested ones, so alone they are left for their own walks to refuse.
+    // The nested ones may act on constants only, so alone they are left for their own walks to refuse.
     if (names.empty()) return;
     names.merge(nested);
-    fail("cannot differentiate, because these operators have no gradient rule: {}", join({names.begin(), names.end()}));
+    throw MissingRules(names);
   }
 
   void run() {
@@ -168,11 +204,18 @@ Vars Recorder::pull(std::span<const Var> ys, std::span<const Var> cotangents, st
   const auto sources = slots_of(ys);
   const auto targets = slots_of(xs);
   Walk walk(*this, targets);
+  SmallVector<Slot, 8> seeded;
   for (std::size_t j = 0; j < ys.size(); ++j) {
-    if (sources[j] != kUntracked && cotangents[j].defined()) walk.add(sources[j], cotangents[j]);
+    if (sources[j] == kUntracked || !cotangents[j].defined()) continue;
+    walk.add(sources[j], cotangents[j]);
+    seeded.push_back(sources[j]);
   }
-  if (has_missing_rules_) walk.refuse_missing_rules();
-  walk.run();
+  if (has_missing_rules_) walk.refuse_missing_rules(seeded);
+  try {
+    walk.run();
+  } catch (const MissingRules& inner) {
+    walk.refuse_missing_rules(seeded, *inner.names);
+  }
   Vars gradients;
   for (std::size_t i = 0; i < xs.size(); ++i) {
     Var gradient = walk.take(targets[i], xs[i].dtype());

@@ -7,6 +7,7 @@
 #include <spool/implicit.hpp>
 #include <spool/io.hpp>
 #include <spool/ode.hpp>
+#include <spool/plan.hpp>
 #include <spool/sparse.hpp>
 #include <spool/tape.hpp>
 
@@ -76,6 +77,7 @@ inline void check_agreement(const Function& f, const Function& reference, const 
     Verdict verdict;
     CHECK_NOTHROW(verdict = all_near(transform(f)(point), transform(reference)(point), tolerance));
     CHECK(verdict);
+    CHECK(all_near(compile(transform(f))(point), transform(reference)(point), tolerance));
   };
   const auto saved = [&](const Function& g) { return Function(through_json(g, arguments)); };
   compare("values", arguments, [](const Function& g) { return g; });

@@ -117,6 +117,12 @@ TEST_CASE("every operator that lacks a rule is listed at once") {
   CHECK_REFUSES(with_gradients(through_json(f, {x}), "output", {"in0"}), "OpaqueA", "OpaqueB");
   const auto partly_looped = [&](const Var& v) { return b(scan(a, {v}, {}, {.length = 2}).state[0]); };
   CHECK_REFUSES(with_gradients(through_json(partly_looped, {x}), "output", {"in0"}), "OpaqueA", "OpaqueB");
+  const auto apart = [&](const Var& v) { return checkpoint(a)(scan(b, {v}, {}, {.length = 2}).state[0]); };
+  CHECK_REFUSES(grad(apart)(x), "OpaqueA, OpaqueB");
+  CHECK_REFUSES(grad(checkpoint(apart))(x), "OpaqueA, OpaqueB");
+  CHECK_REFUSES(grad([&](const Var& v) { return cond(v > 0, a, b, {v}); })(x), "OpaqueA, OpaqueB");
+  const auto shielded = [&](const Var& v) { return b(checkpoint(custom_vjp(a, doubled))(v)); };
+  CHECK_REFUSES(grad(shielded)(x), "rule: OpaqueB");
   CHECK_REFUSES(jvp(f, {x}, {x}), "Opaque");
   CHECK(near(grad([&](const Var& v) { return v * stop_gradient(f(v)) * a(x); })(x), 27));
 }
