@@ -8,6 +8,7 @@ spool_layer(engine SOURCES
   graph/graph.cpp
   graph/graph_data.cpp
   graph/replay.cpp
+  graph/traced_gradients.cpp
   graph/tracer.cpp
   op/attributes.cpp
   op/call.cpp

@@ -1,6 +1,7 @@
 #include <spool/tape.hpp>
 
 #include "core/shapes.hpp"
+#include "graph/traced_gradients.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool {
@@ -73,11 +74,8 @@ void Tape::backward(const Var& y, const Var& cotangent) {
   if (y.is_parameter() && std::none_of(parameters.begin(), parameters.end(), is_y)) parameters.push_back(y);
   const Vars gradients = gradient(y, parameters, cotangent);
   const auto outside = recorder_->suspend();
-  for (std::size_t i = 0; i < parameters.size(); ++i) {
-    ParameterCell& cell = *cell_of(parameters[i]);
-    const std::lock_guard lock(cell.gradient_mutex);
-    cell.gradient = cell.gradient.defined() ? cell.gradient + gradients[i] : gradients[i];
-  }
+  for (std::size_t i = 0; i < parameters.size(); ++i)
+    accumulate_gradient(parameters[i], gradients[i], [](const Var& a, const Var& b) { return a + b; });
 }
 
 NoGrad::NoGrad() : interpreter_(std::make_unique<GradientStopper>()) {}

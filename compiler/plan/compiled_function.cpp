@@ -2,7 +2,6 @@
 #include <list>
 #include <spool/threads.hpp>
 
-#include "graph/replay.hpp"
 #include "graph/tracer.hpp"
 #include "plan/program.hpp"
 #include "runtime/buffer_pool.hpp"
@@ -24,14 +23,14 @@ class Specialization {
       signature_.push_back(argument.is_parameter() ? argument : Var(type));
       traced.push_back(argument.is_parameter() ? argument : tracer.add_input({}, type));
     }
-    graph_ = tracer.finish(f(traced));
+    auto graph = std::make_shared<const GraphData>(tracer.finish(f(traced)));
     traced.clear();
     std::copy_if(tracer.sources().begin(), tracer.sources().end(), std::back_inserter(sources_),
                  [](const Tracer::Source& source) { return !is_exclusive(source.tensor); });
     try {
-      plan_ = PlanAccess::make(std::make_shared<const Program>(graph_, inputs));
-      graph_ = {};
-    } catch (const NotCompilable&) {  // NOLINT(bugprone-empty-catch): the graph then runs operator by operator
+      plan_ = PlanAccess::make(std::make_shared<const Program>(*graph, inputs));
+    } catch (const NotCompilable&) {
+      graph_ = GraphAccess::make(std::move(graph));
     }
   }
 
@@ -46,11 +45,17 @@ class Specialization {
            !(plan_ && PlanAccess::program(*plan_).changed_shape_input(inputs));
   }
 
-  Vars run(std::span<const Tensor> inputs) const {
-    if (!plan_) return Replay(graph_)(Vars(inputs.begin(), inputs.end()));
+  Vars run(std::vector<Tensor> inputs) const {
+    if (!plan_) return graph_(Vars(inputs.begin(), inputs.end()));
+    const Program& program = PlanAccess::program(*plan_);
+    // An argument may be a view of a parameter that the plan overwrites.
+    for (const std::size_t position : program.updated) {
+      for (Tensor& input : inputs) {
+        if (&owner(input) == &owner(program.weights[position - inputs.size()])) input = input.clone();
+      }
+    }
     std::vector<Tensor> outputs;
-    for (const Type& type : PlanAccess::program(*plan_).routine->outputs())
-      outputs.push_back(allocate(type.dtype, type.shape));
+    for (const Type& type : program.routine->outputs()) outputs.push_back(allocate(type.dtype, type.shape));
     const Buffer memory(plan_->workspace_bytes());
     Workspace workspace(*plan_, {memory.data(), plan_->workspace_bytes()});
     if (const Status status = plan_->run(workspace, inputs, outputs); !status.ok()) throw Error(status.message());
@@ -62,7 +67,8 @@ class Specialization {
   int threads_ = threads();
   /// Captured tensors are constants in the plan, so writing to one makes it stale.
   std::vector<Tracer::Source> sources_;
-  GraphData graph_;
+  /// What runs, operator by operator, if there is no plan.
+  std::function<Vars(const Vars&)> graph_;
   std::optional<Plan> plan_;
 };
 
@@ -83,7 +89,7 @@ class PlanCache {
       recent_.push_front(chosen);
       if (recent_.size() > capacity_) recent_.pop_back();
     }
-    return chosen->run(inputs);
+    return chosen->run(std::move(inputs));
   }
 
  private:

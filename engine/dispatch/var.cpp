@@ -72,9 +72,8 @@ void Var::assign(const Var& value) const {
 }
 
 Var Var::grad() const {
-  ParameterCell& cell = parameter_cell(*this, "grad");
-  const std::lock_guard lock(cell.gradient_mutex);
-  return cell.gradient;
+  parameter_cell(*this, "grad");
+  return accumulated_gradient(*this);
 }
 
 void Var::clear_grad() const {

@@ -91,7 +91,10 @@ ValueId Tracer::constant_id(const Tensor& tensor) {
     }
     return entry->second;
   }
-  if (!is_exclusive(tensor)) sources_.push_back({tensor, version(tensor)});
+  // A subgraph's constants are those of the graphs around it too.
+  for (Interpreter* active = is_exclusive(tensor) ? nullptr : this; active; active = active->below()) {
+    if (Tracer* tracer = active->as_tracer()) tracer->sources_.push_back({tensor, version(tensor)});
+  }
   const Tensor dense = tensor.contiguous();
   std::string key{static_cast<char>(tensor.dtype()), static_cast<char>(tensor.rank())};
   key.append(reinterpret_cast<const char*>(tensor.shape().data()), tensor.shape().size() * sizeof(Dim));
@@ -128,6 +131,7 @@ void Tracer::process(const Call& call, Var* outputs) {
 
 GraphData Tracer::finish(const Vars& outputs) {
   for (const Var& output : outputs) graph_.outputs.push_back(id_of(output));
+  gradients_.finish();
   deactivate();
   return std::move(graph_);
 }

@@ -5,6 +5,7 @@
 
 #include "dispatch/interpreter.hpp"
 #include "graph/graph_data.hpp"
+#include "graph/traced_gradients.hpp"
 
 namespace spool::detail {
 
@@ -41,6 +42,8 @@ class Tracer final : public Interpreter {
   std::string& name(const Var& var) { return graph_.values[id_of(var)].name; }
   bool is_node_output(const Var& var) { return produced_[id_of(var)]; }
   GraphData& graph() { return graph_; }
+  Scope scope() const { return scope_; }
+  TracedGradients& gradients() { return gradients_; }
 
   /// The outside values behind the inputs that follow those added explicitly.
   const Vars& captures() const { return captures_; }
@@ -67,6 +70,7 @@ class Tracer final : public Interpreter {
   std::map<std::tuple<const void*, const void*, std::uint64_t, std::uint32_t>, ValueId> captured_ids_;
   Vars captures_;
   std::vector<Source> sources_;
+  TracedGradients gradients_;
 };
 
 /// Drops the nodes and constants that no output or update depends on.

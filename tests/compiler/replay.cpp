@@ -202,3 +202,27 @@ TEST_CASE("a loop whose shapes vary is refused as a plan, and still runs under c
   CHECK_THROWS_AS(compile(trace(f, {{"x", float64, {3}}})), NotCompilable);
   CHECK(compile(f)(tensor<double>({1, 2, 3})).to_vector() == std::vector<double>{0, 1, 3, 6});
 }
+
+TEST_CASE("writing to a result of compile(f) changes no later one, even where there is no plan") {
+  const Function f = compile([](const Var& x) {
+    const auto step = [&](const Var& i) { return sum(slice(x, 0, 0, i)); };
+    return Vars{scan(step, {}, {arange(2)}).stacked[0], zeros({2}, float64)};
+  });
+  f({ones({3}, float64)})[1].value().edit<double>()[0] = 7;
+  CHECK(f({ones({3}, float64)})[1].to_vector() == std::vector<double>{0, 0});
+}
+
+TEST_CASE("compile(f) sees a write to a tensor that only a loop's body captures") {
+  Tensor factor = scalar(2.0);
+  const auto step = [&](const Var& v) { return v * factor; };
+  const Function f = compile([&](const Var& x) { return scan(checkpoint(step), {x}, {}, {.length = 2}).state; });
+  CHECK(f(scalar(1.0)).item() == 4);
+  factor.edit<double>()[0] = 5;
+  CHECK(f(scalar(1.0)).item() == 25);
+}
+
+TEST_CASE("an argument of compile(f) may be a view of a parameter that it updates") {
+  const Var w = parameter(tensor<double>({1, 2}));
+  compile([&](const Var& x) { return w.assign(w + x), x; })(w[0]);
+  CHECK(w.to_vector() == std::vector<double>{2, 3});
+}

@@ -1,0 +1,74 @@
+#include "graph/traced_gradients.hpp"
+
+#include "graph/tracer.hpp"
+
+namespace spool::detail {
+namespace {
+
+TracedGradients* current_trace() {
+  for (Interpreter* active = context.top; active; active = active->below()) {
+    Tracer* tracer = active->as_tracer();
+    if (tracer && tracer->scope() == Tracer::Scope::top_level) return &tracer->gradients();
+  }
+  return nullptr;
+}
+
+bool has_escaped(const Var& gradient) {
+  return gradient.defined() && is_abstract(tensor_of(gradient)) && is_plain(without_stale_tags(gradient));
+}
+
+}  // namespace
+
+TracedGradients::~TracedGradients() {
+  for (const auto& entry : claimed_) entry.second.clear_grad();
+}
+
+bool TracedGradients::claim(const Var& parameter) {
+  ParameterCell* cell = cell_of(parameter);
+  if (!cell->gradient.defined()) claimed_.emplace(cell, parameter);
+  return claimed_.contains(cell);
+}
+
+void TracedGradients::read(const Var& parameter) {
+  ParameterCell* cell = cell_of(parameter);
+  if (cell->gradient.defined() && !claimed_.contains(cell)) {
+    fail(
+        "parameter \"{}\" has a grad() from outside this trace or compile, which would be frozen into the graph. Call "
+        "clear_grad() first and backward() inside the function, or pass the gradient as an argument",
+        cell->name);
+  }
+  read_any_ = true;
+}
+
+void TracedGradients::finish() {
+  for (const auto& entry : claimed_) {
+    ParameterCell& cell = *entry.first;
+    const std::lock_guard lock(cell.gradient_mutex);
+    if (!cell.gradient.defined()) continue;
+    if (!read_any_) {
+      fail(
+          "backward() was called under trace or compile, but grad() cannot leave the function. Step the optimiser "
+          "inside it, or return the results of Tape::gradient()");
+    }
+    cell.gradient = make_abstract(cell.gradient.dtype(), dims(cell.gradient));
+  }
+  claimed_.clear();
+}
+
+void accumulate_gradient(const Var& parameter, const Var& gradient, Var (*add)(const Var&, const Var&)) {
+  ParameterCell& cell = *cell_of(parameter);
+  const std::lock_guard lock(cell.gradient_mutex);
+  if (has_escaped(cell.gradient)) cell.gradient = {};
+  if (TracedGradients* trace = current_trace(); trace && !trace->claim(parameter)) return;
+  cell.gradient = cell.gradient.defined() ? add(cell.gradient, gradient) : gradient;
+}
+
+Var accumulated_gradient(const Var& parameter) {
+  ParameterCell& cell = *cell_of(parameter);
+  const std::lock_guard lock(cell.gradient_mutex);
+  if (has_escaped(cell.gradient)) fail("the grad() of parameter \"{}\" {}", cell.name, kEscapedValue);
+  if (TracedGradients* trace = current_trace()) trace->read(parameter);
+  return cell.gradient;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,37 @@
+// Var::grad() while a function is traced. A graph has no place for it, so a gradient can neither enter a trace that
+// way nor leave one.
+#pragma once
+
+#include <unordered_map>
+
+#include "dispatch/var_access.hpp"
+
+namespace spool::detail {
+
+class TracedGradients {
+ public:
+  TracedGradients() = default;
+  TracedGradients(const TracedGradients&) = delete;
+  TracedGradients& operator=(const TracedGradients&) = delete;
+  /// A trace that failed leaves no gradients behind.
+  ~TracedGradients();
+
+  /// Whether the trace may add to the parameter's gradient. It leaves one from outside alone.
+  bool claim(const Var& parameter);
+  /// Throws if the parameter's gradient is from outside.
+  void read(const Var& parameter);
+  /// Throws if the trace computed gradients and read none. Unread ones, as of frozen parameters, become unreadable.
+  void finish();
+
+ private:
+  std::unordered_map<ParameterCell*, Var> claimed_;
+  bool read_any_ = false;
+};
+
+/// Adds to Var::grad(). The engine has no operators of its own, so it is given `add`.
+void accumulate_gradient(const Var& parameter, const Var& gradient, Var (*add)(const Var&, const Var&));
+
+/// Var::grad() of a parameter.
+Var accumulated_gradient(const Var& parameter);
+
+}  // namespace spool::detail
