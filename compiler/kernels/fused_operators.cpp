@@ -20,6 +20,27 @@ Kernel bind_fused_product(const Call& call, const Types& outputs) {
   return bind_product(call, outputs[0].shape, epilogue);
 }
 
+Kernel bind_log_likelihood(const Call& call, const Types&) {
+  const std::int64_t classes = call.shape(0).back();
+  const std::int64_t count = product(call.shape(1));
+  return visit_float(call.dtype(), [&]<class T>(T) -> Kernel {
+    const auto run = [=, losses = kernels(call.dtype()).cross_entropy](const Buffers& buffers) -> Fault {
+      auto* labels = buffers.temporary<std::int64_t>();
+      for (std::int64_t i = 0; i < count; ++i) {
+        const std::int64_t index = buffers.in<std::int64_t>(1)[i];
+        if (index < -classes || index >= classes)
+          return {"index {} is out of range for an axis of size {}", index, classes};
+        labels[i] = index < 0 ? index + classes : index;
+      }
+      T* out = buffers.out<T>();
+      losses({count, classes, buffers.inputs[0], nullptr, out}, labels);
+      std::transform(out, out + count, out, [](T loss) { return 0 - loss; });
+      return {};
+    };
+    return {run, count * sizeof(std::int64_t)};
+  });
+}
+
 // Works on bands of rows, which stay in the cache from the first product to the second.
 class Attention {
  public:
@@ -129,6 +150,11 @@ const OpDef& fused_attention() {
         return {std::move(attention), scratch};
       },
       .strided = {0, 1, 3}};
+  return definition;
+}
+
+const OpDef& fused_log_likelihood() {
+  static const OpDef definition{.name = "LogLikelihood", .bind = bind_log_likelihood};
   return definition;
 }
 

@@ -11,6 +11,9 @@ const OpDef& fused_product();
 /// softmax(q · k * scale + mask) · v, one matrix at a time. The mask is there if "masked", and v if "values".
 const OpDef& fused_attention();
 
+/// GatherElements(LogSoftmax(scores), indices), for one int64 index in each row: cross-entropy, but for its sign.
+const OpDef& fused_log_likelihood();
+
 /// A contiguous copy.
 const OpDef& copy_operator();
 

@@ -23,8 +23,8 @@ class Matcher {
     const Tensor& type = graph_.type(node.first_output);
     if (type.rank() == 0 || !is_float(type.dtype())) return false;
     const bool normalized = softmax(node) || standardize(node);
-    return attention_weights(node) || attention(node) || normalized || log_softmax(node) || add_to_product(node) ||
-           activate_product(node);
+    return attention_weights(node) || attention(node) || normalized || log_softmax(node) || log_likelihood(node) ||
+           add_to_product(node) || activate_product(node);
   }
 
  private:
@@ -90,6 +90,17 @@ class Matcher {
     const Node* exponential = summed ? made_by<"Exp">(*summed) : nullptr;
     const auto x = exponential && exponential->inputs[0] == node.inputs[0] ? shifted(node.inputs[0], 2) : std::nullopt;
     return x && replace(node, builtin<"LogSoftmax">(), {*x});
+  }
+
+  // One element from each row of a log-softmax.
+  bool log_likelihood(Node& node) const {
+    const Node* scores = node.op == &builtin<"GatherElements">() ? made_by<"LogSoftmax">(node.inputs[0]) : nullptr;
+    if (!scores || graph_.type(node.inputs[1]).dtype() != int64) return false;
+    Shape one_each = shape(node.inputs[0]);
+    one_each.back() = 1;
+    const std::int64_t axis = Call{*node.op, {}, node.attrs}.integer("axis");
+    return (axis == -1 || axis == std::ssize(one_each) - 1) && shape(node.inputs[1]) == one_each &&
+           replace(node, fused_log_likelihood(), {scores->inputs[0], node.inputs[1]});
   }
 
   // c / sqrt(mean(c²) + epsilon), with c = x - mean(x).

@@ -4,9 +4,9 @@
 
 namespace spool::detail {
 
-/// Replaces runs of ordinary nodes in a specialised graph with single kernels: softmax, log-softmax and
-/// layer norm as they are written out by hand, attention, and a matrix product with its bias and activation.
-/// A run is replaced only if nothing else reads its intermediate values.
+/// Replaces runs of ordinary nodes in a specialised graph with single kernels: softmax, log-softmax,
+/// layer norm and cross-entropy as they are written out by hand, attention, and a matrix product with its bias and
+/// activation. A run is replaced only if nothing else reads its intermediate values.
 void match_patterns(GraphData& graph);
 
 }  // namespace spool::detail

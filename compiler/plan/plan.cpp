@@ -130,7 +130,7 @@ Status Plan::run(Workspace& workspace, std::span<const Tensor> inputs, std::span
 }
 
 std::string Plan::describe() const {
-  return text("{} steps, {} bytes of workspace\n{}", program_->routine->steps(), workspace_bytes(),
+  return text("steps: {}, workspace: {} bytes\n{}", program_->routine->steps(), workspace_bytes(),
               program_->routine->describe());
 }
 

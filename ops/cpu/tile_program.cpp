@@ -9,7 +9,7 @@
 namespace spool::detail {
 namespace {
 
-constexpr std::int64_t kTileBytes = 2048;
+constexpr std::int64_t kTileBytes = 4096;
 
 constexpr std::int64_t kLeastPrefetchedBytes = std::int64_t{2} << 20;
 
@@ -62,7 +62,7 @@ void TileProgram::choose_tiles() {
   std::size_t widest = 1;
   for (const Step& step : steps_) widest = std::max(widest, size_of(step.dtype));
   // A lone step keeps nothing in the cache, so it may as well take long strides.
-  const std::int64_t most = (steps_.size() <= 3 ? 4 : 1) * kTileBytes / std::max<std::int64_t>(widest, 4);
+  const std::int64_t most = (steps_.size() <= 3 ? 2 : 1) * kTileBytes / std::max<std::int64_t>(widest, 4);
   const std::int64_t rows = shape_[shape_.size() - 2];
   const std::int64_t columns = shape_.back();
   tile_columns_ = columns <= most * 3 / 2 ? columns : most;
@@ -128,7 +128,7 @@ Kernel TileProgram::finish() && {
   return {[program = std::move(*this)](const Buffers& buffers) { return program.run(buffers); }, scratch};
 }
 
-std::int64_t TileProgram::offset_in(const Shape& strides, const Tile& tile) const {
+inline std::int64_t TileProgram::offset_in(const Shape& strides, const Tile& tile) const {
   const std::size_t row_axis = shape_.size() - 2;
   return offset_at(tile.outer, shape_, strides, row_axis) + tile.row * strides[row_axis] + tile.column * strides.back();
 }

@@ -93,6 +93,12 @@ void adjust(D, Pointwise&, OpDef&) {}
 
 void adjust(pointwise::Div, Pointwise& pointwise, OpDef&) { pointwise.fault = "integer division by zero"; }
 
+void adjust(pointwise::Cube, Pointwise& pointwise, OpDef&) {
+  pointwise.pulls[0] = [](const Var& g, std::span<const Var> inputs, const Var&) {
+    return op<"CubeGradient">({g, inputs[0]});
+  };
+}
+
 void adjust(pointwise::CubeGradient, Pointwise&, OpDef& definition) { definition.signature = "dY, X"; }
 
 void adjust(pointwise::Where, Pointwise& pointwise, OpDef& definition) {

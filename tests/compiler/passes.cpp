@@ -13,7 +13,7 @@ TEST_CASE("common subexpressions merge, constants fold and shapes resolve") {
 
   const Graph named =
       trace([](const Var& x) { return x / cast(prod(shape_of(x)), float32); }, {{"x", float32, {"n", 3}}});
-  CHECK(compile(named, {{"n", 5}}).describe().starts_with("1 steps"));
+  CHECK(compile(named, {{"n", 5}}).describe().starts_with("steps: 1,"));
 }
 
 TEST_CASE("dead code and values needed only for their shape are dropped") {
@@ -30,6 +30,16 @@ TEST_CASE("no rewrite changes a NaN, an infinity or the sign of a zero") {
 TEST_CASE("a pointwise run with broadcasts, reductions and several outputs is one step") {
   const auto f = [](const Var& x, const Var& b) { return sum(max(cube(x), expand(b, {40, 30}), 0.5)); };
   CHECK(occurrences(check_plan(with_gradient(f, 2), {noise(1, {40, 30}), noise(2, {30})}), "[40, 30] ->") == 1);
+}
+
+TEST_CASE("a selection does its own comparing, unless the condition is needed too") {
+  const auto f = [](const Var& a, const Var& b) {
+    const Var shared = a < b;
+    return Vars{where(a + 1 >= b, a * 2, b), where(shared, b, 0) + cast(shared, float64),
+                where(a == b, shared, !shared)};
+  };
+  check_plan(f, {noise(1, {5, 13}), noise(2, {13})});
+  check_plan(f, {noise(1, {600, 601}), noise(2, {600, 601})});
 }
 
 TEST_CASE("products absorb transposes, biases and activations") {
@@ -66,6 +76,14 @@ TEST_CASE("softmax, log-softmax and layer norm are recognised when written out")
   CHECK(occurrences(check_plan(log_soft, x), "LogSoftmax") == 1);
   CHECK(occurrences(check_plan(normed(1), x), "Standardize") == 1);
   CHECK(occurrences(check_plan(normed(0), x), "Standardize") == 0);
+}
+
+TEST_CASE("cross-entropy is recognised when written out") {
+  const auto loss = [](const Var& scores, const Var& labels) {
+    return -mean(gather_elements(log_softmax(scores), unsqueeze(labels, {1}), 1));
+  };
+  CHECK(occurrences(check_plan(loss, {noise(1, {3, 11}), tensor<std::int64_t>({0, -1, 4})}), "LogLikelihood") == 1);
+  CHECK_THROWS_AS(compile(loss)(noise(1, {2, 11}), tensor<std::int64_t>({0, 11})), Error);
 }
 
 TEST_CASE("attention is one step, and keeps its weights only for a gradient") {
