@@ -2,7 +2,7 @@
 
 namespace spool::detail {
 
-const OpDef& Registry::add(OpDef definition) {
+const OpDef& Registry::add(OpDef&& definition) {
   if (definition.name.empty()) fail("an operator needs a name");
   if (!definition.infer && !definition.lower) fail("operator {} cannot infer its outputs", definition.name);
   if (definition.derivative == Derivative::defined && !definition.vjp && !definition.lower) {
@@ -10,7 +10,7 @@ const OpDef& Registry::add(OpDef definition) {
   }
   const std::string name = definition.name;
   const std::lock_guard lock(mutex_);
-  const auto [entry, added] = operators_.try_emplace(name, std::move(definition));
+  const auto [entry, added] = operators_.emplace(name, std::move(definition));
   if (!added) fail("an operator named {} is already registered", name);
   return entry->second;
 }

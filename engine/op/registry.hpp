@@ -11,7 +11,7 @@ namespace spool::detail {
 class Registry {
  public:
   /// Throws if the name is taken.
-  const OpDef& add(OpDef definition);
+  const OpDef& add(OpDef&& definition);
   const OpDef* find(std::string_view name) const;
   /// Sorted by name.
   std::vector<const OpDef*> all() const;

@@ -135,7 +135,7 @@ Var random_normal(const Operand& key, const Sizes& shape, DType dtype) {
 
 Var dropout(const Operand& x, const Operand& key, double rate) {
   if (!(rate >= 0 && rate <= 1)) fail("dropout: the rate is {}, but must be from 0 to 1", rate);
-  const Var values = var_of(x);
+  Var values = var_of(x);
   if (var_of(key).rank() != 0) fail("dropout: the key has shape {}, but must be a scalar", dims(var_of(key)));
   if (rate == 0) return values;
   return where(random_uniform(key, shape_of(values)) < rate, 0, values * (rate == 1 ? 0 : 1 / (1 - rate)));

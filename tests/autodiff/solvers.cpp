@@ -112,7 +112,7 @@ TEST_CASE("dormand_prince spends steps as the tolerance asks") {
 }
 
 TEST_CASE("odeint explains its failures") {
-  const Var one = number(1), times = numbers({0, 2});
+  Var one = number(1), times = numbers({0, 2});
   const auto blow_up = [](const Var&, const Var& y) { return y * y; };
   const auto decay = [&](const Var& y0) {
     return odeint([](const Var&, const Var& y) { return -y; }, y0, times, kAdaptive);

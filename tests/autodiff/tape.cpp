@@ -178,7 +178,7 @@ TEST_CASE("a tape and an update inside a trace become a training step") {
   const Var w = parameter(number(0), "w");
   const auto step = [&](const Var& target) {
     Tape tape;
-    const Var loss = square(w - target);
+    Var loss = square(w - target);
     w.assign(w - 0.25 * tape.gradient(loss, w));
     return loss;
   };

@@ -59,7 +59,7 @@ TEST_CASE("a transform leaves captured parameters to the enclosing tape") {
 }
 
 TEST_CASE("vmap maps any axis, shares arguments and nests") {
-  const Var m = noise(1, {3, 4}), v = noise(2, {3});
+  Var m = noise(1, {3, 4}), v = noise(2, {3});
   const auto dot = [](const Var& a, const Var& b) { return sum(a * b); };
   CHECK(near(vmap(dot, {1, unmapped})(m, v), matmul(v, m)));
   CHECK(near(vmap(vmap(dot, {unmapped, -1}), {-1, unmapped})(m, m), matmul(transpose(m), m)));

@@ -28,7 +28,7 @@ class RandomProgram {
 
   Var next() {
     const Var a = pick(), b = pick(), c = pick();
-    const Var whole = expand(a, values_[0].shape());
+    Var whole = expand(a, values_[0].shape());
     const int axis = static_cast<int>(below(2));
     switch (below(20)) {
       case 0: return a + b;

@@ -9,7 +9,7 @@ namespace {
 struct Model {
   Var backward(const Var& x) const {
     Tape tape;
-    const Var loss = w * x + frozen;
+    Var loss = w * x + frozen;
     tape.backward(loss);
     return loss;
   }
@@ -46,7 +46,7 @@ TEST_CASE("a gradient from outside is never frozen into a plan") {
 TEST_CASE("a compiled step may leave some parameters untrained") {
   const Model model;
   const Function step = compile([&](const Var& x) {
-    const Var loss = model.backward(x);
+    Var loss = model.backward(x);
     descend(model.w);
     return loss;
   });

@@ -154,7 +154,7 @@ TEST_CASE_FIXTURE(Shell, "wrong usage gives status 2") {
 }
 
 TEST_CASE_FIXTURE(Shell, "long results are whole, and a closed pipe ends the program quietly") {
-  const Var values = noise(1, {100'000});
+  Var values = noise(1, {100'000});
   save(trace([&] { return values; }, {}), path() / "large.json");
   CHECK((json("run large.json")["output"]["data"].get<Numbers>() == values.to_vector()));
   const Outcome outcome = spool("run large.json", "head -c 1");

@@ -14,7 +14,7 @@ namespace {
 
 template <class T>
 Graph holding(const std::vector<T>& values) {
-  const Var p = parameter(tensor(values), "p");
+  Var p = parameter(tensor(values), "p");
   return trace([&] { return p; }, {});
 }
 
@@ -134,7 +134,7 @@ TEST_CASE("updates are saved, and outputs see the parameter from before them") {
   const Var count = parameter(scalar(1.0), "count");
   const Graph graph = reloaded(trace(
       [&](const Var& x) {
-        const Var before = count * 1;
+        Var before = count * 1;
         count.assign(count + x);
         return before;
       },

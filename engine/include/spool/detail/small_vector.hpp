@@ -127,7 +127,7 @@ class SmallVector {
   T* data_ = local();
   std::uint32_t size_ = 0;
   std::uint32_t capacity_ = N;
-  alignas(T) std::byte bytes_[N * sizeof(T)];
+  alignas(T) std::byte bytes_[N * sizeof(T)];  // NOLINT(bugprone-sizeof-expression): T may be a pointer
 };
 
 }  // namespace spool::detail
