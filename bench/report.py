@@ -190,10 +190,13 @@ class Report:
             log = output_of(*command, threads=len(CORES))
             return 1e6 * median(float(seconds) for seconds in re.findall(r"^epoch .* ([\d.]+) s$", log, re.MULTILINE))
 
-        ours = epoch_us(BIN / "fashion_mnist", data, ROOT / "build/fashion_mnist.json")
+        commands: list[list[object]] = [[BIN / "fashion_mnist", data, ROOT / "build/fashion_mnist.json"]]
+        commands += [[PYTHON, ROOT / "bench/torch_epoch.py", data]] if self.peers else []
+        runs = [[epoch_us(*command) for command in commands] for _ in range(self.runs)]
+        ours = median(run[0] for run in runs)
         cells = {"Threads": str(len(CORES)), "spool": duration(ours)}
         if self.peers:
-            theirs = epoch_us(PYTHON, ROOT / "bench/torch_epoch.py", data)
+            theirs = median(run[1] for run in runs)
             cells |= {
                 "PyTorch": duration(theirs),
                 "Lead": self.lead(ours, theirs, "The demo's epoch against PyTorch's"),

@@ -49,6 +49,10 @@ function(spool_instruction_set name)
   target_compile_options(spool_${name} PRIVATE -O3 -ffp-contract=fast -fno-lto ${ARGN})
 endfunction()
 
+# Interleaves the long dependent chains of neighbouring registers, which GCC does not do for x86 unless asked.
+set_source_files_properties(cpu/simd/pointwise.cpp PROPERTIES COMPILE_OPTIONS
+                            "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+
 spool_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   spool_instruction_set(avx2 -mavx2 -mfma)

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::int64_t kTileBytes = 4096;
 
-constexpr std::int64_t kLeastPrefetchedBytes = std::int64_t{2} << 20;
+constexpr std::int64_t kLeastPrefetchedBytes = std::int64_t{512} << 10;
 
 std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 

@@ -53,8 +53,8 @@ class BatchedProduct {
       product_.m *= std::exchange(batch_.back(), 1);  // One right operand for evenly spaced rows is one product.
     }
     count_ = product(batch_);
-    // Each task packs the columns of b that it needs, so splitting columns repeats no work.
-    splits_columns_ = product_.n >= 32 * std::int64_t{threads()} && !epilogue.activation;
+    // Every task reads all of the operand that is not split, so that should be the smaller one.
+    splits_columns_ = product_.n > product_.m && product_.n >= 32 * std::int64_t{threads()} && !epilogue.activation;
     const std::int64_t pieces = count_ > 1 ? count_ : splits_columns_ ? product_.n / 32 : product_.m / 6;
     tasks_ = task_count(count_ * product_.m * product_.n * product_.k / 8, pieces);
     task_bytes_ = align_up(kernels_.product_scratch(product_.n, product_.k));

@@ -211,6 +211,13 @@ SPOOL_INLINE Lanes<T> cos(Lanes<T> x) {
   return turned_sine<1>(x);
 }
 
+/// erfc(a) · exp(a²), for a from 0 to where erfc underflows. Beyond that it is merely finite.
+template <class T>
+SPOOL_INLINE Lanes<T> scaled_erfc(Lanes<T> a) {
+  const Lanes<T> t = 2 / (2 + a);
+  return t * Format<T>::kErfc(t - 0.5);
+}
+
 template <class T>
 SPOOL_INLINE Lanes<T> erfc(Lanes<T> x) {
   using L = Lanes<T>;
@@ -221,14 +228,20 @@ SPOOL_INLINE Lanes<T> erfc(Lanes<T> x) {
   constexpr int kDropped = F::kFractionBits / 2 + 1;
   const L head = L::from_bits(a.bits() >> kDropped << kDropped);
   const L gaussian = Exponential<T>(-head * head, (head - a) * (head + a)).value();
-  const L t = 2 / (2 + a);
-  const L tail = where(vanishes, 0, t * F::kErfc(t - 0.5) * gaussian);
+  const L tail = where(vanishes, 0, scaled_erfc(a) * gaussian);
   return where(x < 0, 2 - tail, tail);
 }
 
 template <class T>
 SPOOL_INLINE Lanes<T> erf(Lanes<T> x) {
   return where(abs(x) < 1, x * Format<T>::kErf(x * x), with_sign_of(x, 1 - erfc(abs(x))));
+}
+
+/// Its exponential is that of the normal density, so a loop that needs both computes it once.
+template <class T>
+SPOOL_INLINE Lanes<T> normal_distribution(Lanes<T> x) {
+  const Lanes<T> tail = 0.5 * scaled_erfc(0.7071067811865476 * abs(x)) * exp(-0.5 * x * x);
+  return where(x < 0, tail, 1 - tail);
 }
 
 }  // namespace spool::detail::SPOOL_ISA

@@ -34,18 +34,26 @@ struct Multiplier {
     bool relu;
     Index panels;
     Index last_lanes;
+    T* a_copy;
   };
 
-  template <int Rows, int Registers, bool Partial>
-  static void multiply_tiles(const Strip& strip) {
+  // If `Gathers`, it also leaves a packed copy of the strip at a_copy: the arithmetic then hides the slow reads.
+  template <int Rows, int Registers, bool Partial, bool Gathers = false>
+  [[gnu::flatten, gnu::noinline]] static void multiply_tiles(const Strip& strip) {
     const auto lanes_in = [&](int j) { return Partial && j == Registers - 1 ? strip.last_lanes : kLanes; };
     const Index a_row_step = strip.a_row_step, a_step = strip.a_step, b_step = strip.b_step;
     for (Index panel = 0; panel < strip.panels; ++panel) {
       const T* a = strip.a;
       const T* b = strip.b + panel * strip.b_panel_step;
+      T* copy = strip.a_copy;
       Tile<T, Rows, Registers> tile;
 #pragma GCC unroll 2
       for (Index p = strip.depth; p > 0; --p, a += a_step, b += b_step) {
+        if constexpr (Gathers) {
+          __builtin_prefetch(a + 16 * a_step + kTileRows);
+          __builtin_memcpy(copy, a, kStripStep * sizeof(T));
+          copy += kStripStep;
+        }
         tile.add_outer_product([&](int i) { return a[i * a_row_step]; }, b);
       }
       if (strip.addend) {
@@ -60,11 +68,6 @@ struct Multiplier {
     }
   }
 
-  template <int Rows, int Registers, bool Partial>
-  [[gnu::flatten, gnu::noinline]] static void run_tiles(const Strip& strip) {
-    multiply_tiles<Rows, Registers, Partial>(strip);
-  }
-
   template <bool Partial, int Rows = kTileRows, int Registers = kTileRegisters>
   static void dispatch(const Strip& strip, Index rows, Index registers) {
     if constexpr (Rows > 1) {
@@ -73,7 +76,7 @@ struct Multiplier {
     if constexpr (Partial && Registers > 1) {
       if (registers < Registers) return dispatch<Partial, Rows, Registers - 1>(strip, rows, registers);
     }
-    run_tiles<Rows, Registers, Partial>(strip);
+    multiply_tiles<Rows, Registers, Partial>(strip);
   }
 
   // Packs depth × width elements into panels of kPanelWidth columns. Zeros fill the last register.
@@ -102,16 +105,20 @@ struct Multiplier {
     }
   }
 
-  // Gathers a strip whose columns are contiguous. `spare` says whether the matrix has kStripStep rows from here.
-  static void pack_strip(Strip& strip, Index rows, bool spare, T* packed) {
-    for (Index p = 0; p < strip.depth; ++p) {
-      const T* column = strip.a + p * strip.a_step;
-      if (spare) {
-        __builtin_memcpy(packed + p * kStripStep, column, kStripStep * sizeof(T));
-      } else {
-        for (Index i = 0; i < kTileRows; ++i) packed[p * kStripStep + i] = column[i < rows ? i : 0];
-      }
-    }
+  static void skip_panels(Strip& strip, Index panels) {
+    strip.b += panels * strip.b_panel_step;
+    strip.c += panels * kPanelWidth;
+    if (strip.addend) strip.addend += panels * kPanelWidth;
+    strip.panels -= panels;
+  }
+
+  // Does the first panel of a full strip whose columns are contiguous, and leaves the strip packed for the others.
+  static void gather_strip(Strip& strip, T* packed) {
+    Strip first = strip;
+    first.panels = 1;
+    first.a_copy = packed;
+    multiply_tiles<kTileRows, kTileRegisters, false, true>(first);
+    skip_panels(strip, 1);
     strip.a = packed;
     strip.a_step = kStripStep;
   }
@@ -162,13 +169,14 @@ struct Multiplier {
         strip.addend = static_cast<const T*>(product.addend) + row * product.addend_row_step + column;
         strip.addend_row_step = product.addend_row_step;
       }
-      if (gathers_a) pack_strip(strip, rows, left >= kStripStep, scratch);
+      if (gathers_a && rows == kTileRows && left >= kStripStep) gather_strip(strip, scratch);
       if (whole > 0) dispatch<false>(strip, rows, kTileRegisters);
       if (whole == width) continue;
-      strip.b = rest_in_place ? block + whole : in_place ? packed : packed + whole * depth;
-      strip.b_step = rest_in_place ? b.row_step : kPanelWidth;
-      strip.c += whole;
-      if (strip.addend) strip.addend += whole;
+      skip_panels(strip, strip.panels);
+      if (in_place && !rest_in_place) {
+        strip.b = packed;
+        strip.b_step = kPanelWidth;
+      }
       strip.panels = 1;
       strip.last_lanes = (width - 1) % kLanes + 1;
       dispatch<true>(strip, rows, round_up(width - whole, kLanes) / kLanes);
