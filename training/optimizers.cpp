@@ -1,10 +1,11 @@
 #include <cmath>
-#include <spool/ops/pointwise.hpp>
+#include <spool/ops/reduce.hpp>
 #include <spool/optimizers.hpp>
 #include <spool/tape.hpp>
 #include <unordered_set>
 
 #include "dispatch/var_access.hpp"
+#include "revision.hpp"
 #include "runtime/text.hpp"
 
 namespace spool {
@@ -22,18 +23,21 @@ void check_decay(std::string_view option, double value) {
   if (non_negative(option, value) >= 1) fail("optimiser: {} must be below 1, but is {}", option, value);
 }
 
-// Named after its owner, so that a saved training step is readable.
-Var state_for(const Var& owner, std::string_view role, const Tensor& initial) {
-  return parameter(initial, owner.name().empty() ? "" : text("{}.{}", owner.name(), role));
-}
-
-Var zero_state_for(const Var& owner, std::string_view role) {
-  return state_for(owner, role, zeros(owner.shape(), owner.dtype()));
-}
-
 Var assigned(const Var& state, Var value) {
   state.assign(value);
   return value;
+}
+
+void check_limit(std::string_view function, double limit) {
+  if (!(limit > 0)) fail("{}: the limit must be above 0, but is {}", function, limit);
+}
+
+template <class Change>
+Vars change_defined(Vars gradients, const Change& change) {
+  for (Var& gradient : gradients) {
+    if (gradient.defined()) gradient = change(gradient);
+  }
+  return gradients;
 }
 
 }  // namespace
@@ -45,7 +49,10 @@ Trainables::Trainables(const std::map<std::string, Var>& by_name) {
 }
 
 Optimizer::Optimizer(Trainables trainables, double rate)
-    : parameters_(std::move(trainables.parameters)), rate_(parameter(scalar(non_negative("rate", rate)), "rate")) {
+    : parameters_(std::move(trainables.parameters)),
+      rate_(parameter(scalar(non_negative("rate", rate)), "rate")),
+      scheduled_steps_(parameter(scalar(0.0), "scheduled_steps")),
+      state_{rate_, scheduled_steps_} {
   if (parameters_.empty()) fail("optimiser: there are no float parameters to train");
   std::unordered_set<const ParameterCell*> seen;
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
@@ -76,10 +83,11 @@ void Optimizer::step(const Vars& gradients) {
   }
 
   const NoGrad no_grad;
+  const Var rate = advance_schedule();
   // A gradient may share its elements with a parameter, so none is written until all are read.
   Vars updated(count);
   for (std::size_t i = 0; i < count; ++i) {
-    if (gradients[i].defined()) updated[i] = parameters_[i] - descent(i, gradients[i], rate_);
+    if (gradients[i].defined()) updated[i] = parameters_[i] - descent(i, gradients[i], rate);
   }
   for (std::size_t i = 0; i < count; ++i) {
     if (updated[i].defined()) parameters_[i].assign(updated[i]);
@@ -88,10 +96,41 @@ void Optimizer::step(const Vars& gradients) {
 
 void Optimizer::set_rate(double rate) { rate_.assign(scalar(non_negative("rate", rate))); }
 
+Vars Optimizer::take_gradients() {
+  Vars gradients;
+  for (const Var& entry : parameters_) gradients.push_back(entry.grad());
+  for (const Var& entry : parameters_) entry.clear_grad();
+  return gradients;
+}
+
+void Optimizer::set_schedule(Function schedule) {
+  schedule_ = std::move(schedule);
+  advance(revision_);
+}
+
+// Gives the rate for this step.
+Var Optimizer::advance_schedule() {
+  depend_on(revision_);
+  if (!schedule_) return rate_;
+  const Var factor = (*schedule_)(scheduled_steps_);
+  if (factor.dtype() != float64 || factor.rank() != 0) {
+    fail("optimiser: the schedule must give a float64 scalar, but gave {} {}", factor.dtype(), dims(factor));
+  }
+  Var rate = rate_ * factor;
+  scheduled_steps_.assign(scheduled_steps_ + 1);
+  return rate;
+}
+
+// Named after its owner, so that a saved training step is readable.
+Var Optimizer::add_state(const Var& owner, std::string_view role, const Tensor& initial) {
+  return state_.emplace_back(parameter(initial.defined() ? initial : zeros(owner.shape(), owner.dtype()),
+                                       owner.name().empty() ? "" : text("{}.{}", owner.name(), role)));
+}
+
 Sgd::Sgd(Trainables trainables, const SgdOptions& options)
     : Optimizer(std::move(trainables), options.rate), momentum_(non_negative("momentum", options.momentum)) {
   if (momentum_ == 0) return;
-  for (const Var& entry : parameters()) velocities_.push_back(zero_state_for(entry, "velocity"));
+  for (const Var& entry : parameters()) velocities_.push_back(add_state(entry, "velocity"));
 }
 
 Var Sgd::descent(std::size_t index, const Var& gradient, const Var& rate) {
@@ -107,8 +146,8 @@ Adam::Adam(Trainables trainables, const AdamOptions& options)
   check_decay("beta2", options.beta2);
   non_negative("epsilon", options.epsilon);
   for (const Var& entry : parameters()) {
-    moments_.push_back({zero_state_for(entry, "first_moment"), zero_state_for(entry, "second_moment"),
-                        state_for(entry, "steps", scalar(0.0))});
+    moments_.push_back(
+        {add_state(entry, "first_moment"), add_state(entry, "second_moment"), add_state(entry, "steps", scalar(0.0))});
   }
 }
 
@@ -124,6 +163,50 @@ Var Adam::descent(std::size_t index, const Var& gradient, const Var& rate) {
   const Var first = assigned(moments.first, beta1 * moments.first + (1 - beta1) * gradient);
   const Var second = assigned(moments.second, beta2 * moments.second + (1 - beta2) * square(gradient));
   return step_size * first / (sqrt(second) * correction + epsilon);
+}
+
+AdamW::AdamW(Trainables trainables, const AdamWOptions& options)
+    : Adam(std::move(trainables), {options.rate, options.beta1, options.beta2, options.epsilon}),
+      weight_decay_(non_negative("weight_decay", options.weight_decay)) {}
+
+Var AdamW::descent(std::size_t index, const Var& gradient, const Var& rate) {
+  return Adam::descent(index, gradient, rate) + cast(rate * weight_decay_, gradient.dtype()) * parameters()[index];
+}
+
+RmsProp::RmsProp(Trainables trainables, const RmsPropOptions& options)
+    : Optimizer(std::move(trainables), options.rate), options_(options) {
+  check_decay("alpha", options.alpha);
+  non_negative("epsilon", options.epsilon);
+  non_negative("momentum", options.momentum);
+  for (const Var& entry : parameters()) {
+    mean_squares_.push_back(add_state(entry, "mean_square"));
+    if (options.momentum != 0) velocities_.push_back(add_state(entry, "velocity"));
+  }
+}
+
+Var RmsProp::descent(std::size_t index, const Var& gradient, const Var& rate) {
+  const auto& [unused_rate, alpha, epsilon, momentum] = options_;
+  const Var& mean_square = mean_squares_[index];
+  Var direction =
+      gradient / (sqrt(assigned(mean_square, alpha * mean_square + (1 - alpha) * square(gradient))) + epsilon);
+  if (momentum != 0) direction = assigned(velocities_[index], momentum * velocities_[index] + direction);
+  return cast(rate, gradient.dtype()) * direction;
+}
+
+Vars clip_gradient_norm(const Vars& gradients, double limit) {
+  check_limit("clip_gradient_norm", limit);
+  // norm() and hypot() do not overflow on the very gradients that need clipping, as a sum of squares would.
+  Var total = scalar(0.0);
+  for (const Var& gradient : gradients) {
+    if (gradient.defined()) total = hypot(total, cast(norm(gradient), float64));
+  }
+  const Var scale = min(limit / (total + 1e-6), 1);
+  return change_defined(gradients, [&](const Var& gradient) { return gradient * cast(scale, gradient.dtype()); });
+}
+
+Vars clip_gradient_values(const Vars& gradients, double limit) {
+  check_limit("clip_gradient_values", limit);
+  return change_defined(gradients, [&](const Var& gradient) { return clip(gradient, -limit, limit); });
 }
 
 }  // namespace spool

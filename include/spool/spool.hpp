@@ -9,10 +9,13 @@
 #include <spool/graph.hpp>
 #include <spool/implicit.hpp>
 #include <spool/io.hpp>
+#include <spool/layers.hpp>
+#include <spool/losses.hpp>
 #include <spool/ode.hpp>
 #include <spool/ops.hpp>
 #include <spool/optimizers.hpp>
 #include <spool/plan.hpp>
+#include <spool/schedules.hpp>
 #include <spool/sparse.hpp>
 #include <spool/tape.hpp>
 #include <spool/threads.hpp>

@@ -2,7 +2,8 @@
 #pragma once
 
 #include <map>
-#include <spool/var.hpp>
+#include <optional>
+#include <spool/function.hpp>
 #include <string>
 #include <vector>
 
@@ -24,26 +25,43 @@ class Optimizer {
   virtual ~Optimizer() = default;
 
   const Vars& parameters() const { return parameters_; }
+  /// Every parameter that holds the optimiser's own state, in a fixed order: the rate, the schedule's count of steps,
+  /// and then what it keeps for each of parameters(). Save and assign() these to resume.
+  Vars state() const { return state_; }
 
   /// Updates each parameter that has a Var::grad(), and clears that.
   void step();
   /// Updates from one gradient for each of parameters(). One that is not defined() leaves its parameter alone.
   void step(const Vars& gradients);
+  /// The Var::grad() of each of parameters(), which this clears: for changing them on their way to step().
+  Vars take_gradients();
 
+  /// The learning rate, before any schedule scales it.
   double rate() const { return rate_.item(); }
   /// Changes the learning rate, also for steps that are already compiled.
   void set_rate(double rate);
+  /// Scales each step's rate by `schedule(steps taken under a schedule)`: see <spool/schedules.hpp>.
+  /// A step from compile(f) notices, and compiles again.
+  void set_schedule(Function schedule);
 
  protected:
   /// Throws unless these are distinct float parameters.
   Optimizer(Trainables trainables, double rate);
 
+  /// A new parameter in state(), named after `owner`. It starts as `initial`, or else as zeros like `owner`.
+  Var add_state(const Var& owner, std::string_view role, const Tensor& initial = {});
+
  private:
   /// Advances the state of parameter `index`, and gives what to subtract from it. `rate` is a float64 scalar.
   virtual Var descent(std::size_t index, const Var& gradient, const Var& rate) = 0;
+  Var advance_schedule();
 
   Vars parameters_;
   Var rate_;
+  Var scheduled_steps_;
+  Vars state_;
+  std::optional<Function> schedule_;
+  Tensor revision_ = zeros({}, int64);
 };
 
 struct SgdOptions {
@@ -71,9 +89,12 @@ struct AdamOptions {
 };
 
 /// Adam in PyTorch's form: epsilon is added after the bias correction, and each parameter counts its own steps.
-class Adam final : public Optimizer {
+class Adam : public Optimizer {
  public:
   explicit Adam(Trainables trainables, const AdamOptions& options = {});
+
+ protected:
+  Var descent(std::size_t index, const Var& gradient, const Var& rate) override;
 
  private:
   struct Moments {
@@ -82,10 +103,55 @@ class Adam final : public Optimizer {
     Var steps;
   };
 
-  Var descent(std::size_t index, const Var& gradient, const Var& rate) override;
-
   AdamOptions options_;
   std::vector<Moments> moments_;
 };
+
+struct AdamWOptions {
+  double rate = 1e-3;
+  double beta1 = 0.9;
+  double beta2 = 0.999;
+  double epsilon = 1e-8;
+  double weight_decay = 0.01;
+};
+
+/// Adam that also subtracts rate · weight_decay · parameter, apart from the moments.
+class AdamW final : public Adam {
+ public:
+  explicit AdamW(Trainables trainables, const AdamWOptions& options = {});
+
+ private:
+  Var descent(std::size_t index, const Var& gradient, const Var& rate) override;
+
+  double weight_decay_;
+};
+
+struct RmsPropOptions {
+  double rate = 0.01;
+  /// The share of the mean square that a step keeps.
+  double alpha = 0.99;
+  double epsilon = 1e-8;
+  double momentum = 0;
+};
+
+/// Divides the gradient by its running root mean square plus epsilon, and then steps like Sgd. This is PyTorch's form.
+class RmsProp final : public Optimizer {
+ public:
+  explicit RmsProp(Trainables trainables, const RmsPropOptions& options = {});
+
+ private:
+  Var descent(std::size_t index, const Var& gradient, const Var& rate) override;
+
+  RmsPropOptions options_;
+  Vars mean_squares_;
+  Vars velocities_;
+};
+
+/// The gradients times min(1, limit / (norm + 1e-6)), as in PyTorch, where the Euclidean norm is that of them all
+/// together. Any that are not defined() stay so.
+Vars clip_gradient_norm(const Vars& gradients, double limit);
+
+/// The gradients with each element limited to [-limit, limit].
+Vars clip_gradient_values(const Vars& gradients, double limit);
 
 }  // namespace spool

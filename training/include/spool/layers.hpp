@@ -1,0 +1,174 @@
+// The layers of neural networks. Each adds its parameters to the Module that it is given, and is cheap to copy.
+// The batch is always the first axis.
+#pragma once
+
+#include <spool/module.hpp>
+#include <spool/ops/nn.hpp>
+
+namespace spool {
+
+struct LinearOptions {
+  bool bias = true;
+  Initializer initializer = init::fan_in_uniform();
+};
+
+/// x · weight + bias along the last axis. "weight" is [inputs, outputs]; "bias" starts at zero.
+class Linear {
+ public:
+  Linear(Module part, std::int64_t inputs, std::int64_t outputs, const LinearOptions& options = {});
+  Var operator()(const Var& x) const;
+
+ private:
+  Module part_;
+  std::int64_t inputs_;
+  bool bias_;
+};
+
+struct ConvOptions {
+  /// As in WindowOptions.
+  Shape strides = {};
+  Shape pads = {};
+  Shape dilations = {};
+  std::int64_t groups = 1;
+  bool bias = true;
+  Initializer initializer = init::fan_in_uniform();
+};
+
+/// A convolution over as many axes as `window` has. "weight" is [outputs, inputs / groups, window…].
+class Conv {
+ public:
+  Conv(Module part, std::int64_t inputs, std::int64_t outputs, const Shape& window, const ConvOptions& options = {});
+  /// `x` is [batch, inputs, spatial axes…].
+  Var operator()(const Var& x) const;
+
+ private:
+  Module part_;
+  WindowOptions window_;
+  bool bias_;
+};
+
+/// A row of "weight", which is [count, width], for each integer.
+class Embedding {
+ public:
+  Embedding(Module part, std::int64_t count, std::int64_t width, const Initializer& initializer = init::normal());
+  Var operator()(const Var& indices) const;
+
+ private:
+  Module part_;
+};
+
+/// Standardises the last axis, then scales by "weight" and shifts by "bias".
+class LayerNorm {
+ public:
+  LayerNorm(Module part, std::int64_t width, double epsilon = 1e-5);
+  Var operator()(const Var& x) const;
+
+ private:
+  Module part_;
+  std::int64_t width_;
+  double epsilon_;
+};
+
+struct BatchNormOptions {
+  /// The share of the running statistics that a step keeps, as in ONNX. PyTorch's momentum is 1 minus this.
+  double momentum = 0.9;
+  double epsilon = 1e-5;
+};
+
+/// Standardises each channel of [batch, channels, …], then scales by "weight" and shifts by "bias".
+///
+/// In training it uses the batch's statistics, and moves "running_mean" and "running_var" toward them. In evaluation,
+/// or when frozen, it uses the running ones.
+class BatchNorm {
+ public:
+  BatchNorm(Module part, std::int64_t channels, const BatchNormOptions& options = {});
+  Var operator()(const Var& x) const;
+
+ private:
+  Module part_;
+  BatchNormOptions options_;
+};
+
+/// In training, zeroes each element with probability `rate` and scales up the rest. Each call advances "key".
+class Dropout {
+ public:
+  Dropout(Module part, double rate);
+  Var operator()(const Var& x) const;
+
+ private:
+  Module part_;
+  double rate_;
+};
+
+struct AttentionOptions {
+  /// Query i sees only keys 0 to i.
+  bool causal = false;
+  /// Applied to the attention weights.
+  double dropout = 0;
+  bool bias = true;
+};
+
+/// Scaled dot-product attention on [batch, steps, width], between the Linear layers "query", "key", "value" and
+/// "output".
+class MultiHeadAttention {
+ public:
+  MultiHeadAttention(const Module& part, std::int64_t width, std::int64_t heads, const AttentionOptions& options = {});
+
+  /// Self-attention.
+  Var operator()(const Var& x) const { return (*this)(x, x); }
+  /// Takes queries from `x`, and keys and values from `memory`. The bool `mask` is true where a query may see a key,
+  /// and broadcasts to [batch, heads, queries, keys]. A query that may see none attends to nothing.
+  Var operator()(const Var& x, const Var& memory, const Var& mask = {}) const;
+
+ private:
+  Module part_;
+  std::int64_t width_;
+  std::int64_t heads_;
+  bool causal_;
+  Linear query_, key_, value_, output_;
+  Dropout dropout_;
+};
+
+struct RecurrentOptions {
+  /// Reads the steps from last to first. The outputs keep the order of the inputs.
+  bool reverse = false;
+  /// As in ScanOptions: less memory for a gradient, at the cost of one more forward pass.
+  bool checkpoint = false;
+};
+
+struct Recurrence {
+  /// The hidden state after each step: [batch, steps, width].
+  Var outputs;
+  /// The last state, to pass to the next call: {hidden} for a Gru and {hidden, cell} for an Lstm, each [batch, width].
+  Vars state;
+};
+
+/// Long short-term memory, as one scan(). The Linear layers "input" and "hidden" give the gates in PyTorch's order:
+/// input, forget, cell, output.
+class Lstm {
+ public:
+  Lstm(const Module& part, std::int64_t inputs, std::int64_t width, const RecurrentOptions& options = {});
+  /// `x` is [batch, steps, inputs]. The state starts at zero unless it is given.
+  Recurrence operator()(const Var& x, const Vars& state = {}) const;
+
+ private:
+  Module part_;
+  std::int64_t width_;
+  RecurrentOptions options_;
+  Linear input_, hidden_;
+};
+
+/// A gated recurrent unit in PyTorch's form, used like Lstm. Its gates are reset, update and candidate.
+class Gru {
+ public:
+  Gru(const Module& part, std::int64_t inputs, std::int64_t width, const RecurrentOptions& options = {});
+  Recurrence operator()(const Var& x, const Vars& state = {}) const;
+
+ private:
+  Module part_;
+  std::int64_t width_;
+  RecurrentOptions options_;
+  Linear input_, hidden_;
+};
+
+}  // namespace spool

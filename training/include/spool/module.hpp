@@ -1,0 +1,99 @@
+// The named parameters of a model, how they start, and the switches that its layers obey.
+#pragma once
+
+#include <functional>
+#include <map>
+#include <memory>
+#include <spool/var.hpp>
+#include <string>
+#include <string_view>
+
+namespace spool {
+
+namespace detail {
+struct ModuleTree;
+}
+
+/// How many inputs feed one output of a layer, and how many outputs one input feeds.
+struct Fans {
+  double in = 1;
+  double out = 1;
+};
+
+/// Makes a parameter's first value from a random key. The result is cast to the model's type.
+using Initializer = std::function<Var(const Var& key, const Shape& shape, Fans fans)>;
+
+namespace init {
+
+Initializer constant(double value);
+/// On [-bound, bound).
+Initializer uniform(double bound);
+Initializer normal(double deviation = 1);
+/// Within ±1 / √in: PyTorch's default for linear and convolutional layers.
+Initializer fan_in_uniform();
+/// With variance 2 / (in + out), for tanh and sigmoid. Also known as Xavier's.
+Initializer glorot_uniform();
+Initializer glorot_normal();
+/// With variance 2 / in, for relu. Also known as Kaiming's.
+Initializer he_uniform();
+Initializer he_normal();
+
+}  // namespace init
+
+struct ModuleOptions {
+  /// Together with a parameter's full name, this decides its first value.
+  std::int64_t seed = 0;
+  DType dtype = float32;
+};
+
+/// A model, or a named part of one: `model / "encoder" / "norm"` holds the parameters "encoder.norm.…".
+/// It is a handle, so copies share everything.
+class Module {
+ public:
+  /// A new model with no parameters, in training mode.
+  Module() : Module(ModuleOptions()) {}
+  explicit Module(const ModuleOptions& options);
+
+  /// The part of that name, which may have dots. A new part starts with this one's switches.
+  Module operator/(std::string_view name) const;
+  /// The full name, which is empty for the whole model.
+  const std::string& name() const { return name_; }
+  DType dtype() const;
+
+  /// Every parameter in this part by its full name, running statistics and random keys included.
+  std::map<std::string, Var> parameters() const;
+  /// Those that an optimiser should get: neither frozen, nor made by add_state().
+  Vars trainable() const;
+  /// The parameter with this name within the part. Throws if there is none.
+  Var parameter(std::string_view name) const;
+
+  /// Copies of the values of parameters().
+  std::map<std::string, Tensor> snapshot() const;
+  /// Overwrites every one of parameters(). Throws and changes nothing, unless names, types and shapes all match.
+  void restore(const std::map<std::string, Tensor>& values) const;
+
+  /// The switches apply to this part and all within it. A function from compile(f) that uses the model notices a
+  /// change, and compiles again. A Graph or a Plan keeps the switches that it was traced with.
+  void train() const;
+  void eval() const;
+  bool training() const;
+  /// No gradient reaches a frozen parameter. Throws if the part has no parameters, as after a misspelling.
+  void freeze() const;
+  void unfreeze() const;
+  bool frozen() const;
+
+  /// For writing layers: adds a trained parameter. Throws if the name is taken.
+  void add(std::string_view name, const Shape& shape, const Initializer& initializer, Fans fans = {}) const;
+  /// Adds a parameter that the layer itself updates with assign(), and that no gradient reaches.
+  void add_state(std::string_view name, const Var& initial) const;
+  /// A parameter as a forward pass should read it: with its gradient stopped unless it is trainable.
+  Var operator[](std::string_view name) const;
+  /// A random key that depends only on the seed and on this part's name.
+  Var key() const;
+
+ private:
+  std::shared_ptr<detail::ModuleTree> tree_;
+  std::string name_;
+};
+
+}  // namespace spool

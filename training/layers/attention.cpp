@@ -1,0 +1,70 @@
+#include <cmath>
+#include <limits>
+#include <spool/layers.hpp>
+#include <spool/ops.hpp>
+
+#include "layers/checks.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+constexpr std::string_view kKind = "MultiHeadAttention";
+
+Linear projection(const Module& part, std::int64_t width, const AttentionOptions& options) {
+  return {part, width, width, {.bias = options.bias, .initializer = init::glorot_uniform()}};
+}
+
+// -∞ wherever the key comes after the query. Adding it is the form that the compiler fuses.
+Var future_penalty(const Var& scores) {
+  return triu(expand(full({}, -std::numeric_limits<double>::infinity(), scores.dtype()), shape_of(scores, 2)), 1);
+}
+
+// Hidden scores stay finite, so that a row with nothing else in it has no NaN.
+double lowest(DType dtype) {
+  return dtype == float32 ? std::numeric_limits<float>::lowest() : std::numeric_limits<double>::lowest();
+}
+
+}  // namespace
+
+MultiHeadAttention::MultiHeadAttention(const Module& part, std::int64_t width, std::int64_t heads,
+                                       const AttentionOptions& options)
+    : part_(part),
+      width_(LayerChecks{kKind, part}.positive("the width", width)),
+      heads_(LayerChecks{kKind, part}.positive("heads", heads)),
+      causal_(options.causal),
+      query_(projection(part / "query", width, options)),
+      key_(projection(part / "key", width, options)),
+      value_(projection(part / "value", width, options)),
+      output_(projection(part / "output", width, options)),
+      dropout_(part / "dropout", options.dropout) {
+  LayerChecks{kKind, part}.require(width % heads == 0, "a width of {} does not divide into {} heads", width, heads);
+}
+
+Var MultiHeadAttention::operator()(const Var& x, const Var& memory, const Var& mask) const {
+  const LayerChecks check{kKind, part_};
+  check.sequences(x);
+  check.sequences(memory);
+  const std::int64_t depth = width_ / heads_;
+  const auto by_head = [&](const Var& y) { return swap_axes(reshape(y, {shape_of(y, 0, 2), heads_, depth}), 1, 2); };
+
+  Var scores = matmul(by_head(query_(x)), swap_axes(by_head(key_(memory)), 2, 3)) * (1 / std::sqrt(depth));
+  if (mask.defined()) {
+    check.require(mask.dtype() == boolean, "the mask must be bool, but is {}", mask.dtype());
+    const std::optional<Shape> shape = broadcast(dims(mask), dims(scores));
+    check.require(shape && may_equal(*shape, dims(scores)),
+                  "a mask of {} does not broadcast to [batch, heads, queries, keys], which is {}", dims(mask),
+                  dims(scores));
+    scores = where(mask, scores, lowest(scores.dtype()));
+  }
+  if (causal_) scores += future_penalty(scores);
+  Var weights = softmax(scores);
+  if (mask.defined()) weights = where(mask, weights, 0);
+
+  const Var attended = swap_axes(matmul(dropout_(weights), by_head(value_(memory))), 1, 2);
+  return output_(reshape(attended, {shape_of(attended, 0, 2), width_}));
+}
+
+}  // namespace spool

@@ -1,0 +1,119 @@
+// The layers that are one operator and its parameters.
+#include <spool/layers.hpp>
+#include <spool/ops.hpp>
+
+#include "layers/checks.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+void add_scale_and_shift(const LayerChecks& check, std::int64_t width, double epsilon) {
+  check.positive("the width", width);
+  check.require(epsilon >= 0, "epsilon must be at least 0, but is {}", epsilon);
+  check.part.add("weight", {width}, init::constant(1));
+  check.part.add("bias", {width}, init::constant(0));
+}
+
+}  // namespace
+
+Linear::Linear(Module part, std::int64_t inputs, std::int64_t outputs, const LinearOptions& options)
+    : part_(std::move(part)), inputs_(inputs), bias_(options.bias) {
+  const LayerChecks check{"Linear", part_};
+  check.positive("inputs", inputs);
+  check.positive("outputs", outputs);
+  part_.add("weight", {inputs, outputs}, options.initializer,
+            {static_cast<double>(inputs), static_cast<double>(outputs)});
+  if (bias_) part_.add("bias", {outputs}, init::constant(0));
+}
+
+Var Linear::operator()(const Var& x) const {
+  LayerChecks{"Linear", part_}.last_axis(x, inputs_);
+  const Var y = matmul(x, part_["weight"]);
+  return bias_ ? y + part_["bias"] : y;
+}
+
+Conv::Conv(Module part, std::int64_t inputs, std::int64_t outputs, const Shape& window, const ConvOptions& options)
+    : part_(std::move(part)),
+      window_{options.strides, options.pads, options.dilations, options.groups},
+      bias_(options.bias) {
+  const LayerChecks check{"Conv", part_};
+  const std::int64_t groups = check.positive("groups", options.groups);
+  check.require(check.positive("inputs", inputs) % groups == 0 && check.positive("outputs", outputs) % groups == 0,
+                "{} inputs and {} outputs do not both divide into {} groups", inputs, outputs, groups);
+  check.require(!window.empty(), "the window needs a size for each spatial axis");
+  Shape shape = {outputs, inputs / groups};
+  double taps = 1;
+  for (const std::int64_t size : window) {
+    shape.push_back(check.positive("the window's size", size));
+    taps *= size;
+  }
+  part_.add("weight", shape, options.initializer, {taps * inputs / groups, taps * outputs / groups});
+  if (bias_) part_.add("bias", {outputs}, init::constant(0));
+}
+
+Var Conv::operator()(const Var& x) const {
+  Var y = conv(x, part_["weight"], window_);
+  if (!bias_) return y;
+  Shape per_channel(y.rank() - 1, 1);
+  per_channel[0] = -1;
+  return y + reshape(part_["bias"], per_channel);
+}
+
+Embedding::Embedding(Module part, std::int64_t count, std::int64_t width, const Initializer& initializer)
+    : part_(std::move(part)) {
+  const LayerChecks check{"Embedding", part_};
+  part_.add("weight", {check.positive("the count", count), check.positive("the width", width)}, initializer,
+            {static_cast<double>(count), static_cast<double>(width)});
+}
+
+Var Embedding::operator()(const Var& indices) const { return gather(part_["weight"], indices); }
+
+LayerNorm::LayerNorm(Module part, std::int64_t width, double epsilon)
+    : part_(std::move(part)), width_(width), epsilon_(epsilon) {
+  add_scale_and_shift({"LayerNorm", part_}, width, epsilon);
+}
+
+Var LayerNorm::operator()(const Var& x) const {
+  LayerChecks{"LayerNorm", part_}.last_axis(x, width_);
+  return layer_norm(x, part_["weight"], part_["bias"], -1, epsilon_);
+}
+
+BatchNorm::BatchNorm(Module part, std::int64_t channels, const BatchNormOptions& options)
+    : part_(std::move(part)), options_(options) {
+  const LayerChecks check{"BatchNorm", part_};
+  check.fraction("momentum", options.momentum);
+  add_scale_and_shift(check, channels, options.epsilon);
+  part_.add_state("running_mean", zeros({channels}, part_.dtype()));
+  part_.add_state("running_var", ones({channels}, part_.dtype()));
+}
+
+Var BatchNorm::operator()(const Var& x) const {
+  const Var weight = part_["weight"], bias = part_["bias"];
+  const Var centre = part_["running_mean"], spread = part_["running_var"];
+  if (!part_.training() || part_.frozen()) return batch_norm(x, weight, bias, centre, spread, options_.epsilon);
+
+  const BatchNormStep step = batch_norm_training(x, weight, bias, centre, spread, options_.momentum, options_.epsilon);
+  // An empty batch has NaN statistics, which would stay in the running ones for ever.
+  const Var has_elements = prod(shape_of(x)) > 0;
+  part_.parameter("running_mean").assign(where(has_elements, stop_gradient(step.running_mean), centre));
+  part_.parameter("running_var").assign(where(has_elements, stop_gradient(step.running_variance), spread));
+  return step.output;
+}
+
+Dropout::Dropout(Module part, double rate) : part_(std::move(part)), rate_(rate) {
+  LayerChecks{"Dropout", part_}.fraction("the rate", rate);
+  if (rate > 0) part_.add_state("key", part_.key());
+}
+
+Var Dropout::operator()(const Var& x) const {
+  if (rate_ == 0 || !part_.training()) return x;
+  const Var key = part_.parameter("key");
+  const Var keys = split_key(key);
+  key.assign(keys[0]);
+  return dropout(x, keys[1], rate_);
+}
+
+}  // namespace spool

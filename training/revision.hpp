@@ -1,0 +1,17 @@
+// Settings in C++ variables that compile(f) must not freeze.
+//
+// compile(f) traces again once a tensor that `f` captured has been written. So an object with such settings keeps a
+// tensor that stands for them: it shows that to the tracer when it reads a setting, and writes it when one changes.
+#pragma once
+
+#include "graph/tracer.hpp"
+
+namespace spool::detail {
+
+inline void depend_on(const Tensor& revision) {
+  if (Tracer* tracer = active_tracer()) tracer->lift(revision);
+}
+
+inline void advance(Tensor& revision) { ++revision.edit<std::int64_t>()[0]; }
+
+}  // namespace spool::detail
