@@ -17,6 +17,13 @@ const Option& find_option(std::string_view name, std::span<const Option> options
   throw UsageError(fmt::format("unknown option {}{}", name, detail::suggest(name, names)));
 }
 
+void append_items(const Option& option, const std::string& list, std::vector<std::string>& items) {
+  for (std::size_t begin = 0; begin <= list.size(); begin += items.back().size() + 1) {
+    items.push_back(list.substr(begin, list.find(',', begin) - begin));
+    if (items.back().empty()) throw UsageError(fmt::format("{} {} has an empty item", option.name, list));
+  }
+}
+
 }  // namespace
 
 CommandLine::CommandLine(std::span<const std::string> words, std::span<const Option> options) {
@@ -54,13 +61,18 @@ std::vector<std::string> CommandLine::values(const Option& option) const {
 
 std::vector<std::string> CommandLine::items(const Option& option) const {
   std::vector<std::string> items;
-  for (const std::string& list : values(option)) {
-    for (std::size_t begin = 0; begin <= list.size(); begin += items.back().size() + 1) {
-      items.push_back(list.substr(begin, list.find(',', begin) - begin));
-      if (items.back().empty()) throw UsageError(fmt::format("{} {} has an empty item", option.name, list));
-    }
-  }
+  for (const std::string& list : values(option)) append_items(option, list, items);
   return items;
+}
+
+std::map<std::string, std::vector<std::string>> CommandLine::named_lists(const Option& option) const {
+  std::map<std::string, std::vector<std::string>> lists;
+  for (const std::string& word : values(option)) {
+    const auto [name, list] = split_assignment(word, fmt::format("{} {}", option.name, option.value));
+    if (lists.contains(name)) throw UsageError(fmt::format("{} gives \"{}\" twice", option.name, name));
+    append_items(option, list, lists[name]);
+  }
+  return lists;
 }
 
 void CommandLine::exclude(const Option& option, const Option& other) const {

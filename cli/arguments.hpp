@@ -33,6 +33,8 @@ class CommandLine {
   std::vector<std::string> values(const Option& option) const;
   /// The same, split at commas.
   std::vector<std::string> items(const Option& option) const;
+  /// The values of a repeated option of the form NAME=A,B.
+  std::map<std::string, std::vector<std::string>> named_lists(const Option& option) const;
   const std::vector<std::string>& operands() const { return operands_; }
 
   /// Refuses `other` if `option` is given too.

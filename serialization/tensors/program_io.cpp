@@ -8,10 +8,7 @@
 #include "tensors/json_tensor.hpp"
 
 namespace spool::detail {
-namespace {
 
-// NumPy picks an array's type more often than its user does, so floats may be rounded, and integers may take any
-// numeric type that holds them. Anything else is left for check_arguments() to refuse.
 Tensor adapted(const Tensor& array, DType dtype) {
   const DType from = array.dtype();
   if (from == dtype || from == boolean || dtype == boolean || (is_float(from) && !is_float(dtype))) return array;
@@ -25,8 +22,6 @@ Tensor adapted(const Tensor& array, DType dtype) {
   }
   return converted;
 }
-
-}  // namespace
 
 std::vector<Tensor> read_inputs(const Graph& graph, const InputFiles& files) {
   const std::vector<Port> ports = graph.inputs();
@@ -85,6 +80,8 @@ void write_results(const Results& results, const std::function<void(std::string_
   }
   write(out + "\n}\n");
 }
+
+void write_output(const std::filesystem::path& path, std::string_view contents) { write_file(path, contents); }
 
 std::string json_string(std::string_view characters) { return json_of(characters); }
 

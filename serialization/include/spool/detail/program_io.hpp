@@ -16,6 +16,10 @@ struct InputFiles {
   bool empty() const { return json.empty() && arrays.empty(); }
 };
 
+/// NumPy picks an array's type more often than its user does, so floats may be rounded, and integers may take any
+/// numeric type that holds them. Anything else comes back as it is, for the caller to refuse.
+Tensor adapted(const Tensor& array, DType dtype);
+
 /// A value for each of the graph's inputs, checked against it.
 std::vector<Tensor> read_inputs(const Graph& graph, const InputFiles& files);
 
@@ -23,6 +27,9 @@ using Results = std::vector<std::pair<std::string, Tensor>>;
 
 /// Writes an object from names to tensor objects, in pieces of bounded size.
 void write_results(const Results& results, const std::function<void(std::string_view)>& write);
+
+/// Replaces a file atomically.
+void write_output(const std::filesystem::path& path, std::string_view contents);
 
 /// Text in quotes, as JSON has it.
 std::string json_string(std::string_view characters);

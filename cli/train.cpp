@@ -1,0 +1,282 @@
+// spool train.
+#include <fmt/format.h>
+
+#include <atomic>
+#include <charconv>
+#include <cmath>
+#include <csignal>
+#include <limits>
+#include <spool/trainer.hpp>
+
+#include "command.hpp"
+#include "csv_log.hpp"
+#include "plot.hpp"
+#include "progress.hpp"
+#include "train_data.hpp"
+
+namespace spool::cli {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr Option kData{"--data", "FILE", "The training data: .npz, .safetensors, or else CSV"};
+constexpr Option kOutput{"-o", "OUT.json", "Where to write the trained graph"};
+constexpr Option kLoss{"--loss", "Y", "The value to minimise, or the prediction (default: the only output)"};
+constexpr Option kStandardLoss{"--standard-loss", "NAME", "mse, mae, huber, cross-entropy or binary-cross-entropy"};
+constexpr Option kTarget{"--target", "NAME", "The data that a standard loss compares with (default: target)"};
+constexpr Option kSummed{"--summed", "", "The loss adds up the rows of a batch, and does not average them"};
+constexpr Option kColumn{"--column", "INPUT=A,B", "The columns (A:D for a run) or the tensor that feed an input"};
+constexpr Option kValidation{"--validation", "FILE", "Data to measure the loss on after each epoch"};
+constexpr Option kValidationGraph{"--validation-graph", "G", "The model in evaluation mode, to validate with"};
+constexpr Option kTrain{"--train", "A,B", "The only parameters to train; a final * matches any ending"};
+constexpr Option kFreeze{"--freeze", "A,B", "Parameters to leave alone"};
+constexpr Option kOptimizer{"--optimizer", "NAME", "sgd, adam (default), adamw or rmsprop"};
+constexpr Option kRate{"--rate", "R", "The learning rate (default: 0.001)"};
+constexpr Option kMomentum{"--momentum", "M", "For sgd and rmsprop (default: 0)"};
+constexpr Option kWeightDecay{"--weight-decay", "D", "For adamw (default: 0.01)"};
+constexpr Option kClipNorm{"--clip-norm", "C", "Scale the gradients down to this joint norm"};
+constexpr Option kEpochs{"--epochs", "N", "The passes over the data, in all (default: 10)"};
+constexpr Option kBatch{"--batch", "N", "The rows in a step, over all processes (default: 32)"};
+constexpr Option kSeed{"--seed", "N", "Decides the order of the rows (default: 0)"};
+constexpr Option kCheckpoint{"--checkpoint", "FILE", "Where to keep the checkpoint (default: OUT.checkpoint.json)"};
+constexpr Option kCheckpointEvery{"--checkpoint-every", "N", "Steps between checkpoints (default: every 30 seconds)"};
+constexpr Option kResume{"--resume", "", "Go on from the checkpoint, if there is one"};
+constexpr Option kWeights{"--weights", "FILE", "Also write just the changed parameters: .safetensors or .npz"};
+constexpr Option kSingleFile{"--single-file", "", "Keep large tensors in OUT.json too"};
+constexpr Option kLog{"--log", "FILE.csv", "Write each epoch's losses"};
+constexpr Option kPlot{"--plot", "FILE.svg", "Draw the loss curves"};
+constexpr Option kQuiet{"--quiet", "", "Show no progress"};
+
+template <class Choice>
+Choice choose(const CommandLine& line, const Option& option, const std::map<std::string, Choice>& choices,
+              Choice fallback) {
+  if (!line.has(option)) return fallback;
+  const std::string word = line.value(option);
+  if (choices.contains(word)) return choices.at(word);
+  std::vector<std::string> names;
+  for (const auto& choice : choices) names.push_back(choice.first);
+  throw UsageError(fmt::format("{} must be one of {}, but is \"{}\"", option.name, fmt::join(names, ", "), word));
+}
+
+std::int64_t count(const CommandLine& line, const Option& option, std::int64_t least, std::int64_t fallback) {
+  if (!line.has(option)) return fallback;
+  return parse_count(line.value(option), option.name, least, std::numeric_limits<std::int64_t>::max());
+}
+
+std::optional<double> amount(const CommandLine& line, const Option& option) {
+  if (!line.has(option)) return {};
+  const std::string word = line.value(option);
+  double value = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), value);
+  if (error != std::errc() || end != word.data() + word.size() || !std::isfinite(value) || value < 0) {
+    throw UsageError(fmt::format("{} must be a number that is at least 0, but is \"{}\"", option.name, word));
+  }
+  return value;
+}
+
+void check_usage(const CommandLine& line) {
+  if (line.operands().size() != 1) throw UsageError("train takes one graph file");
+  for (const Option& option : {kData, kOutput}) {
+    if (!line.has(option)) throw UsageError(fmt::format("train needs {} {}", option.name, option.value));
+  }
+  for (const auto& [option, needed] : {std::pair{kTarget, kStandardLoss}, std::pair{kValidationGraph, kValidation}}) {
+    if (line.has(option) && !line.has(needed)) throw UsageError(fmt::format("{} needs {}", option.name, needed.name));
+  }
+  line.exclude(kStandardLoss, kSummed);
+  if (line.has(kWeights) && !is_tensor_file(line.value(kWeights))) {
+    throw UsageError("--weights needs a name that ends in .safetensors or .npz");
+  }
+}
+
+TrainOptions options_in(const CommandLine& line) {
+  TrainOptions options;
+  options.loss = line.value(kLoss);
+  options.standard_loss = choose(line, kStandardLoss,
+                                 {{"mse", StandardLoss::mean_squared_error},
+                                  {"mae", StandardLoss::mean_absolute_error},
+                                  {"huber", StandardLoss::huber},
+                                  {"cross-entropy", StandardLoss::cross_entropy},
+                                  {"binary-cross-entropy", StandardLoss::binary_cross_entropy}},
+                                 options.standard_loss);
+  if (line.has(kTarget)) options.target = line.value(kTarget);
+  options.summed = line.has(kSummed);
+  options.train = line.items(kTrain);
+  options.freeze = line.items(kFreeze);
+  options.optimizer = choose(line, kOptimizer,
+                             {{"sgd", OptimizerKind::sgd},
+                              {"adam", OptimizerKind::adam},
+                              {"adamw", OptimizerKind::adamw},
+                              {"rmsprop", OptimizerKind::rmsprop}},
+                             options.optimizer);
+  options.rate = amount(line, kRate).value_or(options.rate);
+  options.momentum = amount(line, kMomentum).value_or(options.momentum);
+  options.weight_decay = amount(line, kWeightDecay);
+  options.clip_norm = amount(line, kClipNorm).value_or(options.clip_norm);
+  options.epochs = count(line, kEpochs, 1, options.epochs);
+  options.batch = count(line, kBatch, 1, options.batch);
+  options.seed = count(line, kSeed, 0, options.seed);
+  options.checkpoint = line.value(kCheckpoint);
+  if (!line.has(kCheckpoint)) options.checkpoint = fs::path(line.value(kOutput)).replace_extension(".checkpoint.json");
+  options.checkpoint_every = count(line, kCheckpointEvery, 1, options.checkpoint_every);
+  return options;
+}
+
+// A mistake in these would otherwise show only once the training is over. OUT.json alone may replace the graph.
+void check_destinations(const CommandLine& line, const fs::path& checkpoint) {
+  std::map<fs::path, std::string_view> uses;
+  const auto use = [&](const fs::path& path, std::string_view by) {
+    const auto [earlier, added] = uses.emplace(fs::weakly_canonical(fs::absolute(path)), by);
+    return added ? std::string_view() : earlier->second;
+  };
+  use(line.operands()[0], "the graph");
+  for (const Option& option : {kData, kValidation, kValidationGraph}) {
+    if (line.has(option)) use(line.value(option), option.name);
+  }
+  for (const Option& option : {kOutput, kCheckpoint, kWeights, kLog, kPlot}) {
+    const fs::path path = option.name == kCheckpoint.name ? checkpoint : fs::path(line.value(option));
+    if (path.empty()) continue;
+    const std::string_view other = use(path, option.name);
+    if (!other.empty() && !(option.name == kOutput.name && other == "the graph")) {
+      throw UsageError(fmt::format("{} and {} are both {}", other, option.name, path.native()));
+    }
+    if (fs::is_directory(path)) throw Error(fmt::format("cannot write {}: it is a folder", path.native()));
+    if (!fs::is_directory(fs::absolute(path).parent_path())) {
+      throw Error(fmt::format("cannot write {}: its folder does not exist", path.native()));
+    }
+  }
+}
+
+std::atomic<bool> interrupted{false};
+
+// Shows progress and keeps the log. Both start with the first step, so that a refused run leaves an old log alone.
+class Monitor {
+ public:
+  Monitor(const CommandLine& line, const Trainer& trainer)
+      : trainer_(trainer), log_path_(line.value(kLog)), quiet_(line.has(kQuiet)) {
+    if (line.has(kValidation)) columns_.emplace_back("validation_loss");
+  }
+
+  void show(const TrainProgress& progress) {
+    if (!log_) update_log();
+    if (quiet_) return;
+    if (!bar_) bar_.emplace("train", progress.steps);
+    bar_->update(progress.step, progress.loss);
+  }
+
+  // The checkpoint has the earlier epochs, so a resumed log has neither gaps nor repeats.
+  void update_log() {
+    if (log_path_.empty()) return;
+    if (!log_) log_.emplace(log_path_, columns_);
+    for (; logged_ < trainer_.history().size(); ++logged_) {
+      const EpochRecord& record = trainer_.history()[logged_];
+      std::vector<double> row{static_cast<double>(record.epoch), static_cast<double>(record.step), record.loss};
+      if (record.validation_loss) row.push_back(*record.validation_loss);
+      log_->add(row);
+    }
+  }
+
+  void finish() {
+    update_log();
+    if (bar_) bar_->finish();
+  }
+
+ private:
+  const Trainer& trainer_;
+  fs::path log_path_;
+  bool quiet_;
+  std::vector<std::string> columns_{"epoch", "step", "loss"};
+  std::optional<CsvLog> log_;
+  std::size_t logged_ = 0;
+  std::optional<Progress> bar_;
+};
+
+void plot_losses(const CommandLine& line, const std::vector<EpochRecord>& history) {
+  if (!line.has(kPlot) || history.empty()) return;
+  std::vector<Series> series{{"training"}};
+  if (history[0].validation_loss) series.push_back({"validation"});
+  for (Series& curve : series) {
+    curve.points = history.size() == 1;
+    for (const EpochRecord& record : history) {
+      curve.x.push_back(static_cast<double>(record.epoch));
+      curve.y.push_back(&curve == series.data() ? record.loss : record.validation_loss.value_or(NAN));
+    }
+  }
+  write_plot(line.value(kPlot), {{"Loss", "epoch", "loss", series}});
+}
+
+void write_results(const CommandLine& line, const Graph& graph, const Trainer& trainer) {
+  save(graph, line.value(kOutput), {.single_file = line.has(kSingleFile)});
+  if (line.has(kWeights)) trainer.save_changed(line.value(kWeights));
+  plot_losses(line, trainer.history());
+}
+
+void print_summary(const EpochRecord& last) {
+  print(fmt::format("{{\"epochs\": {}, \"steps\": {}, \"loss\": {}{}}}\n", last.epoch, last.step, last.loss,
+                    last.validation_loss ? fmt::format(", \"validation_loss\": {}", *last.validation_loss) : ""));
+}
+
+void train(const CommandLine& line) {
+  check_usage(line);
+  TrainOptions options = options_in(line);
+  const Sources sources = line.named_lists(kColumn);
+  options.cluster = mpi_cluster();
+  const bool leads = !options.cluster || options.cluster->rank() == 0;
+  if (leads) check_destinations(line, options.checkpoint);
+  start_threads(line);
+
+  const Graph graph = load(line.operands()[0]);
+  if (line.has(kValidationGraph)) options.validation_graph = load(line.value(kValidationGraph));
+  Trainer trainer(graph, options);
+  const NamedTensors data = read_training_data(line.value(kData), trainer.inputs(), sources);
+  const NamedTensors validation =
+      line.has(kValidation) ? read_training_data(line.value(kValidation), trainer.inputs(), sources) : NamedTensors();
+
+  const std::string checkpoint = options.checkpoint;
+  if (line.has(kResume) && fs::exists(checkpoint)) {
+    trainer.resume(checkpoint);
+  } else if (leads && line.has(kResume)) {
+    report("starting from the beginning: there is no checkpoint " + checkpoint);
+  } else if (leads && fs::exists(checkpoint)) {
+    report("starting from the beginning, without --resume: " + checkpoint + " will be replaced");
+  }
+
+  Monitor monitor(line, trainer);
+  TrainCallbacks callbacks{.cancelled = [] { return interrupted.load(); }};
+  if (leads) {
+    callbacks.on_step = [&](const TrainProgress& progress) { monitor.show(progress); };
+    callbacks.on_epoch = [&](const EpochRecord&) { monitor.update_log(); };
+  }
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = true; });
+
+  // mpirun ends the job as soon as one process fails, so only rank 0 does, once its files are written.
+  try {
+    const bool finished = trainer.train(data, validation, callbacks);
+    if (!leads) return;
+    if (!finished) {
+      plot_losses(line, trainer.history());
+      throw Error("interrupted: the checkpoint " + checkpoint + " is saved, and --resume goes on from it");
+    }
+  } catch (const Diverged& cause) {
+    if (!leads) return;
+    write_results(line, graph, trainer);
+    throw Error(fmt::format("{} in {} and {}", cause.what(), line.value(kOutput), checkpoint));
+  }
+  monitor.finish();
+  write_results(line, graph, trainer);
+  print_summary(trainer.history().back());
+}
+
+}  // namespace
+
+Command train_command() {
+  return {"train",
+          "GRAPH --data FILE -o OUT.json",
+          "Train a graph's parameters by minibatch",
+          {kData,        kOutput,          kLoss,       kStandardLoss, kTarget,    kSummed,     kColumn,
+           kValidation,  kValidationGraph, kTrain,      kFreeze,       kOptimizer, kRate,       kMomentum,
+           kWeightDecay, kClipNorm,        kEpochs,     kBatch,        kSeed,      kCheckpoint, kCheckpointEvery,
+           kResume,      kWeights,         kSingleFile, kLog,          kPlot,      kQuiet,      kThreads},
+          train};
+}
+
+}  // namespace spool::cli

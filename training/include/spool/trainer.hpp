@@ -1,0 +1,127 @@
+// Training a graph by minibatch, with checkpoints that resume exactly. docs/trainer.md is the manual.
+#pragma once
+
+#include <optional>
+#include <spool/cluster.hpp>
+#include <spool/data.hpp>
+
+namespace spool {
+
+/// The row numbers 0 to rows - 1, shuffled and cut into int64 vectors of `batch` for gather(). The last may be shorter.
+/// The order depends on `rows`, `seed` and `epoch` alone, on every machine and in every version.
+std::vector<Tensor> minibatches(std::int64_t rows, std::int64_t batch, std::int64_t seed, std::int64_t epoch);
+
+enum class StandardLoss { none, mean_squared_error, mean_absolute_error, huber, cross_entropy, binary_cross_entropy };
+enum class OptimizerKind { sgd, adam, adamw, rmsprop };
+
+struct TrainOptions {
+  /// The float value whose mean is minimised, or with a standard loss, the prediction. Defaults to the only output.
+  std::string loss = {};
+  /// Compares that value with the data named `target`. Both cross-entropies take logits.
+  StandardLoss standard_loss = StandardLoss::none;
+  std::string target = "target";
+  /// Says that the loss adds up the rows of a batch, and does not average them. A ReduceSum over them needs no telling.
+  bool summed = false;
+
+  /// Parameter names, where a final * matches any ending. By default, every float parameter that the loss depends on
+  /// and the graph does not update itself is trained.
+  std::vector<std::string> train = {};
+  std::vector<std::string> freeze = {};
+
+  OptimizerKind optimizer = OptimizerKind::adam;
+  double rate = 1e-3;
+  /// Scales the rate from step to step: see <spool/schedules.hpp>.
+  std::optional<Function> schedule = {};
+  /// For sgd and rmsprop.
+  double momentum = 0;
+  /// For adamw, where it defaults to 0.01.
+  std::optional<double> weight_decay = {};
+  /// Scales the gradients down to this joint norm. Zero leaves them alone.
+  double clip_norm = 0;
+
+  /// In all, those before a checkpoint included.
+  std::int64_t epochs = 10;
+  /// Rows in a step, over all processes. Zero picks the size that the graph fixes, or else 32.
+  std::int64_t batch = 0;
+  /// Decides the order of the rows.
+  std::int64_t seed = 0;
+
+  /// The same model traced in evaluation mode. Its parameters are the trained graph's, matched by name if need be.
+  std::optional<Graph> validation_graph = {};
+
+  /// Written now and then, and when train() finishes, is cancelled or diverges.
+  std::filesystem::path checkpoint = {};
+  /// The steps between checkpoints. Zero writes one every 30 seconds.
+  std::int64_t checkpoint_every = 0;
+
+  /// Every process gives the same graph, options and data, and takes its share of each batch. Only rank 0 writes files.
+  std::shared_ptr<Cluster> cluster = {};
+};
+
+struct TrainProgress {
+  /// Counted from 1.
+  std::int64_t epoch = 0;
+  /// The steps taken so far, and those that all the epochs have.
+  std::int64_t step = 0;
+  std::int64_t steps = 0;
+  /// The mean over this epoch's rows so far.
+  double loss = 0;
+};
+
+struct EpochRecord {
+  /// Counted from 1.
+  std::int64_t epoch = 0;
+  /// The steps taken by its end.
+  std::int64_t step = 0;
+  double loss = 0;
+  std::optional<double> validation_loss = {};
+};
+
+struct TrainCallbacks {
+  std::function<void(const TrainProgress&)> on_step = {};
+  std::function<void(const EpochRecord&)> on_epoch = {};
+  /// Asked before each step. If it is true in one process of a cluster, all stop.
+  std::function<bool()> cancelled = {};
+};
+
+/// Thrown when a loss, gradient or parameter stops being finite. The message names the step and the operator.
+/// The trainer is then back in the last state whose loss and gradients were finite.
+class Diverged : public Error {
+ public:
+  using Error::Error;
+};
+
+namespace detail {
+class TrainingRun;
+}
+
+/// Trains a graph's own parameters, so the graph that was given holds the result.
+class Trainer {
+ public:
+  explicit Trainer(const Graph& graph, const TrainOptions& options = {});
+  Trainer(Trainer&&) noexcept;
+  Trainer& operator=(Trainer&&) noexcept;
+  ~Trainer();
+
+  /// The data that train() needs: the inputs that the loss depends on, and a standard loss's target.
+  std::vector<Port> inputs() const;
+
+  /// Trains until `epochs` are done and gives true, or until cancelled. A further call, on the same data, goes on.
+  bool train(const NamedTensors& data, const NamedTensors& validation = {}, const TrainCallbacks& callbacks = {});
+
+  /// One record for each finished epoch, those before a checkpoint included.
+  const std::vector<EpochRecord>& history() const;
+
+  /// Takes parameters, optimiser state and position from a checkpoint. It refuses one of another graph or other
+  /// settings, and changes nothing then. train() refuses other data.
+  void resume(const std::filesystem::path& checkpoint);
+  /// Atomic, like save().
+  void save_checkpoint(const std::filesystem::path& path) const;
+  /// Writes the parameters that training changes, the graph's own updates included, as save_tensors() does.
+  void save_changed(const std::filesystem::path& path) const;
+
+ private:
+  std::unique_ptr<detail::TrainingRun> run_;
+};
+
+}  // namespace spool

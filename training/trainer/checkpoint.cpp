@@ -1,0 +1,143 @@
+#include "trainer/checkpoint.hpp"
+
+#include <array>
+
+#include "format/format.hpp"
+#include "json/writing.hpp"
+
+namespace spool::detail {
+namespace {
+
+constexpr std::int64_t kCheckpointVersion = 1;
+
+// In the order of their enumerations.
+constexpr std::array kLossNames{"none", "mse", "mae", "huber", "cross-entropy", "binary-cross-entropy"};
+constexpr std::array kOptimizerNames{"sgd", "adam", "adamw", "rmsprop"};
+
+std::string json_of_history(const std::vector<EpochRecord>& history) {
+  std::string out;
+  append_list(out, history, [&](const EpochRecord& record) {
+    out += text(R"({{"step": {}, "loss": {})", record.step, json_of(record.loss));
+    if (record.validation_loss) out += ", \"validation_loss\": " + json_of(*record.validation_loss);
+    out += '}';
+  });
+  return out;
+}
+
+std::string json_of_settings(const Settings& settings) {
+  std::vector<std::string> members;
+  for (const auto& setting : settings) members.push_back(json_of(setting.first) + ": " + json_of(setting.second));
+  return '{' + join(members) + '}';
+}
+
+Position read_position(Json record) {
+  Position position{read_field(record, "step", &Json::integer), read_field(record, "loss_sum", &Json::number),
+                    std::string(read_field(record, "data", &Json::string)),
+                    std::string(read_field(record, "validation", &Json::string))};
+  if (position.step < 0) fail("\"step\" is {}", position.step);
+  for (const Json epoch : read_field(record, "history", &Json::elements)) {
+    EpochRecord entry{std::ssize(position.history) + 1, read_field(epoch, "step", &Json::integer),
+                      read_field(epoch, "loss", &Json::number)};
+    if (epoch.find("validation_loss")) entry.validation_loss = read_field(epoch, "validation_loss", &Json::number);
+    position.history.push_back(entry);
+  }
+  return position;
+}
+
+void check_settings(Json saved, const Settings& settings) {
+  std::vector<std::string> differences;
+  for (const auto& setting : settings) {
+    const std::string_view then = read_field(saved, setting.first, &Json::string);
+    if (then != setting.second)
+      differences.push_back(text("{} was {}, and is now {}", setting.first, then, setting.second));
+  }
+  if (!differences.empty()) fail("it was made with other settings: {}", join(differences, "; "));
+}
+
+// The text of a graph with only its first `parameters`, and those without their values.
+std::string structure_of(GraphData graph, std::size_t parameters) {
+  graph.metadata.clear();
+  graph.parameters.resize(std::min(parameters, graph.parameters.size()));
+  for (Parameter& parameter : graph.parameters) parameter.var = scalar(0.0);
+  return write_graph(graph);
+}
+
+}  // namespace
+
+Settings settings_of(const TrainOptions& options, const std::string& loss, const std::map<std::string, Var>& trained) {
+  std::vector<std::string> names;
+  for (const auto& entry : trained) names.push_back(entry.first);
+  return {{"loss", loss},
+          {"standard_loss", kLossNames.at(static_cast<std::size_t>(options.standard_loss))},
+          {"summed", options.summed ? "true" : "false"},
+          {"trained", join(names)},
+          {"optimizer", kOptimizerNames.at(static_cast<std::size_t>(options.optimizer))},
+          {"rate", to_text(options.rate)},
+          {"scheduled", options.schedule ? "true" : "false"},
+          {"momentum", to_text(options.momentum)},
+          {"weight_decay", options.weight_decay ? to_text(*options.weight_decay) : "default"},
+          {"clip_norm", to_text(options.clip_norm)},
+          {"batch", to_text(options.batch)},
+          {"seed", to_text(options.seed)}};
+}
+
+void Checkpoint::write(const Position& position, const std::filesystem::path& path) const {
+  GraphData whole = data_of(graph);
+  for (std::size_t i = 0; i < optimizer_state.size(); ++i) {
+    const Var& state = optimizer_state[i];
+    const auto id = static_cast<ValueId>(whole.values.size());
+    whole.values.push_back({{}, make_abstract(state.dtype(), state.shape())});
+    whole.parameters.push_back({id, state, id});
+  }
+  // The graph's own names must stay as they are, whatever they are.
+  std::string stem = "optimizer.";
+  const auto clashes = [&](const Value& value) { return value.name.starts_with(stem); };
+  while (std::any_of(whole.values.begin(), whole.values.end(), clashes)) stem.insert(0, "_");
+  for (std::size_t i = 0; i < optimizer_state.size(); ++i) {
+    whole.values[data_of(graph).values.size() + i].name = stem + to_text(i);
+  }
+
+  whole.metadata = text(
+      R"({{"checkpoint": {{"version": {}, "settings": {}, "data": {}, "validation": {}, "step": {}, "loss_sum": {}, )"
+      R"("history": {}}}, "graph": {}}})",
+      kCheckpointVersion, json_of_settings(settings), json_of(position.data), json_of(position.validation),
+      position.step, json_of(position.loss_sum), json_of_history(position.history),
+      whole.metadata.empty() ? "{}" : whole.metadata);
+  save(GraphAccess::make(std::make_shared<const GraphData>(std::move(whole))), path);
+}
+
+Position Checkpoint::restore(const std::filesystem::path& path) const {
+  const Graph file = load(path);
+  const GraphData& saved = data_of(file);
+  const GraphData& own = data_of(graph);
+  Vars targets;
+  for (const Parameter& parameter : own.parameters) targets.push_back(parameter.var);
+  targets.insert(targets.end(), optimizer_state.begin(), optimizer_state.end());
+
+  Position position = within(text("cannot resume from {}", path.native()), [&] {
+    const JsonDocument metadata(saved.metadata.empty() ? "{}" : saved.metadata, "graph");
+    const std::optional<Json> record = metadata.root().find("checkpoint");
+    if (!record || !record->is_object()) fail("it is a graph, but not a checkpoint");
+    if (const std::int64_t version = read_field(*record, "version", &Json::integer); version != kCheckpointVersion) {
+      fail("the checkpoint has version {}, but this spool reads version {}", version, kCheckpointVersion);
+    }
+    if (structure_of(saved, own.parameters.size()) != structure_of(own, own.parameters.size())) {
+      fail("it was made with another graph");
+    }
+    check_settings(record->at("settings"), settings);
+    if (saved.parameters.size() != targets.size()) {
+      fail("it has {} parameters with the optimiser's, and not {}", saved.parameters.size(), targets.size());
+    }
+    for (std::size_t i = 0; i < targets.size(); ++i) {
+      const Var& value = saved.parameters[i].var;
+      if (value.dtype() == targets[i].dtype() && value.shape() == targets[i].shape()) continue;
+      fail("it was made with another graph: \"{}\" was {}{}, and is now {}{}", value.name(), value.dtype(),
+           value.shape(), targets[i].dtype(), targets[i].shape());
+    }
+    return read_position(*record);
+  });
+  for (std::size_t i = 0; i < targets.size(); ++i) targets[i].assign(saved.parameters[i].var);
+  return position;
+}
+
+}  // namespace spool::detail

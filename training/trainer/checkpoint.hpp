@@ -1,0 +1,35 @@
+// A checkpoint is a graph file, so save() makes it atomic. docs/trainer.md describes what it adds.
+#pragma once
+
+#include <spool/trainer.hpp>
+
+namespace spool::detail {
+
+/// Whatever decides the course of a run, as text by name.
+using Settings = std::map<std::string, std::string>;
+
+Settings settings_of(const TrainOptions& options, const std::string& loss, const std::map<std::string, Var>& trained);
+
+/// How far a run has come, and through which data.
+struct Position {
+  std::int64_t step = 0;
+  /// Added up over the rows that the latest step's epoch has had.
+  double loss_sum = 0;
+  /// Descriptions that tell one set from another. Both are empty until training starts.
+  std::string data;
+  std::string validation;
+  std::vector<EpochRecord> history;
+};
+
+/// What a checkpoint is of. It refers to the live parameters.
+struct Checkpoint {
+  Graph graph;
+  Vars optimizer_state;
+  Settings settings;
+
+  void write(const Position& position, const std::filesystem::path& path) const;
+  /// Overwrites the parameters and the optimiser's state, unless the file does not match, and then it throws.
+  Position restore(const std::filesystem::path& path) const;
+};
+
+}  // namespace spool::detail

@@ -1,0 +1,35 @@
+// Data in memory, checked against the inputs that it feeds.
+#pragma once
+
+#include <spool/data.hpp>
+
+namespace spool::detail {
+
+/// The rows that every batch must have, if no input names its first size. Otherwise zero.
+std::int64_t fixed_batch(const std::vector<Port>& inputs);
+
+/// A hash of types, shapes and elements, as 16 hexadecimal digits. Checkpoints hold these, so it never changes.
+std::string fingerprint(const std::vector<Tensor>& tensors);
+
+class Dataset {
+ public:
+  /// `kind` names the data in errors.
+  Dataset(const std::vector<Port>& inputs, const NamedTensors& data, std::string_view kind);
+
+  std::int64_t rows() const { return rows_; }
+  /// A value for each input, with only these rows.
+  Vars take(const Tensor& rows) const;
+  /// Like minibatches(), but in the data's own order.
+  std::vector<Tensor> batches_in_order(std::int64_t batch) const;
+  std::string fingerprint() const { return detail::fingerprint(tensors_); }
+
+ private:
+  void feed(const std::vector<Port>& inputs, const NamedTensors& data);
+
+  std::vector<Tensor> tensors_;
+  /// The others go whole to every step.
+  std::vector<bool> has_rows_;
+  std::int64_t rows_ = 0;
+};
+
+}  // namespace spool::detail

@@ -1,0 +1,251 @@
+// The loop over epochs and batches.
+#include <chrono>
+
+#include "trainer/checkpoint.hpp"
+#include "trainer/stepper.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+constexpr std::int64_t kDefaultBatch = 32;
+constexpr std::chrono::seconds kCheckpointInterval{30};
+// Steps repeat exactly, so the last good state can be reached again from an earlier one, and few need copying.
+constexpr std::int64_t kStepsBetweenSnapshots = 64;
+
+// Checks the counts, and settles the size of a batch.
+TrainOptions settled(TrainOptions options, const Objective& objective, const Team& team) {
+  if (options.epochs < 0) fail("epochs must be at least 0, but is {}", options.epochs);
+  if (options.batch < 0) fail("batch must be at least 0, but is {}", options.batch);
+  if (options.checkpoint_every < 0) fail("checkpoint_every must be at least 0, but is {}", options.checkpoint_every);
+  const std::int64_t fixed = fixed_batch(objective.inputs());
+  if (options.batch == 0) options.batch = fixed == 0 ? kDefaultBatch : fixed;
+  if (fixed != 0 && (options.batch != fixed || team.size() > 1)) {
+    fail("the graph takes only whole batches of {} rows: give its inputs' first size a name", fixed);
+  }
+  options.summed = objective.summed();
+  return options;
+}
+
+std::string identity_of(const Dataset& data) { return text("{} rows with hash {}", data.rows(), data.fingerprint()); }
+
+// The batches of all the epochs, by step.
+class Feed {
+ public:
+  Feed(Dataset data, const TrainOptions& options)
+      : data_(std::move(data)), batch_(options.batch), seed_(options.seed) {}
+
+  const Dataset& data() const { return data_; }
+  std::int64_t steps_per_epoch() const { return (data_.rows() - 1) / batch_ + 1; }
+
+  const Tensor& rows_at(std::int64_t step) {
+    if (const std::int64_t epoch = step / steps_per_epoch(); epoch != epoch_) {
+      batches_ = minibatches(data_.rows(), batch_, seed_, epoch);
+      epoch_ = epoch;
+    }
+    return batches_[step % steps_per_epoch()];
+  }
+
+ private:
+  Dataset data_;
+  std::int64_t batch_;
+  std::int64_t seed_;
+  std::int64_t epoch_ = -1;
+  std::vector<Tensor> batches_;
+};
+
+}  // namespace
+
+class TrainingRun {
+ public:
+  TrainingRun(const Graph& graph, const TrainOptions& options)
+      : team_(options.cluster),
+        stepper_(graph, options, team_),
+        options_(settled(options, stepper_.objective(), team_)),
+        checkpoint_{graph, stepper_.optimizer_state(),
+                    settings_of(options_, stepper_.objective().loss_name(), stepper_.trained())},
+        state_(stepper_.optimizer_state()) {
+    for (const auto& entry : stepper_.changed()) state_.push_back(entry.second);
+  }
+
+  const std::vector<Port>& inputs() const { return stepper_.objective().inputs(); }
+  const std::vector<EpochRecord>& history() const { return position_.history; }
+
+  bool train(const NamedTensors& data, const NamedTensors& validation_data, const TrainCallbacks& callbacks) {
+    Feed feed(Dataset(inputs(), data, "the training data"), options_);
+    std::optional<Dataset> validation;
+    if (!validation_data.empty()) {
+      validation.emplace(stepper_.validation().inputs(), validation_data, "the validation data");
+    }
+    begin(feed, validation);
+    try {
+      const bool finished = loop(feed, validation, callbacks);
+      keep();
+      return finished;
+    } catch (const Diverged& cause) {
+      const bool ending = epoch_is_ending(feed);
+      const std::string when = text("{} step {}, in epoch {}", ending ? "after" : "at",
+                                    position_.step + (ending ? 0 : 1), history().size() + 1);
+      back_off(feed);
+      keep();
+      throw Diverged(text("{}, {}; the state after step {} is kept", when, cause.what(), position_.step));
+    }
+  }
+
+  void resume(const std::filesystem::path& path) { position_ = checkpoint_.restore(path); }
+
+  void save_checkpoint(const std::filesystem::path& path) const {
+    if (team_.leads()) checkpoint_.write(position_, path);
+  }
+
+  void save_changed(const std::filesystem::path& path) const {
+    NamedTensors tensors;
+    for (const auto& entry : stepper_.changed()) tensors[entry.first] = entry.second.value();
+    if (team_.leads()) save_tensors(tensors, path);
+  }
+
+ private:
+  struct Snapshot {
+    std::int64_t step;
+    double loss_sum;
+    std::vector<Tensor> state;
+  };
+
+  void begin(const Feed& feed, const std::optional<Dataset>& validation) {
+    const std::string data = identity_of(feed.data());
+    const std::string validation_data = validation ? identity_of(*validation) : "none";
+    if (team_.size() > 1) {
+      std::vector<Tensor> parameters;
+      for (const auto& entry : checkpoint_.graph.parameters()) parameters.push_back(entry.second.value());
+      std::string start =
+          join({data, validation_data, fingerprint(parameters), to_text(position_.step), to_text(options_.epochs)});
+      for (const auto& setting : checkpoint_.settings) start += '\n' + setting.second;
+      if (!team_.agree(start)) fail("the processes do not all have the same parameters, data, settings and checkpoint");
+    }
+    if (position_.step > 0) {
+      constexpr std::string_view kOtherData = "cannot go on with other {} data: it was {}, and is now {}";
+      if (data != position_.data) fail(kOtherData, "training", position_.data, data);
+      if (validation_data != position_.validation)
+        fail(kOtherData, "validation", position_.validation, validation_data);
+    }
+    const std::int64_t unrecorded = position_.step / feed.steps_per_epoch() - std::ssize(history());
+    if (unrecorded != 0 && !(unrecorded == 1 && position_.step % feed.steps_per_epoch() == 0)) {
+      fail("the checkpoint is damaged: it is at step {}, but has {} epochs", position_.step, history().size());
+    }
+    if (position_.step > 0 && (position_.step - 1) / feed.steps_per_epoch() >= options_.epochs) {
+      fail("cannot go on: step {} is already past the end of epoch {}", position_.step, options_.epochs);
+    }
+    position_.data = data;
+    position_.validation = validation_data;
+    snapshot_.reset();
+    kept_at_ = Clock::now();
+  }
+
+  bool loop(Feed& feed, const std::optional<Dataset>& validation, const TrainCallbacks& callbacks) {
+    while (std::ssize(history()) < options_.epochs) {
+      if (!epoch_is_ending(feed)) {
+        if (team_.any(callbacks.cancelled && callbacks.cancelled())) return false;
+        advance(feed);
+        if (callbacks.on_step) callbacks.on_step(progress(feed));
+      }
+      if (epoch_is_ending(feed)) {
+        end_epoch(feed, validation);
+        if (callbacks.on_epoch) callbacks.on_epoch(history().back());
+      }
+      const std::int64_t every = options_.checkpoint_every;
+      if (every > 0 ? position_.step % every == 0 : Clock::now() - kept_at_ >= kCheckpointInterval) keep();
+    }
+    return true;
+  }
+
+  void advance(Feed& feed) {
+    const Stepper::Step step = stepper_.prepare(feed.data(), feed.rows_at(position_.step));
+    last_good_step_ = position_.step;
+    if (!snapshot_ || position_.step - snapshot_->step >= kStepsBetweenSnapshots) {
+      snapshot_ = Snapshot{position_.step, position_.loss_sum, {}};
+      for (const Var& entry : state_) snapshot_->state.push_back(entry.value().clone());
+    }
+    stepper_.apply(step);
+    if (position_.step % feed.steps_per_epoch() == 0) position_.loss_sum = 0;
+    position_.loss_sum += step.loss;
+    ++position_.step;
+  }
+
+  // Whether an epoch has had all its steps, but has no record yet.
+  bool epoch_is_ending(const Feed& feed) const {
+    return position_.step / feed.steps_per_epoch() > std::ssize(history());
+  }
+
+  void end_epoch(const Feed& feed, const std::optional<Dataset>& validation) {
+    stepper_.check_parameters();
+    const TrainProgress now = progress(feed);
+    EpochRecord record{now.epoch, now.step, now.loss};
+    if (validation) record.validation_loss = stepper_.validate(*validation, options_.batch);
+    position_.history.push_back(record);
+  }
+
+  TrainProgress progress(const Feed& feed) const {
+    const std::int64_t per_epoch = feed.steps_per_epoch();
+    const std::int64_t batches = (position_.step - 1) % per_epoch + 1;
+    const std::int64_t rows = batches == per_epoch ? feed.data().rows() : batches * options_.batch;
+    // So many epochs mean "until cancelled".
+    const std::int64_t epochs = std::min(options_.epochs, std::numeric_limits<std::int64_t>::max() / per_epoch);
+    return {std::ssize(history()) + 1, position_.step, epochs * per_epoch,
+            position_.loss_sum / static_cast<double>(rows)};
+  }
+
+  // The update before a bad step is what made it bad, so that is undone too.
+  void back_off(Feed& feed) {
+    if (!snapshot_) return;
+    const std::int64_t goal = last_good_step_;
+    for (std::size_t i = 0; i < state_.size(); ++i) state_[i].assign(snapshot_->state[i]);
+    position_.step = snapshot_->step;
+    position_.loss_sum = snapshot_->loss_sum;
+    while (position_.step < goal) advance(feed);
+    position_.history.resize(goal / feed.steps_per_epoch());
+  }
+
+  void keep() {
+    if (!options_.checkpoint.empty()) save_checkpoint(options_.checkpoint);
+    kept_at_ = Clock::now();
+  }
+
+  Team team_;
+  Stepper stepper_;
+  TrainOptions options_;
+  Checkpoint checkpoint_;
+  /// Everything that a step writes.
+  Vars state_;
+
+  Position position_;
+  std::optional<Snapshot> snapshot_;
+  /// The latest position at which the loss and the gradients were finite.
+  std::int64_t last_good_step_ = 0;
+  Clock::time_point kept_at_;
+};
+
+}  // namespace detail
+
+Trainer::Trainer(const Graph& graph, const TrainOptions& options)
+    : run_(std::make_unique<detail::TrainingRun>(graph, options)) {}
+Trainer::Trainer(Trainer&&) noexcept = default;
+Trainer& Trainer::operator=(Trainer&&) noexcept = default;
+Trainer::~Trainer() = default;
+
+std::vector<Port> Trainer::inputs() const { return run_->inputs(); }
+
+bool Trainer::train(const NamedTensors& data, const NamedTensors& validation, const TrainCallbacks& callbacks) {
+  return run_->train(data, validation, callbacks);
+}
+
+const std::vector<EpochRecord>& Trainer::history() const { return run_->history(); }
+
+void Trainer::resume(const std::filesystem::path& checkpoint) { run_->resume(checkpoint); }
+
+void Trainer::save_checkpoint(const std::filesystem::path& path) const { run_->save_checkpoint(path); }
+
+void Trainer::save_changed(const std::filesystem::path& path) const { run_->save_changed(path); }
+
+}  // namespace spool
