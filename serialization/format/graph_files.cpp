@@ -59,14 +59,15 @@ struct MissingSideFile {
 NamedTensors open_side_file(const fs::path& graph_path, const std::string& name) {
   const fs::path folder = resolved(graph_path).parent_path();
   const bool bare = name.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos;
-  if (!bare || resolved(folder / name).parent_path() != folder) {
-    fail("the side file \"{}\" must be in the graph's own folder", name);
-  }
   std::string bytes;
+  // A save may remove the file while it is being resolved, as well as before it is read.
   try {
+    if (!bare || resolved(folder / name).parent_path() != folder) {
+      fail("the side file \"{}\" must be in the graph's own folder", name);
+    }
     bytes = read_file(folder / name);
   } catch (const Error&) {
-    if (std::error_code error; !fs::exists(folder / name, error)) throw MissingSideFile{name};
+    if (std::error_code error; bare && !fs::exists(folder / name, error)) throw MissingSideFile{name};
     throw;
   }
   if (!hash_in(name).empty() && hash_in(name) != hash_of(bytes)) {
