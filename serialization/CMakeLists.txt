@@ -1,5 +1,7 @@
 spool_layer(serialization USES compiler SOURCES
+  files/compression.cpp
   files/files.cpp
+  files/zip.cpp
   format/attribute_text.cpp
   format/graph_files.cpp
   format/reader.cpp
@@ -8,11 +10,26 @@ spool_layer(serialization USES compiler SOURCES
   json/document.cpp
   json/parser.cpp
   json/writing.cpp
+  tables/numerals.cpp
+  tables/records.cpp
+  tables/sheet.cpp
+  tables/table.cpp
+  tensors/idx.cpp
   tensors/json_tensor.cpp
   tensors/npy.cpp
   tensors/program_io.cpp
+  tensors/raw_array.cpp
   tensors/safetensors.cpp
+  tensors/tensor_files.cpp
   views/dot.cpp
   views/reference.cpp
   views/summary.cpp)
 target_link_libraries(spool_serialization PRIVATE nlohmann_json::nlohmann_json)
+
+# zlib is linked by name and not by path, so that a program linked with -static gets the static one.
+find_package(ZLIB REQUIRED)
+list(GET ZLIB_LIBRARIES -1 zlib_library)
+cmake_path(GET zlib_library PARENT_PATH zlib_folder)
+target_include_directories(spool_serialization SYSTEM PRIVATE ${ZLIB_INCLUDE_DIRS})
+target_link_directories(spool PUBLIC ${zlib_folder})
+target_link_libraries(spool PRIVATE z $<$<PLATFORM_ID:Darwin>:iconv>)

@@ -52,6 +52,11 @@ std::string read_file(const fs::path& path) {
   }
 }
 
+void write_file(const fs::path& path, std::string_view contents) {
+  const fs::path target = resolved(path);
+  FolderWriter(target.parent_path()).replace(target.filename(), contents);
+}
+
 fs::path resolved(const fs::path& path) {
   std::error_code error;
   fs::path result = fs::absolute(path, error);

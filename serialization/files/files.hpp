@@ -10,6 +10,9 @@ namespace spool::detail {
 /// Also reads pipes.
 std::string read_file(const std::filesystem::path& path);
 
+/// Gives a file new contents. Whatever happens, it then has either those or its old ones.
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
 /// The absolute path with its symbolic links followed. The file need not exist.
 std::filesystem::path resolved(const std::filesystem::path& path);
 

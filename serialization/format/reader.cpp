@@ -122,7 +122,7 @@ class Reader {
     if (entry.find("data")) fail(R"(it has both "data" and "tensor")");
     if (!side_) fail(R"(it has a "tensor", but the graph names no "tensor_file")");
     const std::string_view key = read_field(entry, "tensor", &Json::string);
-    const auto stored = side_->find(key);
+    const auto stored = side_->find(std::string(key));
     if (stored == side_->end()) fail("the side file has no tensor \"{}\"", key);
     const Tensor& tensor = stored->second;
     if (tensor.dtype() != dtype || tensor.shape() != shape) {

@@ -1,16 +1,14 @@
-// NumPy's .npy format: a magic string, a version, a Python dictionary that gives the type and shape, and the elements.
+#include "tensors/npy.hpp"
+
 #include <algorithm>
-#include <array>
-#include <bit>
 #include <charconv>
-#include <cmath>
 #include <cstring>
-#include <spool/io.hpp>
+#include <spool/data.hpp>
 
 #include "files/files.hpp"
 #include "json/document.hpp"
 #include "tensor/dims.hpp"
-#include "tensor/storage.hpp"
+#include "tensors/raw_array.hpp"
 
 namespace spool {
 namespace detail {
@@ -51,14 +49,13 @@ Shape parse_tuple(std::string_view tuple) {
 }
 
 Array parse_array(std::string_view file) {
-  constexpr std::string_view kMagic = "\x93NUMPY";
   if (file.starts_with("PK")) fail("this is an .npz archive: save each array with numpy.save");
-  if (!file.starts_with(kMagic)) fail("this is not an .npy file");
+  if (!file.starts_with(kNpyMagic)) fail("this is not an .npy file");
   const auto take = [&](std::size_t count) {
     if (count > file.size()) fail("the file ends inside its header");
     return std::exchange(file, file.substr(count)).substr(0, count);
   };
-  const int version = static_cast<unsigned char>(take(kMagic.size() + 2)[kMagic.size()]);
+  const int version = static_cast<unsigned char>(take(kNpyMagic.size() + 2)[kNpyMagic.size()]);
   if (version < 1 || version > 3) fail("version {} of the .npy format is not supported, only 1 to 3", version);
   std::uint32_t length = 0;
   const std::string_view length_bytes = take(version == 1 ? 2 : 4);
@@ -74,74 +71,49 @@ Array parse_array(std::string_view file) {
           parse_tuple(value_of(dictionary, "shape")), file};
 }
 
-struct Half {
-  std::uint16_t bits;
+}  // namespace
 
-  explicit operator float() const {
-    const int exponent = bits >> 10 & 0x1F;
-    const auto fraction = static_cast<float>(bits & 0x3FF);
-    const float magnitude = exponent == 0      ? std::ldexp(fraction, -24)
-                            : exponent != 0x1F ? std::ldexp(fraction + 1024, exponent - 25)
-                            : fraction == 0    ? INFINITY
-                                               : NAN;
-    return bits >> 15 ? -magnitude : magnitude;
+Tensor decode_npy(std::string_view file) {
+  Array array = parse_array(file);
+  const std::string_view code = without_leading(array.type, "<>|=");
+  const std::span<const StoredType> types = stored_types();
+  const auto type = std::find_if(types.begin(), types.end(), [&](auto& known) { return known.numpy == code; });
+  if (code.empty() || type == types.end()) {
+    fail("the type '{}' is not supported, only booleans, integers and floats of up to 64 bits", array.type);
   }
-};
-
-template <class Stored, Element T>
-Tensor decode(const Array& array) {
-  const auto count = static_cast<std::size_t>(product(array.shape));
-  if (array.bytes.size() % sizeof(Stored) != 0 || array.bytes.size() / sizeof(Stored) != count) {
-    fail("shape {} needs {} elements of {} bytes, but {} bytes follow the header", array.shape, count, sizeof(Stored),
-         array.bytes.size());
-  }
-  Shape stored_shape = array.shape;
   Axes order = axis_range(0, std::ssize(array.shape));
   if (array.fortran_order) {
-    std::reverse(stored_shape.begin(), stored_shape.end());
+    std::reverse(array.shape.begin(), array.shape.end());
     std::reverse(order.begin(), order.end());
   }
-  const Tensor tensor = allocate(dtype_of<T>, stored_shape);
-  T* values = elements<T>(tensor);
-  const bool swapped = array.type.starts_with(std::endian::native == std::endian::little ? '>' : '<');
-  for (std::size_t i = 0; i < count; ++i) {
-    std::array<char, sizeof(Stored)> bytes;
-    std::memcpy(bytes.data(), array.bytes.data() + i * sizeof(Stored), sizeof(Stored));
-    if (swapped) std::reverse(bytes.begin(), bytes.end());
-    const auto value = std::bit_cast<Stored>(bytes);
-    if constexpr (std::is_same_v<Stored, std::uint64_t>) {
-      if (!std::in_range<T>(value)) fail("element {} is {}, which does not fit int64", i, value);
-    }
-    values[i] = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse): an int8 is a number
-  }
+  const Tensor tensor = decode_elements(*type, array.shape, array.bytes, array.type.starts_with('>'));
   return array.fortran_order ? tensor.transposed(order).clone() : tensor;
 }
 
-constexpr std::pair<std::string_view, Tensor (*)(const Array&)> kDecoders[] = {
-    {"f2", decode<Half, float>},
-    {"f4", decode<float, float>},
-    {"f8", decode<double, double>},
-    {"i1", decode<std::int8_t, std::int32_t>},
-    {"i2", decode<std::int16_t, std::int32_t>},
-    {"i4", decode<std::int32_t, std::int32_t>},
-    {"i8", decode<std::int64_t, std::int64_t>},
-    {"u1", decode<std::uint8_t, std::int32_t>},
-    {"u2", decode<std::uint16_t, std::int32_t>},
-    {"u4", decode<std::uint32_t, std::int64_t>},
-    {"u8", decode<std::uint64_t, std::int64_t>},
-    {"b1", decode<std::uint8_t, bool>},
-};
-
-Tensor decode_npy(std::string_view file) {
-  const Array array = parse_array(file);
-  for (const auto& [code, decoder] : kDecoders) {
-    if (code == without_leading(array.type, "<>|=")) return decoder(array);
-  }
-  fail("the type '{}' is not supported, only booleans, integers and floats of up to 64 bits", array.type);
+std::string encode_npy(const Tensor& tensor) {
+  check_concrete(tensor);
+  std::vector<std::string> sizes;
+  for (const Dim size : tensor.shape()) sizes.push_back(to_text(size));
+  std::string dictionary =
+      text("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", tensor.dtype() == boolean ? "|" : "<",
+           stored_type(tensor.dtype()).numpy, join(sizes), sizes.size() == 1 ? "," : "");
+  // Spaces and a line end bring the elements to an aligned offset.
+  constexpr std::size_t kAlignment = 64;
+  std::string file = std::string(kNpyMagic) + '\1' + '\0';
+  std::uint16_t length = 0;
+  dictionary.append(-(file.size() + sizeof length + dictionary.size() + 1) % kAlignment, ' ') += '\n';
+  if (dictionary.size() > UINT16_MAX) fail("rank {} is too high for an .npy file", tensor.rank());
+  length = dictionary.size();
+  file.append(reinterpret_cast<const char*>(&length), sizeof length).append(dictionary);
+  append_bytes(file, tensor);
+  return file;
 }
 
-}  // namespace
 }  // namespace detail
+
+void save_npy(const Tensor& tensor, const std::filesystem::path& path) {
+  detail::write_file(path, detail::within("cannot write " + path.native(), [&] { return detail::encode_npy(tensor); }));
+}
 
 Tensor load_npy(const std::filesystem::path& path) {
   const std::string file = detail::read_file(path);

@@ -1,49 +1,36 @@
 #include "tensors/safetensors.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cstring>
 
 #include "json/writing.hpp"
 #include "tensor/dims.hpp"
-#include "tensor/elements.hpp"
 #include "tensor/storage.hpp"
 #include "tensors/json_tensor.hpp"
+#include "tensors/raw_array.hpp"
 
 namespace spool::detail {
 namespace {
 
-static_assert(std::endian::native == std::endian::little, "elements are copied to and from files as they are");
-
-// In the order of DType.
-constexpr std::string_view kTypeCodes[kTypeCount] = {"F32", "F64", "I32", "I64", "BOOL"};
-
 using HeaderLength = std::uint64_t;
 
-DType read_type_code(Json json) {
-  const auto* code = std::find(std::begin(kTypeCodes), std::end(kTypeCodes), json.string());
-  if (code == std::end(kTypeCodes)) json.mismatch("F32, F64, I32, I64 or BOOL");
-  return kAllTypes[code - kTypeCodes];
+StoredType read_type(Json json) {
+  std::vector<std::string> known;
+  for (const StoredType& type : stored_types()) {
+    if (type.safetensors == json.string()) return type;
+    known.emplace_back(type.safetensors);
+  }
+  json.mismatch("one of " + join(known));
 }
 
 Tensor decode_tensor(Json entry, std::string_view data) {
-  const DType dtype = read_field(entry, "dtype", read_type_code);
+  const StoredType type = read_field(entry, "dtype", read_type);
   const Shape shape = read_field(entry, "shape", read_shape);
   const Shape range = read_field(entry, "data_offsets", read_shape);
   if (range.size() != 2 || range[0] > range[1] || std::cmp_greater(range[1], data.size())) {
     fail("its bytes {} are not among the {} that the file has", range, data.size());
   }
-  const std::string_view bytes = data.substr(range[0], range[1] - range[0]);
-  if (bytes.size() != byte_size(make_abstract(dtype, shape))) {
-    fail("{} bytes do not make a {}", bytes.size(), describe(dtype, shape));
-  }
-  Tensor tensor = allocate(dtype, shape);
-  if (dtype == boolean) {
-    std::transform(bytes.begin(), bytes.end(), elements<bool>(tensor), [](char byte) { return byte != 0; });
-  } else {
-    std::copy(bytes.begin(), bytes.end(), elements<char>(tensor));
-  }
-  return tensor;
+  return decode_elements(type, shape, data.substr(range[0], range[1] - range[0]));
 }
 
 }  // namespace
@@ -57,7 +44,7 @@ std::string encode_safetensors(const NamedTensors& tensors) {
   std::size_t size = 0;
   for (const auto& [name, tensor] : ordered) {
     entries.push_back(text(R"({}: {{"dtype": "{}", "shape": {}, "data_offsets": [{}, {}]}})", json_of(name),
-                           kTypeCodes[index_of(tensor.dtype())], tensor.shape(), size, size + byte_size(tensor)));
+                           stored_type(tensor.dtype()).safetensors, tensor.shape(), size, size + byte_size(tensor)));
     size += byte_size(tensor);
   }
   std::string header = '{' + join(entries) + '}';
@@ -67,7 +54,7 @@ std::string encode_safetensors(const NamedTensors& tensors) {
   std::string bytes(reinterpret_cast<const char*>(&length), sizeof length);
   bytes.reserve(sizeof length + length + size);
   bytes += header;
-  for (const auto& [name, tensor] : ordered) bytes.append(elements<char>(tensor.contiguous()), byte_size(tensor));
+  for (const auto& [name, tensor] : ordered) append_bytes(bytes, tensor);
   return bytes;
 }
 

@@ -1,14 +1,11 @@
 // The safetensors format: the length of a JSON header, the header, and then little-endian elements.
 #pragma once
 
-#include <map>
-#include <spool/tensor.hpp>
+#include <spool/data.hpp>
 #include <string>
 #include <string_view>
 
 namespace spool::detail {
-
-using NamedTensors = std::map<std::string, Tensor, std::less<>>;
 
 /// The one name that no tensor may have.
 inline constexpr std::string_view kSafetensorsMetadata = "__metadata__";

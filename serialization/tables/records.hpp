@@ -1,0 +1,48 @@
+// The syntax of CSV: text cut into records and cells, as in RFC 4180 but with any separator and line end.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spool::detail {
+
+struct Record {
+  std::int64_t line;
+  /// Where its cells start among all of the file's.
+  std::size_t first;
+  std::size_t size;
+  /// One past its last cell that is not empty.
+  std::size_t extent;
+  bool follows_gap;
+};
+
+/// Cells lose their quotes and the space around them. Records of empty cells are left out.
+class Records {
+ public:
+  /// Reads up to `most` records. A space as the separator stands for any run of spaces.
+  Records(std::string_view source, char separator, std::size_t most = SIZE_MAX);
+
+  const std::vector<Record>& all() const { return records_; }
+  /// Empty past the record's end.
+  std::string_view cell(const Record& record, std::size_t column) const;
+
+ private:
+  std::vector<Record> records_;
+  std::string characters_;
+  std::vector<std::size_t> bounds_{0};
+};
+
+/// Drops a byte order mark, and converts the UTF-16 that one announces.
+std::string as_utf8(std::string bytes);
+
+std::string_view trimmed(std::string_view characters);
+
+/// Whether two texts differ only in the case of ASCII letters.
+bool same_word(std::string_view a, std::string_view b);
+
+/// A cell in quotes for a message, cut short if it is long.
+std::string quote_cell(std::string_view cell);
+
+}  // namespace spool::detail

@@ -1,0 +1,24 @@
+// The layout of a CSV file: its separator, its header, and which records are rows of data.
+#pragma once
+
+#include "tables/numerals.hpp"
+#include "tables/records.hpp"
+
+namespace spool::detail {
+
+struct Sheet {
+  std::string file;
+  char separator;
+  Records records;
+  std::int64_t header_line = 0;
+  /// One for each column. A column with no name has an empty one.
+  std::vector<std::string> names;
+  std::vector<Record> rows;
+  /// What the first rows show, across all columns.
+  Notation notation;
+};
+
+/// `file` is only kept, for later messages.
+Sheet read_sheet(const std::string& file, std::string_view source);
+
+}  // namespace spool::detail

@@ -1,0 +1,100 @@
+#include "tensors/raw_array.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <utility>
+
+#include "runtime/text.hpp"
+#include "tensor/dims.hpp"
+#include "tensor/elements.hpp"
+#include "tensor/storage.hpp"
+
+namespace spool::detail {
+namespace {
+
+struct Half {
+  std::uint16_t bits;
+
+  explicit operator float() const {
+    const int exponent = bits >> 10 & 0x1F;
+    const auto fraction = static_cast<float>(bits & 0x3FF);
+    const float magnitude = exponent == 0      ? fraction * 0x1p-24F
+                            : exponent != 0x1F ? std::ldexp(fraction + 1024, exponent - 25)
+                            : fraction == 0    ? INFINITY
+                                               : NAN;
+    return bits >> 15 ? -magnitude : magnitude;
+  }
+};
+
+/// The upper half of a float.
+struct BrainFloat {
+  std::uint16_t bits;
+
+  explicit operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
+};
+
+template <class Stored, Element T>
+void decode(std::string_view stored, bool big_endian, const Tensor& into) {
+  T* values = elements<T>(into);
+  for (std::size_t i = 0; i < stored.size() / sizeof(Stored); ++i) {
+    std::array<char, sizeof(Stored)> bytes;
+    std::memcpy(bytes.data(), stored.data() + i * sizeof(Stored), sizeof(Stored));
+    if (big_endian) std::reverse(bytes.begin(), bytes.end());
+    const auto value = std::bit_cast<Stored>(bytes);
+    if constexpr (std::is_same_v<Stored, std::uint64_t>) {
+      if (!std::in_range<T>(value)) fail("element {} is {}, which does not fit int64", i, value);
+    }
+    values[i] = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse): an int8 is a number
+  }
+}
+
+template <class Stored, Element T>
+constexpr StoredType stored_as(std::string_view numpy, std::string_view safetensors, int idx = 0) {
+  return {numpy, safetensors, idx, sizeof(Stored), dtype_of<T>, decode<Stored, T>};
+}
+
+// The first five are in the order of DType.
+constexpr StoredType kStoredTypes[] = {
+    stored_as<float, float>("f4", "F32", 0x0D),
+    stored_as<double, double>("f8", "F64", 0x0E),
+    stored_as<std::int32_t, std::int32_t>("i4", "I32", 0x0C),
+    stored_as<std::int64_t, std::int64_t>("i8", "I64"),
+    stored_as<std::uint8_t, bool>("b1", "BOOL"),
+    stored_as<Half, float>("f2", "F16"),
+    stored_as<BrainFloat, float>("", "BF16"),
+    stored_as<std::int8_t, std::int32_t>("i1", "I8", 0x09),
+    stored_as<std::int16_t, std::int32_t>("i2", "I16", 0x0B),
+    stored_as<std::uint8_t, std::int32_t>("u1", "U8", 0x08),
+    stored_as<std::uint16_t, std::int32_t>("u2", "U16"),
+    stored_as<std::uint32_t, std::int64_t>("u4", "U32"),
+    stored_as<std::uint64_t, std::int64_t>("u8", "U64"),
+};
+
+}  // namespace
+
+std::span<const StoredType> stored_types() { return kStoredTypes; }
+
+const StoredType& stored_type(DType dtype) { return kStoredTypes[index_of(dtype)]; }
+
+Tensor decode_elements(const StoredType& type, const Shape& shape, std::string_view bytes, bool big_endian) {
+  const auto count = static_cast<std::size_t>(product(shape));
+  if (bytes.size() % type.size != 0 || bytes.size() / type.size != count) {
+    fail("{} needs {} elements of {} bytes, but {} bytes follow the header", describe(type.dtype, shape), count,
+         type.size, bytes.size());
+  }
+  Tensor tensor = allocate(type.dtype, shape);
+  type.decode(bytes, big_endian, tensor);
+  return tensor;
+}
+
+void append_bytes(std::string& out, const Tensor& tensor) {
+  out.append(elements<char>(tensor.contiguous()), byte_size(tensor));
+}
+
+void check_concrete(const Tensor& tensor) {
+  if (!tensor.defined() || is_abstract(tensor)) fail("it has no value to save");
+}
+
+}  // namespace spool::detail
