@@ -1,0 +1,21 @@
+# spool::mpi defines mpi_cluster(). It is a library of its own, so that only programs that call it need MPI's.
+option(SPOOL_USE_MPI "Train across processes, if MPI is installed" ON)
+if(SPOOL_USE_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+
+function(spool_cluster_library target)
+  add_library(${target} ${spool_SOURCE_DIR}/training/cluster/mpi.cpp)
+  spool_target_defaults(${target})
+  target_include_directories(${target} PRIVATE ${spool_SOURCE_DIR}/engine)
+  target_link_libraries(${target} PUBLIC spool::spool)
+endfunction()
+
+spool_cluster_library(spool_mpi)
+add_library(spool::mpi ALIAS spool_mpi)
+if(SPOOL_USE_MPI AND MPI_CXX_FOUND)
+  target_compile_definitions(spool_mpi PRIVATE SPOOL_HAS_MPI)
+  target_link_libraries(spool_mpi PRIVATE MPI::MPI_CXX)
+  set_target_properties(spool_mpi PROPERTIES SPOOL_MPIRUN ${MPIEXEC_EXECUTABLE})
+endif()
