@@ -1,0 +1,265 @@
+// spool fit.
+#include <fmt/format.h>
+
+#include <charconv>
+#include <cmath>
+#include <csignal>
+#include <spool/detail/fit_support.hpp>
+#include <spool/ops.hpp>
+
+#include "command.hpp"
+#include "csv_log.hpp"
+#include "fit_plot.hpp"
+#include "progress.hpp"
+
+namespace spool::cli {
+namespace {
+
+constexpr Option kData{"--data", "FILE.csv", "The table. A whole column feeds the input of its name"};
+constexpr Option kResiduals{"--residuals", "R", "The value whose squares to minimise (default: the only output)"};
+constexpr Option kOutput{"-o", "OUT.json", "Save the graph with its fitted parameters"};
+constexpr Option kSingleFile{"--single-file", "", "With -o, keep large tensors in the JSON too"};
+constexpr Option kStart{"--start", "P=V,...", "Starting values (default: those in the graph)"};
+constexpr Option kBounds{"--bounds", "P=LO:HI,...", "Limits on parameters. Either may be left out"};
+constexpr Option kFix{"--fix", "P[=V],...", "Parameters to hold still"};
+constexpr Option kSigma{"--sigma", "COLUMN|V", "The standard deviations of the observations"};
+constexpr Option kRelativeSigma{"--relative-sigma", "", "Take the sigmas as weights, and estimate the noise"};
+constexpr Option kColumn{"--column", "INPUT=A,B", "Feed an input from another column, or a matrix from several"};
+constexpr Option kSkipMissing{"--skip-missing", "", "Skip and count the rows with a missing cell"};
+constexpr Option kMaxIterations{"--max-iterations", "N", "The most steps to take (default: 5000)"};
+constexpr Option kTolerance{"--tolerance", "T", "The removable part of the residuals to stop at (default: 1e-10)"};
+constexpr Option kLevel{"--level", "P", "The confidence level of intervals and bands (default: 0.95)"};
+constexpr Option kLog{"--log", "FILE.csv", "Write the loss and the parameters at each step"};
+constexpr Option kPlot{"--plot", "FILE.svg", "Draw the data, the fit and the residuals"};
+constexpr Option kX{"--x", "INPUT", "With --plot, the horizontal axis (default: the first other input)"};
+constexpr Option kY{"--y", "INPUT", "With --plot, the observed input (default: y, or else the last)"};
+
+constexpr double kDefaultLevel = 0.95;
+
+std::optional<double> as_number(std::string_view word) {
+  if (word.starts_with('+')) word.remove_prefix(1);
+  double number = 0;
+  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
+  if (error != std::errc() || end != word.data() + word.size() || std::isnan(number)) return std::nullopt;
+  return number;
+}
+
+double number_for(const Option& option, std::string_view word) {
+  if (const std::optional<double> number = as_number(word)) return *number;
+  throw UsageError(fmt::format("{} needs a number, but got \"{}\"", option.name, word));
+}
+
+double fraction_for(const CommandLine& line, const Option& option, double otherwise) {
+  if (!line.has(option)) return otherwise;
+  const double number = number_for(option, line.value(option));
+  if (!(number > 0 && number < 1)) throw UsageError(fmt::format("{} must be between 0 and 1", option.name));
+  return number;
+}
+
+std::vector<std::string> split_at_colons(const std::string& word) {
+  std::vector<std::string> parts;
+  for (std::size_t begin = 0; begin <= word.size(); begin += parts.back().size() + 1) {
+    parts.push_back(word.substr(begin, word.find(':', begin) - begin));
+  }
+  return parts;
+}
+
+void check_usage(const CommandLine& line) {
+  if (line.operands().size() != 1) throw UsageError("fit takes one graph file");
+  if (!line.has(kData)) throw UsageError("fit needs --data FILE.csv");
+  for (const auto& [option, needed] :
+       {std::pair{kSingleFile, kOutput}, {kRelativeSigma, kSigma}, {kX, kPlot}, {kY, kPlot}}) {
+    if (line.has(option) && !line.has(needed)) throw UsageError(fmt::format("{} needs {}", option.name, needed.name));
+  }
+}
+
+FitColumns columns_in(const CommandLine& line) {
+  FitColumns columns{
+      .file = line.value(kData), .mapping = line.named_lists(kColumn), .skip_missing = line.has(kSkipMissing)};
+  if (const std::optional<double> sigma = as_number(line.value(kSigma))) {
+    if (!(*sigma > 0 && std::isfinite(*sigma))) throw UsageError("--sigma must be positive and finite");
+    columns.sigma = *sigma;
+  } else {
+    columns.sigma_column = line.value(kSigma);
+  }
+  return columns;
+}
+
+// Applies P=V, or P=V:V:… with a value for each element.
+void set_parameter(const Graph& graph, const Option& option, const std::string& item) {
+  const auto [name, list] = split_assignment(item, fmt::format("{} P=V", option.name));
+  std::vector<double> values;
+  for (const std::string& word : split_at_colons(list)) values.push_back(number_for(option, word));
+  const Var parameter = graph.parameter(name);
+  if (!is_float(parameter.dtype())) throw Error(fmt::format("{}: \"{}\" is not a float", option.name, name));
+  const auto size = static_cast<std::size_t>(parameter.value().size());
+  if (values.size() == 1) values.resize(size, values[0]);
+  if (values.size() != size) {
+    throw Error(fmt::format("{} gives {} values for \"{}\", which has {}", option.name, values.size(), name, size));
+  }
+  parameter.assign(tensor(values, parameter.shape()).cast(parameter.dtype()));
+}
+
+// Applies --start and --fix, and gives the parameters that are left to fit.
+Trainables prepare_parameters(const CommandLine& line, const Graph& graph) {
+  for (const std::string& item : line.items(kStart)) set_parameter(graph, kStart, item);
+  std::map<std::string, Var> free = graph.parameters();
+  for (const std::string& item : line.items(kFix)) {
+    const std::string name = item.substr(0, item.find('='));
+    if (name != item) set_parameter(graph, kFix, item);
+    free.erase(graph.parameter(name).name());
+  }
+  return free;
+}
+
+std::vector<Bound> bounds_in(const CommandLine& line, const Graph& graph, const Vars& free) {
+  std::vector<Bound> bounds;
+  for (const std::string& item : line.items(kBounds)) {
+    const auto [name, range] = split_assignment(item, "--bounds P=LO:HI");
+    const std::vector<std::string> limits = split_at_colons(range);
+    if (limits.size() != 2) throw UsageError(fmt::format("expected --bounds P=LO:HI, but got \"{}\"", item));
+    Bound bound{graph.parameter(name)};
+    if (!limits[0].empty()) bound.lower = number_for(kBounds, limits[0]);
+    if (!limits[1].empty()) bound.upper = number_for(kBounds, limits[1]);
+    const auto is_bounded = [&](const Var& parameter) { return parameter.name() == bound.parameter.name(); };
+    if (std::any_of(free.begin(), free.end(), is_bounded)) bounds.push_back(bound);
+  }
+  return bounds;
+}
+
+volatile std::sig_atomic_t interrupted = 0;
+
+// Runs the solver under a progress bar, a log and Ctrl-C.
+Fit solve(const CommandLine& line, const FitData& data, const Vars& free, FitOptions options) {
+  const auto residuals = [&] { return data.residuals(); };
+  std::optional<CsvLog> log;
+  if (line.has(kLog)) {
+    std::vector<std::string> columns = detail::element_names(free);
+    columns.insert(columns.begin(), {"iteration", "loss"});
+    log.emplace(line.value(kLog), columns);
+  }
+  Progress progress("fit", options.max_iterations);
+  options.on_progress = [&](std::int64_t iteration, double loss) {
+    progress.update(iteration, loss);
+    if (log) {
+      std::vector<double> row{static_cast<double>(iteration), loss};
+      for (const Var& parameter : free) {
+        for (const double value : parameter.to_vector()) row.push_back(value);
+      }
+      log->add(row);
+    }
+    return interrupted == 0;
+  };
+  // A second Ctrl-C ends the program at once.
+  std::signal(SIGINT, [](int) {
+    interrupted = 1;
+    std::signal(SIGINT, SIG_DFL);
+  });
+  Fit fit = least_squares(residuals, free, options);
+  progress.finish();
+  return fit;
+}
+
+std::string_view explain(StopReason reason) {
+  switch (reason) {
+    case StopReason::tolerance: return "no step can remove more of the residuals than the tolerance";
+    case StopReason::stalled: return "no step improves the fit by more than rounding";
+    case StopReason::max_iterations: return "it reached --max-iterations";
+    case StopReason::cancelled: return "it was interrupted";
+    case StopReason::non_finite: return "every better step leads to a NaN or an infinity. Try --bounds or --start";
+  }
+  return "";
+}
+
+std::string json(double number) {
+  if (std::isfinite(number)) return fmt::format("{}", number);
+  return std::isnan(number) ? "\"NaN\"" : number > 0 ? "\"Infinity\"" : "\"-Infinity\"";
+}
+
+std::string json(const std::string& text) { return detail::json_string(text); }
+
+template <class T>
+std::string json(const std::vector<T>& items) {
+  std::string list;
+  for (const T& item : items) list += (list.empty() ? "" : ", ") + json(item);
+  return "[" + list + "]";
+}
+
+std::string results_json(const Fit& fit, const FitData& data, const Vars& free, double level) {
+  const auto flat = [&] {
+    Vars parts;
+    for (const Var& parameter : free) parts.push_back(cast(reshape(parameter, {-1}), float64));
+    return concat(parts);
+  };
+  const Band intervals = fit.band(flat, level);
+  std::string parameters, covariance;
+  for (std::int64_t j = 0; j < std::ssize(fit.names); ++j) {
+    const bool pinned = std::find(fit.at_bound.begin(), fit.at_bound.end(), fit.names[j]) != fit.at_bound.end();
+    const std::vector<double> interval =
+        pinned ? std::vector(2, std::nan("")) : std::vector{intervals.lower.at({j}), intervals.upper.at({j})};
+    const char* lead = j == 0 ? "\n    " : ",\n    ";
+    parameters += fmt::format(R"({}{}: {{"value": {}, "standard_error": {}, "interval": {}}})", lead,
+                              json(fit.names[j]), json(fit.values[j]), json(fit.standard_errors[j]), json(interval));
+    covariance += lead + json(fit.covariance.sliced(0, j, j + 1).to_vector());
+  }
+  return fmt::format(R"({{
+  "converged": {}, "stop": "{}", "message": "{}",
+  "iterations": {}, "evaluations": {}, "rows": {}, "skipped": {},
+  "sum_of_squares": {}, "degrees_of_freedom": {}, "level": {},
+  "parameters": {{{}
+  }},
+  "unidentifiable": {}, "at_bound": {},
+  "covariance": [{}
+  ]
+}}
+)",
+                     fit.converged(), to_string(fit.stop), explain(fit.stop), fit.iterations, fit.evaluations,
+                     data.rows_used(), data.rows_skipped(), json(fit.loss), fit.degrees_of_freedom, level, parameters,
+                     json(fit.unidentifiable), json(fit.at_bound), covariance);
+}
+
+void report_doubts(const Fit& fit, const FitData& data) {
+  if (data.rows_skipped() > 0) report(fmt::format("rows skipped for a missing cell: {}", data.rows_skipped()));
+  if (!fit.unidentifiable.empty()) report("the data do not determine " + json(fit.unidentifiable));
+  if (!fit.at_bound.empty()) report("at a bound, and so with no standard error: " + json(fit.at_bound));
+}
+
+void fit(const CommandLine& line) {
+  check_usage(line);
+  const FitColumns columns = columns_in(line);
+  const double level = fraction_for(line, kLevel, kDefaultLevel);
+  const std::string saved = line.value(kOutput), picture = line.value(kPlot);
+  FitOptions options{.absolute_sigma = line.has(kSigma) && !line.has(kRelativeSigma)};
+  options.tolerance = fraction_for(line, kTolerance, options.tolerance);
+  if (line.has(kMaxIterations)) {
+    options.max_iterations =
+        parse_count(line.value(kMaxIterations), kMaxIterations.name, 0, std::numeric_limits<std::int32_t>::max());
+  }
+  start_threads(line);
+
+  const Graph graph = load(line.operands()[0]);
+  const Vars free = prepare_parameters(line, graph).parameters;
+  options.bounds = bounds_in(line, graph, free);
+  const FitData data(detail::graph_of_value(graph, line.value(kResiduals)), columns);
+  const FitPlot plot(data, line.value(kX), line.value(kY));
+
+  const Fit result = solve(line, data, free, options);
+  report_doubts(result, data);
+  if (!saved.empty()) save(graph, saved, {.single_file = line.has(kSingleFile)});
+  if (!picture.empty()) write_plot(picture, plot.panels(result, level));
+  print(results_json(result, data, free, level));
+  if (!result.converged()) throw Error(fmt::format("the fit did not converge: {}", explain(result.stop)));
+}
+
+}  // namespace
+
+Command fit_command() {
+  return {"fit",
+          "GRAPH --data FILE.csv",
+          "Fit a graph's parameters to a table by least squares",
+          {kData, kResiduals, kOutput, kSingleFile, kStart, kBounds, kFix, kSigma, kRelativeSigma, kColumn,
+           kSkipMissing, kMaxIterations, kTolerance, kLevel, kLog, kPlot, kX, kY, kThreads},
+          fit};
+}
+
+}  // namespace spool::cli

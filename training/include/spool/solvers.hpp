@@ -1,0 +1,119 @@
+// Solvers that run to a minimum: L-BFGS for any smooth loss, and Levenberg-Marquardt for least squares.
+//
+// Their functions take no arguments and capture the parameters, which start at their current values and end at the
+// best ones found. A function is compiled once, or runs on a tape at every step if it reads values.
+#pragma once
+
+#include <limits>
+#include <memory>
+#include <spool/function.hpp>
+#include <spool/optimizers.hpp>
+#include <string_view>
+
+namespace spool {
+
+namespace detail {
+struct Uncertainty;
+}  // namespace detail
+
+/// Why a solver stopped.
+enum class StopReason {
+  /// Converged: the tolerance is met.
+  tolerance,
+  /// Converged: no step improves the loss by more than rounding.
+  stalled,
+  max_iterations,
+  /// The progress callback returned false.
+  cancelled,
+  /// The way down leads only to points where the function or its derivatives are not finite.
+  non_finite,
+};
+
+/// The enumerator's name.
+std::string_view to_string(StopReason reason);
+
+/// Called at the start, as iteration 0, and after each step, with the parameters up to date. False stops the solver.
+using SolverProgress = std::function<bool(std::int64_t iteration, double loss)>;
+
+struct Minimum {
+  /// For a fit, the sum of the squared residuals.
+  double loss = 0;
+  StopReason stop = StopReason::tolerance;
+  std::int64_t iterations = 0;
+  /// The points at which the function was evaluated, rejected ones included.
+  std::int64_t evaluations = 0;
+
+  bool converged() const { return stop == StopReason::tolerance || stop == StopReason::stalled; }
+};
+
+struct LbfgsOptions {
+  std::int64_t max_iterations = 5000;
+  /// Converged once the gradient's largest magnitude is within this, and within this fraction of that at the start.
+  double tolerance = 1e-9;
+  /// The number of past steps that estimate the curvature.
+  int history = 10;
+  SolverProgress on_progress = {};
+};
+
+/// Minimises `loss`, which gives one float, by L-BFGS with a strong-Wolfe line search.
+Minimum lbfgs(const Function& loss, const Trainables& parameters, const LbfgsOptions& options = {});
+
+/// Limits on every element of one parameter.
+struct Bound {
+  Var parameter;
+  double lower = -std::numeric_limits<double>::infinity();
+  double upper = std::numeric_limits<double>::infinity();
+};
+
+struct FitOptions {
+  std::vector<Bound> bounds = {};
+  /// Says that each residual is divided by its true standard deviation. Otherwise their scatter estimates the noise.
+  bool absolute_sigma = false;
+  std::int64_t max_iterations = 5000;
+  /// Converged once the part of the residuals that a step could remove is within this fraction of their norm.
+  double tolerance = 1e-10;
+  SolverProgress on_progress = {};
+};
+
+/// float64 values with the limits of their confidence intervals.
+struct Band {
+  Tensor value;
+  Tensor lower;
+  Tensor upper;
+};
+
+/// The outcome of least_squares(). Its vectors run over the elements of all the parameters, in order.
+class Fit : public Minimum {
+ public:
+  /// Such as "rate", or "w[1,0]" for an element.
+  std::vector<std::string> names;
+  std::vector<double> values;
+  /// Infinite for an unidentifiable element, and NaN for one at a bound.
+  std::vector<double> standard_errors;
+  /// A float64 matrix. An element that is unidentifiable or at a bound has NaN covariances with the others.
+  Tensor covariance;
+  /// The elements that can move, alone or together, without changing the residuals.
+  std::vector<std::string> unidentifiable;
+  /// The elements that ended on a bound. The uncertainties treat them as fixed there.
+  std::vector<std::string> at_bound;
+  /// A float64 vector.
+  Tensor residuals;
+  /// The number of residuals, less the number of directions that they determine.
+  std::int64_t degrees_of_freedom = 0;
+
+  /// Pointwise confidence intervals for any function of the parameters with one result, linearised at the fit.
+  /// They use Student's t, or the normal distribution under FitOptions::absolute_sigma.
+  Band band(const Function& prediction, double level = 0.95) const;
+
+ private:
+  friend Fit least_squares(const Function&, const Trainables&, const FitOptions&);
+  Fit() = default;
+
+  std::shared_ptr<const detail::Uncertainty> uncertainty_;
+};
+
+/// Minimises the sum of the squares of all that `residuals` gives, by a trust-region Levenberg-Marquardt method.
+/// Throws if the start is out of bounds, or the residuals or their derivatives are not finite there.
+Fit least_squares(const Function& residuals, const Trainables& parameters, const FitOptions& options = {});
+
+}  // namespace spool

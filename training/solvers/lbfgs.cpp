@@ -1,0 +1,188 @@
+// L-BFGS with a line search for the strong Wolfe conditions.
+#include <deque>
+
+#include "runtime/text.hpp"
+#include "solvers/flat_function.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+constexpr double kSufficientDecrease = 1e-4;
+constexpr double kCurvature = 0.9;
+constexpr double kExpansion = 4;
+constexpr int kMostTrials = 100;
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+/// A point on a line. Its loss is infinite if the function is of no use there.
+struct Probe {
+  Vector x;
+  double loss = kInfinity;
+  Vector gradient;
+  double step = 0;
+  double slope = 0;
+};
+
+// The minimum of the cubic through two probes, kept away from both.
+double interpolate(const Probe& a, const Probe& b) {
+  const double width = b.step - a.step;
+  const double excess = a.slope + b.slope - 3 * (b.loss - a.loss) / width;
+  const double root = std::copysign(std::sqrt(excess * excess - a.slope * b.slope), width);
+  const double fraction = 1 - (b.slope + root - excess) / (b.slope - a.slope + 2 * root);
+  return a.step + width * (std::isfinite(fraction) ? std::clamp(fraction, 0.1, 0.9) : 0.25);
+}
+
+/// The inverse Hessian, as the last few steps and the changes in the gradient over them.
+class History {
+ public:
+  explicit History(std::size_t capacity) : capacity_(capacity) {}
+
+  bool empty() const { return pairs_.empty(); }
+  void clear() { pairs_.clear(); }
+
+  void add(const Probe& from, const Probe& to) {
+    Pair pair{add_scaled(to.x, -1, from.x), add_scaled(to.gradient, -1, from.gradient)};
+    pair.curvature = dot(pair.step, pair.change);
+    // Only a search that was cut short can give such a pair, and it would make the matrix indefinite.
+    if (!(pair.curvature > 0)) return;
+    pairs_.push_front(std::move(pair));
+    if (pairs_.size() > capacity_) pairs_.pop_back();
+  }
+
+  /// The quasi-Newton step, or with no history a unit step straight downhill.
+  Vector direction(const Vector& gradient) const {
+    if (empty()) return scaled(gradient, -1 / length(gradient));
+    Vector result = scaled(gradient, -1), weights;
+    for (const Pair& pair : pairs_) {
+      weights.push_back(dot(pair.step, result) / pair.curvature);
+      result = add_scaled(std::move(result), -weights.back(), pair.change);
+    }
+    result = scaled(std::move(result), pairs_[0].curvature / dot(pairs_[0].change, pairs_[0].change));
+    for (std::size_t k = pairs_.size(); k-- > 0;) {
+      const double correction = weights[k] - dot(pairs_[k].change, result) / pairs_[k].curvature;
+      result = add_scaled(std::move(result), correction, pairs_[k].step);
+    }
+    return result;
+  }
+
+ private:
+  struct Pair {
+    Vector step;
+    Vector change;
+    double curvature = 0;
+  };
+
+  std::size_t capacity_;
+  /// Newest first.
+  std::deque<Pair> pairs_;
+};
+
+class Lbfgs {
+ public:
+  Lbfgs(const FlatFunction& objective, const LbfgsOptions& options)
+      : objective_(objective), options_(options), history_(options.history) {
+    here_.x = objective.unknowns().read();
+    std::tie(here_.loss, here_.gradient) = objective.value_and_gradient(here_.x);
+    state_.evaluations = 1;
+    if (!std::isfinite(here_.loss)) fail("lbfgs: the loss is {} at the start", here_.loss);
+    if (const std::size_t j = first_non_finite(here_.gradient); j < here_.x.size()) {
+      fail("lbfgs: the gradient for {} is {} at the start", objective.unknowns().names()[j], here_.gradient[j]);
+    }
+  }
+
+  Minimum run() {
+    state_.stop = descend();
+    return state_;
+  }
+
+ private:
+  StopReason descend() {
+    const double small = options_.tolerance * std::min(1.0, largest_magnitude(here_.gradient));
+    for (;; ++state_.iterations) {
+      state_.loss = here_.loss;
+      if (!publish(objective_.unknowns(), here_.x, state_, options_.on_progress)) return StopReason::cancelled;
+      if (largest_magnitude(here_.gradient) <= small) return StopReason::tolerance;
+      if (state_.iterations == options_.max_iterations) return StopReason::max_iterations;
+      std::optional<Probe> next = search();
+      if (!next && !history_.empty()) {
+        history_.clear();
+        next = search();
+      }
+      if (!next) return blocked_ ? StopReason::non_finite : StopReason::stalled;
+      history_.add(here_, *next);
+      here_ = std::move(*next);
+    }
+  }
+
+  // Widens the step until a minimum lies between `best` and `beyond`, and then closes in. Gives a point that meets
+  // both conditions, or failing that the lowest one, or nothing if none is lower than here.
+  std::optional<Probe> search() {
+    const Vector direction = history_.direction(here_.gradient);
+    const double slope = dot(here_.gradient, direction);
+    if (!(slope < 0)) return std::nullopt;
+    Probe best{here_.x, here_.loss, here_.gradient, 0, slope};
+    std::optional<Probe> beyond;
+    double step = 1;
+    bool met_non_finite = false;
+    for (int trial = 0; trial < kMostTrials; ++trial) {
+      Probe probe = probe_at(direction, step);
+      met_non_finite = met_non_finite || std::isinf(probe.loss);
+      const bool unresolved = probe.x == best.x || -slope * step <= objective_.epsilon() * std::abs(here_.loss);
+      if (probe.loss < best.loss && probe.loss <= here_.loss + kSufficientDecrease * step * slope) {
+        if (std::abs(probe.slope) <= -kCurvature * slope) {
+          blocked_ = false;
+          return probe;
+        }
+        if (probe.slope * (step - best.step) >= 0) beyond = std::move(best);
+        best = std::move(probe);
+      } else if (!unresolved) {
+        beyond = std::move(probe);
+      } else if (beyond || !history_.empty() || std::isinf(probe.loss)) {
+        break;
+      }
+      step = beyond ? interpolate(best, *beyond) : kExpansion * step;
+    }
+    blocked_ = blocked_ || (met_non_finite && (!beyond || std::isinf(beyond->loss)));
+    return best.step > 0 ? std::optional(std::move(best)) : std::nullopt;
+  }
+
+  Probe probe_at(const Vector& direction, double step) {
+    Probe probe{.x = objective_.unknowns().rounded(add_scaled(here_.x, step, direction)), .step = step};
+    ++state_.evaluations;
+    try {
+      std::tie(probe.loss, probe.gradient) = objective_.value_and_gradient(probe.x);
+      probe.slope = dot(probe.gradient, direction);
+    } catch (const Error&) {
+      // An operator that refuses its input, as Cholesky may, marks the edge of the domain just as a NaN does.
+      probe.loss = kInfinity;
+    }
+    if (!std::isfinite(probe.loss) || !std::isfinite(probe.slope)) probe.loss = kInfinity;
+    return probe;
+  }
+
+  const FlatFunction& objective_;
+  const LbfgsOptions& options_;
+  History history_;
+  Probe here_;
+  Minimum state_;
+  /// Whether a search has ended against a non-finite point, since the last that met both conditions.
+  bool blocked_ = false;
+};
+
+}  // namespace
+
+Minimum lbfgs(const Function& loss, const Trainables& parameters, const LbfgsOptions& options) {
+  check_limits("lbfgs", options.max_iterations, options.tolerance);
+  if (options.history < 1) fail("lbfgs: the history is {}, but must be at least 1", options.history);
+  const FlatFunction objective(loss, Unknowns(parameters.parameters));
+  const std::vector<Shape>& shapes = objective.shapes();
+  if (shapes.size() != 1) fail("lbfgs: the loss has {} results, but must be one float", shapes.size());
+  if (std::any_of(shapes[0].begin(), shapes[0].end(), [](std::int64_t size) { return size != 1; })) {
+    fail("lbfgs: the loss has shape {}, but must be one float. Use sum() or least_squares()", shapes[0]);
+  }
+  return Lbfgs(objective, options).run();
+}
+
+}  // namespace spool
