@@ -1,5 +1,3 @@
-find_package(ZLIB REQUIRED)
-
 # The README's first C++ block is a whole program. Building it from there keeps the README true.
 set(readme ${PROJECT_SOURCE_DIR}/README.md)
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readme})
@@ -20,22 +18,21 @@ foreach(example pendulum per_sample_gradients realtime_jacobian sparse_jacobian)
   add_test(NAME example.${example} COMMAND ${example})
 endforeach()
 
-add_library(idx STATIC fashion_mnist/idx.cpp)
-spool_target_defaults(idx)
-target_link_libraries(idx PUBLIC ZLIB::ZLIB)
-
 spool_program(fashion_mnist fashion_mnist/main.cpp)
-target_link_libraries(fashion_mnist PRIVATE idx)
 
 if(SPOOL_BUILD_TESTS)
-  find_package(doctest REQUIRED)
-  add_executable(test_idx fashion_mnist/idx_test.cpp)
-  spool_target_defaults(test_idx)
-  target_link_libraries(test_idx PRIVATE idx doctest::doctest)
-  add_test(NAME example.idx COMMAND test_idx)
-
   set(SPOOL_FASHION_MNIST /usr/share/datasets/fashion-mnist CACHE PATH "The data that the demo is tested on")
   add_test(NAME example.fashion_mnist COMMAND fashion_mnist ${SPOOL_FASHION_MNIST} fashion_mnist.json)
   set_tests_properties(example.fashion_mnist PROPERTIES RUN_SERIAL ON
                        PASS_REGULAR_EXPRESSION "test accuracy: (8[7-9]|9[0-9])\\.[0-9]%\n$")
 endif()
+
+include(layers.cmake)
+
+spool_program(continue_training continue_training.cpp)
+add_test(NAME example.continue_training
+         COMMAND continue_training ${CMAKE_CURRENT_SOURCE_DIR}/continue_training.json continued.json)
+
+spool_program(ode_calibration ode_calibration/main.cpp)
+add_test(NAME example.ode_calibration
+         COMMAND ode_calibration ${CMAKE_CURRENT_SOURCE_DIR}/ode_calibration/synthetic.csv)

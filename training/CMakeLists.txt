@@ -1,2 +1,5 @@
 spool_layer(training USES serialization SOURCES optimizers.cpp)
+include(cluster/mpi.cmake)
 include(layers/layers.cmake)
+include(trainer/trainer.cmake)
+include(solvers/solvers.cmake)

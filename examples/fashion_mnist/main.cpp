@@ -1,70 +1,18 @@
 // Trains a 784-256-128-10 perceptron on Fashion-MNIST, saves it as JSON, and tests the copy that it loads back.
-#include <algorithm>
 #include <chrono>
 #include <cmath>
-#include <numeric>
 #include <random>
 #include <spool/spool.hpp>
 
-#include "idx.hpp"
+#include "dataset.hpp"
 #include "progress.hpp"
 
 using namespace spool;
+using namespace fashion;
 
 namespace {
 
-constexpr std::int64_t kSide = 28;
-constexpr std::int64_t kPixels = kSide * kSide;
-constexpr std::int64_t kClasses = 10;
-constexpr std::size_t kBatchSize = 128;
 constexpr int kEpochs = 6;
-
-struct Batch {
-  Tensor images;
-  Tensor labels;
-};
-
-class Dataset {
- public:
-  Dataset(const std::filesystem::path& folder, const std::string& part)
-      : images_(read_idx(folder / (part + "-images-idx3-ubyte"), 3)),
-        labels_(read_idx(folder / (part + "-labels-idx1-ubyte"), 1)),
-        order_(labels_.bytes.size()) {
-    const std::string place = (folder / part).string();
-    if (order_.empty()) throw Error(fmt::format("{}: there are no examples", place));
-    if (images_.shape != std::vector<std::int64_t>{labels_.shape[0], kSide, kSide}) {
-      throw Error(fmt::format("{}: expected {} images of 28 × 28, one for each label, but got {} of {} × {}", place,
-                              size(), images_.shape[0], images_.shape[1], images_.shape[2]));
-    }
-    if (const int label = *std::max_element(labels_.bytes.begin(), labels_.bytes.end()); label >= kClasses) {
-      throw Error(fmt::format("{}: labels run from 0 to {}, but one is {}", place, kClasses - 1, label));
-    }
-    std::iota(order_.begin(), order_.end(), 0);
-  }
-
-  std::size_t size() const { return order_.size(); }
-  void shuffle(std::mt19937& random) { std::shuffle(order_.begin(), order_.end(), random); }
-
-  /// Up to kBatchSize examples, with pixels in [0, 1].
-  Batch batch_from(std::size_t start) const {
-    const auto count = static_cast<std::int64_t>(std::min(kBatchSize, size() - start));
-    Batch batch{zeros({count, kPixels}), zeros({count}, int64)};
-    const Edit<float> pixels = batch.images.edit<float>();
-    const Edit<std::int64_t> labels = batch.labels.edit<std::int64_t>();
-    for (std::int64_t row = 0; row < count; ++row) {
-      const std::size_t example = order_[start + row];
-      const std::uint8_t* image = &images_.bytes[example * kPixels];
-      std::transform(image, image + kPixels, &pixels[row * kPixels], [](float gray) { return gray / 255; });
-      labels[row] = labels_.bytes[example];
-    }
-    return batch;
-  }
-
- private:
-  IdxArray images_;
-  IdxArray labels_;
-  std::vector<std::size_t> order_;
-};
 
 /// A dense layer with He's initialisation.
 Function dense(int index, std::int64_t inputs, std::int64_t outputs) {
@@ -114,15 +62,6 @@ void train(const Graph& model, Dataset& data) {
     fmt::print("{}  loss {:.4f}  {:.2f} s\n", label, total_loss / data.size(), took.count());
     std::fflush(stdout);
   }
-}
-
-double accuracy(const Graph& model, const Dataset& data) {
-  double correct = 0;
-  for (std::size_t start = 0; start < data.size(); start += kBatchSize) {
-    const Batch batch = data.batch_from(start);
-    correct += sum(cast(argmax(model(batch.images)) == batch.labels, int64)).item();
-  }
-  return correct / data.size();
 }
 
 void run(const std::filesystem::path& folder, const std::string& model_path) {

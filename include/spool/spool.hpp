@@ -1,8 +1,10 @@
 // All of spool.
 #pragma once
 
+#include <spool/cluster.hpp>
 #include <spool/control.hpp>
 #include <spool/cpu.hpp>
+#include <spool/data.hpp>
 #include <spool/extend.hpp>
 #include <spool/finite_check.hpp>
 #include <spool/format.hpp>
@@ -16,7 +18,9 @@
 #include <spool/optimizers.hpp>
 #include <spool/plan.hpp>
 #include <spool/schedules.hpp>
+#include <spool/solvers.hpp>
 #include <spool/sparse.hpp>
 #include <spool/tape.hpp>
 #include <spool/threads.hpp>
+#include <spool/trainer.hpp>
 #include <spool/transforms.hpp>
