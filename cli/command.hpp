@@ -15,6 +15,8 @@ struct Command {
 
 Command run_command();
 Command grad_command();
+Command train_command();
+Command fit_command();
 Command bench_command();
 Command show_command();
 Command ops_command();

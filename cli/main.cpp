@@ -42,7 +42,8 @@ const Command& find_command(const std::string& name, const std::vector<Command>&
 }
 
 void dispatch(std::span<const std::string> words) {
-  const std::vector<Command> commands{run_command(), grad_command(), bench_command(), show_command(), ops_command()};
+  const std::vector<Command> commands{run_command(),   grad_command(), train_command(), fit_command(),
+                                      bench_command(), show_command(), ops_command()};
   if (words.empty()) throw UsageError("no command is given");
   if (words[0] == "--version") return print("spool " SPOOL_VERSION "\n");
   if (asks_for_help(words[0]) || words[0] == "help") {
