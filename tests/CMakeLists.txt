@@ -40,3 +40,5 @@ foreach(isa avx2 avx512)
                      -P ${CMAKE_CURRENT_SOURCE_DIR}/support/check_symbols.cmake)
   endif()
 endforeach()
+
+include(cluster/cluster.cmake)
