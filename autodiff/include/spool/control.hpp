@@ -3,8 +3,8 @@
 // Their functions are traced, so they cannot read values. They may capture any Var, and gradients reach it.
 #pragma once
 
-#include <spool/ops/pointwise.hpp>
 #include <spool/function.hpp>
+#include <spool/ops/pointwise.hpp>
 
 namespace spool {
 
