@@ -21,3 +21,4 @@ elseif(DEFINED ENV{LIBTORCH})
 endif()
 
 spool_program(bench_accuracy accuracy.cpp)
+add_subdirectory(gradbench)
