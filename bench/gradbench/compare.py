@@ -55,8 +55,8 @@ class Inputs:
         return {"A": self.uniform(9 * 9), "ell": 9}
 
     def lstm(self) -> Fields:
-        layers, bits = 4, 7
-        # GradBench's sequence is the bits of an ASCII text. The work does not depend on which.
+        layers, bits = 4, 14
+        # GradBench's sequence is the bits of a text whose widest character needs 14. The work is the same for any text.
         text = self.random.choices(string.ascii_letters + " ", k=1024)
         return {
             "main_params": self.uniform(2 * layers, 4 * bits),
