@@ -18,6 +18,10 @@ using Loop = bool (*)(const void* const* inputs, void* output, std::int64_t coun
 using FoldLoop = void (*)(const void* block, std::int64_t rows, std::int64_t columns, void* totals,
                           std::int64_t row_step, std::int64_t column_step);
 
+/// Fills row r of a contiguous rows × columns block with from[r * from_step].
+using SpreadLoop = void (*)(const void* from, std::int64_t from_step, std::int64_t rows, std::int64_t columns,
+                            void* block);
+
 enum class Fold { sum, product, max, min };
 
 struct MatrixView {
@@ -103,6 +107,7 @@ struct FloatKernels {
   FoldLoop sum;
   FoldLoop max;
   FoldLoop min;
+  SpreadLoop spread;
 
   void (*product)(const Product&, void* scratch);
   std::size_t (*product_scratch)(std::int64_t n, std::int64_t k);

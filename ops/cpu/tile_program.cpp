@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "cpu/dispatch.hpp"
 #include "cpu/folds.hpp"
 #include "runtime/buffer_pool.hpp"
 #include "runtime/parallel.hpp"
@@ -80,6 +81,7 @@ void TileProgram::choose_tiles() {
       return strides.back() == stride && (tile_rows_ == 1 || strides[strides.size() - 2] == stride * columns);
     };
     step.access = size == 1 || runs_evenly(1) ? Access::direct : runs_evenly(0) ? Access::repeated : Access::copied;
+    if (strides.back() == 0 && is_float(step.dtype)) step.spread = kernels(step.dtype).spread;
   }
   for (Step& step : steps_) {
     for (int i = 0; i < step.arity; ++i) {
@@ -125,7 +127,28 @@ Kernel TileProgram::finish() && {
   choose_tiles();
   place_tiles();
   const std::size_t scratch = task_bytes_ * tasks_;
+  const auto is_plain = [](const Step& step) { return step.kind != Kind::reduce && step.access != Access::copied; };
+  if (tiles_ == 1 && std::all_of(steps_.begin(), steps_.end(), is_plain))
+    return {[program = std::move(*this)](const Buffers& buffers) { return program.run_lone_tile(buffers); }, scratch};
   return {[program = std::move(*this)](const Buffers& buffers) { return program.run(buffers); }, scratch};
+}
+
+// The body of a loop is often this small, and walking over tiles would cost more than its arithmetic.
+Fault TileProgram::run_lone_tile(const Buffers& buffers) const {
+  const std::int64_t count = tile_rows_ * tile_columns_;
+  void* tiles[kMostSlots];
+  void** tile = tiles;
+  for (const Step& step : steps_) {
+    if (step.kind == Kind::load) {
+      *tile++ = buffers.inputs[step.input];
+      continue;
+    }
+    const void* operands[1 + kMostPointwiseInputs];
+    for (std::size_t i = 0; i < std::size(operands); ++i) operands[i] = tiles[step.operands[i]];
+    *tile = step.output < 0 ? buffers.scratch + step.offset : buffers.outputs[step.output];
+    if (!step.loop(operands, *tile++, count, step.repeated)) return step.fault;
+  }
+  return {};
 }
 
 inline std::int64_t TileProgram::offset_in(const Shape& strides, const Tile& tile) const {
@@ -235,8 +258,12 @@ const TileProgram::Step* TileProgram::run_task(const Buffers& buffers, int task)
       const void* source = buffers.in<std::byte>(step.input) + offset * width;
       tiles[s] = step.access == Access::copied ? scratch + step.offset : source;
       if (step.access != Access::copied || source == copied_from[s]) continue;
-      copy_block(width, tile.rows, tile.columns, source, strides[row_axis], strides.back(), scratch + step.offset,
-                 tile.columns, 1);
+      if (step.spread) {
+        step.spread(source, strides[row_axis], tile.rows, tile.columns, scratch + step.offset);
+      } else {
+        copy_block(width, tile.rows, tile.columns, source, strides[row_axis], strides.back(), scratch + step.offset,
+                   tile.columns, 1);
+      }
       copied_from[s] = tile.rows == tile_rows_ && tile.columns == tile_columns_ ? source : nullptr;
     }
     if ((tile.column += tile_columns_) < columns) continue;

@@ -51,6 +51,8 @@ class TileProgram {
     std::int64_t totals = 0;
     Loop loop = nullptr;
     FoldLoop fold_loop = nullptr;
+    /// For a copied load of floats that has one element for each row.
+    SpreadLoop spread = nullptr;
     Fault fault;
   };
 
@@ -64,6 +66,7 @@ class TileProgram {
   std::int64_t offset_in(const Shape& strides, const Tile& tile) const;
   class Prefetcher;
   Fault run(const Buffers& buffers) const;
+  Fault run_lone_tile(const Buffers& buffers) const;
   const Step* run_task(const Buffers& buffers, int task) const;
   void write_totals(const Step& step, const Buffers& buffers) const;
 

@@ -84,7 +84,10 @@ Var extreme_gradient(const Backward& call) {
   const Var& x = call[0];
   Var wins = x == restored(call, call.result());
   Var g = restored(call, call.cotangent());
-  if (call.text("ties") == "split") g = g / max(reduce_as<"ReduceSum">(call, cast(wins, x.dtype())), 1);
+  if (call.text("ties") == "split") {
+    // Unlike a cast, a selection has a vector loop.
+    g = g / max(reduce_as<"ReduceSum">(call, where(wins, ones({}, x.dtype()), 0)), 1);
+  }
   if (call.text("ties") == "first") {
     const Var size = extent(x, 0, x.rank());
     const Var order = reshape_like(arange(size), x);
@@ -140,13 +143,16 @@ Vars lower_logsumexp(const Call& call) {
   return {reshape(log(reduce_as<"ReduceSum">(call, exp(call[0] - peak))) + peak, reduced_shape(call, keepdims))};
 }
 
-// exp(x - y) already sums to 1 on paper. Normalising again undoes the rounding of a large y.
+// It repeats the lowering's exponentials and their sum, so that a plan computes them once. An axis that may be empty
+// has no maximum, and there the result serves as the shift.
 Var logsumexp_gradient(const Backward& call) {
-  const Var y = stop_gradient(restored(call, call.result()));
-  const Var all_masked = y == -kInfinity;
-  const Var weights = exp(call[0] - where(all_masked, 0, y));
-  const Var total = where(all_masked, 1, reduce_as<"ReduceSum">(call, weights));
-  return chain_mul(where(all_masked, 0, restored(call, call.cotangent())), weights / total);
+  const bool has_peak = is_known(call.shape()) && product(call.shape()) > 0;
+  const Var peak = stop_gradient(has_peak ? reduce_as<"ReduceMax">(call, call[0]) : restored(call, call.result()));
+  const Var all_masked = peak == -kInfinity;
+  const Var weights = exp(call[0] - finite_or(peak, 0));
+  // peak - peak makes every share of an infinite total NaN.
+  const Var total = where(all_masked, 1, reduce_as<"ReduceSum">(call, weights) + (peak - peak));
+  return chain_mul(op<"ChainDiv">({where(all_masked, 0, restored(call, call.cotangent())), total}), weights);
 }
 
 OpDef reduction(OpDef definition) {

@@ -42,6 +42,13 @@ TEST_CASE("a selection does its own comparing, unless the condition is needed to
   check_plan(f, {noise(1, {600, 601}), noise(2, {600, 601})});
 }
 
+TEST_CASE("a log-sum-exp and its gradient share their exponentials") {
+  const auto f = [](const Var& x) { return sum(square(logsumexp(x, 1))); };
+  const std::string steps = check_plan(with_gradient(f, 1), {noise(1, {40, 30})});
+  CHECK(occurrences(steps, "Sub Exp") == 1);
+  CHECK(occurrences(steps, "ReduceMax") == 1);
+}
+
 TEST_CASE("products absorb transposes, biases and activations") {
   const Vars arguments = {noise(1, {19, 7}), noise(2, {21, 19}), noise(3, {21}), noise(4, {7, 21})};
   const auto product = [](const Vars& v) { return matmul(transpose(v[0]), transpose(v[1])); };

@@ -305,6 +305,8 @@ TEST_SUITE("special values") {
       }
       CHECK(differs(s.value(applied("ReduceL2"), vector_of({1, -kInf})), {kInf}) == "");
       CHECK(differs(s.value(applied("ReduceLogSumExp"), vector_of({1, kInf})), {kInf}) == "");
+      CHECK(differs(s.gradient(applied("ReduceLogSumExp"), vector_of({1, kInf})), {kNaN, kNaN}) == "");
+      CHECK(differs(s.gradient(applied("ReduceLogSumExp"), vector_of({1, kInf}), 0), {0, 0}) == "");
     });
   }
 

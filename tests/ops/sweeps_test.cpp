@@ -162,6 +162,26 @@ TEST_SUITE("sweeps") {
     }
   }
 
+  TEST_CASE("short rows fold apart from their neighbours") {
+    Dice dice;
+    for (const std::int64_t columns : {2, 3, 4, 7, 8, 9, 20, 33, 129}) {
+      INFO(columns, " columns");
+      Array x = dice.array({37, columns});
+      x({1, 0}) = kInf;
+      x({6, columns - 1}) = kNaN;
+      x({19, 1}) = -kInf;
+      const auto extreme = [&](double sign) {
+        return fold_to(x, {37, 1}, [sign](const Line& row) {
+          double best = -kInf;
+          for (const double v : row) best = std::isnan(v) || sign * v > best ? sign * v : best;
+          return sign * best;
+        });
+      };
+      const Function f = [](X v) { return Vars{sum(v, 1, true), reduce_max(v, 1, true), reduce_min(v, 1, true)}; };
+      check_everywhere(f, {x}, {fold_to(x, {37, 1}, total), extreme(1), extreme(-1)});
+    }
+  }
+
   TEST_CASE("broadcasts and reductions over any axes") {
     Dice dice;
     for (int trial = 0; trial < 60; ++trial) {
