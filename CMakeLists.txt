@@ -4,6 +4,7 @@ project(spool VERSION 0.1.0 DESCRIPTION "An embeddable autodiff engine" LANGUAGE
 option(SPOOL_BUILD_PROGRAMS "Build the spool program and the examples" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_BENCH "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(SPOOL_BATCH_SOURCES "Compile several sources at a time, which is much quicker" ON)
 option(SPOOL_WARNINGS_AS_ERRORS "Fail the build on a warning" OFF)
 
 if(PROJECT_IS_TOP_LEVEL)

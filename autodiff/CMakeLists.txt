@@ -4,13 +4,19 @@ spool_layer(autodiff USES ops SOURCES
   control/branch.cpp
   control/scan.cpp
   control/subgraphs.cpp
+  extend/check_gradients.cpp
   extend/custom_vjp.cpp
   extend/define_operator.cpp
   forward/jvp.cpp
+  jacobian/colouring.cpp
   jacobian/dense.cpp
+  jacobian/index_sets.cpp
+  jacobian/sparse.cpp
+  jacobian/sparsity.cpp
   reverse/grad.cpp
   reverse/graph_gradient.cpp
   reverse/recorder.cpp
   reverse/tape.cpp
-  reverse/walk.cpp)
-include(extras.cmake OPTIONAL)
+  reverse/walk.cpp
+  solve/implicit.cpp
+  solve/ode.cpp)

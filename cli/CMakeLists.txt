@@ -1,13 +1,25 @@
-spool_program(spool_cli arguments.cpp bench.cpp command.cpp evaluate.cpp inspect.cpp main.cpp)
-target_sources(spool_cli PRIVATE train.cpp train_data.cpp)
+# The work is done in the library, so more optimisation here would only lengthen the build.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+spool_program(spool_cli
+  arguments.cpp
+  bench.cpp
+  command.cpp
+  evaluate.cpp
+  fit.cpp
+  fit_data.cpp
+  fit_plot.cpp
+  inspect.cpp
+  main.cpp
+  train.cpp
+  train_data.cpp)
 set_target_properties(spool_cli PROPERTIES OUTPUT_NAME spool)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS SPOOL_VERSION="${PROJECT_VERSION}")
+target_compile_definitions(spool_cli PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
+target_link_libraries(spool_cli PRIVATE spool_reports spool::mpi)
 
 # What long jobs show and write besides their results.
 add_library(spool_reports STATIC csv_log.cpp plot.cpp progress.cpp)
 spool_target_defaults(spool_reports)
-target_compile_options(spool_reports PRIVATE $<$<CONFIG:Release>:-O1>)
+spool_batch_sources(spool_reports)
 target_include_directories(spool_reports INTERFACE ${PROJECT_SOURCE_DIR})
 target_link_libraries(spool_reports PUBLIC spool::spool)
-target_link_libraries(spool_cli PRIVATE spool_reports spool::mpi)
-target_sources(spool_cli PRIVATE fit.cpp fit_data.cpp fit_plot.cpp)

@@ -24,6 +24,7 @@ Command ops_command();
 inline constexpr std::string_view kGraphOperands = "GRAPH [NAME=FILE.npy ...]";
 inline constexpr Option kInputs{"--inputs", "FILE.json", "Input values: a tensor object, list or number for each name"};
 inline constexpr Option kEager{"--eager", "", "Go operator by operator, and not through a compiled plan"};
+inline constexpr Option kSingleFile{"--single-file", "", "With -o, keep large tensors in the JSON too"};
 inline constexpr Option kThreads{"--threads", "N", "The number of threads (default: all cores)"};
 
 /// The files that kGraphOperands and kInputs name.

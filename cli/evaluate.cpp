@@ -13,8 +13,7 @@ namespace {
 constexpr Option kCheckFinite{"--check-finite", "", "Stop at the first NaN or infinity, and name its node (eager)"};
 constexpr Option kOf{"--of", "Y", "The value to differentiate (default: the only output)"};
 constexpr Option kWrt{"--wrt", "A,B", "Inputs or parameters (default: the parameters)"};
-constexpr Option kOutput{"-o", "OUT.json", "Write the gradient as a graph, and run nothing"};
-constexpr Option kSingleFile{"--single-file", "", "With -o, keep large tensors in the JSON too"};
+constexpr Option kGradientGraph{"-o", "OUT.json", "Write the gradient as a graph, and run nothing"};
 
 bool is_eager(const CommandLine& line) { return line.has(kEager) || line.has(kCheckFinite); }
 
@@ -57,8 +56,8 @@ void grad(const CommandLine& line) {
   const GraphFiles files(line);
   const std::string of = line.value(kOf);
   const std::vector<std::string> wrt = line.items(kWrt);
-  const std::string saved = line.value(kOutput);
-  line.exclude(kOutput, kCheckFinite);
+  const std::string saved = line.value(kGradientGraph);
+  line.exclude(kGradientGraph, kCheckFinite);
   if (line.has(kSingleFile) && saved.empty()) throw UsageError("--single-file needs -o OUT.json");
   start_threads(line);
   const Graph graph = load(files.graph);
@@ -91,7 +90,7 @@ Command grad_command() {
   return {"grad",
           kGraphOperands,
           "Print a value and its gradients, or save them as a graph",
-          {kOf, kWrt, kInputs, kOutput, kSingleFile, kEager, kCheckFinite, kThreads},
+          {kOf, kWrt, kInputs, kGradientGraph, kSingleFile, kEager, kCheckFinite, kThreads},
           grad};
 }
 

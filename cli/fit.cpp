@@ -15,22 +15,21 @@
 namespace spool::cli {
 namespace {
 
-constexpr Option kData{"--data", "FILE.csv", "The table. A whole column feeds the input of its name"};
+constexpr Option kFitData{"--data", "FILE.csv", "The table. A whole column feeds the input of its name"};
 constexpr Option kResiduals{"--residuals", "R", "The value whose squares to minimise (default: the only output)"};
-constexpr Option kOutput{"-o", "OUT.json", "Save the graph with its fitted parameters"};
-constexpr Option kSingleFile{"--single-file", "", "With -o, keep large tensors in the JSON too"};
+constexpr Option kFitOutput{"-o", "OUT.json", "Save the graph with its fitted parameters"};
 constexpr Option kStart{"--start", "P=V,...", "Starting values (default: those in the graph)"};
 constexpr Option kBounds{"--bounds", "P=LO:HI,...", "Limits on parameters. Either may be left out"};
 constexpr Option kFix{"--fix", "P[=V],...", "Parameters to hold still"};
 constexpr Option kSigma{"--sigma", "COLUMN|V", "The standard deviations of the observations"};
 constexpr Option kRelativeSigma{"--relative-sigma", "", "Take the sigmas as weights, and estimate the noise"};
-constexpr Option kColumn{"--column", "INPUT=A,B", "Feed an input from another column, or a matrix from several"};
+constexpr Option kFitColumn{"--column", "INPUT=A,B", "Feed an input from another column, or a matrix from several"};
 constexpr Option kSkipMissing{"--skip-missing", "", "Skip and count the rows with a missing cell"};
 constexpr Option kMaxIterations{"--max-iterations", "N", "The most steps to take (default: 5000)"};
 constexpr Option kTolerance{"--tolerance", "T", "The removable part of the residuals to stop at (default: 1e-10)"};
 constexpr Option kLevel{"--level", "P", "The confidence level of intervals and bands (default: 0.95)"};
-constexpr Option kLog{"--log", "FILE.csv", "Write the loss and the parameters at each step"};
-constexpr Option kPlot{"--plot", "FILE.svg", "Draw the data, the fit and the residuals"};
+constexpr Option kFitLog{"--log", "FILE.csv", "Write the loss and the parameters at each step"};
+constexpr Option kFitPlot{"--plot", "FILE.svg", "Draw the data, the fit and the residuals"};
 constexpr Option kX{"--x", "INPUT", "With --plot, the horizontal axis (default: the first other input)"};
 constexpr Option kY{"--y", "INPUT", "With --plot, the observed input (default: y, or else the last)"};
 
@@ -64,18 +63,18 @@ std::vector<std::string> split_at_colons(const std::string& word) {
   return parts;
 }
 
-void check_usage(const CommandLine& line) {
+void check_fit_usage(const CommandLine& line) {
   if (line.operands().size() != 1) throw UsageError("fit takes one graph file");
-  if (!line.has(kData)) throw UsageError("fit needs --data FILE.csv");
+  if (!line.has(kFitData)) throw UsageError("fit needs --data FILE.csv");
   for (const auto& [option, needed] :
-       {std::pair{kSingleFile, kOutput}, {kRelativeSigma, kSigma}, {kX, kPlot}, {kY, kPlot}}) {
+       {std::pair{kSingleFile, kFitOutput}, {kRelativeSigma, kSigma}, {kX, kFitPlot}, {kY, kFitPlot}}) {
     if (line.has(option) && !line.has(needed)) throw UsageError(fmt::format("{} needs {}", option.name, needed.name));
   }
 }
 
 FitColumns columns_in(const CommandLine& line) {
   FitColumns columns{
-      .file = line.value(kData), .mapping = line.named_lists(kColumn), .skip_missing = line.has(kSkipMissing)};
+      .file = line.value(kFitData), .mapping = line.named_lists(kFitColumn), .skip_missing = line.has(kSkipMissing)};
   if (const std::optional<double> sigma = as_number(line.value(kSigma))) {
     if (!(*sigma > 0 && std::isfinite(*sigma))) throw UsageError("--sigma must be positive and finite");
     columns.sigma = *sigma;
@@ -127,16 +126,16 @@ std::vector<Bound> bounds_in(const CommandLine& line, const Graph& graph, const 
   return bounds;
 }
 
-volatile std::sig_atomic_t interrupted = 0;
+volatile std::sig_atomic_t fit_interrupted = 0;
 
 // Runs the solver under a progress bar, a log and Ctrl-C.
 Fit solve(const CommandLine& line, const FitData& data, const Vars& free, FitOptions options) {
   const auto residuals = [&] { return data.residuals(); };
   std::optional<CsvLog> log;
-  if (line.has(kLog)) {
+  if (line.has(kFitLog)) {
     std::vector<std::string> columns = detail::element_names(free);
     columns.insert(columns.begin(), {"iteration", "loss"});
-    log.emplace(line.value(kLog), columns);
+    log.emplace(line.value(kFitLog), columns);
   }
   Progress progress("fit", options.max_iterations);
   options.on_progress = [&](std::int64_t iteration, double loss) {
@@ -148,11 +147,11 @@ Fit solve(const CommandLine& line, const FitData& data, const Vars& free, FitOpt
       }
       log->add(row);
     }
-    return interrupted == 0;
+    return fit_interrupted == 0;
   };
   // A second Ctrl-C ends the program at once.
   std::signal(SIGINT, [](int) {
-    interrupted = 1;
+    fit_interrupted = 1;
     std::signal(SIGINT, SIG_DFL);
   });
   Fit fit = least_squares(residuals, free, options);
@@ -225,10 +224,10 @@ void report_doubts(const Fit& fit, const FitData& data) {
 }
 
 void fit(const CommandLine& line) {
-  check_usage(line);
+  check_fit_usage(line);
   const FitColumns columns = columns_in(line);
   const double level = fraction_for(line, kLevel, kDefaultLevel);
-  const std::string saved = line.value(kOutput), picture = line.value(kPlot);
+  const std::string saved = line.value(kFitOutput), picture = line.value(kFitPlot);
   FitOptions options{.absolute_sigma = line.has(kSigma) && !line.has(kRelativeSigma)};
   options.tolerance = fraction_for(line, kTolerance, options.tolerance);
   if (line.has(kMaxIterations)) {
@@ -257,8 +256,8 @@ Command fit_command() {
   return {"fit",
           "GRAPH --data FILE.csv",
           "Fit a graph's parameters to a table by least squares",
-          {kData, kResiduals, kOutput, kSingleFile, kStart, kBounds, kFix, kSigma, kRelativeSigma, kColumn,
-           kSkipMissing, kMaxIterations, kTolerance, kLevel, kLog, kPlot, kX, kY, kThreads},
+          {kFitData, kResiduals, kFitOutput, kSingleFile, kStart, kBounds, kFix, kSigma, kRelativeSigma, kFitColumn,
+           kSkipMissing, kMaxIterations, kTolerance, kLevel, kFitLog, kFitPlot, kX, kY, kThreads},
           fit};
 }
 

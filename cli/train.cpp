@@ -42,7 +42,7 @@ constexpr Option kCheckpoint{"--checkpoint", "FILE", "Where to keep the checkpoi
 constexpr Option kCheckpointEvery{"--checkpoint-every", "N", "Steps between checkpoints (default: every 30 seconds)"};
 constexpr Option kResume{"--resume", "", "Go on from the checkpoint, if there is one"};
 constexpr Option kWeights{"--weights", "FILE", "Also write just the changed parameters: .safetensors or .npz"};
-constexpr Option kSingleFile{"--single-file", "", "Keep large tensors in OUT.json too"};
+constexpr Option kSingleOutputFile{"--single-file", "", "Keep large tensors in OUT.json too"};
 constexpr Option kLog{"--log", "FILE.csv", "Write each epoch's losses"};
 constexpr Option kPlot{"--plot", "FILE.svg", "Draw the loss curves"};
 constexpr Option kQuiet{"--quiet", "", "Show no progress"};
@@ -205,7 +205,7 @@ void plot_losses(const CommandLine& line, const std::vector<EpochRecord>& histor
 }
 
 void write_results(const CommandLine& line, const Graph& graph, const Trainer& trainer) {
-  save(graph, line.value(kOutput), {.single_file = line.has(kSingleFile)});
+  save(graph, line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
   if (line.has(kWeights)) trainer.save_changed(line.value(kWeights));
   plot_losses(line, trainer.history());
 }
@@ -272,10 +272,16 @@ Command train_command() {
   return {"train",
           "GRAPH --data FILE -o OUT.json",
           "Train a graph's parameters by minibatch",
-          {kData,        kOutput,          kLoss,       kStandardLoss, kTarget,    kSummed,     kColumn,
-           kValidation,  kValidationGraph, kTrain,      kFreeze,       kOptimizer, kRate,       kMomentum,
-           kWeightDecay, kClipNorm,        kEpochs,     kBatch,        kSeed,      kCheckpoint, kCheckpointEvery,
-           kResume,      kWeights,         kSingleFile, kLog,          kPlot,      kQuiet,      kThreads},
+          {kData,         kOutput,     kLoss,
+           kStandardLoss, kTarget,     kSummed,
+           kColumn,       kValidation, kValidationGraph,
+           kTrain,        kFreeze,     kOptimizer,
+           kRate,         kMomentum,   kWeightDecay,
+           kClipNorm,     kEpochs,     kBatch,
+           kSeed,         kCheckpoint, kCheckpointEvery,
+           kResume,       kWeights,    kSingleOutputFile,
+           kLog,          kPlot,       kQuiet,
+           kThreads},
           train};
 }
 

@@ -33,6 +33,7 @@ spool_layer(ops USES engine SOURCES
   reduce/ordering.cpp
   reduce/reductions.cpp)
 target_link_libraries(spool_ops PRIVATE Eigen3::Eigen)
+spool_compile_alone(linalg/decompositions.cpp linalg/eigenvectors.cpp)
 set_source_files_properties(cpu/folds.cpp movement/gathering.cpp pointwise/scalar_operators.cpp
                             PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
 # GCC 12 wrongly finds uninitialised reads inside Eigen's fixed-capacity solvers.

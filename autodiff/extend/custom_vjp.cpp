@@ -21,7 +21,7 @@ Vars attach(const Function& rule, const Vars& xs, const Vars& ys) {
 
 std::size_t argument_count(const Call& call) { return call.graph("rule")->outputs.size(); }
 
-Types infer(const Call& call) {
+Types infer_custom(const Call& call) {
   const std::size_t count = argument_count(call);
   call.require(call.size() >= call.outputs + count, "has {} inputs for {} results and {} arguments", call.size(),
                call.outputs, count);
@@ -34,7 +34,7 @@ Types infer(const Call& call) {
 }
 
 // The cotangents also pass on to the results as they were computed, and from there to whatever `f` captured.
-void pull(const Backward& call, std::span<Var> gradients) {
+void pull_custom(const Backward& call, std::span<Var> gradients) {
   const std::size_t count = argument_count(call);
   const Vars arguments =
       joined(joined(sublist(call.inputs, call.outputs, count), call.results), filled_cotangents(call));
@@ -42,7 +42,7 @@ void pull(const Backward& call, std::span<Var> gradients) {
   std::copy(pulled.begin(), pulled.end(), std::copy(call.cotangents.begin(), call.cotangents.end(), gradients.begin()));
 }
 
-Vars batch(const Batched& call) {
+Vars batch_custom(const Batched& call) {
   const std::size_t count = argument_count(call);
   const Vars inputs = all_with_batch(call);
   const auto rule = [&](const Vars& arguments) {
@@ -64,12 +64,12 @@ OpDef custom_gradient_operator() {
           .outputs = {1, Arity::kAny},
           .typed = {},
           .attrs = {required_attr("rule", AttrKind::graph)},
-          .infer = infer,
+          .infer = infer_custom,
           .lower = [](const Call& call) { return sublist(call.inputs, 0, call.outputs); },
           .saves_inputs = InputSet::all(),
           .saves_outputs = true,
-          .vjp = pull,
-          .batch = batch};
+          .vjp = pull_custom,
+          .batch = batch_custom};
 }
 
 }  // namespace detail

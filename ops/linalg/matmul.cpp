@@ -13,7 +13,7 @@ namespace {
 
 Shape batch_of(const Shape& shape) { return part(shape, 0, std::max<std::size_t>(shape.size(), 2) - 2); }
 
-Types infer(const Call& call) {
+Types infer_matmul(const Call& call) {
   const Shape &a = call.shape(0), &b = call.shape(1);
   call.require(!a.empty() && !b.empty(), "cannot multiply {} by {}: a scalar has no axis to contract", a, b);
   const Dim depth = b[b.size() == 1 ? 0 : b.size() - 2];
@@ -139,7 +139,7 @@ OpList product_operators() {
        .signature = "a, b",
        .inputs = {2},
        .types = kNumeric,
-       .infer = infer,
+       .infer = infer_matmul,
        .bind = [](const Call& call, const Types& outputs) { return bind_product(call, outputs[0].shape, {}); },
        .strided = InputSet::all(),
        .lower = lower_product,

@@ -97,7 +97,7 @@ Var pull(const Backward& call, std::size_t i) {
   return pointwise.pulls[i](call.cotangent(), call.inputs, call.result());
 }
 
-Types infer(const Call& call) {
+Types infer_pointwise(const Call& call) {
   if (call.op.inputs.least == 3) call.require(call.dtype(0) == boolean, "the condition is {}, not bool", call.dtype(0));
   return {{call.op.pointwise->compares ? boolean : call.dtype(call.size() - 1), broadcast_inputs(call)}};
 }
@@ -129,7 +129,7 @@ void push_through_slopes(const Call& call, std::span<const Var> tangents, Var* o
 OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise) {
   definition.pointwise = &pointwise;
   if (definition.signature.empty()) definition.signature = definition.inputs.least == 1 ? "x" : "a, b";
-  if (!definition.infer) definition.infer = infer;
+  if (!definition.infer) definition.infer = infer_pointwise;
   definition.evaluate = evaluate_directly;
   definition.bind = [](const Call& call, const Types& outputs) {
     const Pointwise& own = *call.op.pointwise;

@@ -75,7 +75,7 @@ Kernel bind_stream(std::int64_t keys, std::int64_t length) {
   }};
 }
 
-Types infer(const Call& call) {
+Types infer_random(const Call& call) {
   const Shape shape = call.integers_in(1);
   for (const Dim dim : shape) call.require(dim >= 0 || !is_known(dim), "shape {} has a negative size", shape);
   const DType dtype = call.text("distribution") == "bits" ? int64 : call.text("dtype") == "float32" ? float32 : float64;
@@ -111,7 +111,7 @@ OpList random_operators() {
            .attrs = {choice_attr("distribution", {"uniform", "normal", "bits"}),
                      choice_attr("dtype", {"float32", "float64"})},
            .shape_values = {1},
-           .infer = infer,
+           .infer = infer_random,
            .bind = bind,
            .derivative = Derivative::none,
            .batch = batch_as_leading_axis}};

@@ -27,10 +27,10 @@ Shape reduced_shape(const Call& call, bool keepdims) {
   return shape;
 }
 
-Types infer(const Call& call) { return {{call.dtype(), reduced_shape(call, call.flag("keepdims"))}}; }
+Types infer_reduction(const Call& call) { return {{call.dtype(), reduced_shape(call, call.flag("keepdims"))}}; }
 
 Types infer_extreme(const Call& call) {
-  Types types = infer(call);
+  Types types = infer_reduction(call);
   for (const std::int64_t axis : reduced_axes(call)) {
     const bool empty = is_known(axis) && call.shape()[call.resolve(axis, call.rank())] == 0;
     call.require(!empty, "axis {} of shape {} is empty, so it has no extreme", axis, call.shape());
@@ -72,7 +72,7 @@ Var count_of(const Call& call) {
   return cast(prod(gather(shape_of(call[0]), axes_of(call))), call.dtype());
 }
 
-Vars batch(const Batched& call) {
+Vars batch_reduction(const Batched& call) {
   const Var one = example(call);
   Vars inputs = call.from(0);
   inputs[0] = one;
@@ -163,10 +163,10 @@ OpDef reduction(OpDef definition) {
                           {optional_attr("axes", AttrKind::integers), flag_attr("keepdims", true),
                            flag_attr("noop_with_empty_axes", false)});
   definition.shape_values = {1};
-  if (!definition.infer) definition.infer = infer;
+  if (!definition.infer) definition.infer = infer_reduction;
   if (!definition.lower) definition.bind = bind_folding;
   definition.strided = {0};
-  definition.batch = batch;
+  definition.batch = batch_reduction;
   return definition;
 }
 

@@ -58,6 +58,7 @@ Array map_lines(const Array& x, int axis, const std::function<Line(Line)>& f);
 /// Applies `f` to the elements that broadcast from each element of `kept`.
 Array fold_to(const Array& x, const Shape& kept, const std::function<double(const Line&)>& f);
 double total(const Line& line);
+inline double average(const Line& line) { return total(line) / static_cast<double>(line.size()); }
 
 /// The error allowed for a few roundings in a type, relative to 1 + |expected|.
 double tolerance_of(DType dtype);

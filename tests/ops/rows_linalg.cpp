@@ -31,7 +31,7 @@ Array each_matrix(In x, I own, const std::function<Array(In)>& f) {
   return result;
 }
 
-Array times(const Array& a, const Array& b) {
+Array matrix_product(const Array& a, const Array& b) {
   return generate({a.shape[0], b.shape[1]}, [&](I i) {
     double sum = 0;
     for (std::int64_t k = 0; k < a.shape[1]; ++k) sum += a({i[0], k}) * b({k, i[1]});
@@ -40,7 +40,7 @@ Array times(const Array& a, const Array& b) {
 }
 
 Array products(In x) {
-  return each_matrix(x, {rows_of(x[0]), x[1].shape.back()}, [](In m) { return times(m[0], m[1]); });
+  return each_matrix(x, {rows_of(x[0]), x[1].shape.back()}, [](In m) { return matrix_product(m[0], m[1]); });
 }
 
 // For a right operand that is a vector.
@@ -118,9 +118,10 @@ Reference of_each(I own, Array (*f)(const Array&)) {
 Reference solved(std::int64_t lowest = -9, std::int64_t highest = 9) {
   return [=](In x) {
     return each_matrix(x, {rows_of(x[1]), x[1].shape.back()}, [=](In m) {
-      return times(inverted(generate(
-                       m[0].shape, [&](I i) { return i[1] - i[0] >= lowest && i[1] - i[0] <= highest ? m[0](i) : 0; })),
-                   m[1]);
+      return matrix_product(
+          inverted(
+              generate(m[0].shape, [&](I i) { return i[1] - i[0] >= lowest && i[1] - i[0] <= highest ? m[0](i) : 0; })),
+          m[1]);
     });
   };
 }

@@ -10,8 +10,6 @@ using I = const Shape&;
 
 constexpr double kEpsilon = 1e-5;
 
-double average(const Line& v) { return total(v) / static_cast<double>(v.size()); }
-
 double spread(const Line& line) {
   Line v = line;
   const double centre = average(v);

@@ -9,7 +9,6 @@ namespace {
 using Fold = double (*)(const Line&);
 
 double product(const Line& v) { return std::accumulate(v.begin(), v.end(), 1.0, std::multiplies<>()); }
-double average(const Line& v) { return total(v) / static_cast<double>(v.size()); }
 double length(const Line& v) { return std::sqrt(std::inner_product(v.begin(), v.end(), v.begin(), 0.0)); }
 double log_sum_exp(const Line& v) {
   return std::log(std::accumulate(v.begin(), v.end(), 0.0, [](double sum, double x) { return sum + std::exp(x); }));

@@ -1,7 +1,5 @@
-set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/trainer.cpp APPEND PROPERTY
-             COMPILE_DEFINITIONS SPOOL_TRAINER_FIXTURES="${CMAKE_CURRENT_LIST_DIR}/fixtures")
+target_compile_definitions(test_training PRIVATE SPOOL_TRAINER_FIXTURES="${CMAKE_CURRENT_LIST_DIR}/fixtures")
 if(TARGET spool_cli)
   add_dependencies(test_training spool_cli)
-  set_property(SOURCE ${CMAKE_CURRENT_LIST_DIR}/train_program.cpp APPEND PROPERTY
-               COMPILE_DEFINITIONS SPOOL_TRAIN_PROGRAM="$<TARGET_FILE:spool_cli>")
+  target_compile_definitions(test_training PRIVATE SPOOL_TRAIN_PROGRAM="$<TARGET_FILE:spool_cli>")
 endif()

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <numeric>
 #include <vector>
 
@@ -11,6 +12,8 @@ namespace spool::detail {
 using Vector = std::vector<double>;
 /// A matrix, column by column.
 using Columns = std::vector<Vector>;
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 inline double dot(const Vector& a, const Vector& b) { return std::inner_product(a.begin(), a.end(), b.begin(), 0.0); }
 

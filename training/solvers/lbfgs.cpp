@@ -14,7 +14,6 @@ constexpr double kSufficientDecrease = 1e-4;
 constexpr double kCurvature = 0.9;
 constexpr double kExpansion = 4;
 constexpr int kMostTrials = 100;
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// A point on a line. Its loss is infinite if the function is of no use there.
 struct Probe {
