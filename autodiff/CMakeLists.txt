@@ -18,5 +18,7 @@ spool_layer(autodiff USES ops SOURCES
   reverse/recorder.cpp
   reverse/tape.cpp
   reverse/walk.cpp
+  scalars/real.cpp
+  scalars/scalar_tape.cpp
   solve/implicit.cpp
   solve/ode.cpp)

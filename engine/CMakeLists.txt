@@ -2,6 +2,7 @@ spool_layer(engine SOURCES
   dispatch/context.cpp
   dispatch/finite.cpp
   dispatch/interpreter.cpp
+  dispatch/keys.cpp
   dispatch/operands.cpp
   dispatch/run.cpp
   dispatch/var.cpp

@@ -45,7 +45,7 @@ set_source_files_properties(linalg/eigenvectors.cpp PROPERTIES COMPILE_OPTIONS
 function(spool_instruction_set name)
   spool_objects(spool_${name} cpu/simd/folds.cpp cpu/simd/pointwise.cpp cpu/simd/product.cpp cpu/simd/rows.cpp
                 cpu/simd/table.cpp cpu/simd/windows.cpp)
-  target_include_directories(spool_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(spool_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} include)
   target_compile_definitions(spool_${name} PRIVATE SPOOL_ISA=${name})
   target_compile_options(spool_${name} PRIVATE -O3 -ffp-contract=fast -fno-lto ${ARGN})
 endfunction()

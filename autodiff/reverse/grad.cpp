@@ -9,8 +9,10 @@ namespace spool {
 
 using namespace detail;
 
-Pullback vjp(const Function& f, const Vars& primals) {
-  const auto recorder = std::make_shared<Recorder>();
+namespace {
+
+Pullback record_call(const Function& f, const Vars& primals, Recorder::Walks walks) {
+  const auto recorder = std::make_shared<Recorder>(Recorder::Tracks::watched_values, walks);
   Vars watched;
   for (const Var& primal : primals) watched.push_back(recorder->watch(primal));
   const Vars results = f(watched);
@@ -28,9 +30,14 @@ Pullback vjp(const Function& f, const Vars& primals) {
           }};
 }
 
+}  // namespace
+
+Pullback vjp(const Function& f, const Vars& primals) { return record_call(f, primals, Recorder::Walks::anywhere); }
+
 ValueAndGrad value_and_grad(Function f, Arguments wrt) {
   return ValueAndGrad([f = std::move(f), wrt = std::move(wrt)](const Vars& arguments) {
-    Pullback pullback = vjp(with_others_fixed(f, arguments, wrt), chosen(arguments, wrt));
+    Pullback pullback =
+        record_call(with_others_fixed(f, arguments, wrt), chosen(arguments, wrt), Recorder::Walks::in_place);
     Vars& results = pullback.values;
     if (results.empty()) fail("grad: the function has no result");
     if (!is_float(results[0].dtype()) || tensor_of(results[0]).size() != 1) {

@@ -3,34 +3,26 @@
 
 #include "core/shapes.hpp"
 #include "pointwise/family.hpp"
+#include "reverse/spare.hpp"
 
 namespace spool::detail {
 
-// A loop that makes a tape for each step gets the last one's arrays back. Null once the thread is ending.
-Recorder::Storage* Recorder::spare_storage() {
-  constinit thread_local bool gone = false;
-  struct Spare {
-    Storage storage;
-    ~Spare() { gone = true; }
-  };
-  if (gone) return nullptr;
-  thread_local Spare spare;
-  return &spare.storage;
-}
-
-Recorder::Recorder(Tracks tracks) : tracks_parameters_(tracks == Tracks::parameters_too) {
-  if (Storage* spare = spare_storage()) std::swap(tape_, *spare);
+Recorder::Recorder(Tracks tracks, Walks walks)
+    : tracks_parameters_(tracks == Tracks::parameters_too), keeps_statements_(walks == Walks::in_place) {
+  if (Storage* storage = spare<Storage>()) std::swap(tape_, *storage);
   activate();
+  for (const Interpreter* outer = below(); outer && keeps_statements_; outer = outer->below())
+    keeps_statements_ = outer->stops_gradients();
 }
 
 Recorder::~Recorder() {
   constexpr std::size_t kMostEntriesKept = 1 << 17;
-  Storage* spare = spare_storage();
-  if (!spare || tape_.entries.capacity() > kMostEntriesKept) return;
+  Storage* storage = spare<Storage>();
+  if (!storage || tape_.entries.capacity() > kMostEntriesKept) return;
   tape_.entries.clear();
   tape_.operands.clear();
   tape_.numbers.clear();
-  if (tape_.entries.capacity() > spare->entries.capacity()) std::swap(tape_, *spare);
+  if (tape_.entries.capacity() > storage->entries.capacity()) std::swap(tape_, *storage);
 }
 
 Recorder::Slot Recorder::slot_for(const Var& var) {
@@ -51,6 +43,16 @@ Var Recorder::watch(const Var& x) {
   if (!is_float(x.dtype())) fail("only floats have gradients, but this value is {}", describe(x.dtype(), dims(x)));
   Var value = without_stale_tags(seen_by(id(), x));
   return is_tracked(value) ? value : tagged(std::move(value), slots_++);
+}
+
+Var Recorder::pack(Tensor numbers, std::span<const std::uint32_t> slots) {
+  scalars().add_packing({true, tape_.entries.size(), slots_, numbers.dtype()}, slots);
+  return tagged(std::move(numbers), slots_++);
+}
+
+std::uint64_t Recorder::unpack(const Var& var) {
+  seen_operators_ = true;
+  return scalars().add_unpacking({false, tape_.entries.size(), slot_for(var), var.dtype(), dims(var)});
 }
 
 void Recorder::save(Var value, Slot slot, bool read) {

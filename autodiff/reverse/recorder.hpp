@@ -5,9 +5,11 @@
 // them visits every use of a value before its producer.
 #pragma once
 
+#include <optional>
 #include <unordered_map>
 
 #include "dispatch/interpreter.hpp"
+#include "scalars/scalar_tape.hpp"
 
 namespace spool::detail {
 
@@ -15,7 +17,10 @@ class Recorder final : public Interpreter {
  public:
   enum class Tracks { watched_values, parameters_too };
 
-  explicit Recorder(Tracks tracks = Tracks::watched_values);
+  /// A walk `in_place` runs under the interpreters that the recording did, and not under a later vmap, say.
+  enum class Walks { anywhere, in_place };
+
+  explicit Recorder(Tracks tracks = Tracks::watched_values, Walks walks = Walks::anywhere);
   ~Recorder() override;
 
   void process(const Call& call, Var* outputs) override;
@@ -28,6 +33,14 @@ class Recorder final : public Interpreter {
   bool has_seen_operators() const { return seen_operators_; }
   using Interpreter::is_active;
   using Interpreter::suspend;
+
+  /// Whether operations on Reals can go to scalars(). Its partials are numbers, which nothing else could differentiate.
+  bool keeps_statements() const { return keeps_statements_; }
+  ScalarTape& scalars() { return scalars_ ? *scalars_ : scalars_.emplace(); }
+  /// A tracked value for `numbers`, which are those of the scalars in `slots`.
+  Var pack(Tensor numbers, std::span<const std::uint32_t> slots);
+  /// New scalars for the elements of a tracked value: the first of their consecutive keys.
+  std::uint64_t unpack(const Var& var);
 
   /// The cotangents of tracked `xs`, from those of `ys`. A cotangent that is not defined() is zero. Rules apply
   /// operators under the caller's interpreters, so this recorder must be suspended or no longer active.
@@ -69,17 +82,18 @@ class Recorder final : public Interpreter {
   class Walk;
 
   static bool is_float_parameter(const Var& var) { return cell_of(var) && is_float(var.dtype()); }
-  static Storage* spare_storage();
   Slot slot_for(const Var& var);
   Var tagged(Var value, Slot slot) const;
   bool record_scalar(const Call& call, Var* outputs);
   void save(Var value, Slot slot, bool read);
 
   bool tracks_parameters_;
+  bool keeps_statements_;
   bool seen_operators_ = false;
   bool has_missing_rules_ = false;
   Slot slots_ = 0;
   Storage tape_;
+  std::optional<ScalarTape> scalars_;
   std::unordered_map<const ParameterCell*, Slot> parameter_slots_;
   Vars parameters_;
   /// By float type: what unsaved values are views of.

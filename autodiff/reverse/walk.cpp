@@ -61,8 +61,13 @@ void add_missing_rules_in_subgraphs(const OpDef& op, const Attrs& attrs, Names& 
 
 class Recorder::Walk {
  public:
-  Walk(const Recorder& recorder, std::span<const Slot> targets) : tape_(recorder.tape_), states_(recorder.slots_) {
+  Walk(Recorder& recorder, std::span<const Slot> targets)
+      : tape_(recorder.tape_), scalars_(recorder.scalars_ ? &*recorder.scalars_ : nullptr), states_(recorder.slots_) {
     for (const Slot slot : targets) states_[slot].needed = states_[slot].target = true;
+    if (scalars_) {
+      for (const ScalarTape::Crossing& crossing : scalars_->crossings())
+        states_[crossing.slot].needed |= crossing.packs;
+    }
     for (const Entry& entry : tape_.entries) {
       for (std::uint32_t i = 0; i < entry.inputs; ++i) {
         if (!is_needed(input_slot(entry, i))) continue;
@@ -106,15 +111,16 @@ class Recorder::Walk {
   }
 
   void run() {
-    // With nobody watching, scalar entries need no Vars at all.
-    const bool on_numbers = !context.top && context.checking == Checking::off;
-    for (auto entry = tape_.entries.rbegin(); entry != tape_.entries.rend(); ++entry) {
-      if (entry->scalar && on_numbers) {
-        step_on_numbers(*entry);
-      } else {
-        step(*entry);
+    std::size_t end = tape_.entries.size();
+    if (scalars_) {
+      scalars_->begin_walk();
+      for (std::size_t c = scalars_->crossings().size(); c-- > 0;) {
+        const ScalarTape::Crossing& crossing = scalars_->crossings()[c];
+        step_through(crossing.entries, std::exchange(end, crossing.entries));
+        cross(crossing);
       }
     }
+    step_through(0, end);
   }
 
  private:
@@ -133,6 +139,28 @@ class Recorder::Walk {
   }
   Slot input_slot(const Entry& entry, std::uint32_t i) const {
     return entry.scalar ? entry.scalar_slots[i] : tape_.operands[entry.first + i].slot;
+  }
+
+  void step_through(std::size_t begin, std::size_t end) {
+    // With nobody watching, scalar entries need no Vars at all.
+    const bool on_numbers = !context.top && context.checking == Checking::off;
+    while (end > begin) {
+      const Entry& entry = tape_.entries[--end];
+      if (entry.scalar && on_numbers) {
+        step_on_numbers(entry);
+      } else {
+        step(entry);
+      }
+    }
+  }
+
+  void cross(const ScalarTape::Crossing& crossing) {
+    scalars_->pull_back_to(crossing);
+    if (crossing.packs) {
+      if (const Var g = take(crossing.slot, crossing.dtype); g.defined()) scalars_->add_cotangent(crossing, g);
+    } else if (is_needed(crossing.slot)) {
+      if (Var g = scalars_->cotangent_of(crossing); g.defined()) add(crossing.slot, std::move(g));
+    }
   }
 
   void step_on_numbers(const Entry& entry) {
@@ -155,6 +183,8 @@ class Recorder::Walk {
     SmallVector<bool, 8> wanted;
     for (std::uint32_t i = 0; i < entry.inputs; ++i) wanted.push_back(is_needed(input_slot(entry, i)));
     if (std::find(wanted.begin(), wanted.end(), true) == wanted.end()) return;
+    // The check before the walk does not follow gradients through scalars.
+    if (!entry.op->vjp) throw MissingRules({entry.op->name});
 
     const Scoped origin(context.origin, &entry.origin);
     SmallVector<Var, 4> values;
@@ -192,6 +222,7 @@ class Recorder::Walk {
   }
 
   const Storage& tape_;
+  ScalarTape* scalars_;
   std::vector<State> states_;
 };
 

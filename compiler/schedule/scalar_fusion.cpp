@@ -6,10 +6,10 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <spool/detail/pointwise/definitions.hpp>
+#include <spool/detail/pointwise/scalar.hpp>
 
-#include "pointwise/definitions.hpp"
 #include "pointwise/family.hpp"
-#include "pointwise/scalar.hpp"
 #include "schedule/fusion.hpp"
 
 namespace spool::detail {

@@ -1,6 +1,7 @@
 #include "dispatch/interpreter.hpp"
 
 #include "dispatch/finite.hpp"
+#include "dispatch/keys.hpp"
 
 namespace spool::detail {
 namespace {
@@ -49,6 +50,13 @@ void apply_lowered(const Call& call, Var* outputs) {
 Interpreter::Interpreter() {
   static std::atomic<std::uint64_t> next{1};
   id_ = next.fetch_add(1, std::memory_order_relaxed);
+}
+
+Interpreter::~Interpreter() { deactivate(); }
+
+Boxes& Interpreter::boxes() {
+  if (!boxes_) boxes_ = std::make_unique<Boxes>();
+  return *boxes_;
 }
 
 void Interpreter::activate() { below_ = std::exchange(context.top, this); }

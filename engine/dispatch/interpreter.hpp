@@ -11,6 +11,7 @@
 namespace spool::detail {
 
 class Tracer;
+class Boxes;
 
 /// Fills `call.outputs` Vars.
 void apply(const Call& call, Var* outputs);
@@ -27,14 +28,19 @@ class Interpreter {
   Interpreter();
   Interpreter(const Interpreter&) = delete;
   Interpreter& operator=(const Interpreter&) = delete;
-  virtual ~Interpreter() { deactivate(); }
+  virtual ~Interpreter();
 
   virtual void process(const Call& call, Var* outputs) = 0;
   virtual Tracer* as_tracer() { return nullptr; }
+  /// Whether this tracks nothing, and hides operators from the gradients of those further out.
+  virtual bool stops_gradients() const { return false; }
 
   std::uint64_t id() const { return id_; }
   Interpreter* below() const { return below_; }
   bool owns(const Var& var) const { return owner_of(var) == id_; }
+
+  /// Values that are kept for as long as this lives.
+  Boxes& boxes();
 
   /// Leaves the stack, wherever in it this is.
   void deactivate();
@@ -51,6 +57,7 @@ class Interpreter {
  private:
   std::uint64_t id_ = 0;
   Interpreter* below_ = nullptr;
+  std::unique_ptr<Boxes> boxes_;
 };
 
 /// Within this scope operators run at once, unseen by any interpreter or check.

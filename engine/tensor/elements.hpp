@@ -3,6 +3,7 @@
 
 #include <limits>
 #include <optional>
+#include <spool/detail/wrapping.hpp>
 #include <spool/dtype.hpp>
 
 namespace spool::detail {
@@ -42,18 +43,6 @@ constexpr To convert(From value) {
     if (value >= -static_cast<From>(Limits::min())) return Limits::max();
   }
   return static_cast<To>(value);
-}
-
-/// a + b and a · b, wrapping for integers.
-template <class T>
-constexpr T wrapping_add(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) return a + b;
-  return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
-}
-template <class T>
-constexpr T wrapping_multiply(T a, T b) {
-  if constexpr (std::is_floating_point_v<T>) return a * b;
-  return static_cast<T>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
 }
 
 }  // namespace spool::detail

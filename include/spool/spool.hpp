@@ -5,6 +5,7 @@
 #include <spool/control.hpp>
 #include <spool/cpu.hpp>
 #include <spool/data.hpp>
+#include <spool/dual.hpp>
 #include <spool/extend.hpp>
 #include <spool/finite_check.hpp>
 #include <spool/format.hpp>

@@ -25,7 +25,7 @@ struct Pointwise {
   bool compares = false;
 
   Pull pulls[kMostPointwiseInputs] = {};
-  /// By float type, for operators that have vector loops and slopes.
+  /// By float type, for operators that have slopes.
   double (*scalar_values[2])(const double* inputs) = {};
   ScalarPull scalar_pulls[2][kMostPointwiseInputs] = {};
 

@@ -1,8 +1,7 @@
-#include "pointwise/special_functions.hpp"
-
 #include <cmath>
 #include <limits>
 #include <numbers>
+#include <spool/detail/pointwise/library_functions.hpp>
 
 namespace spool::detail {
 namespace {

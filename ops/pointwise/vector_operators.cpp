@@ -1,20 +1,7 @@
 // Turns each definition in definitions.hpp into an operator.
-#include "core/builtins.hpp"
-#include "pointwise/family.hpp"
-#include "pointwise/scalar.hpp"
+#include <spool/detail/pointwise/definitions.hpp>
 
-namespace spool::detail {
-
-// Slopes use these on Vars, so they come before the definitions.
-static Var absorbing_mul(const Var& a, const Var& b) { return op<"AbsorbingMul">({a, b}); }
-static Var chain_div(const Var& g, const Var& divisor) { return op<"ChainDiv">({g, divisor}); }
-namespace pointwise {
-static Var gelu_slope(const Var& x) { return op<"GeluSlope">({x}); }
-}  // namespace pointwise
-
-}  // namespace spool::detail
-
-#include "pointwise/definitions.hpp"
+#include "pointwise/from_definition.hpp"
 
 namespace spool::detail {
 namespace {
@@ -41,43 +28,6 @@ bool scalar_loop(const void* const* inputs, void* output, std::int64_t count, un
     return element_loop<T, bool, T, T>([](bool c, S a, S b) { return D::value(c, a, b).v; }, inputs, output, count,
                                        repeated);
   }
-}
-
-// Calls a slope with what it reads of `at(0)`, `at(1)`, …, which are the inputs and then the output.
-template <class D, int I, class T, class At>
-T pull_from(const T& g, At at) {
-  using Slope = SlopeOf<D, I, T>;
-  return [&]<std::size_t... R>(std::index_sequence<R...>) {
-    return Slope::pull(g, at(Slope::kReadsInputs ? R : D::info.arity)...);
-  }
-  (std::make_index_sequence<Slope::kReads>());
-}
-
-template <class D, int I>
-void add_slope(Pointwise& pointwise, OpDef& definition) {
-  using Slope = SlopeOf<D, I, Var>;
-  if constexpr (Slope::kExists) {
-    if (Slope::kReadsInputs) definition.saves_inputs = InputSet::all();
-    definition.saves_outputs = definition.saves_outputs || Slope::kReadsOutput;
-    pointwise.pulls[I] = [](const Var& g, std::span<const Var> inputs, const Var& output) {
-      return pull_from<D, I>(g, [&](std::size_t i) -> const Var& { return i < inputs.size() ? inputs[i] : output; });
-    };
-    for (const DType dtype : {float32, float64}) {
-      pointwise.scalar_pulls[index_of(dtype)][I] = visit_float(dtype, []<class T>(T) -> Pointwise::ScalarPull {
-        return [](double g, const double* values) -> double {
-          return pull_from<D, I>(Scalar<T>(g), [&](std::size_t i) { return Scalar<T>(values[i]); }).v;
-        };
-      });
-    }
-  }
-}
-
-template <class D, class T>
-double scalar_value(const double* inputs) {
-  if constexpr (D::info.arity == 1)
-    return D::value(Scalar<T>(inputs[0])).v;
-  else
-    return D::value(Scalar<T>(inputs[0]), Scalar<T>(inputs[1])).v;
 }
 
 template <class D, class... Definitions>
@@ -122,12 +72,7 @@ template <class D>
 OpDef define() {
   constexpr Info kInfo = D::info;
   static Pointwise pointwise{.vector_index = index_in<D>(pointwise::VectorOperators())};
-  OpDef definition{.name = kInfo.name,
-                   .doc = kInfo.doc,
-                   .inputs = {kInfo.arity},
-                   .types = kInfo.takes == Takes::floats    ? kFloats
-                            : kInfo.takes == Takes::numbers ? kNumeric
-                                                            : kAnyType};
+  OpDef definition = from_definition<D>(pointwise);
   if constexpr (kInfo.takes != Takes::floats) {
     pointwise.loops[index_of(int32)] = scalar_loop<D, std::int32_t>;
     pointwise.loops[index_of(int64)] = scalar_loop<D, std::int64_t>;
@@ -136,12 +81,6 @@ OpDef define() {
   pointwise.compares = requires(Scalar<float> x) {
     { D::value(x, x) } -> std::same_as<bool>;
   };
-  if constexpr (SlopeOf<D, 0, Var>::kExists) {
-    pointwise.scalar_values[index_of(float32)] = scalar_value<D, float>;
-    pointwise.scalar_values[index_of(float64)] = scalar_value<D, double>;
-  }
-  add_slope<D, 0>(pointwise, definition);
-  add_slope<D, 1>(pointwise, definition);
   adjust(D(), pointwise, definition);
   return pointwise_operator(std::move(definition), pointwise);
 }

@@ -48,9 +48,14 @@ void add_unary(Rows& rows) {
   add(
       "Reciprocal", reciprocal, [](D x) { return 1 / x; }, 0.5);
   add("Sqrt", sqrt, std::sqrt, 0.2);
+  add("Cbrt", cbrt, std::cbrt, 0.2);
+  add("Cbrt", cbrt, std::cbrt, -3, -0.2);
   add("Exp", exp, std::exp);
+  add("Exp2", exp2, std::exp2);
   add("Expm1", expm1, std::expm1);
   add("Log", log, std::log, 0.2);
+  add("Log2", log2, std::log2, 0.2);
+  add("Log10", log10, std::log10, 0.2);
   add("Log1p", log1p, std::log1p, -0.8);
   add("Sin", sin, std::sin, -7, 7);
   add("Cos", cos, std::cos, -7, 7);
@@ -66,6 +71,7 @@ void add_unary(Rows& rows) {
   add("Atanh", atanh, std::atanh, -0.9, 0.9);
   add("Erf", erf, std::erf);
   add("Erfc", erfc, std::erfc);
+  add("Gamma", tgamma, std::tgamma, 0.5, 4);
   add("Lgamma", lgamma, std::lgamma, 0.3, 5);
   add("Lgamma", lgamma, std::lgamma, -1.7, -1.3);
   add("Polygamma", digamma, digamma_series, 0.4, 30);
@@ -107,6 +113,9 @@ void add_binary(Rows& rows) {
   add("Pow", Binary(pow), std::pow, 0.5);
   add("Atan2", Binary(atan2), std::atan2, 0.2);
   add("Hypot", Binary(hypot), std::hypot);
+  add("Fmod", Binary(fmod), std::fmod, -2, 0.5);
+  add("Remainder", Binary(remainder), std::remainder, -2, 0.5);
+  add("CopySign", Binary(copysign), std::copysign);
   add("ChainMul", Binary(chain_mul), [](D a, D b) { return a * b; });
   add(
       "ChainDiv", applied("ChainDiv"), [](D a, D b) { return a / b; }, -2, 0.5);

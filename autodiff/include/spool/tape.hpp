@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <spool/graph.hpp>
+#include <spool/real.hpp>
 
 namespace spool {
 
@@ -34,6 +35,15 @@ class Tape {
 
   /// Adds that gradient to Var::grad() of every parameter that the tape has seen.
   void backward(const Var& y, const Var& cotangent = {});
+
+  /// The same for scalars. For a scalar's gradient in Vars, or its backward(), pass `pack(y)` above.
+  [[nodiscard]] Real watch(const Real& x);
+  [[nodiscard]] std::vector<Real> watch(std::span<const Real> xs);
+  [[nodiscard]] std::vector<Real> watch(std::span<const double> xs);
+  [[nodiscard]] std::vector<Real> watch(std::initializer_list<Real> xs) { return watch(std::span(xs)); }
+  Real gradient(const Real& y, const Real& x);
+  std::vector<Real> gradient(const Real& y, std::span<const Real> xs);
+  std::vector<Real> gradient(const Real& y, std::initializer_list<Real> xs) { return gradient(y, std::span(xs)); }
 
  private:
   std::unique_ptr<detail::Recorder> recorder_;

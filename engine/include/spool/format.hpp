@@ -4,7 +4,20 @@
 
 #include <spool/var.hpp>
 
+namespace spool {
+class Real;
+template <class T, std::size_t Lanes>
+class Dual;
+}  // namespace spool
+
 namespace spool::detail {
+
+struct NumberFormatter : fmt::formatter<double> {
+  template <class T, class Context>
+  auto format(const T& value, Context& context) const {
+    return fmt::formatter<double>::format(static_cast<double>(value), context);
+  }
+};
 
 struct ToStringFormatter : fmt::formatter<std::string_view> {
   template <class T, class Context>
@@ -22,3 +35,9 @@ template <>
 struct fmt::formatter<spool::Var> : spool::detail::ToStringFormatter {};
 template <>
 struct fmt::formatter<spool::DType> : spool::detail::ToStringFormatter {};
+
+/// Scalars print their values, and take a double's format specifications.
+template <>
+struct fmt::formatter<spool::Real> : spool::detail::NumberFormatter {};
+template <class T, std::size_t Lanes>
+struct fmt::formatter<spool::Dual<T, Lanes>> : spool::detail::NumberFormatter {};

@@ -1,8 +1,9 @@
 // Sums and extremes along a row.
 #pragma once
 
+#include <spool/detail/pointwise/definitions.hpp>
+
 #include "cpu/simd/math.hpp"
-#include "pointwise/definitions.hpp"
 
 namespace spool::detail::SPOOL_ISA {
 

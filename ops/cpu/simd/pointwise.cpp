@@ -1,7 +1,8 @@
 // A vector loop for each pointwise definition's value, and one for each of its slopes.
+#include <spool/detail/pointwise/definitions.hpp>
+
 #include "cpu/simd/math.hpp"
 #include "cpu/simd/parts.hpp"
-#include "pointwise/definitions.hpp"
 
 namespace spool::detail::SPOOL_ISA {
 namespace {

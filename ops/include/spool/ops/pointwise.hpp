@@ -47,13 +47,23 @@ inline Var square(const Operand& x) { return detail::call<"Square">(x); }
 inline Var cube(const Operand& x) { return detail::call<"Cube">(x); }
 inline Var reciprocal(const Operand& x) { return detail::call<"Reciprocal">(x); }
 inline Var sqrt(const Operand& x) { return detail::call<"Sqrt">(x); }
+inline Var cbrt(const Operand& x) { return detail::call<"Cbrt">(x); }
 inline Var pow(const Operand& base, const Operand& exponent) { return detail::call<"Pow">(base, exponent); }
 inline Var hypot(const Operand& a, const Operand& b) { return detail::call<"Hypot">(a, b); }
 
+/// As in <cmath>: what is left of `a` after a quotient that is truncated, or rounded to the nearest; and the
+/// magnitude of `a` with the sign of `b`.
+inline Var fmod(const Operand& a, const Operand& b) { return detail::call<"Fmod">(a, b); }
+inline Var remainder(const Operand& a, const Operand& b) { return detail::call<"Remainder">(a, b); }
+inline Var copysign(const Operand& a, const Operand& b) { return detail::call<"CopySign">(a, b); }
+
 /// Exponentials and logarithms.
 inline Var exp(const Operand& x) { return detail::call<"Exp">(x); }
+inline Var exp2(const Operand& x) { return detail::call<"Exp2">(x); }
 inline Var expm1(const Operand& x) { return detail::call<"Expm1">(x); }
 inline Var log(const Operand& x) { return detail::call<"Log">(x); }
+inline Var log2(const Operand& x) { return detail::call<"Log2">(x); }
+inline Var log10(const Operand& x) { return detail::call<"Log10">(x); }
 inline Var log1p(const Operand& x) { return detail::call<"Log1p">(x); }
 
 /// Trigonometric and hyperbolic functions, in radians.
@@ -74,6 +84,7 @@ inline Var atanh(const Operand& x) { return detail::call<"Atanh">(x); }
 /// Special functions.
 inline Var erf(const Operand& x) { return detail::call<"Erf">(x); }
 inline Var erfc(const Operand& x) { return detail::call<"Erfc">(x); }
+inline Var tgamma(const Operand& x) { return detail::call<"Gamma">(x); }
 inline Var lgamma(const Operand& x) { return detail::call<"Lgamma">(x); }
 /// The derivative of lgamma().
 Var digamma(const Operand& x);

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <cmath>
-
-#include "tensor/elements.hpp"
+#include <spool/detail/pointwise/slope.hpp>
+#include <spool/detail/wrapping.hpp>
 
 namespace spool::detail {
 
@@ -58,6 +58,17 @@ struct Scalar {
   friend Scalar tanh(Scalar x) { return std::tanh(x.v); }
   friend Scalar erf(Scalar x) { return std::erf(x.v); }
   friend Scalar erfc(Scalar x) { return std::erfc(x.v); }
+};
+
+template <class T>
+struct Applier<Scalar<T>> {
+  template <class D, class... Inputs>
+  [[gnu::always_inline]] static Scalar<T> apply(Inputs... x) {
+    if constexpr (requires { D::value(x...); })
+      return D::value(x...);
+    else
+      return D::value(x.v...);
+  }
 };
 
 }  // namespace spool::detail

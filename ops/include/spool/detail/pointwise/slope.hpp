@@ -5,7 +5,7 @@
 //   slope(At<i>, a, b)       for input i of several; a last parameter, if there is one, gets the output
 //   output_slope(y)          where the output is all that it needs
 //   constant_slope(At<i>)    where it needs nothing
-// They are templates, used on SIMD lanes, on scalars and on Vars, so they branch with where() and never with if.
+// They are templates, used on SIMD lanes, scalars, Vars and Duals, so they branch with where() and never with if.
 #pragma once
 
 #include <type_traits>
@@ -53,7 +53,26 @@ struct Quotient {
   T divisor;
 };
 
-/// Lanes and scalars. Var has these functions as operators.
+/// Says how a type of value applies a definition.
+template <class T>
+struct Applier;
+
+/// The operator that `D` defines, as in `of<Cosh>(x)`.
+template <class D, class T, class... Others>
+[[gnu::always_inline]] inline T of(const T& x, const Others&... others) {
+  return Applier<T>::template apply<D>(x, T(others)...);
+}
+
+/// A constant with the type of `x`.
+template <class T>
+T number_like(const T& x, double number) {
+  if constexpr (std::is_constructible_v<T, double>)
+    return T(number);
+  else
+    return Applier<T>::number_like(x, number);
+}
+
+/// Lanes and scalars, which compute these functions. Other types apply them as operators, to differentiate them.
 template <class T>
 concept Arithmetic = requires {
   typename T::Condition;
@@ -70,6 +89,20 @@ template <Arithmetic T>
 template <Arithmetic T>
 [[gnu::always_inline]] inline T absorbing_mul(T a, T b) {
   return where(a == 0 || b == 0, 0, a * b);
+}
+
+namespace pointwise {
+struct ChainDiv;
+struct AbsorbingMul;
+}  // namespace pointwise
+
+template <class T>
+T chain_div(T g, T divisor) {
+  return of<pointwise::ChainDiv>(g, divisor);
+}
+template <class T>
+T absorbing_mul(T a, T b) {
+  return of<pointwise::AbsorbingMul>(a, b);
 }
 
 template <class T, class Slope>
@@ -110,19 +143,47 @@ struct SlopeOf {
   /// The inputs, if they are read, and then the output, if it is.
   static constexpr int kReads = (kReadsInputs ? D::info.arity : 0) + (kReadsOutput ? 1 : 0);
 
+  /// The slope, from just what it reads.
+  template <class... Read>
+  [[gnu::always_inline]] static auto from(const Read&... read) {
+    if constexpr (kFromOutput)
+      return D::output_slope(read...);
+    else if constexpr (kConstant)
+      return D::constant_slope(At<I>());
+    else if constexpr (kUnary)
+      return D::slope(read...);
+    else
+      return D::slope(At<I>(), read...);
+  }
+
+  /// The slope, from the output and all the inputs.
+  template <class... Inputs>
+  [[gnu::always_inline]] static auto at(const T& output, const Inputs&... inputs) {
+    if constexpr (kFromOutput)
+      return from(output);
+    else if constexpr (kBinaryWithOutput)
+      return from(inputs..., output);
+    else
+      return from(inputs...);
+  }
+
   /// The cotangent or tangent `g` times the slope.
   template <class... Read>
   [[gnu::always_inline]] static T pull(const T& g, const Read&... read) {
-    if constexpr (kFromOutput)
-      return times(g, D::output_slope(read...));
-    else if constexpr (kConstant)
-      return times(g, D::constant_slope(At<I>()));
-    else if constexpr (kUnary)
-      return times(g, D::slope(read...));
-    else
-      return times(g, D::slope(At<I>(), read...));
+    return times(g, from(read...));
   }
 };
+
+/// The same slope with any division done, for those who keep a slope or use it many times.
+template <class Slope>
+[[gnu::always_inline]] inline auto formed(const Slope& slope) {
+  if constexpr (requires { slope.numerator; })
+    return slope.numerator / slope.divisor;
+  else if constexpr (requires { slope.divisor; })
+    return 1 / slope.divisor;
+  else
+    return slope;
+}
 
 template <class... Definitions>
 struct List {};

@@ -1,7 +1,7 @@
 // The pointwise operators that have vector kernels. See slope.hpp for the form of a definition.
 #pragma once
 
-#include "pointwise/slope.hpp"
+#include <spool/detail/pointwise/slope.hpp>
 
 namespace spool::detail::pointwise {
 
@@ -203,6 +203,7 @@ struct GeluSlope {
   template <class T> static T slope(T x) { return chain_mul(normal_density(x), 2 - x * x); }
 };
 template <Arithmetic T> T gelu_slope(T x) { return GeluSlope::value(x); }
+template <class T> T gelu_slope(T x) { return of<GeluSlope>(x); }
 
 struct Gelu {
   static constexpr Info info{"Gelu", "x · Φ(x), where Φ is the normal distribution."};

@@ -1,0 +1,163 @@
+// Forward mode on scalars.
+#pragma once
+
+#include <array>
+#include <spool/real.hpp>
+
+namespace spool {
+
+namespace detail {
+[[noreturn]] void throw_bad_lane(std::size_t lane, std::size_t lanes);
+}  // namespace detail
+
+/// A value and its derivatives along `Lanes` directions, carried through the same functions as Real's. It needs no
+/// tape and no memory of its own.
+///
+/// `T` is double or float or, for higher orders, a Real or another Dual. In an expression with a Dual<T>, a T is a
+/// constant.
+template <class T = double, std::size_t Lanes = 1>
+class Dual : public scalars::Base<Dual<T, Lanes>> {
+  static_assert(std::is_floating_point_v<T> || detail::Differentiable<T>, "a Dual holds floats, Reals or Duals");
+
+ public:
+  /// Zero.
+  constexpr Dual() = default;
+  /// A constant.
+  template <class Constant>
+  requires(detail::PlainNumber<Constant> || detail::Absorbs<T, Constant>) constexpr Dual(const Constant& value)
+      : value_(static_cast<T>(value)) {}
+  constexpr Dual(const T& value, const std::array<T, Lanes>& tangents) : value_(value), tangents_(tangents) {}
+
+  /// An input whose derivative is 1 in one lane, and 0 in the others.
+  static Dual variable(const T& value, std::size_t lane = 0) {
+    Dual input(value);
+    input.tangents_[checked(lane)] = 1;
+    return input;
+  }
+
+  constexpr const T& value() const { return value_; }
+  /// The derivative in one lane.
+  const T& tangent(std::size_t lane = 0) const { return tangents_[checked(lane)]; }
+  constexpr const std::array<T, Lanes>& tangents() const { return tangents_; }
+
+  /// The number, for `static_cast<int>(x)` and the like. No derivative passes.
+  template <class Number>
+  requires std::is_arithmetic_v<Number>
+  explicit operator Number() const { return static_cast<Number>(value_); }
+
+  /// True only if no derivative can pass through this value.
+  bool is_constant() const {
+    for (const T& tangent : tangents_) {
+      if (!holds_constant(tangent) || tangent != 0) return false;
+    }
+    return holds_constant(value_);
+  }
+
+  /// Writes the value alone.
+  friend std::ostream& operator<<(std::ostream& stream, const std::same_as<Dual> auto& x) { return stream << x.value_; }
+
+ private:
+  friend struct detail::Applier<Dual>;
+
+  static std::size_t checked(std::size_t lane) {
+    if (lane >= Lanes) detail::throw_bad_lane(lane, Lanes);
+    return lane;
+  }
+  static bool holds_constant(const T& x) {
+    if constexpr (std::is_floating_point_v<T>)
+      return true;
+    else
+      return x.is_constant();
+  }
+
+  T value_ = 0;
+  std::array<T, Lanes> tangents_ = {};
+};
+
+namespace detail {
+
+template <class T, std::size_t Lanes>
+struct Applier<Dual<T, Lanes>> {
+  using Self = Dual<T, Lanes>;
+
+  template <class D>
+  [[gnu::always_inline]] static Self apply(const Self& x) {
+    const Number at = x.value_, y = of<D>(at);
+    Self result(plain(y));
+    if constexpr (SlopeOf<D, 0, Number>::kExists) push<false>(result, x, SlopeOf<D, 0, Number>::at(y, at));
+    return result;
+  }
+
+  template <class D, class A, class B>
+  [[gnu::always_inline]] static Self apply(const A& a, const B& b) {
+    constexpr bool kFirst = std::is_same_v<A, Self> && SlopeOf<D, 0, Number>::kExists;
+    constexpr bool kSecond = std::is_same_v<B, Self> && SlopeOf<D, 1, Number>::kExists;
+    const Number first = value_of(a), second = value_of(b), y = of<D>(first, second);
+    Self result(plain(y));
+    if constexpr (kFirst) push<false>(result, a, SlopeOf<D, 0, Number>::at(y, first, second));
+    if constexpr (kSecond) push<kFirst>(result, b, SlopeOf<D, 1, Number>::at(y, first, second));
+    return result;
+  }
+
+  template <class D, class A, class B>
+  [[gnu::always_inline]] static auto compare(const A& a, const B& b) {
+    return D::value(value_of(a), value_of(b));
+  }
+
+  static Self select(const Condition& condition, const Self& a, const Self& b) {
+    if constexpr (std::is_floating_point_v<T>) {
+      return condition ? a : b;
+    } else {
+      Self result(where(condition, a.value_, b.value_));
+      for (std::size_t i = 0; i < Lanes; ++i) result.tangents_[i] = where(condition, a.tangents_[i], b.tangents_[i]);
+      return result;
+    }
+  }
+
+ private:
+  using Number = std::conditional_t<std::is_floating_point_v<T>, Scalar<T>, T>;
+
+  static T plain(const Number& x) {
+    if constexpr (std::is_floating_point_v<T>)
+      return x.v;
+    else
+      return x;
+  }
+
+  template <class Input>
+  static T value_of(const Input& input) {
+    if constexpr (std::is_same_v<Input, Self>)
+      return input.value_;
+    else
+      return static_cast<T>(input);
+  }
+
+  // Sets the result's tangents to the input's times a slope, or adds that.
+  template <bool Adds, class Slope>
+  [[gnu::always_inline]] static void push(Self& result, const Self& input, const Slope& given) {
+    const auto slope = formed(given);
+    if constexpr (Lanes > 1 && std::is_same_v<decltype(slope), const Scalar<T>>) {
+      // A finite slope leaves zeros as they are without a test in each lane, which would not vectorise.
+      if (std::isfinite(slope.v)) [[likely]] {
+        for (std::size_t i = 0; i < Lanes; ++i) put<Adds>(result.tangents_[i], input.tangents_[i] * slope.v);
+        return;
+      }
+    }
+    for (std::size_t i = 0; i < Lanes; ++i)
+      put<Adds>(result.tangents_[i], plain(times(Number(input.tangents_[i]), slope)));
+  }
+
+  template <bool Adds>
+  [[gnu::always_inline]] static void put(T& target, const T& term) {
+    if constexpr (Adds)
+      target += term;
+    else
+      target = term;
+  }
+};
+
+}  // namespace detail
+}  // namespace spool
+
+template <class T, std::size_t Lanes>
+struct std::numeric_limits<spool::Dual<T, Lanes>> : spool::detail::LimitsOf<spool::Dual<T, Lanes>, T> {};

@@ -1,0 +1,222 @@
+// A drop-in for double that tapes and transforms can differentiate.
+#pragma once
+
+#include <iosfwd>
+#include <span>
+#include <spool/detail/statements.hpp>
+#include <spool/scalars.hpp>
+#include <spool/var.hpp>
+
+namespace spool {
+
+namespace detail {
+struct RealAccess;
+[[noreturn]] void throw_unreadable_real();
+}  // namespace detail
+
+/// A double, and a key to what the active tapes and transforms know about it. It copies like a plain number.
+///
+/// Tracked Reals come from Tape::watch() or unpack(). Once their tape has ended, and on other threads, they are
+/// constants. Their functions are in scalars.hpp.
+class Real : public scalars::Base<Real> {
+ public:
+  /// Zero.
+  constexpr Real() = default;
+  /// A constant.
+  constexpr Real(double value) : value_(value) {}
+  /// One if the condition holds, and otherwise zero.
+  Real(const Condition& condition);
+
+  /// The number. Throws while tracing, where a value that was read would be frozen into the graph.
+  double value() const {
+    if ((key_ & detail::kAbstract) != 0) detail::throw_unreadable_real();
+    return value_;
+  }
+  /// The same, for `static_cast<int>(x)` and the like. No gradient passes.
+  template <class Number>
+  requires std::is_arithmetic_v<Number>
+  explicit operator Number() const { return static_cast<Number>(value()); }
+
+  /// True only if no derivative can pass through this value.
+  constexpr bool is_constant() const { return key_ == 0; }
+
+ private:
+  friend struct detail::RealAccess;
+  friend struct detail::Applier<Real>;
+  constexpr Real(double value, std::uint64_t key) : value_(value), key_(key) {}
+
+  double value_ = 0;
+  std::uint64_t key_ = 0;
+};
+
+/// What comparing Reals gives. It acts as a bool, except while tracing: there only where() and the operators below
+/// take it, and a branch on it throws.
+class Condition : public scalars::Base<void> {
+ public:
+  constexpr explicit Condition(bool holds) : truth_(holds ? 1 : 0) {}
+
+  operator bool() const { return truth_.value() != 0; }
+
+  Condition operator!() const;
+  /// Like && and ||, except that both sides are always evaluated.
+  friend Condition operator&(const Condition& a, const std::same_as<Condition> auto& b) { return a.joined(b, true); }
+  friend Condition operator|(const Condition& a, const std::same_as<Condition> auto& b) { return a.joined(b, false); }
+
+ private:
+  friend struct detail::Applier<Real>;
+  explicit Condition(Real truth) : truth_(truth) {}
+  Condition joined(const Condition& other, bool both) const;
+
+  /// A constant, or else the key of a traced bool.
+  Real truth_;
+};
+
+/// The values as a vector, through which their gradients flow. `dtype` is a float type.
+Var pack(std::span<const Real> values, DType dtype = float64);
+inline Var pack(std::initializer_list<Real> values, DType dtype = float64) { return pack(std::span(values), dtype); }
+/// One value as a Var of rank 0.
+Var pack(const Real& value, DType dtype = float64);
+
+/// The elements in row-major order, through which the gradient of `values` flows. Their number must be fixed.
+std::vector<Real> unpack(const Var& values);
+
+/// Streams read and write the number alone.
+std::ostream& operator<<(std::ostream& stream, const Real& x);
+std::istream& operator>>(std::istream& stream, Real& x);
+
+namespace detail {
+
+/// Gets ready to record an operation that could not be: makes room, and turns keys that match nothing into constants.
+/// False if an input names a Var.
+bool prepare_statement(std::span<Real> inputs);
+/// Applies an operator to the Vars that the inputs stand for.
+Real apply_boxed(const char* op, std::span<const Real> inputs);
+
+// Under a lone tape, an operation is a statement. Under anything more, it is an operator on Vars of rank 0.
+template <>
+struct Applier<Real> {
+  template <class D>
+  [[gnu::always_inline]] static Real apply(Real x) {
+    return record<D>(of<D>(Number(x.value_)), x, Real());
+  }
+  template <class D>
+  [[gnu::always_inline]] static Real apply(Real a, Real b) {
+    return record<D>(of<D>(Number(a.value_), b.value_), a, b);
+  }
+
+  template <class D>
+  [[gnu::always_inline]] static Condition compare(Real a, Real b) {
+    if (((a.key_ | b.key_) & kAbstract) != 0) [[unlikely]]
+      return Condition(boxed(D::info.name, a, b));
+    return Condition(D::value(a.value_, b.value_));
+  }
+
+  static Real select(const Condition& condition, Real a, Real b) {
+    if (!condition.truth_.is_constant()) [[unlikely]]
+      return boxed("Where", condition.truth_, a, b);
+    return condition ? a : b;
+  }
+
+  template <class... Conditions>
+  static Condition logic(const char* op, const Conditions&... inputs) {
+    return Condition(boxed(op, inputs.truth_...));
+  }
+
+ private:
+  using Number = Scalar<double>;
+
+  template <class... Inputs>
+  [[gnu::noinline]] static Real boxed(const char* op, Inputs... inputs) {
+    const Real list[] = {inputs...};
+    return apply_boxed(op, list);
+  }
+
+  // `b` is a constant for an operator with one input.
+  template <class D>
+  [[gnu::always_inline]] static Real record(Number y, Real a, Real b) {
+    constexpr bool kHasSlopes = SlopeOf<D, 0, Number>::kExists || SlopeOf<D, 1, Number>::kExists;
+    if (((a.key_ | b.key_) & (kHasSlopes ? ~std::uint64_t{0} : kAbstract)) == 0) return y.v;
+    const Cursor tape = cursor;
+    std::uint64_t first = a.key_ == 0 ? 0 : a.key_ - tape.first_key;
+    std::uint64_t second = b.key_ == 0 ? 0 : b.key_ - tape.first_key;
+    if (first >= tape.slots || second >= tape.slots || tape.next >= tape.limit) [[unlikely]]
+      return record_slowly<D>(y, a, b);
+    Word* word = tape.next;
+    if constexpr (std::is_same_v<D, pointwise::Add>) {
+      word->inputs = pack_inputs(Form::sum, first, second);
+    } else if constexpr (std::is_same_v<D, pointwise::Sub>) {
+      word->inputs = pack_inputs(Form::difference, first, second);
+    } else if (b.key_ == 0) {
+      word++->partial = partial<D, 0>(first, y, a.value_, b.value_);
+      word->inputs = pack_inputs(Form::one_partial, first, 0);
+    } else if (a.key_ == 0) {
+      word++->partial = partial<D, 1>(second, y, a.value_, b.value_);
+      word->inputs = pack_inputs(Form::one_partial, second, 0);
+    } else {
+      word++->partial = partial<D, 0>(first, y, a.value_, b.value_);
+      word++->partial = partial<D, 1>(second, y, a.value_, b.value_);
+      word->inputs = pack_inputs(Form::two_partials, first, second);
+    }
+    cursor.next = word + 1;
+    cursor.slots = tape.slots + 1;
+    return {y.v, tape.first_key + tape.slots};
+  }
+
+  template <class D>
+  [[gnu::noinline]] static Real record_slowly(Number y, Real a, Real b) {
+    Real inputs[] = {a, b};
+    if (prepare_statement(inputs)) return record<D>(y, inputs[0], inputs[1]);
+    return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));
+  }
+
+  // Where the slope must stop even an infinite cotangent, this sends the share to slot 0 instead.
+  template <class D, int I>
+  [[gnu::always_inline]] static double partial(std::uint64_t& slot, Number y, Number a, Number b) {
+    if constexpr (SlopeOf<D, I, Number>::kExists) {
+      const auto slope = formed(slope_of<D, I>(y, a, b));
+      const double number = times(Number(1), slope).v;
+      constexpr bool kAbsorbs = requires { slope.slope; }
+      || requires { slope.condition; };
+      if (kAbsorbs && number == 0) slot = 0;
+      return number;
+    } else {
+      slot = 0;
+      return 0;
+    }
+  }
+
+  template <class D, int I>
+  [[gnu::always_inline]] static auto slope_of(Number y, Number a, Number b) {
+    if constexpr (D::info.arity == 1)
+      return SlopeOf<D, I, Number>::at(y, a);
+    else
+      return SlopeOf<D, I, Number>::at(y, a, b);
+  }
+};
+
+}  // namespace detail
+
+inline Real::Real(const Condition& condition) : Real(detail::Applier<Real>::select(condition, 1, 0)) {}
+
+inline Condition Condition::operator!() const {
+  return truth_.is_constant() ? Condition(truth_.value() == 0) : detail::Applier<Real>::logic("Not", *this);
+}
+
+inline Condition Condition::joined(const Condition& other, bool both) const {
+  if (truth_.is_constant()) return static_cast<bool>(*this) == both ? other : *this;
+  if (other.truth_.is_constant()) return static_cast<bool>(other) == both ? *this : other;
+  return detail::Applier<Real>::logic(both ? "And" : "Or", *this, other);
+}
+
+namespace scalars {
+/// A choice between two plain numbers.
+template <std::same_as<Condition> C, detail::PlainNumber A, detail::PlainNumber B>
+Real where(const C& condition, A a, B b) {
+  return where(condition, Real(a), Real(b));
+}
+}  // namespace scalars
+
+}  // namespace spool
+
+template <>
+struct std::numeric_limits<spool::Real> : spool::detail::LimitsOf<spool::Real, double> {};

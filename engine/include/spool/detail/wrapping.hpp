@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <type_traits>
+
+namespace spool::detail {
+
+/// a + b and a · b, wrapping for integers.
+template <class T>
+constexpr T wrapping_add(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) return a + b;
+  return static_cast<T>(static_cast<std::uint64_t>(a) + static_cast<std::uint64_t>(b));
+}
+template <class T>
+constexpr T wrapping_multiply(T a, T b) {
+  if constexpr (std::is_floating_point_v<T>) return a * b;
+  return static_cast<T>(static_cast<std::uint64_t>(a) * static_cast<std::uint64_t>(b));
+}
+
+}  // namespace spool::detail
