@@ -13,6 +13,7 @@ spool_layer(training USES serialization SOURCES
   solvers/lbfgs.cpp
   solvers/least_squares.cpp
   solvers/levenberg_marquardt.cpp
+  solvers/on_vectors.cpp
   solvers/quantiles.cpp
   trainer/checkpoint.cpp
   trainer/dataset.cpp

@@ -102,7 +102,9 @@ std::vector<std::string> Unknowns::names() const {
 
 std::vector<std::string> element_names(const Vars& parameters) { return Unknowns(parameters).names(); }
 
-Vector Unknowns::read() const { return end_to_end(parameters_).to_vector(); }
+Var Unknowns::flattened() const { return end_to_end(parameters_); }
+
+Vector Unknowns::read() const { return flattened().to_vector(); }
 
 void Unknowns::write(const Vector& x) const {
   const Vars parts = unflatten(tensor(x));

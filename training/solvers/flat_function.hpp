@@ -23,6 +23,8 @@ class Unknowns {
   /// A name for each element.
   std::vector<std::string> names() const;
 
+  /// The parameters as one float64 vector, through which gradients reach them.
+  Var flattened() const;
   Vector read() const;
   void write(const Vector& x) const;
   /// The nearest point that the parameters' types can hold.

@@ -59,27 +59,42 @@ double representable(double limit, DType dtype, float inside) {
   return (inside > 0 ? nearest < limit : nearest > limit) ? std::nextafter(nearest, inside) : nearest;
 }
 
+// A limit for each of `count` elements.
+Vector limits_or(const Vector& given, double none, std::size_t count, std::string_view name) {
+  if (given.empty()) return Vector(count, none);
+  if (given.size() != count)
+    fail("least_squares: {} has {} limits, but there are {} unknowns", name, given.size(), count);
+  return given;
+}
+
 // Checks `x` against the bounds, and pulls in what only rounding to float32 has put outside.
-Box confine(const Unknowns& unknowns, const std::vector<Bound>& bounds, Vector& x) {
+Box confine(const Unknowns& unknowns, const FitOptions& options, Vector& x) {
   constexpr float kUp = std::numeric_limits<float>::infinity();
   Box box{Vector(x.size(), -kInfinity), Vector(x.size(), kInfinity)};
-  for (std::size_t b = 0; b < bounds.size(); ++b) {
-    const Bound& bound = bounds[b];
-    const std::optional<std::size_t> index = unknowns.find(bound.parameter);
-    if (!index) fail("least_squares: bound {} is not on one of the parameters being fitted", b);
-    const Vector lower = unknowns.rounded(Vector(x.size(), bound.lower));
-    const Vector upper = unknowns.rounded(Vector(x.size(), bound.upper));
-    for (std::size_t j = unknowns.offset(*index); j < unknowns.offset(*index + 1); ++j) {
-      box.lower[j] = std::max(box.lower[j], representable(bound.lower, bound.parameter.dtype(), kUp));
-      box.upper[j] = std::min(box.upper[j], representable(bound.upper, bound.parameter.dtype(), -kUp));
-      if (!(bound.lower <= bound.upper && box.lower[j] <= box.upper[j])) {
-        fail("the bounds [{}, {}] leave no value for {}", bound.lower, bound.upper, unknowns.names()[j]);
+  const auto narrow = [&](std::size_t index, const Box& limits) {
+    const DType dtype = unknowns.parameters()[index].dtype();
+    const auto rounded = [&](double limit) { return dtype == float32 ? static_cast<float>(limit) : limit; };
+    for (std::size_t j = unknowns.offset(index); j < unknowns.offset(index + 1); ++j) {
+      const double lower = limits.lower[j], upper = limits.upper[j];
+      box.lower[j] = std::max(box.lower[j], representable(lower, dtype, kUp));
+      box.upper[j] = std::min(box.upper[j], representable(upper, dtype, -kUp));
+      if (!(lower <= upper && box.lower[j] <= box.upper[j])) {
+        fail("the bounds [{}, {}] leave no value for {}", lower, upper, unknowns.names()[j]);
       }
-      if (x[j] < lower[j] || x[j] > upper[j]) {
-        fail("{} starts at {}, outside its bounds [{}, {}]", unknowns.names()[j], x[j], bound.lower, bound.upper);
+      if (x[j] < rounded(lower) || x[j] > rounded(upper)) {
+        fail("{} starts at {}, outside its bounds [{}, {}]", unknowns.names()[j], x[j], lower, upper);
       }
       x[j] = std::clamp(x[j], box.lower[j], box.upper[j]);
     }
+  };
+  const Box by_element{limits_or(options.lower, -kInfinity, x.size(), "lower"),
+                       limits_or(options.upper, kInfinity, x.size(), "upper")};
+  for (std::size_t index = 0; index < unknowns.parameters().size(); ++index) narrow(index, by_element);
+  for (std::size_t b = 0; b < options.bounds.size(); ++b) {
+    const Bound& bound = options.bounds[b];
+    const std::optional<std::size_t> index = unknowns.find(bound.parameter);
+    if (!index) fail("least_squares: bound {} is not on one of the parameters being fitted", b);
+    narrow(*index, {Vector(x.size(), bound.lower), Vector(x.size(), bound.upper)});
   }
   return box;
 }
@@ -141,7 +156,7 @@ Fit least_squares(const Function& residuals, const Trainables& parameters, const
   check_limits("least_squares", options.max_iterations, options.tolerance);
   const Unknowns unknowns(parameters.parameters);
   Vector start = unknowns.read();
-  const Box box = confine(unknowns, options.bounds, start);
+  const Box box = confine(unknowns, options, start);
   const FlatFunction objective(residuals, unknowns);
   Linearisation point = linearise_start(objective, start);
 
@@ -162,6 +177,10 @@ Fit least_squares(const Function& residuals, const Trainables& parameters, const
   fit.degrees_of_freedom = fit.uncertainty_->degrees_of_freedom;
   add_errors(fit, *fit.uncertainty_, free);
   return fit;
+}
+
+Band Fit::band_of_vector(const Function& prediction, double level) const {
+  return band([&] { return prediction(uncertainty_->unknowns.flattened()); }, level);
 }
 
 Band Fit::band(const Function& prediction, double level) const {

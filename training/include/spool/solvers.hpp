@@ -2,18 +2,29 @@
 //
 // Their functions take no arguments and capture the parameters, which start at their current values and end at the
 // best ones found. A function is compiled once, or runs on a tape at every step if it reads values.
+// Each also takes a function of a vector of Reals, with a vector of doubles in place of the parameters.
 #pragma once
 
 #include <limits>
 #include <memory>
 #include <spool/function.hpp>
 #include <spool/optimizers.hpp>
+#include <spool/real.hpp>
 #include <string_view>
 
 namespace spool {
 
 namespace detail {
 struct Uncertainty;
+
+/// A function of a vector of Reals as one of a Var. It refers to `f`.
+template <class F>
+Function through_scalars(F& f) {
+  return [&f](const Var& x) {
+    const std::vector<Real> scalars = unpack(x);
+    return pack(f(scalars));
+  };
+}
 }  // namespace detail
 
 /// Why a solver stopped.
@@ -73,6 +84,9 @@ struct FitOptions {
   /// Converged once the part of the residuals that a step could remove is within this fraction of their norm.
   double tolerance = 1e-10;
   SolverProgress on_progress = {};
+  /// Limits on single elements, in the order of Fit::values. Each is empty, or has one for every element.
+  std::vector<double> lower = {};
+  std::vector<double> upper = {};
 };
 
 /// float64 values with the limits of their confidence intervals.
@@ -104,10 +118,16 @@ class Fit : public Minimum {
   /// Pointwise confidence intervals for any function of the parameters with one result, linearised at the fit.
   /// They use Student's t, or the normal distribution under FitOptions::absolute_sigma.
   Band band(const Function& prediction, double level = 0.95) const;
+  /// The same for a function from a `const std::vector<Real>&` like `values` to a Real or a vector of them.
+  template <class F>
+  requires(!std::invocable<F&> && std::invocable<F&, const std::vector<Real>&>) Band
+      band(F&& prediction, double level = 0.95)
+  const { return band_of_vector(detail::through_scalars(prediction), level); }
 
  private:
   friend Fit least_squares(const Function&, const Trainables&, const FitOptions&);
   Fit() = default;
+  Band band_of_vector(const Function& prediction, double level) const;
 
   std::shared_ptr<const detail::Uncertainty> uncertainty_;
 };
@@ -115,5 +135,23 @@ class Fit : public Minimum {
 /// Minimises the sum of the squares of all that `residuals` gives, by a trust-region Levenberg-Marquardt method.
 /// Throws if the start is out of bounds, or the residuals or their derivatives are not finite there.
 Fit least_squares(const Function& residuals, const Trainables& parameters, const FitOptions& options = {});
+
+namespace detail {
+Minimum lbfgs_of_vector(const Function& loss, std::vector<double>& x, const LbfgsOptions& options);
+Fit least_squares_of_vector(const Function& residuals, std::vector<double>& x, const FitOptions& options);
+}  // namespace detail
+
+/// For a function from a `const std::vector<Real>&` to a Real. `x` holds the start, and ends at the best point found.
+template <class F>
+Minimum lbfgs(F&& loss, std::vector<double>& x, const LbfgsOptions& options = {}) {
+  return detail::lbfgs_of_vector(detail::through_scalars(loss), x, options);
+}
+
+/// For a function from a `const std::vector<Real>&` to a vector of Reals. `x` holds the start, and ends at the best
+/// point found. Its elements are named like "x[0]".
+template <class F>
+Fit least_squares(F&& residuals, std::vector<double>& x, const FitOptions& options = {}) {
+  return detail::least_squares_of_vector(detail::through_scalars(residuals), x, options);
+}
 
 }  // namespace spool

@@ -1,0 +1,29 @@
+// The solvers on a vector of doubles, for which a parameter stands in.
+#include <spool/solvers.hpp>
+
+namespace spool::detail {
+namespace {
+
+template <class Result, class Options>
+Result solve_in_place(Result (*solver)(const Function&, const Trainables&, const Options&), const Function& f,
+                      std::vector<double>& x, const Options& options) {
+  const Var unknowns = parameter(tensor(x), "x");
+  Options watched = options;
+  watched.on_progress = [&](std::int64_t iteration, double loss) {
+    x = unknowns.to_vector();
+    return !options.on_progress || options.on_progress(iteration, loss);
+  };
+  return solver([&] { return f(unknowns); }, {unknowns}, watched);
+}
+
+}  // namespace
+
+Minimum lbfgs_of_vector(const Function& loss, std::vector<double>& x, const LbfgsOptions& options) {
+  return solve_in_place<Minimum, LbfgsOptions>(lbfgs, loss, x, options);
+}
+
+Fit least_squares_of_vector(const Function& residuals, std::vector<double>& x, const FitOptions& options) {
+  return solve_in_place<Fit, FitOptions>(least_squares, residuals, x, options);
+}
+
+}  // namespace spool::detail
