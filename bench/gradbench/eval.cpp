@@ -25,7 +25,7 @@ std::int64_t Input::count(const std::string& name) const {
 }
 
 Evaluation compiled(const spool::Function& f, const std::vector<Tensor>& arguments,
-                    const std::vector<std::string>& paths) {
+                    const std::vector<std::string>& paths, std::vector<Tensor> results) {
   std::vector<spool::Port> ports;
   ports.reserve(arguments.size());
   for (const Tensor& argument : arguments) {
@@ -35,7 +35,7 @@ Evaluation compiled(const spool::Function& f, const std::vector<Tensor>& argumen
   }
   const spool::Plan plan = spool::compile(spool::trace(f, ports));
   const auto workspace = std::make_shared<spool::Workspace>(plan);
-  std::vector<Tensor> results = plan.make_outputs();
+  if (results.empty()) results = plan.make_outputs();
 
   Output output;
   for (std::size_t i = 0; i < paths.size(); ++i) output[paths[i]] = results.at(i);

@@ -40,8 +40,9 @@ struct Evaluation {
 };
 
 /// Traces and compiles `f` for `arguments`, so that each run replays the plan. `paths` places the results of `f`.
+/// They are written to `results`, if that is not empty.
 Evaluation compiled(const spool::Function& f, const std::vector<Tensor>& arguments,
-                    const std::vector<std::string>& paths = {""});
+                    const std::vector<std::string>& paths = {""}, std::vector<Tensor> results = {});
 
 /// Calls `f` in each run.
 Evaluation direct(std::function<Output()> f);
