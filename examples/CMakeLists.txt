@@ -16,10 +16,12 @@ add_test(NAME example.readme COMMAND readme)
 string(REGEX REPLACE "[][().*+?^$|]" "\\\\\\0" readme_pattern "${readme_output}")
 set_tests_properties(example.readme PROPERTIES PASS_REGULAR_EXPRESSION "^${readme_pattern}$")
 
-foreach(example pendulum per_sample_gradients realtime_jacobian sparse_jacobian)
+foreach(example eigen_solve learned_drag option_greeks
+                pendulum per_sample_gradients realtime_jacobian sparse_jacobian)
   spool_program(${example} ${example}.cpp)
   add_test(NAME example.${example} COMMAND ${example})
 endforeach()
+target_link_libraries(eigen_solve PRIVATE Eigen3::Eigen)
 
 spool_program(fashion_mnist fashion_mnist/main.cpp)
 target_compile_options(fashion_mnist PRIVATE $<$<CONFIG:Release>:-O3>)  # It is also a benchmark.

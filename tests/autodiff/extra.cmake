@@ -1,0 +1,1 @@
+spool_compile_alone(autodiff/eigen.cpp)
