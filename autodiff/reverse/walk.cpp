@@ -168,8 +168,9 @@ class Recorder::Walk {
     if (!output.has_number && !output.cotangent.defined()) return;
     const double g = output.cotangent.defined() ? output.number + output.cotangent.item() : output.number;
     for (std::uint32_t i = 0; i < entry.inputs; ++i) {
-      if (!is_needed(entry.scalar_slots[i])) continue;
-      const double share = entry.op->pointwise->scalar_pulls[index_of(entry.dtype)][i](g, &tape_.numbers[entry.first]);
+      const Pointwise::ScalarPull pull = entry.op->pointwise->scalar_pulls[index_of(entry.dtype)][i];
+      if (!pull || !is_needed(entry.scalar_slots[i])) continue;
+      const double share = pull(g, &tape_.numbers[entry.first]);
       State& input = states_[entry.scalar_slots[i]];
       input.number = std::exchange(input.has_number, true) ? input.number + share : share;
     }
