@@ -10,7 +10,7 @@ namespace {
 // `last` is n - 1. As an argument it keeps the points, and all that follows from them, from becoming constants.
 spool::Function polynomial_error(std::int64_t n) {
   return [n](const Var& coefficients, const Var& last) {
-    const Var t = cast(spool::arange(n), spool::float64) * 2 / last - 1;
+    const Var t = cast(spool::arange(n), spool::float64) / last * 2 - 1;
     Var polynomial = zeros_like(t);
     for (std::int64_t j = coefficients.size(0); j-- > 0;) polynomial = polynomial * t + coefficients[j];
     return sum(square(sign(t) - polynomial)) / 2;
