@@ -95,6 +95,15 @@ using PoolLoop = void (*)(const Pooling&, void* scratch);
 inline constexpr int kMostPointwiseInputs = 3;
 inline constexpr int kMostVectorOperators = 64;
 
+/// second(first(a, b), c) in one pass over a, b and c. It rounds as the two loops do.
+struct LoopPair {
+  Loop first;
+  Loop second;
+  /// Whether it also stands for second(c, first(a, b)).
+  bool commutes;
+  Loop both;
+};
+
 struct FloatKernels {
   /// In the order of VectorOperators.
   Loop values[kMostVectorOperators];
@@ -103,6 +112,9 @@ struct FloatKernels {
 
   /// For a comparison: Where(comparison(a, b), x, y) from a, b, x and y, with no booleans in between.
   Loop selects[kMostVectorOperators];
+
+  /// Of Add, Mul and ChainMul, which are so cheap that their loads and stores are most of their time.
+  LoopPair pairs[9];
 
   FoldLoop sum;
   FoldLoop max;

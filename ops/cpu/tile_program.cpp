@@ -123,32 +123,104 @@ void TileProgram::place_tiles() {
   }
 }
 
+// Only a step and the computing step before it are joined, so nothing is stored before the later reading of operands.
+void TileProgram::pair_steps() {
+  std::uint16_t uses[kMostSlots] = {};
+  for (const Step& step : steps_) {
+    for (int i = 0; i < step.arity; ++i) ++uses[step.operands[i]];
+  }
+  Slot moved_to[kMostSlots];
+  std::size_t count = 0;
+  // The last computing step, if one other step is all that needs it.
+  int open = -1;
+  for (std::size_t s = 0; s < steps_.size(); ++s) {
+    Step step = steps_[s];
+    for (int i = 0; i < step.arity; ++i) step.operands[i] = moved_to[step.operands[i]];
+    if (open >= 0 && step.kind == Kind::compute && absorb(step, static_cast<Slot>(open))) {
+      // Only loads follow the step that goes.
+      std::move(steps_.begin() + open + 1, steps_.begin() + count--, steps_.begin() + open);
+      const auto close_gap = [&](Slot& slot) { slot -= slot > open ? 1 : 0; };
+      std::for_each_n(moved_to, s, close_gap);
+      std::for_each_n(step.operands, step.arity, close_gap);
+    }
+    if (step.kind != Kind::load)
+      open = step.kind == Kind::compute && step.output < 0 && uses[s] == 1 ? static_cast<int>(count) : -1;
+    moved_to[s] = static_cast<Slot>(count);
+    steps_[count++] = step;
+  }
+  steps_.resize(count);
+}
+
+bool TileProgram::absorb(Step& step, Slot operand) const {
+  if (!is_float(step.dtype)) return false;
+  const Step& first = steps_[operand];
+  for (const LoopPair& pair : kernels(step.dtype).pairs) {
+    if (pair.first != first.loop || pair.second != step.loop) continue;
+    if (step.operands[0] != operand && !(pair.commutes && step.operands[1] == operand)) return false;
+    step.operands[2] = step.operands[step.operands[0] == operand ? 1 : 0];
+    std::copy_n(first.operands, 2, step.operands);
+    step.arity = 3;
+    step.loop = pair.both;
+    return true;
+  }
+  return false;
+}
+
+// A program that is one tile, and copies and reduces nothing. The body of a loop is often this small, and then
+// walking over tiles would cost more than its arithmetic.
+class TileProgram::LoneTile {
+ public:
+  explicit LoneTile(const TileProgram& program) : count_(program.tile_rows_ * program.tile_columns_) {
+    for (const Step& step : program.steps_) inputs_ = std::max(inputs_, step.input + 1);
+    Slot places[kMostSlots] = {};
+    for (std::size_t s = 0; s < program.steps_.size(); ++s) {
+      const Step& step = program.steps_[s];
+      places[s] = static_cast<Slot>(step.kind == Kind::load ? step.input : inputs_ + std::ssize(calls_));
+      if (step.kind == Kind::load) continue;
+      LoopCall call{step.loop, {}, step.repeated, step.output, static_cast<std::uint32_t>(step.offset)};
+      for (int i = 0; i < step.arity; ++i) call.operands[i] = places[step.operands[i]];
+      calls_.push_back(call);
+      faults_.push_back(step.fault);
+    }
+  }
+
+  Fault operator()(const Buffers& buffers) const {
+    // The inputs, and then each call's result.
+    void* tiles[kMostSlots];
+    void** next = std::copy_n(buffers.inputs, inputs_, tiles);
+    for (const LoopCall& call : calls_) {
+      const void* operands[] = {tiles[call.operands[0]], tiles[call.operands[1]], tiles[call.operands[2]],
+                                tiles[call.operands[3]]};
+      *next = call.output < 0 ? buffers.scratch + call.offset : buffers.outputs[call.output];
+      if (!call.loop(operands, *next++, count_, call.repeated)) return faults_[&call - calls_.data()];
+    }
+    return {};
+  }
+
+ private:
+  struct LoopCall {
+    Loop loop;
+    Slot operands[4];
+    unsigned repeated;
+    int output;
+    std::uint32_t offset;
+  };
+  static_assert(sizeof(LoopCall::operands) == sizeof(Step::operands));
+
+  std::int64_t count_;
+  int inputs_ = 0;
+  SmallVector<LoopCall, 4> calls_;
+  SmallVector<Fault, 1> faults_;
+};
+
 Kernel TileProgram::finish() && {
+  if (steps_.size() > 3) pair_steps();
   choose_tiles();
   place_tiles();
   const std::size_t scratch = task_bytes_ * tasks_;
   const auto is_plain = [](const Step& step) { return step.kind != Kind::reduce && step.access != Access::copied; };
-  if (tiles_ == 1 && std::all_of(steps_.begin(), steps_.end(), is_plain))
-    return {[program = std::move(*this)](const Buffers& buffers) { return program.run_lone_tile(buffers); }, scratch};
+  if (tiles_ == 1 && std::all_of(steps_.begin(), steps_.end(), is_plain)) return {LoneTile(*this), scratch};
   return {[program = std::move(*this)](const Buffers& buffers) { return program.run(buffers); }, scratch};
-}
-
-// The body of a loop is often this small, and walking over tiles would cost more than its arithmetic.
-Fault TileProgram::run_lone_tile(const Buffers& buffers) const {
-  const std::int64_t count = tile_rows_ * tile_columns_;
-  void* tiles[kMostSlots];
-  void** tile = tiles;
-  for (const Step& step : steps_) {
-    if (step.kind == Kind::load) {
-      *tile++ = buffers.inputs[step.input];
-      continue;
-    }
-    const void* operands[1 + kMostPointwiseInputs];
-    for (std::size_t i = 0; i < std::size(operands); ++i) operands[i] = tiles[step.operands[i]];
-    *tile = step.output < 0 ? buffers.scratch + step.offset : buffers.outputs[step.output];
-    if (!step.loop(operands, *tile++, count, step.repeated)) return step.fault;
-  }
-  return {};
 }
 
 inline std::int64_t TileProgram::offset_in(const Shape& strides, const Tile& tile) const {

@@ -61,12 +61,15 @@ class TileProgram {
   };
 
   Slot add(const Step& step);
+  void pair_steps();
+  /// Makes `step` do the work of one of its operands too, if there is a loop for the pair.
+  bool absorb(Step& step, Slot operand) const;
   void choose_tiles();
   void place_tiles();
   std::int64_t offset_in(const Shape& strides, const Tile& tile) const;
   class Prefetcher;
+  class LoneTile;
   Fault run(const Buffers& buffers) const;
-  Fault run_lone_tile(const Buffers& buffers) const;
   const Step* run_task(const Buffers& buffers, int task) const;
   void write_totals(const Step& step, const Buffers& buffers) const;
 

@@ -134,8 +134,11 @@ struct Lanes {
 #elif defined(__AVX2__)
     if constexpr (sizeof(T) == 4)
       return Values(_mm256_maskload_ps(source, __m256i(Mask<T>::first(count).v)));
-    else
-      return Values(_mm256_maskload_pd(source, __m256i(Mask<T>::first(count).v)));
+    else if (count <= 0)
+      return Values{};
+    else  // In the pieces that store() writes, because a wider load would wait for those to reach the cache.
+      return Values(_mm256_set_m128d(count == 3 ? _mm_load_sd(source + 2) : _mm_setzero_pd(),
+                                     count == 1 ? _mm_load_sd(source) : _mm_loadu_pd(source)));
 #else
     Values values{};
     for (int i = 0; i < kCount; ++i) values[i] = i < count ? source[i] : 0;
@@ -180,6 +183,15 @@ struct Lanes {
   /// `magnitude` is not negative.
   friend SPOOL_INLINE Lanes with_sign_of(Lanes x, Lanes magnitude) {
     return from_bits(magnitude.bits() | (x.bits() & kSignBit));
+  }
+  /// Keeps the compiler from fusing the operation that made `x` with the next.
+  friend SPOOL_INLINE Lanes rounded(Lanes x) {
+#ifdef __SSE2__
+    asm("" : "+v"(x.v));
+#else
+    asm("" : "+m"(x.v));
+#endif
+    return x;
   }
   friend SPOOL_INLINE Lanes sqrt(Lanes x) {
     // Without errno, compilers turn this into the one instruction.

@@ -114,6 +114,26 @@ constexpr Loop select_for() {
     return nullptr;
 }
 
+template <class First, class Second, class T>
+[[gnu::flatten]] bool pair_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+  return map<T, false>([](auto a, auto b, auto c) { return Second::value(rounded(First::value(a, b)), c); }, inputs,
+                       output, count, repeated, std::make_index_sequence<3>());
+}
+
+template <class T, class First, class... Seconds>
+void add_pairs(LoopPair*& next) {
+  ((*next++ = {value_loop<First, T>, value_loop<Seconds, T>, !std::is_same_v<Seconds, pointwise::ChainMul>,
+               pair_loop<First, Seconds, T>}),
+   ...);
+}
+
+template <class T, class... Definitions>
+void fill_pairs(FloatKernels& kernels) {
+  static_assert(sizeof...(Definitions) * sizeof...(Definitions) == std::extent_v<decltype(kernels.pairs)>);
+  LoopPair* next = kernels.pairs;
+  (add_pairs<T, Definitions, Definitions...>(next), ...);
+}
+
 template <class T, class... Definitions>
 void fill_type(FloatKernels& kernels, List<Definitions...>) {
   static_assert(sizeof...(Definitions) <= kMostVectorOperators);
@@ -121,6 +141,7 @@ void fill_type(FloatKernels& kernels, List<Definitions...>) {
   ((kernels.values[i] = value_loop<Definitions, T>, kernels.pulls[i][0] = pull_for<Definitions, 0, T>(),
     kernels.selects[i] = select_for<Definitions, T>(), kernels.pulls[i][1] = pull_for<Definitions, 1, T>(), ++i),
    ...);
+  fill_pairs<T, pointwise::Add, pointwise::Mul, pointwise::ChainMul>(kernels);
 }
 
 }  // namespace
