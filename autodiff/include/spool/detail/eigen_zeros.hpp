@@ -74,6 +74,13 @@ struct Tridiagonalizer {
   }
 };
 
+template <class Matrix>
+concept HoldsDifferentiable = Differentiable<typename Matrix::Scalar>;
+
+/// Eigen has cases of its own for the other two, with which a specialisation for every size would be ambiguous.
+template <int Size>
+inline constexpr bool kIsGeneralSize = Size != 1 && Size != 3;
+
 }  // namespace spool::detail
 
 namespace Eigen::internal {
@@ -110,16 +117,13 @@ struct householder_qr_inplace_blocked<Packed, Coefficients, S, IsContiguous> {
   }
 };
 
-// The first stage of SelfAdjointEigenSolver. Eigen has cases of its own for sizes 1 and 3.
-template <class Symmetric, int Size>
-requires(spool::detail::Differentiable<typename Symmetric::Scalar>&& Size != 1 &&
-         Size != 3) struct tridiagonalization_inplace_selector<Symmetric, Size, false>
-    : spool::detail::Tridiagonalizer {
+// The first stage of SelfAdjointEigenSolver.
+template <spool::detail::HoldsDifferentiable Symmetric, int Size>
+requires spool::detail::kIsGeneralSize<Size>
+struct tridiagonalization_inplace_selector<Symmetric, Size, false> : spool::detail::Tridiagonalizer {
 };
 
-template <class Symmetric>
-requires spool::detail::Differentiable<typename Symmetric::Scalar>
-struct tridiagonalization_inplace_selector<Symmetric, 3, false> : spool::detail::Tridiagonalizer {
-};
+template <spool::detail::HoldsDifferentiable Symmetric>
+struct tridiagonalization_inplace_selector<Symmetric, 3, false> : spool::detail::Tridiagonalizer {};
 
 }  // namespace Eigen::internal
