@@ -1,6 +1,11 @@
 spool_layer(compiler USES autodiff SOURCES
   kernels/control_flow.cpp
   kernels/fused_operators.cpp
+  loops/blocks.cpp
+  loops/bodies.cpp
+  loops/scan_kernel.cpp
+  loops/simplify.cpp
+  loops/strips.cpp
   passes/patterns.cpp
   passes/specialize.cpp
   plan/compiled_function.cpp

@@ -6,6 +6,7 @@
 #include "core/shapes.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
+#include "loops/bodies.hpp"
 #include "op/inference.hpp"
 
 namespace spool::detail {
@@ -49,7 +50,7 @@ class Simplifier final : public Interpreter {
       }
     }
     if (call.op.runs_lowered(call)) return apply_lowered(call, outputs);
-    if (fold(call, outputs)) return;
+    if (fold(call, outputs) || apply_single_step(call, outputs)) return;
     if (call.op.view && is_identity(call)) {
       *outputs = call[0];
       return;

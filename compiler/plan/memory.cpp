@@ -21,6 +21,7 @@ class Planner {
     for (std::size_t i = 0; i < graph_.inputs.size(); ++i) plan_.homes[graph_.inputs[i]] = {Home::Kind::input, i};
     for (const ValueId constant : graph_.constants) plan_.homes[constant] = {Home::Kind::constant, constant};
     const std::size_t results = graph_.outputs.size() - updated.size();
+    plan_.may_overwrite_input.resize(results);
     for (std::size_t j = 0; j < graph_.outputs.size(); ++j) {
       last_use_[graph_.outputs[j]] = kForever;
       if (j < results) plan_.homes[graph_.outputs[j]] = {Home::Kind::output, j};
@@ -62,6 +63,8 @@ class Planner {
   void place(std::size_t s, std::size_t j) {
     const Step& step = schedule_.steps[s];
     Home& home = plan_.homes[step.outputs[j]];
+    if (home.kind == Home::Kind::output && home.index < graph_.inputs.size())
+      plan_.may_overwrite_input[home.index] = may_overwrite(s, j, graph_.inputs[home.index]);
     if (home.kind != Home::Kind::arena) return;
     if (const auto update = updates_.find(step.outputs[j]); update != updates_.end()) {
       if (s >= first_safe_step_ && may_overwrite(s, j, graph_.inputs[update->second])) {

@@ -42,6 +42,8 @@ struct MemoryPlan {
   /// By step: its scratch, and what is dead once it ends.
   std::vector<std::size_t> scratch;
   std::vector<std::vector<Stretch>> freed;
+  /// By result: whether it could share its memory with the input at the same position.
+  std::vector<bool> may_overwrite_input;
   std::size_t arena_bytes = 0;
 };
 

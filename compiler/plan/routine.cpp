@@ -4,6 +4,7 @@
 
 #include <cstring>
 
+#include "loops/simplify.hpp"
 #include "passes/patterns.hpp"
 #include "passes/specialize.hpp"
 #include "plan/memory.hpp"
@@ -15,6 +16,7 @@ thread_local bool poison_dead_memory = false;
 
 Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, std::span<const std::size_t> updated) {
   GraphData specialized = specialize(graph, inputs);
+  simplify_loops(specialized);
   match_patterns(specialized);
   for (const ValueId output : std::span(specialized.outputs).first(specialized.outputs.size() - updated.size())) {
     outputs_.push_back({specialized.type(output).dtype(), specialized.type(output).shape()});
@@ -25,6 +27,7 @@ Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, std::sp
   Schedule schedule = make_schedule(std::move(specialized));
   MemoryPlan memory = plan_memory(schedule, updated);
   arena_bytes_ = memory.arena_bytes;
+  may_overwrite_input_ = std::move(memory.may_overwrite_input);
   for (const ValueId constant : schedule.graph.constants) {
     memory.homes[constant].index = constants_.size();
     constants_.push_back(schedule.graph.type(constant));

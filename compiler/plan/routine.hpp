@@ -18,6 +18,8 @@ class Routine {
   std::size_t scratch() const { return table_bytes_ + arena_bytes_; }
   std::size_t steps() const { return steps_.size(); }
   const std::string& label(std::size_t step) const { return labels_[step]; }
+  /// Whether output j may be given the address of input j.
+  bool may_overwrite_input(std::size_t j) const { return may_overwrite_input_[j]; }
 
   Fault run(const Buffers& buffers) const noexcept { return run(buffers, 0, steps_.size()); }
   Fault run(const Buffers& buffers, std::size_t first_step, std::size_t end_step) const noexcept;
@@ -49,6 +51,7 @@ class Routine {
   std::size_t table_bytes_ = 0;
   std::size_t arena_bytes_ = 0;
   Types outputs_;
+  std::vector<bool> may_overwrite_input_;
   std::vector<std::string> labels_;
   std::vector<Tensor> constants_;
   std::vector<OriginPtr> origins_;

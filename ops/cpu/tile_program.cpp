@@ -187,7 +187,9 @@ class TileProgram::LoneTile {
   Fault operator()(const Buffers& buffers) const {
     // The inputs, and then each call's result.
     void* tiles[kMostSlots];
-    void** next = std::copy_n(buffers.inputs, inputs_, tiles);
+    void** next = tiles;
+    // One at a time: the caller has only just written them, and a wider load would wait for that.
+    for (int i = 0; i < inputs_; ++i) *next++ = static_cast<void* const volatile*>(buffers.inputs)[i];
     for (const LoopCall& call : calls_) {
       const void* operands[] = {tiles[call.operands[0]], tiles[call.operands[1]], tiles[call.operands[2]],
                                 tiles[call.operands[3]]};

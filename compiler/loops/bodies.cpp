@@ -1,0 +1,78 @@
+#include "loops/bodies.hpp"
+
+#include <spool/plan.hpp>
+
+#include "control/subgraphs.hpp"
+#include "passes/specialize.hpp"
+
+namespace spool::detail {
+namespace {
+
+[[noreturn]] void refuse_varying_shapes(const Call& scan) {
+  throw NotCompilable(text("{}: its results' shapes vary", describe_place(scan.op)));
+}
+
+}  // namespace
+
+GraphData extract(GraphData graph, ValueIds inputs, ValueIds outputs) {
+  std::vector<bool> given(graph.values.size());
+  for (const ValueId input : inputs) given[input] = true;
+  std::erase_if(graph.nodes, [&](const Node& node) {
+    const auto first = given.begin() + node.first_output;
+    return std::find(first, first + node.outputs, true) != first + node.outputs;
+  });
+  graph.inputs = std::move(inputs);
+  graph.outputs = std::move(outputs);
+  prune(graph);
+  return graph;
+}
+
+GraphData trace_apart(const Function& f, std::span<const Tensor> types) {
+  const Eagerly apart_from_the_caller;
+  Tracer tracer(Tracer::Scope::top_level);
+  Vars arguments;
+  for (const Tensor& type : types) arguments.push_back(tracer.add_input({}, make_abstract(type.dtype(), type.shape())));
+  GraphData graph = tracer.finish(f(arguments));
+  prune(graph);
+  return graph;
+}
+
+std::vector<Tensor> input_types(const GraphData& graph) {
+  std::vector<Tensor> types;
+  for (const ValueId input : graph.inputs) types.push_back(graph.type(input));
+  return types;
+}
+
+GraphData specialize_body(const Call& scan, const Types& outputs) {
+  const ScanParts parts(scan);
+  std::vector<Tensor> inputs;
+  for (std::size_t i = 0; i < scan.size(); ++i) {
+    const bool captured = i >= parts.states + parts.sequences;
+    inputs.push_back(captured
+                         ? tensor_of(scan[i])
+                         : make_abstract(scan.dtype(i), part(scan.shape(i), i < parts.states ? 0 : 1, scan.rank(i))));
+  }
+  GraphData body = specialize(*scan.graph("body"), inputs);
+  for (std::size_t j = 0; j < outputs.size(); ++j) {
+    const Shape& shape = outputs[j].shape;
+    if (body.type(body.outputs[j]).shape() != part(shape, j < parts.states ? 0 : 1, std::ssize(shape)))
+      refuse_varying_shapes(scan);
+  }
+  return body;
+}
+
+bool apply_single_step(const Call& call, Var* outputs) {
+  if (!is_scan(call.op)) return false;
+  const ScanParts parts(call);
+  if (parts.length != 1) return false;
+  Vars arguments = call.from(0);
+  for (std::size_t i = parts.states; i < parts.states + parts.sequences; ++i) arguments[i] = squeeze(call[i], {0});
+  const Vars results = Replay(*call.graph("body"))(arguments);
+  for (std::size_t j = 0; j < call.outputs; ++j) {
+    if (j < parts.states && dims(results[j]) != call.shape(j)) refuse_varying_shapes(call);
+    outputs[j] = j < parts.states ? results[j] : unsqueeze(results[j], {0});
+  }
+  return true;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,35 @@
+// What the passes over loops do with a body.
+#pragma once
+
+#include <spool/function.hpp>
+
+#include "graph/graph_data.hpp"
+
+namespace spool::detail {
+
+using ValueIds = std::vector<ValueId>;
+
+/// The part of a pure graph that computes `outputs` from `inputs`, which may be any of its values.
+GraphData extract(GraphData graph, ValueIds inputs, ValueIds outputs);
+
+/// Traces `f` into a graph of its own, whatever interpreters the caller has.
+GraphData trace_apart(const Function& f, std::span<const Tensor> types);
+
+/// The types of a graph's inputs.
+std::vector<Tensor> input_types(const GraphData& graph);
+
+/// A Scan node's body, specialised for the node's inputs. Throws NotCompilable if its results' shapes vary.
+GraphData specialize_body(const Call& scan, const Types& outputs);
+
+/// Applies the body of a Scan that has exactly one step. Returns false for any other call.
+bool apply_single_step(const Call& call, Var* outputs);
+
+inline bool is_scan(const OpDef& op) { return op.name == "Scan"; }
+
+template <class T>
+std::vector<T> chained(std::vector<T> front, const std::vector<T>& back) {
+  front.insert(front.end(), back.begin(), back.end());
+  return front;
+}
+
+}  // namespace spool::detail

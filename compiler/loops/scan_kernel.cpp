@@ -1,0 +1,150 @@
+#include "loops/scan_kernel.hpp"
+
+#include <cstring>
+
+#include "loops/blocks.hpp"
+#include "loops/bodies.hpp"
+#include "loops/strips.hpp"
+#include "plan/routine.hpp"
+#include "runtime/buffer_pool.hpp"
+
+namespace spool::detail {
+namespace {
+
+// Runs one body `count` times, along the sequences from the position `start`.
+class Stepper {
+ public:
+  Stepper(GraphData body, const ScanParts& parts, bool reverse, Dim start, Dim count, Dim steps_each)
+      : inputs_(body.inputs.size()), count_(count), states_(parts.states) {
+    const auto rows = [&](std::size_t index, ValueId value) {
+      const auto bytes = static_cast<std::int64_t>(byte_size(body.type(value)));
+      return Rows{index, start * (bytes / steps_each) + (reverse ? (count - 1) * bytes : 0), reverse ? -bytes : bytes};
+    };
+    for (std::size_t i = parts.states; i < parts.states + parts.sequences; ++i)
+      sequences_.push_back(rows(i, body.inputs[i]));
+
+    ValueIds written(body.outputs.begin(), body.outputs.begin() + std::ssize(states_));
+    for (std::size_t j = parts.states; j < body.outputs.size(); ++j) {
+      const ValueId value = body.outputs[j];
+      std::size_t i = 0;
+      while (i < parts.states &&
+             (states_[i].home != Home::alternating || (value != body.inputs[i] && value != written[i])))
+        ++i;
+      if (i < parts.states) {
+        states_[i] = {value == written[i] ? Home::stacked_after : Home::stacked_before, rows(j, value)};
+      } else {
+        written.push_back(value);
+        stacked_.push_back(rows(j, value));
+      }
+    }
+    body.outputs = written;
+    std::shared_ptr<const Routine> routine;
+    if (std::optional<Kernel> strips = bind_strips(body)) {
+      body_ = std::move(*strips);
+    } else {
+      routine = std::make_shared<const Routine>(body, input_types(body));
+      body_ = {[routine](const Buffers& buffers) { return routine->run(buffers); }, routine->scratch()};
+    }
+
+    bytes_ = align_up((inputs_ + written.size()) * sizeof(void*));
+    for (std::size_t i = 0; i < parts.states; ++i) {
+      State& state = states_[i];
+      state.bytes = byte_size(body.type(written[i]));
+      if (state.home == Home::alternating && routine && routine->may_overwrite_input(i)) state.home = Home::in_place;
+      if (state.home == Home::alternating) state.spare = std::exchange(bytes_, bytes_ + align_up(state.bytes));
+    }
+  }
+
+  std::size_t scratch() const { return bytes_ + body_.scratch; }
+
+  /// Starts from the states at `initial`, which may be the outputs.
+  Fault run(const Buffers& buffers, void* const* initial) const {
+    void** inputs = buffers.temporary<void*>();
+    void** outputs = inputs + inputs_;
+    void** results = outputs + states_.size();
+    std::copy_n(buffers.inputs, inputs_, inputs);
+    for (std::size_t i = 0; i < states_.size(); ++i) {
+      const State& state = states_[i];
+      const bool stays =
+          state.home == Home::stacked_after || (state.home == Home::alternating && initial[i] != buffers.outputs[i]);
+      outputs[i] = stays ? initial[i] : address(buffers, i, 0);
+      if (outputs[i] != initial[i]) std::memcpy(outputs[i], initial[i], state.bytes);
+    }
+    for (Dim done = 0; done < count_; ++done) {
+      for (const Rows& rows : sequences_) inputs[rows.index] = rows.at(buffers.inputs, done);
+      for (std::size_t i = 0; i < states_.size(); ++i)
+        inputs[i] = std::exchange(outputs[i], address(buffers, i, done + 1));
+      for (std::size_t j = 0; j < stacked_.size(); ++j) results[j] = stacked_[j].at(buffers.outputs, done);
+      if (const Fault fault = body_.run({inputs, outputs, buffers.scratch + bytes_})) return fault;
+    }
+    for (std::size_t i = 0; i < states_.size(); ++i) {
+      if (outputs[i] != buffers.outputs[i]) std::memcpy(buffers.outputs[i], outputs[i], states_[i].bytes);
+    }
+    return {};
+  }
+
+ private:
+  /// The rows of an input or an output, in the order of the steps.
+  struct Rows {
+    std::size_t index;
+    std::int64_t first, stride;
+
+    void* at(void* const* buffers, Dim step) const {
+      return static_cast<std::byte*>(buffers[index]) + first + step * stride;
+    }
+  };
+
+  /// Where a state lives. One that is also stacked, as it is before or after each step, lives in that result.
+  enum class Home : std::uint8_t { alternating, in_place, stacked_before, stacked_after };
+
+  struct State {
+    Home home = Home::alternating;
+    Rows history;
+    std::size_t bytes;
+    /// In the scratch. The state alternates between this and the output, so that the last step writes the output.
+    std::size_t spare;
+  };
+
+  // Of state i after `done` steps.
+  void* address(const Buffers& buffers, std::size_t i, Dim done) const {
+    const State& state = states_[i];
+    if (state.home == Home::stacked_after) return state.history.at(buffers.outputs, done - 1);
+    if (state.home == Home::stacked_before && done < count_) return state.history.at(buffers.outputs, done);
+    if (state.home == Home::alternating && (count_ - done) % 2 == 1) return buffers.scratch + state.spare;
+    return buffers.outputs[i];
+  }
+
+  std::size_t inputs_;
+  Dim count_;
+  std::vector<State> states_;
+  std::vector<Rows> sequences_, stacked_;
+  std::size_t bytes_;
+  Kernel body_;
+};
+
+}  // namespace
+
+Kernel bind_scan(const Call& call, const Types& outputs) {
+  const ScanParts parts(call);
+  const GraphData body = specialize_body(call, outputs);
+  const AttrValue* from_zero = call.attrs.find("from_zero");
+  const bool reverse = call.flag("reverse");
+  std::vector<Stepper> steppers;
+  Dim rest = parts.length;
+  if (std::optional<Block> block =
+          make_block(body, parts, reverse, from_zero ? std::get<Shape>(*from_zero) : Shape())) {
+    rest = parts.length % block->steps;
+    steppers.emplace_back(std::move(block->body), parts, reverse, reverse ? rest : 0, parts.length / block->steps,
+                          block->steps);
+  }
+  if (steppers.empty() || rest > 0)
+    steppers.emplace_back(body, parts, reverse, reverse ? 0 : parts.length - rest, rest, 1);
+  const std::size_t scratch = std::max(steppers.front().scratch(), steppers.back().scratch());
+  return {[steppers = std::move(steppers)](const Buffers& buffers) {
+            const Fault fault = steppers[0].run(buffers, buffers.inputs);
+            return fault || steppers.size() == 1 ? fault : steppers[1].run(buffers, buffers.outputs);
+          },
+          scratch};
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,14 @@
+// The pass that takes work out of the loops of a specialised graph.
+#pragma once
+
+#include "graph/graph_data.hpp"
+
+namespace spool::detail {
+
+/// Merges scans that go through the same states, drops the states, sequences and results that nothing needs, and
+/// moves what is the same in every step ahead of the loop.
+///
+/// Each Scan also gets the attribute "from_zero": the states that start as +0.
+void simplify_loops(GraphData& graph);
+
+}  // namespace spool::detail
