@@ -95,41 +95,32 @@ Types infer_concat(const Call& call) {
   return {{call.dtype(), shape}};
 }
 
-// Narrow matrices side by side share cache lines of the result, so all of them fill one band of rows before the next.
-Kernel bind_concat_in_bands(const Call& call, const Shape& shape, std::int64_t band) {
-  struct Piece {
-    StridedCopy whole, last;
-    std::int64_t row_bytes, offset;
-  };
-  const auto width = static_cast<std::int64_t>(size_of(call.dtype()));
-  std::vector<Piece> pieces;
-  std::int64_t offset = 0;
-  for (std::size_t i = 0; i < call.size(); ++i) {
-    const auto copy = [&](std::int64_t rows) {
-      return StridedCopy(call.dtype(), {rows, call.shape(i)[1]}, call.strides(i), {shape[1], 1});
-    };
-    pieces.push_back({copy(band), copy(shape[0] % band), call.strides(i)[0] * width, offset});
-    offset += call.shape(i)[1] * width;
-  }
-  return {[pieces = std::move(pieces), rows = shape[0], band, row_bytes = offset](const Buffers& buffers) {
-    for (std::int64_t row = 0; row < rows; row += band) {
-      for (std::size_t i = 0; i < pieces.size(); ++i) {
-        const Piece& piece = pieces[i];
-        const StridedCopy& copy = row + band <= rows ? piece.whole : piece.last;
-        copy(static_cast<const std::byte*>(buffers.inputs[i]) + row * piece.row_bytes,
-             buffers.out<std::byte>() + row * row_bytes + piece.offset);
+// Columns side by side share every cache line of the result, so it is written row by row and not input by input.
+Kernel bind_interleave(const Call& call) {
+  Shape steps;
+  for (std::size_t i = 0; i < call.size(); ++i) steps.push_back(call.strides(i)[0]);
+  return visit(call.dtype(), [&]<class T>(T) -> Kernel {
+    return {[steps, rows = call.shape()[0]](const Buffers& buffers) {
+      const std::span<const std::int64_t> step(steps.data(), steps.size());
+      T* out = buffers.out<T>();
+      for (std::int64_t row = 0; row < rows; ++row) {
+        for (std::size_t i = 0; i < step.size(); ++i) *out++ = buffers.in<T>(i)[row * step[i]];
       }
-    }
-    return Fault();
-  }};
+      return Fault();
+    }};
+  });
+}
+
+bool joins_a_few_columns(const Call& call) {
+  if (call.rank() != 2 || call.axis() != 1 || call.size() < 4 || call.size() > 64) return false;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    if (call.shape(i)[1] != 1) return false;
+  }
+  return true;
 }
 
 Kernel bind_concat(const Call& call, const Types& outputs) {
-  if (const Shape& shape = outputs[0].shape; shape.size() == 2 && call.axis() == 1 && shape[1] > 0) {
-    constexpr std::int64_t kBandElements = 2048, kLeastBand = 64;
-    const std::int64_t band = std::max(kLeastBand, kBandElements / shape[1]);
-    if (shape[0] > 4 * band && shape[1] < 16 * std::ssize(call.inputs)) return bind_concat_in_bands(call, shape, band);
-  }
+  if (joins_a_few_columns(call)) return bind_interleave(call);
   const Shape strides = contiguous_strides(outputs[0].shape);
   std::vector<std::pair<StridedCopy, std::size_t>> pieces;
   std::size_t offset = 0;

@@ -12,11 +12,11 @@ Var counting(const Shape& shape) { return reshape(cast(arange(ones(shape).size()
 }  // namespace
 
 TEST_SUITE("indexing") {
-  TEST_CASE("the columns of a tall matrix join up again") {
-    for (const std::int64_t rows : {2048, 2051}) {
+  TEST_CASE("the columns of a matrix join up again") {
+    for (const std::int64_t rows : {0, 1, 37}) {
       const Var x = counting({rows, 8}), upward = x[Range({}, {}, -1)];
       for (const Var& whole : {x, upward, cast(x, int32), transpose(counting({8, rows}))})
-        CHECK(concat(split(whole, {1, 3, 0, 1, 3}, 1), 1).to_vector() == whole.to_vector());
+        CHECK(concat(split(whole, 8, 1), 1).to_vector() == whole.to_vector());
     }
   }
 
