@@ -1,6 +1,7 @@
 // Bundle adjustment: the errors of p observations of m points by n cameras, and their sparse Jacobian.
 #include <memory>
 #include <spool/ops.hpp>
+#include <spool/plan.hpp>
 #include <spool/tape.hpp>
 #include <spool/transforms.hpp>
 
@@ -97,8 +98,13 @@ struct Scene {
     }
   }
 
-  std::vector<Tensor> arguments() const {
-    return {cameras, points, weights, features, spool::tensor(camera_of), spool::tensor(point_of)};
+  // For the observations from `first` up to `end`.
+  std::vector<Tensor> arguments(std::int64_t first, std::int64_t end) const {
+    const auto indices = [&](const std::vector<std::int64_t>& all) {
+      return spool::tensor<std::int64_t>({all.begin() + first, all.begin() + end}, {end - first});
+    };
+    return {cameras,          points, weights.sliced(0, first, end), features.sliced(0, first, end), indices(camera_of),
+            indices(point_of)};
   }
 
   std::int64_t n, m, p;
@@ -144,7 +150,8 @@ Tensor excerpt(std::vector<T> elements) {
 
 Evaluation scene_errors(const Input& input) {
   const Scene scene(input);
-  const Evaluation errors = compiled(for_each_observation(observation_errors), scene.arguments(), {"image", "weight"});
+  const Evaluation errors =
+      compiled(for_each_observation(observation_errors), scene.arguments(0, scene.p), {"image", "weight"});
   const auto output = [errors, count = spool::scalar(scene.p)] {
     const Output all = errors.output();
     return Output{{"/reproj_error/elements", Var(all.at("image"))[0].value()},
@@ -155,17 +162,30 @@ Evaluation scene_errors(const Input& input) {
   return {errors.run, output};
 }
 
+// The observations go through one plan in batches, whose intermediate values stay in the cache. Each writes straight
+// into the matrix's array of values.
 Evaluation scene_jacobian(const Input& input) {
+  constexpr std::int64_t kBatchSize = 400;
+  struct Batch {
+    std::vector<Tensor> arguments, results;
+  };
   const Scene scene(input);
-  const auto pattern = std::make_shared<Pattern>();
-  // The plan writes its two results straight into the matrix's one array of values.
-  const std::int64_t split = 2 * kUnknowns * scene.p;
+  const std::int64_t size = std::min(kBatchSize, scene.p), split = 2 * kUnknowns * scene.p;
   const Tensor values = spool::zeros({split + scene.p}, spool::float64);
-  const Evaluation slopes =
-      compiled(for_each_observation(observation_slopes), scene.arguments(), {},
-               {values.sliced(0, 0, split).reshaped({scene.p, 2 * kUnknowns}), values.sliced(0, split, values.size())});
-  const auto run = [=] {
-    slopes.run();
+  const Tensor rows = values.sliced(0, 0, split).reshaped({scene.p, 2 * kUnknowns});
+  std::vector<Batch> batches;
+  for (std::int64_t done = 0; done < scene.p; done += size) {
+    // The last batch overlaps the one before it, so that all are of one size.
+    const std::int64_t first = std::min(done, scene.p - size), end = first + size;
+    batches.push_back(
+        {scene.arguments(first, end), {rows.sliced(0, first, end), values.sliced(0, split + first, split + end)}});
+  }
+  const spool::Plan plan = plan_for(for_each_observation(observation_slopes), batches[0].arguments);
+  const auto workspace = std::make_shared<spool::Workspace>(plan);
+  const auto pattern = std::make_shared<Pattern>();
+
+  const auto run = [=]() mutable {
+    for (Batch& batch : batches) replay(plan, *workspace, batch.arguments, batch.results);
     pattern->fill(scene);
   };
   const auto output = [=] {

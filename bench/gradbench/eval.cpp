@@ -3,7 +3,6 @@
 #include <cmath>
 #include <limits>
 #include <memory>
-#include <spool/plan.hpp>
 
 namespace gradbench {
 
@@ -24,8 +23,7 @@ std::int64_t Input::count(const std::string& name) const {
   return static_cast<std::int64_t>(value);
 }
 
-Evaluation compiled(const spool::Function& f, const std::vector<Tensor>& arguments,
-                    const std::vector<std::string>& paths, std::vector<Tensor> results) {
+spool::Plan plan_for(const spool::Function& f, const std::vector<Tensor>& arguments) {
   std::vector<spool::Port> ports;
   ports.reserve(arguments.size());
   for (const Tensor& argument : arguments) {
@@ -33,17 +31,24 @@ Evaluation compiled(const spool::Function& f, const std::vector<Tensor>& argumen
                      argument.dtype(),
                      {argument.shape().begin(), argument.shape().end()}});
   }
-  const spool::Plan plan = spool::compile(spool::trace(f, ports));
+  return spool::compile(spool::trace(f, ports));
+}
+
+void replay(const spool::Plan& plan, spool::Workspace& workspace, const std::vector<Tensor>& arguments,
+            std::vector<Tensor>& results) {
+  const spool::Status status = plan.run(workspace, arguments, results);
+  if (!status.ok()) throw spool::Error(status.message());
+}
+
+Evaluation compiled(const spool::Function& f, const std::vector<Tensor>& arguments,
+                    const std::vector<std::string>& paths) {
+  const spool::Plan plan = plan_for(f, arguments);
   const auto workspace = std::make_shared<spool::Workspace>(plan);
-  if (results.empty()) results = plan.make_outputs();
+  std::vector<Tensor> results = plan.make_outputs();
 
   Output output;
   for (std::size_t i = 0; i < paths.size(); ++i) output[paths[i]] = results.at(i);
-  return {.run =
-              [=]() mutable {
-                const spool::Status status = plan.run(*workspace, arguments, results);
-                if (!status.ok()) throw spool::Error(status.message());
-              },
+  return {.run = [=]() mutable { replay(plan, *workspace, arguments, results); },
           .output = [output] { return output; }};
 }
 

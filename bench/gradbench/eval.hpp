@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <spool/function.hpp>
+#include <spool/plan.hpp>
 #include <string>
 #include <vector>
 
@@ -39,10 +40,15 @@ struct Evaluation {
   std::function<Output()> output;
 };
 
-/// Traces and compiles `f` for `arguments`, so that each run replays the plan. `paths` places the results of `f`.
-/// They are written to `results`, if that is not empty.
+/// Traces and compiles `f` for arguments like these.
+spool::Plan plan_for(const spool::Function& f, const std::vector<Tensor>& arguments);
+/// Throws if the plan fails.
+void replay(const spool::Plan& plan, spool::Workspace& workspace, const std::vector<Tensor>& arguments,
+            std::vector<Tensor>& results);
+
+/// Compiles `f` for `arguments`, so that each run replays the plan. `paths` places the results of `f`.
 Evaluation compiled(const spool::Function& f, const std::vector<Tensor>& arguments,
-                    const std::vector<std::string>& paths = {""}, std::vector<Tensor> results = {});
+                    const std::vector<std::string>& paths = {""});
 
 /// Calls `f` in each run.
 Evaluation direct(std::function<Output()> f);
