@@ -33,6 +33,7 @@ add_subdirectory(ops)
 add_subdirectory(autodiff)
 add_subdirectory(compiler)
 add_subdirectory(serialization)
+add_subdirectory(onnx)
 add_subdirectory(training)
 
 enable_testing()

@@ -11,11 +11,11 @@ target_compile_definitions(spool_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSE
                            PRIVATE SPOOL_SKIP_STATUS=${skip_status})
 target_link_libraries(spool_test_main PUBLIC spool::spool doctest::doctest Eigen3::Eigen nlohmann_json::nlohmann_json)
 target_include_directories(spool_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-foreach(layer engine ops autodiff compiler serialization training)
+foreach(layer engine ops autodiff compiler serialization onnx training)
   target_include_directories(spool_test_main PUBLIC ${PROJECT_SOURCE_DIR}/${layer})
 endforeach()
 
-foreach(folder engine ops autodiff compiler serialization training)
+foreach(folder engine ops autodiff compiler serialization onnx training)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(NOT sources)
     continue()

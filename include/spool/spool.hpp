@@ -15,6 +15,7 @@
 #include <spool/layers.hpp>
 #include <spool/losses.hpp>
 #include <spool/ode.hpp>
+#include <spool/onnx.hpp>
 #include <spool/ops.hpp>
 #include <spool/optimizers.hpp>
 #include <spool/plan.hpp>

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "dispatch/interpreter.hpp"
+
+namespace spool::detail::onnx {
+
+/// Stands over a tracer, and works out at once whatever depends only on constants and fixed sizes. Exporters spell
+/// such values as chains of nodes, and rules need many of them as numbers.
+class Folder final : public Interpreter {
+ public:
+  Folder() { activate(); }
+
+  void process(const Call& call, Var* outputs) override;
+};
+
+}  // namespace spool::detail::onnx

@@ -1,0 +1,55 @@
+// What all the scopes of one model share: its weights, its functions, and what the user is to be told.
+#pragma once
+
+#include <array>
+#include <set>
+#include <spool/onnx.hpp>
+
+#include "graph/tracer.hpp"
+#include "proto/model.hpp"
+
+namespace spool::detail::onnx {
+
+/// Thrown past every rule, for a model that is too large or too deep to go on with.
+struct TooLarge {
+  std::string reason;
+};
+
+class Import {
+ public:
+  Import(const ModelProto& model, std::optional<std::filesystem::path> folder, const OnnxOptions& options);
+
+  Tracer& tracer() { return tracer_; }
+  const FunctionProto* function_for(const NodeProto& node) const;
+
+  /// Half precision becomes float32, but only in a model that has weights of that type.
+  DType dtype(DataType type) const;
+  Tensor tensor(const TensorProto& proto);
+  /// A parameter for float weights, and a constant for anything else. Asking again gives the same one.
+  Var initializer(const TensorProto& proto);
+  /// A constant in place of a parameter. Any other value stays as it is.
+  Var frozen(const Var& value);
+
+  void notice(const std::string& what);
+  /// Notes that `place`, which is `what` kind of thing, cannot be imported.
+  void refuse(std::string_view what, const std::string& place, const std::string& reason);
+  /// Throws if anything was refused.
+  void check() const;
+  /// Throws once functions have expanded to more nodes than any real model has.
+  void count_node();
+
+ private:
+  std::optional<std::filesystem::path> folder_;
+  const OnnxOptions& options_;
+  std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;
+  bool has_half_weights_;
+  std::size_t nodes_ = 0;
+  std::map<const TensorProto*, Var> initializers_;
+  std::map<const ParameterCell*, Var> frozen_;
+  std::set<std::string> notices_;
+  /// Places, by what they are and the reason.
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> refusals_;
+  Tracer tracer_{Tracer::Scope::top_level};
+};
+
+}  // namespace spool::detail::onnx

@@ -1,0 +1,121 @@
+#include "import/rule.hpp"
+#include "import/scope.hpp"
+
+namespace spool::detail::onnx {
+
+OnnxNode::OnnxNode(const NodeProto& proto, Vars inputs, Scope& scope)
+    : proto_(proto), inputs_(std::move(inputs)), scope_(scope) {}
+
+std::int64_t OnnxNode::opset() const { return scope_.opset(); }
+
+const Var& OnnxNode::operator[](std::size_t i) const {
+  if (!has_input(i)) fail("input {} is missing", i);
+  return inputs_[i];
+}
+
+Var OnnxNode::literal(std::size_t i) const { return scope_.import().frozen((*this)[i]); }
+
+std::optional<Tensor> OnnxNode::known(std::size_t i) const {
+  const Tensor& tensor = tensor_of((*this)[i]);
+  return is_abstract(tensor) ? std::nullopt : std::optional(tensor.contiguous());
+}
+
+Tensor OnnxNode::constant(std::size_t i, std::string_view name) const {
+  std::optional<Tensor> tensor = known(i);
+  if (!tensor) fail("the input \"{}\" is supported only as a constant", name);
+  return std::move(*tensor);
+}
+
+const AttributeProto* OnnxNode::find(std::string_view name) const {
+  for (const AttributeProto& attribute : proto_.attributes) {
+    if (attribute.name == name) return scope_.resolved(attribute);
+  }
+  return nullptr;
+}
+
+const AttributeProto* OnnxNode::read(std::string_view name, AttributeType type, bool required) {
+  const AttributeProto* attribute = find(name);
+  if (!attribute) {
+    if (required) fail("the attribute \"{}\" is missing", name);
+    return nullptr;
+  }
+  const bool empty =
+      (type == AttributeType::tensor && !attribute->tensor) || (type == AttributeType::graph && !attribute->graph);
+  if (attribute->type != type || empty) fail("the attribute \"{}\" has the wrong type", name);
+  ignore(name);
+  return attribute;
+}
+
+std::int64_t OnnxNode::integer(std::string_view name, std::optional<std::int64_t> fallback) {
+  const AttributeProto* attribute = read(name, AttributeType::integer, !fallback);
+  return attribute ? attribute->integer : *fallback;
+}
+
+double OnnxNode::number(std::string_view name, std::optional<double> fallback) {
+  const AttributeProto* attribute = read(name, AttributeType::number, !fallback);
+  return attribute ? attribute->number : *fallback;
+}
+
+std::string OnnxNode::text(std::string_view name, std::optional<std::string_view> fallback) {
+  const AttributeProto* attribute = read(name, AttributeType::text, !fallback);
+  return std::string(attribute ? attribute->text : *fallback);
+}
+
+Shape OnnxNode::integers(std::string_view name, const std::optional<Shape>& fallback) {
+  const AttributeProto* attribute = read(name, AttributeType::integers, !fallback);
+  return attribute ? Shape(attribute->integers.begin(), attribute->integers.end()) : *fallback;
+}
+
+std::vector<double> OnnxNode::numbers(std::string_view name) {
+  const AttributeProto* attribute = read(name, AttributeType::numbers, false);
+  return attribute ? attribute->numbers : std::vector<double>();
+}
+
+std::vector<std::string> OnnxNode::texts(std::string_view name) {
+  const AttributeProto* attribute = read(name, AttributeType::texts, false);
+  if (!attribute) return {};
+  return {attribute->texts.begin(), attribute->texts.end()};
+}
+
+Tensor OnnxNode::tensor(std::string_view name) {
+  return scope_.import().tensor(*read(name, AttributeType::tensor, true)->tensor);
+}
+
+DType OnnxNode::dtype(std::string_view name, std::optional<DType> fallback) {
+  const AttributeProto* attribute = read(name, AttributeType::integer, !fallback);
+  return attribute ? scope_.import().dtype(static_cast<DataType>(attribute->integer)) : *fallback;
+}
+
+Function OnnxNode::graph(std::string_view name) {
+  return [&scope = scope_, &graph = *read(name, AttributeType::graph, true)->graph](const Vars& arguments) {
+    return scope.apply_subgraph(graph, arguments);
+  };
+}
+
+std::int64_t OnnxNode::resolve(std::int64_t axis, std::int64_t rank) {
+  if (axis < -rank || axis >= rank) fail("axis {} is out of range for rank {}", axis, rank);
+  return axis < 0 ? axis + rank : axis;
+}
+
+void OnnxNode::notice(const std::string& what) const { scope_.import().notice(what); }
+
+void OnnxNode::check_attributes() const {
+  for (const AttributeProto& attribute : proto_.attributes) {
+    if (scope_.resolved(attribute) && std::find(read_.begin(), read_.end(), attribute.name) == read_.end())
+      fail("the attribute \"{}\" is not supported", attribute.name);
+  }
+}
+
+const std::map<std::string_view, Rule>& import_rules() {
+  static const std::map<std::string_view, Rule> rules = [] {
+    std::map<std::string_view, Rule> all;
+    for (const auto family : {elementwise_rules, reduction_rules, shape_rules, indexing_rules, network_rules,
+                              resampling_rules, recurrent_rules, control_rules}) {
+      for (const Rule& rule : family()) all.emplace(rule.op, rule);
+    }
+    return all;
+  }();
+  return rules;
+}
+
+}  // namespace spool::detail::onnx

@@ -1,0 +1,183 @@
+#include "import/scope.hpp"
+
+#include "import/folder.hpp"
+#include "import/rule.hpp"
+#include "json/document.hpp"
+
+namespace spool::detail::onnx {
+namespace {
+
+const Rule& rule_for(const NodeProto& node, std::int64_t opset) {
+  if (!node.domain.empty()) fail("the domain \"{}\" is not supported", node.domain);
+  const auto entry = import_rules().find(node.op);
+  if (entry == import_rules().end()) fail("the operator is not supported");
+  const Rule& rule = entry->second;
+  if (opset < rule.since || opset > kNewestOpset)
+    fail("opset {} is not supported, only {} to {}", opset, rule.since, kNewestOpset);
+  if (node.inputs.size() < rule.inputs.least || node.inputs.size() > rule.inputs.most)
+    fail("it cannot have {} inputs", node.inputs.size());
+  return rule;
+}
+
+}  // namespace
+
+std::vector<const ValueProto*> free_inputs(const GraphProto& graph) {
+  std::set<std::string_view> initialized;
+  for (const TensorProto& initializer : graph.initializers) initialized.insert(initializer.name);
+  std::vector<const ValueProto*> inputs;
+  for (const ValueProto& input : graph.inputs) {
+    if (!initialized.contains(input.name)) inputs.push_back(&input);
+  }
+  return inputs;
+}
+
+Port port_for(const ValueProto& value, const Import& import) {
+  if (value.kind.empty()) fail("it declares no type");
+  if (value.kind != "a tensor") fail("it is {}, and only tensors are supported", value.kind);
+  Port port{std::string(value.name), import.dtype(value.type)};
+  if (!value.shape) fail("it declares no rank");
+  for (const ValueProto::Dimension& dimension : *value.shape) {
+    const bool named = !dimension.name.empty() && dimension.name != "?";
+    port.shape.push_back(dimension.size >= 0 ? Size(dimension.size)
+                         : named             ? Size(std::string(dimension.name))
+                                             : Size(text("{}_{}", value.name, port.shape.size())));
+  }
+  return port;
+}
+
+const AttributeProto* Scope::resolved(const AttributeProto& attribute) const {
+  if (attribute.reference.empty()) return &attribute;
+  const auto given = attributes_.find(attribute.reference);
+  return given == attributes_.end() ? nullptr : given->second;
+}
+
+Scope Scope::inner(const Opsets& opsets) const {
+  if (depth_ == kDeepestNesting) throw TooLarge{text("graphs and functions nest more than {} deep", kDeepestNesting)};
+  Scope scope(import_, opsets);
+  scope.depth_ = depth_ + 1;
+  scope.path_ = path_;
+  return scope;
+}
+
+void Scope::define(std::string_view name, Var value) {
+  if (!values_.try_emplace(name, std::move(value)).second) fail("\"{}\" is defined twice", name);
+}
+
+const Var& Scope::value(std::string_view name) const {
+  for (const Scope* scope = this; scope; scope = scope->outer_) {
+    if (const auto entry = scope->values_.find(name); entry != scope->values_.end()) return entry->second;
+  }
+  fail("nothing before it defines \"{}\"", name);
+}
+
+Vars Scope::apply_graph(const GraphProto& graph, const Vars& arguments) {
+  for (const ValueProto& declared : graph.values) declared_[declared.name] = &declared;
+  const std::vector<const ValueProto*> inputs = free_inputs(graph);
+  if (inputs.size() != arguments.size())
+    fail("its graph takes {} inputs, but gets {}", inputs.size(), arguments.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) define(inputs[i]->name, arguments[i]);
+  for (const TensorProto& initializer : graph.initializers) {
+    Var weights;
+    try {
+      weights = import_.initializer(initializer);
+    } catch (const Error& error) {
+      import_.refuse("initializer", text("\"{}\"", initializer.name), error.what());
+    }
+    define(initializer.name, std::move(weights));
+  }
+  const Folder folder;
+  apply_nodes(graph.nodes);
+  Vars outputs;
+  for (const ValueProto& output : graph.outputs)
+    outputs.push_back(within([&] { return text("output \"{}\"", output.name); }, [&] { return value(output.name); }));
+  return outputs;
+}
+
+Vars Scope::apply_subgraph(const GraphProto& graph, const Vars& arguments) {
+  Scope scope = inner(opsets_);
+  scope.outer_ = this;
+  scope.attributes_ = attributes_;
+  scope.absent_ = absent_;
+  Vars outputs = scope.apply_graph(graph, arguments);
+  if (!std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Var::defined))) throw Lost();
+  return outputs;
+}
+
+void Scope::apply_nodes(const std::vector<NodeProto>& nodes) {
+  for (const NodeProto& node : nodes) {
+    import_.count_node();
+    Vars outputs;
+    try {
+      outputs = apply_node(node);
+    } catch (const Error& error) {
+      const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
+      import_.refuse(node.op, text("\"{}{}\"", path_, name), error.what());
+    } catch (const Lost&) {  // NOLINT(bugprone-empty-catch): the cause is noted, and the outputs are lost below
+    }
+    outputs.resize(node.outputs.size());
+    for (std::size_t j = 0; j < outputs.size(); ++j) {
+      if (node.outputs[j].empty()) continue;
+      Tracer& tracer = import_.tracer();
+      Var& output = outputs[j];
+      if (!output.defined()) output = stand_in(node.outputs[j]);
+      if (depth_ == 0 && tracer.owns(output) && tracer.is_node_output(output) && tracer.name(output).empty())
+        tracer.name(output) = node.outputs[j];
+      define(node.outputs[j], std::move(output));
+    }
+  }
+}
+
+Vars Scope::apply_node(const NodeProto& node) {
+  const FunctionProto* function = import_.function_for(node);
+  const Rule* rule = function ? nullptr : &rule_for(node, opset());
+  Vars inputs;
+  bool lost = false;
+  for (const std::string_view name : node.inputs) {
+    inputs.push_back(is_absent(name) ? Var() : value(name));
+    lost = lost || (!is_absent(name) && !inputs.back().defined());
+  }
+  if (function) return apply_function(*function, node, inputs);
+  if (lost) return {};
+
+  OnnxNode view(node, std::move(inputs), *this);
+  Vars outputs = rule->lower(view);
+  view.check_attributes();
+  for (std::size_t j = 0; j < node.outputs.size(); ++j) {
+    if (view.has_output(j) && (j >= outputs.size() || !outputs[j].defined())) fail("output {} is not supported", j);
+  }
+  return outputs;
+}
+
+Vars Scope::apply_function(const FunctionProto& function, const NodeProto& call, const Vars& arguments) {
+  if (arguments.size() > function.inputs.size() || call.outputs.size() > function.outputs.size())
+    fail("it has more inputs or outputs than its function");
+  Scope scope = inner(function.opsets.contains({}) ? function.opsets : opsets_);
+  scope.path_ += text("{}/", call.name.empty() ? call.op : call.name);
+  for (const AttributeProto& fallback : function.defaults) scope.attributes_[fallback.name] = &fallback;
+  for (const AttributeProto& attribute : call.attributes) {
+    if (const AttributeProto* given = resolved(attribute)) scope.attributes_[attribute.name] = given;
+  }
+  // An input that the call leaves out is left out of the nodes that read it.
+  for (std::size_t i = 0; i < function.inputs.size(); ++i) {
+    if (i < arguments.size() && !is_absent(call.inputs[i])) {
+      scope.define(function.inputs[i], arguments[i]);
+    } else {
+      scope.absent_.insert(function.inputs[i]);
+    }
+  }
+  scope.apply_nodes(function.nodes);
+  Vars outputs;
+  for (std::size_t j = 0; j < call.outputs.size(); ++j) outputs.push_back(scope.value(function.outputs[j]));
+  return outputs;
+}
+
+Var Scope::stand_in(std::string_view name) const {
+  if (depth_ > 0 || !declared_.contains(name)) return {};
+  try {
+    return import_.tracer().add_input(port_for(*declared_.at(name), import_));
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+}  // namespace spool::detail::onnx

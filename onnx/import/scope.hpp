@@ -1,0 +1,63 @@
+// The walk over a model's nodes, which applies each one's rule under a tracer.
+//
+// A node that fails is noted, and the walk goes on, so that one error can list all that is unsupported. Its outputs
+// become stand-ins where the model declares their types. Otherwise they are lost, and so is whatever reads them.
+#pragma once
+
+#include <unordered_map>
+
+#include "import/import.hpp"
+
+namespace spool::detail::onnx {
+
+/// Thrown past a rule whose subgraph has had a node refused. The refusal is already noted.
+struct Lost {};
+
+/// The names of one graph, or of one call of a function.
+class Scope {
+ public:
+  /// The main graph's.
+  Scope(Import& import, const Opsets& opsets) : import_(import), opsets_(opsets) {}
+
+  Import& import() const { return import_; }
+  /// The version of the default domain, or 0.
+  std::int64_t opset() const { return opsets_.contains({}) ? opsets_.at({}) : 0; }
+
+  /// An attribute as it is, or the one of the function's call that it refers to. Null if the call gives none.
+  const AttributeProto* resolved(const AttributeProto& attribute) const;
+
+  /// Applies a graph to a value for each input that has no initializer. A value that is not defined() is lost.
+  Vars apply_graph(const GraphProto& graph, const Vars& arguments);
+  /// The same in a scope inside this one. Throws Lost in place of giving a lost value.
+  Vars apply_subgraph(const GraphProto& graph, const Vars& arguments);
+
+ private:
+  Scope inner(const Opsets& opsets) const;
+  void define(std::string_view name, Var value);
+  const Var& value(std::string_view name) const;
+  bool is_absent(std::string_view name) const { return name.empty() || absent_.contains(name); }
+  void apply_nodes(const std::vector<NodeProto>& nodes);
+  Vars apply_node(const NodeProto& node);
+  Vars apply_function(const FunctionProto& function, const NodeProto& call, const Vars& arguments);
+  Var stand_in(std::string_view name) const;
+
+  Import& import_;
+  const Opsets& opsets_;
+  /// The scope whose names this one sees too.
+  const Scope* outer_ = nullptr;
+  int depth_ = 0;
+  /// In a function: the call's attributes, the inputs that it leaves out, and the text that places its nodes.
+  std::map<std::string_view, const AttributeProto*> attributes_;
+  std::set<std::string_view> absent_;
+  std::string path_;
+  std::unordered_map<std::string_view, Var> values_;
+  std::unordered_map<std::string_view, const ValueProto*> declared_;
+};
+
+/// The inputs that a caller gives. Old exporters list every initializer as an input too.
+std::vector<const ValueProto*> free_inputs(const GraphProto& graph);
+
+/// Throws unless the value is a tensor with a supported type and a rank.
+Port port_for(const ValueProto& value, const Import& import);
+
+}  // namespace spool::detail::onnx

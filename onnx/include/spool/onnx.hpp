@@ -1,0 +1,24 @@
+// ONNX models in and out. docs/onnx.md says what is supported.
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <spool/graph.hpp>
+#include <string>
+#include <string_view>
+
+namespace spool {
+
+struct OnnxOptions {
+  /// Told of whatever the import changes, such as half-precision weights that it widens.
+  std::function<void(const std::string& notice)> on_notice = {};
+};
+
+/// Imports a model, with any external data that lies in its folder. Float weights become parameters under their ONNX
+/// names. Throws an Error that lists every node that is not supported.
+Graph load_onnx(const std::filesystem::path& path, const OnnxOptions& options = {});
+
+/// The same from the bytes of a model that has no external data.
+Graph from_onnx(std::string_view bytes, const OnnxOptions& options = {});
+
+}  // namespace spool

@@ -1,0 +1,275 @@
+#include <protozero/pbf_reader.hpp>
+
+#include "proto/model.hpp"
+#include "runtime/text.hpp"
+
+namespace spool::detail::onnx {
+namespace {
+
+using Wire = protozero::pbf_wire_type;
+
+struct Malformed : protozero::exception {};
+
+// The value of one field. protozero only asserts that a field has the encoding that is asked for, so this checks.
+class Field {
+ public:
+  explicit Field(protozero::pbf_reader& reader) : reader_(reader) {}
+
+  std::int64_t integer() const { return checked(Wire::varint).get_int64(); }
+  double single() const { return checked(Wire::fixed32).get_float(); }
+  std::string_view bytes() const {
+    const protozero::data_view view = checked(Wire::length_delimited).get_view();
+    return {view.data(), view.size()};
+  }
+  std::string_view domain() const {
+    const std::string_view name = bytes();
+    return name == "ai.onnx" ? std::string_view() : name;
+  }
+  void skip() const { reader_.skip(); }
+
+  // A repeated number may come packed, or one to a field.
+  template <class List>
+  void add_integers(List& list) const {
+    if (!is_packed()) return list.push_back(integer());
+    for (const std::int64_t value : reader_.get_packed_int64()) list.push_back(value);
+  }
+  void add_singles(std::vector<double>& list) const {
+    if (!is_packed()) return list.push_back(single());
+    for (const float value : reader_.get_packed_float()) list.push_back(value);
+  }
+  void add_doubles(std::vector<double>& list) const {
+    if (!is_packed()) return list.push_back(checked(Wire::fixed64).get_double());
+    for (const double value : reader_.get_packed_double()) list.push_back(value);
+  }
+
+ private:
+  bool is_packed() const { return reader_.wire_type() == Wire::length_delimited; }
+  protozero::pbf_reader& checked(Wire wire) const {
+    if (reader_.wire_type() != wire) throw Malformed();
+    return reader_;
+  }
+
+  protozero::pbf_reader& reader_;
+};
+
+// Calls `read(tag, field)` for each field of a message. It must read the field or skip it.
+template <class Tag, class Read>
+void for_each_field(std::string_view message, const Read& read) {
+  protozero::pbf_reader reader(message.data(), message.size());
+  while (reader.next()) read(static_cast<Tag>(reader.tag()), Field(reader));
+}
+
+void add_entry(std::string_view message, Entries& entries) {
+  std::string_view key, value;
+  for_each_field<EntryField>(message, [&](EntryField tag, Field field) {
+    if (tag != EntryField::key && tag != EntryField::value) return field.skip();
+    (tag == EntryField::key ? key : value) = field.bytes();
+  });
+  entries[key] = value;
+}
+
+void add_opset(std::string_view message, Opsets& opsets) {
+  std::string_view domain;
+  std::int64_t version = 0;
+  for_each_field<OpsetField>(message, [&](OpsetField tag, Field field) {
+    switch (tag) {
+      case OpsetField::domain: domain = field.domain(); break;
+      case OpsetField::version: version = field.integer(); break;
+      default: field.skip();
+    }
+  });
+  opsets[domain] = std::max(opsets[domain], version);
+}
+
+TensorProto tensor_proto(std::string_view message) {
+  TensorProto tensor;
+  for_each_field<TensorField>(message, [&](TensorField tag, Field field) {
+    switch (tag) {
+      case TensorField::name: tensor.name = field.bytes(); break;
+      case TensorField::dims: field.add_integers(tensor.dims); break;
+      case TensorField::data_type: tensor.type = static_cast<DataType>(field.integer()); break;
+      case TensorField::raw_data: tensor.raw = field.bytes(); break;
+      case TensorField::float_data: field.add_singles(tensor.numbers); break;
+      case TensorField::double_data: field.add_doubles(tensor.numbers); break;
+      case TensorField::int32_data:
+      case TensorField::int64_data: field.add_integers(tensor.integers); break;
+      case TensorField::external_data: add_entry(field.bytes(), tensor.external); break;
+      case TensorField::data_location: tensor.is_external = field.integer() == 1; break;
+      case TensorField::segment: fail("tensors that are stored in segments are not supported");
+      default: field.skip();
+    }
+  });
+  return tensor;
+}
+
+ValueProto::Dimension dimension_proto(std::string_view message) {
+  ValueProto::Dimension dimension;
+  for_each_field<DimensionField>(message, [&](DimensionField tag, Field field) {
+    switch (tag) {
+      case DimensionField::dim_value: dimension.size = field.integer(); break;
+      case DimensionField::dim_param: dimension.name = field.bytes(); break;
+      default: field.skip();
+    }
+  });
+  return dimension;
+}
+
+void read_tensor_type(std::string_view message, ValueProto& value) {
+  for_each_field<TensorTypeField>(message, [&](TensorTypeField tag, Field field) {
+    if (tag == TensorTypeField::elem_type) {
+      value.type = static_cast<DataType>(field.integer());
+    } else if (tag == TensorTypeField::shape) {
+      value.shape.emplace();
+      for_each_field<ShapeField>(field.bytes(), [&](ShapeField inner, Field dimension) {
+        inner == ShapeField::dim ? value.shape->push_back(dimension_proto(dimension.bytes())) : dimension.skip();
+      });
+    } else {
+      field.skip();
+    }
+  });
+}
+
+void read_value_type(std::string_view message, ValueProto& value) {
+  for_each_field<TypeField>(message, [&](TypeField tag, Field field) {
+    switch (tag) {
+      case TypeField::tensor_type: value.kind = "a tensor"; return read_tensor_type(field.bytes(), value);
+      case TypeField::sequence_type: value.kind = "a sequence"; break;
+      case TypeField::map_type: value.kind = "a map"; break;
+      case TypeField::sparse_tensor_type: value.kind = "a sparse tensor"; break;
+      case TypeField::optional_type: value.kind = "an optional"; break;
+    }
+    field.skip();
+  });
+}
+
+ValueProto value_proto(std::string_view message) {
+  ValueProto value;
+  for_each_field<ValueField>(message, [&](ValueField tag, Field field) {
+    switch (tag) {
+      case ValueField::name: value.name = field.bytes(); break;
+      case ValueField::type: read_value_type(field.bytes(), value); break;
+      default: field.skip();
+    }
+  });
+  return value;
+}
+
+GraphProto graph_proto(std::string_view message, int depth);
+
+AttributeProto attribute_proto(std::string_view message, int depth) {
+  AttributeProto attribute;
+  for_each_field<AttributeField>(message, [&](AttributeField tag, Field field) {
+    switch (tag) {
+      case AttributeField::name: attribute.name = field.bytes(); break;
+      case AttributeField::ref_attr_name: attribute.reference = field.bytes(); break;
+      case AttributeField::type: attribute.type = static_cast<AttributeType>(field.integer()); break;
+      case AttributeField::f: attribute.number = field.single(); break;
+      case AttributeField::i: attribute.integer = field.integer(); break;
+      case AttributeField::s: attribute.text = field.bytes(); break;
+      case AttributeField::floats: field.add_singles(attribute.numbers); break;
+      case AttributeField::ints: field.add_integers(attribute.integers); break;
+      case AttributeField::strings: attribute.texts.push_back(field.bytes()); break;
+      case AttributeField::t: attribute.tensor = std::make_shared<TensorProto>(tensor_proto(field.bytes())); break;
+      case AttributeField::g:
+        attribute.graph = std::make_shared<GraphProto>(graph_proto(field.bytes(), depth + 1));
+        break;
+      default: field.skip();
+    }
+  });
+  return attribute;
+}
+
+NodeProto node_proto(std::string_view message, int depth) {
+  NodeProto node;
+  for_each_field<NodeField>(message, [&](NodeField tag, Field field) {
+    switch (tag) {
+      case NodeField::input: node.inputs.push_back(field.bytes()); break;
+      case NodeField::output: node.outputs.push_back(field.bytes()); break;
+      case NodeField::name: node.name = field.bytes(); break;
+      case NodeField::op_type: node.op = field.bytes(); break;
+      case NodeField::domain: node.domain = field.domain(); break;
+      case NodeField::overload: node.overload = field.bytes(); break;
+      case NodeField::attribute: node.attributes.push_back(attribute_proto(field.bytes(), depth)); break;
+      default: field.skip();
+    }
+  });
+  return node;
+}
+
+GraphProto graph_proto(std::string_view message, int depth) {
+  if (depth > kDeepestNesting) fail("graphs are nested more than {} deep", kDeepestNesting);
+  GraphProto graph;
+  for_each_field<GraphField>(message, [&](GraphField tag, Field field) {
+    switch (tag) {
+      case GraphField::node: graph.nodes.push_back(node_proto(field.bytes(), depth)); break;
+      case GraphField::initializer: graph.initializers.push_back(tensor_proto(field.bytes())); break;
+      case GraphField::input: graph.inputs.push_back(value_proto(field.bytes())); break;
+      case GraphField::output: graph.outputs.push_back(value_proto(field.bytes())); break;
+      case GraphField::value_info: graph.values.push_back(value_proto(field.bytes())); break;
+      case GraphField::sparse_initializer: fail("sparse initializers are not supported");
+      default: field.skip();
+    }
+  });
+  return graph;
+}
+
+FunctionProto function_proto(std::string_view message) {
+  FunctionProto function;
+  for_each_field<FunctionField>(message, [&](FunctionField tag, Field field) {
+    switch (tag) {
+      case FunctionField::name: function.name = field.bytes(); break;
+      case FunctionField::domain: function.domain = field.domain(); break;
+      case FunctionField::overload: function.overload = field.bytes(); break;
+      case FunctionField::input: function.inputs.push_back(field.bytes()); break;
+      case FunctionField::output: function.outputs.push_back(field.bytes()); break;
+      case FunctionField::node: function.nodes.push_back(node_proto(field.bytes(), 0)); break;
+      case FunctionField::attribute_proto: function.defaults.push_back(attribute_proto(field.bytes(), 0)); break;
+      case FunctionField::opset_import: add_opset(field.bytes(), function.opsets); break;
+      default: field.skip();
+    }
+  });
+  return function;
+}
+
+ModelProto model_proto(std::string_view message) {
+  ModelProto model;
+  bool has_graph = false;
+  for_each_field<ModelField>(message, [&](ModelField tag, Field field) {
+    switch (tag) {
+      case ModelField::graph:
+        if (std::exchange(has_graph, true)) fail("the file holds two graphs");
+        model.graph = graph_proto(field.bytes(), 0);
+        break;
+      case ModelField::opset_import: add_opset(field.bytes(), model.opsets); break;
+      case ModelField::functions: model.functions.push_back(function_proto(field.bytes())); break;
+      case ModelField::metadata_props: add_entry(field.bytes(), model.metadata); break;
+      default: field.skip();
+    }
+  });
+  if (!has_graph) fail("this is not an ONNX model: it {}", message.empty() ? "is empty" : "holds no graph");
+  if (model.opsets.empty()) fail("the model names no opset: it may be cut short");
+  return model;
+}
+
+template <class Message>
+Message decoded(Message (*decode)(std::string_view), std::string_view bytes, std::string_view what) {
+  try {
+    return decode(bytes);
+  } catch (const protozero::end_of_buffer_exception&) {
+    fail("this is cut short, or is not an ONNX {}: a field runs past the end", what);
+  } catch (const protozero::exception&) {
+    fail("this is damaged, or is not an ONNX {}: a field is not valid protobuf", what);
+  }
+}
+
+}  // namespace
+
+ModelProto decode_model(std::string_view bytes) {
+  if (bytes.starts_with("version https://git-lfs"))
+    fail("this is a Git LFS pointer: get the model with `git lfs pull`");
+  return decoded(model_proto, bytes, "model");
+}
+
+TensorProto decode_tensor(std::string_view bytes) { return decoded(tensor_proto, bytes, "tensor"); }
+
+}  // namespace spool::detail::onnx

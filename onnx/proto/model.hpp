@@ -1,0 +1,98 @@
+// An ONNX file's messages, decoded but not yet checked. Every string_view points into the file's bytes.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <spool/shape.hpp>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "proto/schema.hpp"
+
+namespace spool::detail::onnx {
+
+using Names = std::vector<std::string_view>;
+using Entries = std::map<std::string_view, std::string_view>;
+/// Versions by domain. The default domain is the empty string.
+using Opsets = std::map<std::string_view, std::int64_t>;
+
+struct TensorProto {
+  std::string_view name;
+  DataType type = DataType::undefined;
+  Shape dims;
+  /// The elements are in one of these four.
+  std::string_view raw;
+  std::vector<double> numbers;
+  std::vector<std::int64_t> integers;
+  Entries external;
+  bool is_external = false;
+};
+
+struct ValueProto {
+  /// A size, a name, or neither.
+  struct Dimension {
+    std::int64_t size = -1;
+    std::string_view name;
+  };
+
+  std::string_view name;
+  /// "a tensor", "a sequence" and so on, or empty if the value declares no type.
+  std::string_view kind;
+  DataType type = DataType::undefined;
+  std::optional<std::vector<Dimension>> shape;
+};
+
+struct GraphProto;
+
+struct AttributeProto {
+  std::string_view name;
+  /// In a function's body: the attribute of the call that this one takes its value from.
+  std::string_view reference;
+  AttributeType type = AttributeType::undefined;
+  double number = 0;
+  std::int64_t integer = 0;
+  std::string_view text;
+  std::vector<double> numbers;
+  std::vector<std::int64_t> integers;
+  Names texts;
+  std::shared_ptr<const TensorProto> tensor;
+  std::shared_ptr<const GraphProto> graph;
+};
+
+struct NodeProto {
+  std::string_view name, op, domain, overload;
+  /// An empty name stands for one that is left out.
+  Names inputs, outputs;
+  std::vector<AttributeProto> attributes;
+};
+
+struct GraphProto {
+  std::vector<NodeProto> nodes;
+  std::vector<TensorProto> initializers;
+  std::vector<ValueProto> inputs, outputs, values;
+};
+
+struct FunctionProto {
+  std::string_view name, domain, overload;
+  Names inputs, outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+  Opsets opsets;
+};
+
+struct ModelProto {
+  Opsets opsets;
+  GraphProto graph;
+  std::vector<FunctionProto> functions;
+  Entries metadata;
+};
+
+/// How deeply graphs and calls of functions may nest.
+inline constexpr int kDeepestNesting = 64;
+
+ModelProto decode_model(std::string_view bytes);
+TensorProto decode_tensor(std::string_view bytes);
+
+}  // namespace spool::detail::onnx

@@ -1,0 +1,23 @@
+// ONNX's element types, and the elements of its tensors.
+#pragma once
+
+#include <filesystem>
+#include <spool/tensor.hpp>
+
+#include "proto/model.hpp"
+
+namespace spool::detail::onnx {
+
+constexpr bool is_half(DataType type) { return type == DataType::float16 || type == DataType::bfloat16; }
+
+/// For example "uint8".
+std::string type_name(DataType type);
+
+/// The same type, or float32 for half precision. Throws for any other.
+DType dtype_for(DataType type);
+DataType data_type_for(DType dtype);
+
+/// `folder` is where external data may be, if anywhere.
+Tensor read_tensor(const TensorProto& proto, const std::optional<std::filesystem::path>& folder);
+
+}  // namespace spool::detail::onnx
