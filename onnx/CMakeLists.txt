@@ -1,8 +1,24 @@
 spool_layer(onnx USES serialization SOURCES
+  export/builder.cpp
+  export/save.cpp
+  export/windows.cpp
+  export/rules/control.cpp
+  export/rules/elementwise.cpp
+  export/rules/functions.cpp
+  export/rules/network.cpp
+  export/rules/reduction.cpp
+  export/rules/shape.cpp
   import/folder.cpp
   import/import.cpp
   import/load.cpp
   import/node.cpp
+  import/rules/attention.cpp
+  import/rules/grids.cpp
+  import/rules/network.cpp
+  import/rules/norms.cpp
+  import/rules/recurrent.cpp
+  import/rules/resampling.cpp
+  import/rules/windows.cpp
   import/scope.cpp
   proto/decode.cpp
   proto/tensors.cpp)

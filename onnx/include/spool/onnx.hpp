@@ -21,4 +21,11 @@ Graph load_onnx(const std::filesystem::path& path, const OnnxOptions& options = 
 /// The same from the bytes of a model that has no external data.
 Graph from_onnx(std::string_view bytes, const OnnxOptions& options = {});
 
+/// Exports a graph as a model of opset 21, with its parameters as initializers. Whatever happens, the file then has
+/// either the new model or its old contents. Throws an Error that lists every node that has no ONNX form.
+void save_onnx(const Graph& graph, const std::filesystem::path& path);
+
+/// The bytes of that model.
+std::string to_onnx(const Graph& graph);
+
 }  // namespace spool

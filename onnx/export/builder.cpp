@@ -1,0 +1,228 @@
+#include "export/builder.hpp"
+
+#include "export/rule.hpp"
+#include "op/inference.hpp"
+#include "tensors/raw_array.hpp"
+
+namespace spool::detail::exporting {
+namespace {
+
+constexpr std::size_t kMostPlacesListed = 20;
+
+Type type_of(const Tensor& tensor) { return {tensor.dtype(), tensor.shape()}; }
+
+std::string constant_key(const Tensor& tensor) {
+  if (tensor.size() > kMostKnownElements) return to_text(reinterpret_cast<std::uintptr_t>(&header(tensor)));
+  std::string key = describe(tensor.dtype(), tensor.shape());
+  append_bytes(key, tensor);
+  return key;
+}
+
+Vars translated(const Export& node) {
+  if (const auto entry = rules().find(node.op.name); entry != rules().end()) return entry->second(node);
+  // A user's composite is in no table. An operator with a kernel may have a lowering that only leads back to it.
+  if (!node.op.lower || node.op.bind) fail("it has no ONNX form");
+  return lower(node);
+}
+
+}  // namespace
+
+const std::map<std::string_view, Translate>& rules() {
+  static const auto table = [] {
+    std::map<std::string_view, Translate> all;
+    for (const Rules& group :
+         {elementwise_rules(), function_rules(), reduction_rules(), shape_rules(), network_rules(), control_rules()})
+      all.insert(group.begin(), group.end());
+    return all;
+  }();
+  return table;
+}
+
+Translation Builder::translate(const GraphData& graph) {
+  const Eagerly apart_from_the_caller;
+  Builder builder;
+  Translation& result = builder.result_;
+  for (const Value& value : graph.values) builder.names_.insert(value.name);
+  Vars arguments;
+  for (const ValueId input : graph.inputs) {
+    arguments.push_back(builder.add_value(type_of(graph.type(input)), graph.values[input].name));
+    result.body.inputs.push_back(slot_of(arguments.back()));
+    result.inputs.push_back(port_of(graph, input));
+  }
+  // Parameters enter as further arguments, and their updates leave as further outputs.
+  GraphData pure = graph;
+  pure.parameters.clear();
+  std::vector<Port> ports;
+  for (const ValueId output : graph.outputs) ports.push_back(port_of(graph, output));
+  for (const Parameter& parameter : graph.parameters) {
+    Port port = port_of(graph, parameter.value);
+    arguments.push_back(builder.add_value(type_of(graph.type(parameter.value)), port.name));
+    result.parameters.push_back(slot_of(arguments.back()));
+    result.values.back().type = tensor_of(parameter.var);
+    pure.inputs.push_back(parameter.value);
+    if (parameter.update == parameter.value) continue;
+    pure.outputs.push_back(parameter.update);
+    port.name = builder.unused_name(port.name + "_updated");
+    ports.push_back(std::move(port));
+  }
+
+  const Vars outputs = builder.apply_graph(pure, arguments);
+  builder.check_refusals();
+  for (std::size_t j = 0; j < outputs.size(); ++j) builder.add_output(outputs[j], ports[j]);
+  std::vector<bool> used(result.values.size());
+  builder.finish(result.body, used);
+  std::erase_if(result.constants, [&](ValueId id) { return !used[id]; });
+  for (const ValueId id : result.constants) {
+    if (result.values[id].name.empty()) result.values[id].name = builder.unused_name("Constant");
+  }
+  return std::move(result);
+}
+
+void Builder::process(const Call& call, Var* outputs) {
+  SmallVector<Tensor, 2> inferred(call.outputs);
+  infer_outputs(call, inferred.data());
+  // Arithmetic on fixed sizes is done here, and leaves no node.
+  std::transform(inferred.begin(), inferred.end(), outputs, [](const Tensor& type) { return settled(type); });
+  if (std::all_of(outputs, outputs + call.outputs, is_constant)) return;
+  if (&call.op == &builtin<"Shape">()) sizes_.insert(call.shape().begin(), call.shape().end());
+
+  Export node{call, *this};
+  for (const Tensor& type : inferred) node.results.push_back(type_of(type));
+  const Vars results = translated(node);
+  // Inference knows more of the sizes than can be seen in the nodes that stand for the operator.
+  for (std::size_t j = 0; j < call.outputs; ++j)
+    outputs[j] = owns(results[j]) ? VarAccess::make(inferred[j], id(), slot_of(results[j]), nullptr) : results[j];
+}
+
+Vars Builder::emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs, Bodies bodies) {
+  Step step{op, {}, {}, std::move(attrs), std::move(bodies)};
+  for (const Var& input : inputs) step.inputs.push_back(id_of(input));
+  Vars outputs;
+  for (const Type& type : results) {
+    outputs.push_back(add_value(type));
+    step.outputs.push_back(slot_of(outputs.back()));
+  }
+  body_->steps.push_back(std::move(step));
+  return outputs;
+}
+
+Vars Builder::apply_graph(const GraphData& graph, std::span<const Var> arguments) {
+  Vars values(graph.values.size());
+  const auto bind = [&, keeps_names = place_.empty()](ValueId id, Var value) {
+    if (keeps_names) {
+      std::string& name = result_.values[id_of(value)].name;
+      if (name.empty()) name = graph.values[id].name;
+    }
+    values[id] = std::move(value);
+  };
+  for (std::size_t i = 0; i < arguments.size(); ++i) bind(graph.inputs[i], arguments[i]);
+  for (const ValueId constant : graph.constants) bind(constant, graph.type(constant));
+  const std::vector<bool> live = live_nodes(graph);
+  for (std::size_t n = 0; n < live.size(); ++n) {
+    if (!live[n]) continue;
+    const Node& node = graph.nodes[n];
+    Vars inputs;
+    for (const ValueId input : node.inputs) inputs.push_back(values[input]);
+    ValueId next = node.first_output;
+    for (Var& output : apply_node(graph, node, inputs)) bind(next++, std::move(output));
+  }
+  Vars outputs;
+  for (const ValueId output : graph.outputs) outputs.push_back(values[output]);
+  return outputs;
+}
+
+// A node that is refused gives stand-ins, so that the walk goes on to find the others.
+Vars Builder::apply_node(const GraphData& graph, const Node& node, const Vars& inputs) {
+  const std::string& name = graph.values[node.first_output].name;
+  const Scoped place(place_, place_.empty() || name.empty() ? place_ + name : text("{}/{}", place_, name));
+  try {
+    return node.op->apply_all(inputs, node.attrs, node.outputs);
+  } catch (const Error& error) {
+    refusals_[{node.op->name, error.what()}].push_back(text("\"{}\"", place_));
+  }
+  Vars outputs;
+  for (ValueId j = 0; j < node.outputs; ++j) outputs.push_back(add_value(type_of(graph.type(node.first_output + j))));
+  return outputs;
+}
+
+Body Builder::nest(const GraphData& graph, const Types& inputs, std::span<const Var> captures) {
+  Body body;
+  const Scoped inside(body_, &body);
+  Vars arguments;
+  for (const Type& type : inputs) {
+    body.inputs.push_back(add_argument(type));
+    arguments.push_back(var_for(body.inputs.back()));
+  }
+  arguments.insert(arguments.end(), captures.begin(), captures.end());
+  // Each output must be a value of its own, made inside.
+  for (const Var& output : apply_graph(graph, arguments)) body.outputs.push_back(renamed(output, {}));
+  return body;
+}
+
+Var Builder::add_value(const Type& type, std::string name) {
+  result_.values.push_back({std::move(name), make_abstract(type.dtype, type.shape)});
+  return var_for(static_cast<ValueId>(result_.values.size() - 1));
+}
+
+Var Builder::var_for(ValueId id) const { return VarAccess::make(result_.values[id].type, this->id(), id, nullptr); }
+
+ValueId Builder::id_of(const Var& var) {
+  if (owns(var)) return slot_of(var);
+  const Tensor& tensor = tensor_of(var);
+  const auto [entry, added] = constants_.try_emplace(constant_key(tensor), static_cast<ValueId>(result_.values.size()));
+  if (added) {
+    result_.constants.push_back(entry->second);
+    result_.values.push_back({{}, tensor});
+  }
+  return entry->second;
+}
+
+ValueId Builder::renamed(const Var& var, std::string name) {
+  const ValueId id = slot_of(emit("Identity", {&var, 1}, {type_of(tensor_of(var))}, {})[0]);
+  result_.values[id].name = std::move(name);
+  return id;
+}
+
+void Builder::add_output(const Var& value, Port port) {
+  const ValueId id = id_of(value);
+  result_.body.outputs.push_back(result_.values[id].name == port.name ? id : renamed(value, port.name));
+  result_.outputs.push_back(std::move(port));
+}
+
+void Builder::check_refusals() const {
+  std::string lines;
+  for (const auto& [kind, places] : refusals_) {
+    const auto listed = static_cast<std::ptrdiff_t>(std::min(places.size(), kMostPlacesListed));
+    lines += text("\n  {} {}{}: {}", kind.first, join({places.begin(), places.begin() + listed}),
+                  listed < std::ssize(places) ? text(" and {} more", std::ssize(places) - listed) : "", kind.second);
+  }
+  if (!lines.empty()) fail("cannot export the graph:{}", lines);
+}
+
+std::string Builder::unused_name(std::string_view stem) {
+  int& suffix = next_suffix_[std::string(stem)];
+  std::string name(stem);
+  while (!names_.insert(name).second) name = text("{}_{}", stem, ++suffix);
+  return name;
+}
+
+// Drops the nodes that no output depends on, and names the values of the rest.
+void Builder::finish(Body& body, std::vector<bool>& used) {
+  for (const ValueId output : body.outputs) used[output] = true;
+  const auto is_dead = [&](const Step& step) {
+    return std::none_of(step.outputs.begin(), step.outputs.end(), [&](ValueId id) { return used[id]; });
+  };
+  for (auto step = body.steps.rbegin(); step != body.steps.rend(); ++step) {
+    if (is_dead(*step)) continue;
+    for (const ValueId input : step->inputs) used[input] = true;
+    for (auto& nested : step->bodies) finish(nested.second, used);
+  }
+  std::erase_if(body.steps, is_dead);
+  for (const Step& step : body.steps) {
+    for (const ValueId id : step.outputs) {
+      if (result_.values[id].name.empty()) result_.values[id].name = unused_name(step.op);
+    }
+  }
+}
+
+}  // namespace spool::detail::exporting

@@ -1,0 +1,86 @@
+// The interpreter that turns spool's operators into ONNX nodes, by handing each to its rule.
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "dispatch/interpreter.hpp"
+#include "graph/graph_data.hpp"
+
+namespace spool::detail::exporting {
+
+struct Step;
+
+/// An ONNX graph. A nested one may read the values of those around it.
+struct Body {
+  std::vector<ValueId> inputs, outputs;
+  std::vector<Step> steps;
+};
+
+/// The attributes that are graphs.
+using Bodies = std::vector<std::pair<std::string_view, Body>>;
+
+/// An ONNX node.
+struct Step {
+  std::string_view op;
+  std::vector<ValueId> inputs, outputs;
+  Attrs attrs;
+  Bodies bodies;
+};
+
+/// A graph in ONNX's operators. Each value that it uses has a name of its own.
+struct Translation {
+  std::vector<Value> values;
+  /// The values that have elements.
+  std::vector<ValueId> parameters, constants;
+  Body body;
+  /// Those of `body`, with their named sizes.
+  std::vector<Port> inputs, outputs;
+};
+
+class Builder final : public Interpreter {
+ public:
+  /// Throws an Error that lists every node that has no ONNX form.
+  static Translation translate(const GraphData& graph);
+
+  void process(const Call& call, Var* outputs) override;
+
+  /// Adds an ONNX node.
+  Vars emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs, Bodies bodies = {});
+  /// Translates the nodes of a graph or subgraph where the builder stands.
+  Vars apply_graph(const GraphData& graph, std::span<const Var> arguments);
+  /// Translates a subgraph as a nested graph. That takes `inputs`, and reads the remaining arguments from outside.
+  Body nest(const GraphData& graph, const Types& inputs, std::span<const Var> captures);
+  /// A value for a nested graph to take as an input.
+  ValueId add_argument(const Type& type) { return slot_of(add_value(type, unused_name("argument"))); }
+
+  /// Whether a symbol has come from a Shape, and so is not negative.
+  bool is_size(Dim symbol) const { return sizes_.contains(symbol); }
+
+ private:
+  Builder() { activate(); }
+
+  Var add_value(const Type& type, std::string name = {});
+  Var var_for(ValueId id) const;
+  ValueId id_of(const Var& var);
+  ValueId renamed(const Var& var, std::string name);
+  void add_output(const Var& value, Port port);
+  Vars apply_node(const GraphData& graph, const Node& node, const Vars& inputs);
+  void check_refusals() const;
+  std::string unused_name(std::string_view stem);
+  void finish(Body& body, std::vector<bool>& used);
+
+  Translation result_;
+  Body* body_ = &result_.body;
+  /// By their type, shape and elements if they are small, or else by their address.
+  std::map<std::string, ValueId> constants_;
+  std::set<Dim> sizes_;
+  std::set<std::string> names_;
+  std::map<std::string, int, std::less<>> next_suffix_;
+  /// The name of the node being translated, after those of the nodes that it is in.
+  std::string place_;
+  /// Places, by operator and reason.
+  std::map<std::pair<std::string, std::string>, std::vector<std::string>> refusals_;
+};
+
+}  // namespace spool::detail::exporting

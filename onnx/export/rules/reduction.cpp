@@ -1,0 +1,171 @@
+// Reductions, running totals, sorting and products.
+#include <spool/control.hpp>
+
+#include "export/rule.hpp"
+
+namespace spool::detail::exporting {
+namespace {
+
+// ONNX Runtime sums float32 in float32, and past this many terms its error grows beyond spool's.
+constexpr Dim kLongestSingleSum = 1 << 14;
+
+// The axes of a reduction, to apply to its input or to anything of that shape.
+class Reduction {
+ public:
+  explicit Reduction(const Export& node) : node_(node), axes_(node.list(1, "axes")), keeps_(node.flag("keepdims")) {
+    if (!axes_.defined() || dims(axes_)[0] == 0)
+      axes_ = to_tensor(axis_range(0, node.flag("noop_with_empty_axes") ? 0 : node.rank()));
+    axes_ = where(axes_ < 0, axes_ + node.rank(), axes_);
+  }
+
+  /// The ONNX operator, as it is.
+  Var plain(std::string_view op, const Var& x, bool keeps) const {
+    if (dims(axes_)[0] == 0) return x;
+    const OpDef& alike = builtin<"ReduceSum">();
+    const Vars inputs = {x, axes_};
+    const Attrs attrs{{"keepdims", keeps}};
+    return node_.emit(op, inputs, alike.infer({alike, inputs, attrs})[0], attrs);
+  }
+  Var plain(std::string_view op, const Var& x) const { return plain(op, x, keeps_); }
+
+  /// The spool operator.
+  template <Name Op>
+  Var exact(const Var& x) const {
+    return op<Op>({x, axes_}, {{"keepdims", keeps_}, {"noop_with_empty_axes", true}});
+  }
+
+  /// The largest element where that is finite, and else `fallback`, with the axes kept.
+  Var peak(const Var& x, double fallback) const {
+    const Var largest = plain("ReduceMax", x, true);
+    return where(abs(largest) < kInfinite, largest, fallback);
+  }
+  /// A value that has kept the axes, in the shape of the result.
+  Var dropped(const Var& x) const { return keeps_ || dims(axes_)[0] == 0 ? x : op<"Squeeze">({x, axes_}); }
+
+  /// The number of elements that go into each result, if it is fixed.
+  std::optional<Dim> count() const {
+    if (!is_constant(axes_)) return {};
+    Shape sizes;
+    for (const std::int64_t axis : tensor_of(axes_).to_vector<std::int64_t>()) sizes.push_back(node_.shape()[axis]);
+    return is_known(sizes) ? std::optional(product(sizes)) : std::nullopt;
+  }
+
+ private:
+  const Export& node_;
+  Var axes_;
+  bool keeps_;
+};
+
+// ONNX Runtime sums integers in float64 and saturates. Halves of 32 bits stay exact, and wrap when they are joined.
+Outputs export_sum(const Export& node) {
+  const Reduction over(node);
+  const Var& x = node[0];
+  const auto total = [&](const Var& terms) { return over.plain("ReduceSum", terms); };
+  if (x.dtype() == int32) return cast(total(cast(x, int64)), int32);
+  if (x.dtype() == int64) {
+    constexpr std::int64_t kHalf = std::int64_t{1} << 32;
+    const Var high = x / kHalf;
+    return total(high) * kHalf + total(x - high * kHalf);
+  }
+  return over.count().value_or(0) > kLongestSingleSum ? cast(total(cast(x, float64)), x.dtype()) : total(x);
+}
+
+// ONNX leaves the mean of nothing undefined.
+Outputs export_mean(const Export& node) {
+  const Reduction over(node);
+  const Dim count = over.count().value_or(0);
+  if (!is_float(node.dtype()) || count == 0 || count > kLongestSingleSum) return lowered(node);
+  return over.plain("ReduceMean", node[0]);
+}
+
+Outputs export_extreme(const Export& node) {
+  const Reduction over(node);
+  const Var& x = node[0];
+  if (x.dtype() == boolean) return cast(over.plain(node.op.name, cast(x, int32)), boolean);
+  const Var extreme = over.plain(node.op.name, x);
+  return is_float(x.dtype()) ? where(over.exact<"ReduceMax">(is_nan(x)), kNotANumber, extreme) : extreme;
+}
+
+Outputs export_norm(const Export& node) {
+  const Reduction over(node);
+  const Var peak = over.peak(abs(node[0]), 1);
+  const Var scale = where(peak == 0, 1, peak);
+  return sqrt(over.exact<"ReduceSum">(square(node[0] / scale))) * over.dropped(scale);
+}
+
+Outputs export_logsumexp(const Export& node) {
+  const Reduction over(node);
+  const Var peak = over.peak(node[0], 0);
+  return log(over.exact<"ReduceSum">(exp(node[0] - peak))) + over.dropped(peak);
+}
+
+Outputs export_arg_extreme(const Export& node) {
+  const int axis = static_cast<int>(node.axis());
+  const bool keeps = node.flag("keepdims");
+  const Var index =
+      node.as(node.op.name, {node[0]},
+              {{"axis", axis}, {"keepdims", keeps}, {"select_last_index", node.flag("select_last_index")}})[0];
+  if (!is_float(node.dtype())) return index;
+  const Var nans = cast(is_nan(node[0]), int32);
+  return where(reduce_max(nans, axis, keeps) > 0, argmax(nans, axis, keeps), index);
+}
+
+// TopK is stable, but has no place for NaN. So that sorts as infinity, and a second pass moves it beyond.
+Outputs export_argsort(const Export& node) {
+  const int axis = static_cast<int>(node.axis());
+  const auto order_of = [&](const Var& keys) {
+    return node.builder.emit("TopK", Vars{keys, extent(keys, axis)}, {{keys.dtype(), dims(keys)}, node.results[0]},
+                             {{"axis", axis}, {"largest", node.flag("descending")}})[1];
+  };
+  if (!is_float(node.dtype())) return order_of(node[0]);
+  const Var nans = is_nan(node[0]);
+  const Var order = order_of(where(nans, kInfinite, node[0]));
+  return gather_elements(order, order_of(gather_elements(cast(nans, int32), order, axis)), axis);
+}
+
+Outputs export_cumsum(const Export& node) {
+  return node.as("CumSum", {node[0], scalar(node.axis())},
+                 {{"exclusive", node.flag("exclusive")}, {"reverse", node.flag("reverse")}});
+}
+
+// The loop has one step to spare, because ONNX Runtime cannot scan an empty axis.
+Outputs export_recurrence(const Export& node) {
+  const double initial = node.number("initial");
+  const auto step = [&](const Vars& values) -> Vars {
+    const Var &y = values[0], &a = values[1], &b = values[2];
+    return {(initial == 0 ? chain_mul(y, a) : y * a) + b, y};
+  };
+  const bool reverse = node.flag("reverse");
+  const Var a = move_axis(node[0], node.axis(), 0), b = move_axis(node[1], node.axis(), 0);
+  const Var start = filled(initial, node.dtype(), shape_of(a, 1));
+  const auto longer = [&](const Var& x) {
+    return reverse ? concat({unsqueeze(start, {0}), x}) : concat({x, unsqueeze(start, {0})});
+  };
+  const Var all = scan(step, {start}, {longer(a), longer(b)}, {.reverse = reverse}).stacked[0];
+  return move_axis(reverse ? slice(all, 0, 1, INT64_MAX) : slice(all, 0, 0, -1), 0, node.axis());
+}
+
+}  // namespace
+
+Rules reduction_rules() {
+  return {
+      {"ArgMax", export_arg_extreme},
+      {"ArgMin", export_arg_extreme},
+      {"ArgSort", export_argsort},
+      {"CumSum", export_cumsum},
+      {"Det", same},
+      {"Einsum", lowered},
+      {"MatMul", same},
+      {"Recurrence", export_recurrence},
+      {"ReduceL2", export_norm},
+      {"ReduceLogSumExp", export_logsumexp},
+      {"ReduceMax", export_extreme},
+      {"ReduceMean", export_mean},
+      {"ReduceMin", export_extreme},
+      {"ReduceProd", [](const Export& node) -> Outputs { return Reduction(node).plain("ReduceProd", node[0]); }},
+      {"ReduceSum", export_sum},
+      {"TopK", lowered},
+  };
+}
+
+}  // namespace spool::detail::exporting
