@@ -12,12 +12,19 @@ spool_layer(onnx USES serialization SOURCES
   import/import.cpp
   import/load.cpp
   import/node.cpp
+  import/rules/arithmetic.cpp
   import/rules/attention.cpp
+  import/rules/elementwise.cpp
   import/rules/grids.cpp
+  import/rules/indexing.cpp
+  import/rules/lists.cpp
   import/rules/network.cpp
   import/rules/norms.cpp
   import/rules/recurrent.cpp
+  import/rules/reduction.cpp
   import/rules/resampling.cpp
+  import/rules/shape.cpp
+  import/rules/signal.cpp
   import/rules/windows.cpp
   import/scope.cpp
   proto/decode.cpp

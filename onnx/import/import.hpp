@@ -17,9 +17,11 @@ struct TooLarge {
 
 class Import {
  public:
-  Import(const ModelProto& model, std::optional<std::filesystem::path> folder, const OnnxOptions& options);
+  Import(const ModelProto& model, std::optional<std::filesystem::path> file, const OnnxOptions& options);
 
   Tracer& tracer() { return tracer_; }
+  /// The sizes that the model has read from tensors.
+  std::set<Dim>& sizes() { return sizes_; }
   const FunctionProto* function_for(const NodeProto& node) const;
 
   /// Half precision becomes float32, but only in a model that has weights of that type.
@@ -39,16 +41,22 @@ class Import {
   void count_node();
 
  private:
-  std::optional<std::filesystem::path> folder_;
+  struct Places {
+    std::vector<std::string> listed;
+    std::set<std::string> all;
+  };
+
+  std::optional<std::filesystem::path> file_;
   const OnnxOptions& options_;
   std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;
   bool has_half_weights_;
   std::size_t nodes_ = 0;
   std::map<const TensorProto*, Var> initializers_;
   std::map<const ParameterCell*, Var> frozen_;
+  std::set<Dim> sizes_;
   std::set<std::string> notices_;
   /// Places, by what they are and the reason.
-  std::map<std::pair<std::string, std::string>, std::vector<std::string>> refusals_;
+  std::map<std::pair<std::string, std::string>, Places> refusals_;
   Tracer tracer_{Tracer::Scope::top_level};
 };
 

@@ -97,6 +97,10 @@ std::int64_t OnnxNode::resolve(std::int64_t axis, std::int64_t rank) {
   return axis < 0 ? axis + rank : axis;
 }
 
+void OnnxNode::note_sizes(const Shape& shape) const { scope_.import().sizes().insert(shape.begin(), shape.end()); }
+
+bool OnnxNode::is_size(Dim symbol) const { return scope_.import().sizes().contains(symbol); }
+
 void OnnxNode::notice(const std::string& what) const { scope_.import().notice(what); }
 
 void OnnxNode::check_attributes() const {
@@ -109,8 +113,9 @@ void OnnxNode::check_attributes() const {
 const std::map<std::string_view, Rule>& import_rules() {
   static const std::map<std::string_view, Rule> rules = [] {
     std::map<std::string_view, Rule> all;
-    for (const auto family : {elementwise_rules, reduction_rules, shape_rules, indexing_rules, network_rules,
-                              resampling_rules, recurrent_rules, control_rules}) {
+    for (const auto family :
+         {elementwise_rules, reduction_rules, shape_rules, indexing_rules, signal_rules, network_rules, window_rules,
+          norm_rules, attention_rules, grid_rules, resampling_rules, recurrent_rules, control_rules}) {
       for (const Rule& rule : family()) all.emplace(rule.op, rule);
     }
     return all;

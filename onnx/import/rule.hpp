@@ -58,6 +58,10 @@ class OnnxNode {
   /// `axis` counted from the front, after checking it against `rank`.
   static std::int64_t resolve(std::int64_t axis, std::int64_t rank);
 
+  /// Inference has symbols both for named sizes and for unknown data. These remember which are sizes.
+  void note_sizes(const Shape& shape) const;
+  bool is_size(Dim symbol) const;
+
   /// Tells the user that the import differs from the model. Each text is told once.
   void notice(const std::string& what) const;
 
@@ -101,7 +105,12 @@ Rules elementwise_rules();
 Rules reduction_rules();
 Rules shape_rules();
 Rules indexing_rules();
+Rules signal_rules();
 Rules network_rules();
+Rules window_rules();
+Rules norm_rules();
+Rules attention_rules();
+Rules grid_rules();
 Rules resampling_rules();
 Rules recurrent_rules();
 Rules control_rules();

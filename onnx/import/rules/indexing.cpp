@@ -1,0 +1,171 @@
+// Operators that read or write by index, and those that find indices.
+#include "import/rules/arithmetic.hpp"
+#include "import/rules/lists.hpp"
+
+namespace spool::detail::onnx {
+namespace {
+
+int axis_attribute(OnnxNode& node, std::int64_t fallback, std::int64_t rank) {
+  return static_cast<int>(OnnxNode::resolve(node.integer("axis", fallback), rank));
+}
+
+// Indices along an axis of `x`, as int64 and counted from the front. One that is out of range is an error.
+Var checked_indices(const Var& indices, const Var& x, int axis) { return gather(arange(extent(x, axis)), indices); }
+
+// A vector laid along one axis, ready to broadcast against a tensor of that rank.
+Var laid_along(const Var& vector, int axis, int rank) {
+  if (vector.rank() != 1) fail("an input has shape {}, but must be a vector", dims(vector));
+  return axis + 1 == rank ? vector : unsqueeze(vector, axis_range(1, rank - axis));
+}
+
+// Of the writes to one place the last wins. So the updates are sorted until the last is, or holds, the result of all.
+Var scatter_reduced(const Var& x, const Var& indices, const Var& updates, int axis, const std::string& reduction) {
+  if (reduction == "none") return scatter(x, indices, updates, axis);
+  if (reduction == "add") return scatter_add(x, indices, updates, axis);
+  if (!may_equal(dims(indices), dims(updates)))
+    fail("the updates have shape {}, but the indices {}", dims(updates), dims(indices));
+  if (reduction == "mul") {
+    const Var places = checked_indices(indices, x, axis);
+    const Var order = argsort(places, axis);
+    const Var runs = gather_elements(places, order, axis);
+    return x *
+           scatter(ones_like(x), runs, products_within_runs(gather_elements(updates, order, axis), runs, axis), axis);
+  }
+  if (reduction != "max" && reduction != "min") fail("the reduction \"{}\" is not supported", reduction);
+  // Unlike a descending sort, this leaves NaN last. Unlike negation alone, it cannot overflow.
+  const Var order = argsort(reduction == "max" ? updates : is_float(x.dtype()) ? -updates : -1 - updates, axis);
+  const Var best = scatter(x, gather_elements(indices, order, axis), gather_elements(updates, order, axis), axis);
+  return reduction == "max" ? max({x, best}, Ties::split) : min({x, best}, Ties::split);
+}
+
+Results import_scatter_elements(OnnxNode& node) {
+  const int axis = axis_attribute(node, 0, node[0].rank());
+  return scatter_reduced(node[0], node[1], node[2], axis, node.text("reduction", "none"));
+}
+
+// GatherND's and ScatterND's view of the data: the axes that the index tuples address are merged into one.
+struct AddressedRows {
+  AddressedRows(const Var& x, const Var& tuples, std::int64_t batch_axes) {
+    if (batch_axes < 0 || batch_axes >= std::min(x.rank(), tuples.rank()) ||
+        !may_equal(part(dims(x), 0, batch_axes), part(dims(tuples), 0, batch_axes)))
+      fail("indices of shape {} do not fit shape {} with {} batch axes", dims(tuples), dims(x), batch_axes);
+    const Dim length = dims(tuples).back();
+    if (!is_known(length) || length < 1 || length > x.rank() - batch_axes)
+      fail("the last size of the indices {} must be fixed, from 1 to {}", dims(tuples), x.rank() - batch_axes);
+    merged = static_cast<int>(batch_axes + length);
+    rows = merged == 1 ? x : reshape(x, {extent(x, 0, merged), shape_of(x, merged)});
+    const auto component = [&](std::int64_t i) { return gather(tuples, i, -1); };
+    for (int axis = 0; axis < merged; ++axis) {
+      const Var next =
+          axis < batch_axes ? positions(component(0), axis) : checked_indices(component(axis - batch_axes), x, axis);
+      indices = axis == 0 ? next : indices * single_element(extent(x, axis)) + next;
+    }
+  }
+
+  int merged;
+  Var rows, indices;
+};
+
+Results import_gather_nd(OnnxNode& node) {
+  const AddressedRows addressed(node[0], node[1], node.integer("batch_dims", 0));
+  return gather(addressed.rows, addressed.indices);
+}
+
+Results import_scatter_nd(OnnxNode& node) {
+  const Var& x = node[0];
+  const auto [merged, rows, indices] = AddressedRows(x, node[1], 0);
+  const Shape expected = concatenated(dims(indices), part(dims(x), merged, x.rank()));
+  if (!may_equal(dims(node[2]), expected)) fail("the updates have shape {}, but need {}", dims(node[2]), expected);
+  const Var count = extent(indices, 0, indices.rank());
+  const Var updates = reshape(node[2], {count, shape_of(x, merged)});
+  const Var places = expand_like(laid_along(reshape(indices, count), 0, updates.rank()), updates);
+  return reshape_like(scatter_reduced(rows, places, updates, 0, node.text("reduction", "none")), x);
+}
+
+Results import_tensor_scatter(OnnxNode& node) {
+  const Var &cache = node[0], &update = node[1];
+  const int axis = axis_attribute(node, -2, cache.rank());
+  const std::string mode = node.text("mode", "linear");
+  if (mode != "linear" && mode != "circular") fail("the mode \"{}\" is not supported", mode);
+  if (axis == 0) fail("the axis may not be that of the batch");
+  if (update.rank() != cache.rank()) fail("the update has shape {}, but the cache {}", dims(update), dims(cache));
+  Var places = positions(update, axis);
+  if (node.has_input(2)) places += laid_along(node[2], 0, update.rank());
+  if (mode == "circular") places = floored_remainder(places, extent(cache, axis));
+  return scatter(cache, expand_like(places, update), update, axis);
+}
+
+Results import_one_hot(OnnxNode& node) {
+  const int rank = node[0].rank() + 1;
+  const int axis = axis_attribute(node, -1, rank);
+  const Var depth = cast(single_element(setting_input(node, 1)), int64), values = setting_input(node, 2);
+  if (!may_equal(dims(values), {2})) fail("the values have shape {}, but must be a pair", dims(values));
+  Var classes = cast(node[0], int64);
+  if (node.opset() >= 11) classes = where(classes < 0, classes + depth, classes);
+  const Var hot = unsqueeze(classes, {axis}) == laid_along(arange(depth), axis, rank);
+  return where(hot, gather(values, 1), gather(values, 0));
+}
+
+Results import_reverse_sequence(OnnxNode& node) {
+  const Var& x = node[0];
+  const std::int64_t time = node.integer("time_axis", 0), batch = node.integer("batch_axis", 1);
+  if (x.rank() < 2 || (time != 0 && time != 1) || batch != 1 - time)
+    fail("time and batch must be the first two axes of shape {}", dims(x));
+  const Var steps = positions(x, time), lengths = laid_along(node[1], static_cast<int>(batch), x.rank());
+  return gather_elements(x, expand_like(where(steps < lengths, lengths - 1 - steps, steps), x), static_cast<int>(time));
+}
+
+Var as_vector(const Var& x) { return x.rank() == 1 ? x : reshape(x, extent(x, 0, x.rank())); }
+
+// The places of the true elements of a vector. The sort is stable, so they stay in order.
+Var true_places(const Var& mask) {
+  const Var flags = cast(mask, int64);
+  return slice(argsort(flags, 0, true), 0, 0, sum(flags, {}, true));
+}
+
+Results import_compress(OnnxNode& node) {
+  if (node[1].rank() != 1) fail("the condition has shape {}, but must be a vector", dims(node[1]));
+  const Var places = true_places(cast(node[1], boolean));
+  if (!node.has("axis")) return gather(as_vector(node[0]), places);
+  return gather(node[0], places, axis_attribute(node, 0, node[0].rank()));
+}
+
+Results import_non_zero(OnnxNode& node) {
+  const Var& x = node[0];
+  Var places = true_places(as_vector(cast(x, boolean)));
+  if (x.rank() == 0) return filled(0, int64, {0, extent(places, 0)});
+  Vars coordinates(x.rank());
+  for (int axis = x.rank() - 1; axis > 0; --axis) {
+    coordinates[axis] = truncated_remainder(places, extent(x, axis));
+    places /= extent(x, axis);
+  }
+  coordinates[0] = places;
+  return stack(coordinates);
+}
+
+template <Name Op>
+Results import_gather(OnnxNode& node) {
+  return op<Op>({node[0], node[1]}, {{"axis", node.integer("axis", 0)}});
+}
+
+}  // namespace
+
+Rules indexing_rules() {
+  constexpr std::string_view kProducts = "The reduction `mul` needs a fixed number of updates.";
+  constexpr std::string_view kDataDecides = "The data decides the result's size, which a plan cannot fix ahead.";
+  return {
+      {"Gather", {2}, import_gather<"Gather">},
+      {"GatherElements", {2}, import_gather<"GatherElements">},
+      {"GatherND", {2}, import_gather_nd},
+      {"Scatter", {3}, import_scatter_elements},
+      {"ScatterElements", {3}, import_scatter_elements, kProducts},
+      {"ScatterND", {3}, import_scatter_nd, kProducts},
+      {"TensorScatter", {2, 3}, import_tensor_scatter},
+      {"OneHot", {3}, import_one_hot},
+      {"ReverseSequence", {2}, import_reverse_sequence},
+      {"Compress", {2}, import_compress, kDataDecides},
+      {"NonZero", {1}, import_non_zero, kDataDecides},
+  };
+}
+
+}  // namespace spool::detail::onnx
