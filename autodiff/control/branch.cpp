@@ -4,6 +4,7 @@
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
 #include "control/subgraphs.hpp"
+#include "op/inference.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool {
@@ -33,18 +34,28 @@ Function mapped(const Batched& call, std::string_view attribute, std::size_t fir
   };
 }
 
+BranchShapes branch_shapes(const Call& call) {
+  return call.flag("same_shapes") ? BranchShapes::same : BranchShapes::free;
+}
+
+Dim common_size(Dim a, Dim b) { return a == b ? a : fresh_symbol(); }
+
 Types infer_if(const Call& call) {
   call.require(call.dtype() == boolean && may_equal(product(call.shape()), 1),
                "the condition is {}, but must be one bool", describe(call.dtype(), call.shape()));
+  if (const auto branch = settled_branch(call)) return infer_subgraph(call, *branch, call.inputs.subspan(1));
+  const bool same = branch_shapes(call) == BranchShapes::same;
   Types types = infer_subgraph(call, "then_branch", call.inputs.subspan(1));
   const Types others = infer_subgraph(call, "else_branch", call.inputs.subspan(1));
   for (std::size_t j = 0; j < types.size(); ++j) {
     Shape& shape = types[j].shape;
-    if (types[j].dtype != others[j].dtype || !may_equal(shape, others[j].shape)) {
+    const bool fits = same ? may_equal(shape, others[j].shape) : shape.size() == others[j].shape.size();
+    if (types[j].dtype != others[j].dtype || !fits) {
       call.fail("result {} is {} in one branch, but {} in the other", j, describe(types[j].dtype, shape),
                 describe(others[j].dtype, others[j].shape));
     }
-    std::transform(shape.begin(), shape.end(), others[j].shape.begin(), shape.begin(), better_known);
+    std::transform(shape.begin(), shape.end(), others[j].shape.begin(), shape.begin(),
+                   same ? better_known : common_size);
   }
   return types;
 }
@@ -52,26 +63,46 @@ Types infer_if(const Call& call) {
 // Where the examples disagree, both branches run and each example picks its own.
 Vars batch_if(const Batched& call) {
   const Function if_true = mapped(call, "then_branch", 1), if_false = mapped(call, "else_branch", 1);
-  if (!call.mapped[0]) return cond(call[0], if_true, if_false);
+  if (!call.mapped[0]) return choose(call[0], if_true, if_false, {}, branch_shapes(call));
   Vars results = if_true(Vars());
   const Vars others = if_false(Vars());
   const Var conditions = reshape(call[0], call.count);
   for (std::size_t j = 0; j < results.size(); ++j) {
+    call.require(branch_shapes(call) == BranchShapes::same || dims(results[j]) == dims(others[j]),
+                 "vmap needs result {} to have the same shape in both branches", j);
     results[j] = where(with_example_rank(conditions, results[j].rank() - 1), results[j], others[j]);
   }
   return results;
 }
 
+void pull_if(const Backward& call, std::span<Var> gradients) {
+  const auto branch = settled_branch(call);
+  distribute(
+      branch ? pulled(call, *branch, 1)(Vars())
+             : choose(call[0], pulled(call, "then_branch", 1), pulled(call, "else_branch", 1), {}, branch_shapes(call)),
+      call.wanted, gradients);
+}
+
 }  // namespace
+
+std::optional<std::string_view> settled_branch(const Call& call) {
+  const Tensor condition = branch_shapes(call) == BranchShapes::free ? known_elements(call[0]) : Tensor();
+  if (!condition.defined()) return {};
+  return condition.item<bool>() ? "then_branch" : "else_branch";
+}
 
 OpDef if_operator() {
   return {.name = "If",
-          .doc = "Runs one of two subgraphs on the arguments, as a one-element bool says.",
+          .doc =
+              "Runs one of two subgraphs on the arguments, as a one-element bool says. Without `same_shapes`, their "
+              "results "
+              "need agree only in type and rank.",
           .signature = "condition, arguments…",
           .inputs = {1, Arity::kAny},
           .outputs = {1, Arity::kAny},
           .typed = {},
-          .attrs = {required_attr("then_branch", AttrKind::graph), required_attr("else_branch", AttrKind::graph)},
+          .attrs = {required_attr("then_branch", AttrKind::graph), required_attr("else_branch", AttrKind::graph),
+                    flag_attr("same_shapes", true)},
           .infer = infer_if,
           .evaluate =
               [](const Call& call, Var* outputs) {
@@ -80,11 +111,7 @@ OpDef if_operator() {
                                     call.inputs.subspan(1), outputs);
               },
           .saves_inputs = InputSet::all(),
-          .vjp =
-              [](const Backward& call, std::span<Var> gradients) {
-                distribute(cond(call[0], pulled(call, "then_branch", 1), pulled(call, "else_branch", 1)), call.wanted,
-                           gradients);
-              },
+          .vjp = pull_if,
           .batch = batch_if};
 }
 
@@ -112,9 +139,9 @@ OpDef checkpoint_operator() {
 
 using namespace detail;
 
-Vars cond(const Operand& condition, const Function& if_true, const Function& if_false, const Vars& arguments) {
+Vars detail::choose(const Var& condition, const Function& if_true, const Function& if_false, const Vars& arguments,
+                    BranchShapes shapes) {
   static const OpDef& definition = *catalogue().find("If");
-  const Var chooser = var_of(condition);
   const Closure first = trace_closure(if_true, types_of(arguments));
   const Closure second = trace_closure(if_false, types_of(arguments));
   const std::size_t results = first.graph->outputs.size();
@@ -129,9 +156,13 @@ Vars cond(const Operand& condition, const Function& if_true, const Function& if_
     };
     return trace_closure(select, types_of(inputs)).graph;
   };
-  return definition.apply_all(
-      joined({chooser}, inputs),
-      {{"then_branch", widened(first, 0)}, {"else_branch", widened(second, first.captures.size())}}, results);
+  Attrs attrs{{"then_branch", widened(first, 0)}, {"else_branch", widened(second, first.captures.size())}};
+  if (shapes == BranchShapes::free) attrs = attrs.with("same_shapes", false);
+  return definition.apply_all(joined({condition}, inputs), attrs, results);
+}
+
+Vars cond(const Operand& condition, const Function& if_true, const Function& if_false, const Vars& arguments) {
+  return choose(var_of(condition), if_true, if_false, arguments, BranchShapes::same);
 }
 
 Function checkpoint(Function f) {

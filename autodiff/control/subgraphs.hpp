@@ -15,6 +15,16 @@ OpDef if_operator();
 OpDef checkpoint_operator();
 OpDef custom_gradient_operator();
 
+/// With `free`, the sizes of the branches' results may differ, and only the branch that runs need fit its arguments.
+enum class BranchShapes { same, free };
+
+/// cond(), with a choice of rule for the shapes.
+Vars choose(const Var& condition, const Function& if_true, const Function& if_false, const Vars& arguments,
+            BranchShapes shapes);
+
+/// The attribute with the branch of an If node that will run, if its shapes are free and that is known already.
+std::optional<std::string_view> settled_branch(const Call& call);
+
 /// How a Scan node's inputs divide: the state, then the sequences, then what the body captures.
 struct ScanParts {
   explicit ScanParts(const Call& call);

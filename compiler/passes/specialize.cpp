@@ -3,6 +3,7 @@
 #include <numeric>
 #include <spool/plan.hpp>
 
+#include "control/subgraphs.hpp"
 #include "core/shapes.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
@@ -50,7 +51,8 @@ class Simplifier final : public Interpreter {
       }
     }
     if (call.op.runs_lowered(call)) return apply_lowered(call, outputs);
-    if (fold(call, outputs) || apply_single_step(call, outputs)) return;
+    if (fold(call, outputs) || apply_settled_branch(call, outputs) || apply_single_step(call, outputs)) return;
+    if (&call.op == &builtin<"Pow">() && multiply_out(call, *outputs)) return;
     if (call.op.view && is_identity(call)) {
       *outputs = call[0];
       return;
@@ -67,6 +69,23 @@ class Simplifier final : public Interpreter {
     const std::optional<Layout> layout = call.op.view(call, call.shape());
     return layout && layout->offset == 0 && is_contiguous(call.shape(), layout->strides) &&
            header(tensor_of(call[0])).contiguous;
+  }
+
+  static bool apply_settled_branch(const Call& call, Var* outputs) {
+    const auto branch = call.op.name == "If" ? settled_branch(call) : std::nullopt;
+    if (!branch) return false;
+    for (Var& result : Replay (*call.graph(*branch))(call.inputs.subspan(1))) *outputs++ = std::move(result);
+    return true;
+  }
+
+  // Pow goes through the C library, an element at a time. The first power arises in the gradient of the second.
+  static bool multiply_out(const Call& power, Var& result) {
+    if (!is_constant(power[1]) || power.rank(1) != 0) return false;
+    check_types(power);
+    const double exponent = tensor_of(power[1]).item();
+    if (exponent != 1 && exponent != 2 && exponent != 3) return false;
+    result = exponent == 1 ? power[0] : exponent == 2 ? op<"Square">({power[0]}) : op<"Cube">({power[0]});
+    return true;
   }
 
   static bool fold(const Call& call, Var* outputs) {
