@@ -14,6 +14,7 @@ spool_layer(onnx USES serialization SOURCES
   import/node.cpp
   import/rules/arithmetic.cpp
   import/rules/attention.cpp
+  import/rules/control.cpp
   import/rules/elementwise.cpp
   import/rules/grids.cpp
   import/rules/indexing.cpp
@@ -27,8 +28,10 @@ spool_layer(onnx USES serialization SOURCES
   import/rules/signal.cpp
   import/rules/windows.cpp
   import/scope.cpp
+  import/weights.cpp
   proto/decode.cpp
-  proto/tensors.cpp)
+  proto/tensors.cpp
+  reference.cpp)
 
 # protozero is headers alone, and installs no CMake package.
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)

@@ -17,6 +17,7 @@ endforeach()
 
 foreach(folder engine ops autodiff compiler serialization onnx training)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "/conformance\\.cpp$")  # It is a program of its own.
   if(NOT sources)
     continue()
   endif()

@@ -5,21 +5,15 @@
 namespace spool::detail::onnx {
 namespace {
 
-constexpr std::size_t kMostImportedNodes = 10'000'000;
+constexpr std::size_t kMostImportedNodes = 2'000'000;
 constexpr std::size_t kMostPlacesListed = 20;
-
-// A file does not say which of its float tensors were trained. Exporters store the literals of a program, such as a
-// scale or a mask, beside them, under names that they make up.
-bool is_weight(const TensorProto& proto, const Tensor& tensor) {
-  if (!is_float(tensor.dtype()) || tensor.size() == 0) return false;
-  return tensor.rank() > 0 || proto.name.find("val_") != 0;
-}
 
 }  // namespace
 
-Import::Import(const ModelProto& model, std::optional<std::filesystem::path> folder, const OnnxOptions& options)
-    : folder_(std::move(folder)),
+Import::Import(const ModelProto& model, std::optional<std::filesystem::path> file, const OnnxOptions& options)
+    : file_(std::move(file)),
       options_(options),
+      weights_(model.graph),
       has_half_weights_(std::any_of(model.graph.initializers.begin(), model.graph.initializers.end(),
                                     [](const TensorProto& weights) { return is_half(weights.type); })) {
   for (const FunctionProto& function : model.functions) {
@@ -40,14 +34,15 @@ DType Import::dtype(DataType type) const {
 
 Tensor Import::tensor(const TensorProto& proto) {
   if (is_half(proto.type)) notice(text("{} is widened to float32", type_name(proto.type)));
-  return read_tensor(proto, folder_);
+  return read_tensor(proto, file_);
 }
 
 Var Import::initializer(const TensorProto& proto) {
   Var& value = initializers_[&proto];
   if (value.defined()) return value;
   const Tensor elements = tensor(proto);
-  return value = is_weight(proto, elements) ? parameter(elements, std::string(proto.name)) : Var(elements);
+  return value =
+             weights_.is_weight(proto.name, elements) ? parameter(elements, std::string(proto.name)) : Var(elements);
 }
 
 Var Import::frozen(const Var& value) {
@@ -65,17 +60,16 @@ void Import::notice(const std::string& what) {
 }
 
 void Import::refuse(std::string_view what, const std::string& place, const std::string& reason) {
-  std::vector<std::string>& places = refusals_[{std::string(what), reason}];
-  // A loop's body may be walked more than once.
-  if (std::find(places.begin(), places.end(), place) == places.end()) places.push_back(place);
+  Places& places = refusals_[{std::string(what), reason}];
+  if (places.all.insert(place).second && places.listed.size() < kMostPlacesListed) places.listed.push_back(place);
 }
 
 void Import::check() const {
   std::string lines;
   for (const auto& [kind, places] : refusals_) {
-    const std::size_t listed = std::min(places.size(), kMostPlacesListed);
-    lines += text("\n  {} {}{}: {}", kind.first, join({places.begin(), places.begin() + listed}),
-                  listed < places.size() ? text(" and {} more", places.size() - listed) : "", kind.second);
+    const std::size_t more = places.all.size() - places.listed.size();
+    lines += text("\n  {} {}{}: {}", kind.first, join(places.listed), more > 0 ? text(" and {} more", more) : "",
+                  kind.second);
   }
   if (!lines.empty()) fail("cannot import the model:{}", lines);
 }

@@ -6,6 +6,7 @@
 #include <spool/onnx.hpp>
 
 #include "graph/tracer.hpp"
+#include "import/weights.hpp"
 #include "proto/model.hpp"
 
 namespace spool::detail::onnx {
@@ -49,6 +50,7 @@ class Import {
   std::optional<std::filesystem::path> file_;
   const OnnxOptions& options_;
   std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;
+  WeightFinder weights_;
   bool has_half_weights_;
   std::size_t nodes_ = 0;
   std::map<const TensorProto*, Var> initializers_;

@@ -4,6 +4,8 @@
 #include "files/files.hpp"
 #include "import/scope.hpp"
 #include "json/document.hpp"
+#include "json/writing.hpp"
+#include "passes/patterns.hpp"
 #include "proto/tensors.hpp"
 
 namespace spool {
@@ -32,11 +34,32 @@ void check_output(const ValueProto& declared, const Var& value, const Import& im
     fail("it is declared as {}, but comes out as {}", dtype, value.dtype());
 }
 
-Graph import_model(std::string_view bytes, std::optional<std::filesystem::path> folder, const OnnxOptions& options) {
+std::string metadata_json(const Entries& entries, Import& import) {
+  std::vector<std::string> members;
+  for (const auto& [key, value] : entries) {
+    if (is_utf8(key) && is_utf8(value)) {
+      members.push_back(text("{}: {}", json_of(key), json_of(value)));
+    } else {
+      import.notice("metadata that is not UTF-8 is left out");
+    }
+  }
+  return members.empty() ? "" : '{' + join(members) + '}';
+}
+
+// Errors then place a node as they do in a loaded graph: by its number, and by the model's name for its output.
+Graph with_named_origins(GraphData graph) {
+  std::int64_t number = 0;
+  for (Node& node : graph.nodes)
+    node.origin = std::make_shared<const Origin>(Origin{node.op, number++, graph.values[node.first_output].name});
+  return GraphAccess::make(std::make_shared<const GraphData>(std::move(graph)));
+}
+
+Graph import_model(std::string_view bytes, std::optional<std::filesystem::path> file, const OnnxOptions& options) {
   catalogue();  // Rules look up operators of every layer.
   const ModelProto model = decode_model(bytes);
+  if (model.graph.outputs.empty()) fail("the model has no outputs");
   const Eagerly apart_from_the_caller;
-  Import import(model, std::move(folder), options);
+  Import import(model, std::move(file), options);
   Vars outputs;
   try {
     outputs = Scope(import, model.opsets).apply_graph(model.graph, declare_inputs(model.graph, import));
@@ -54,7 +77,10 @@ Graph import_model(std::string_view bytes, std::optional<std::filesystem::path> 
     names.emplace_back(declared.name);
   }
   import.check();
-  return finish_graph(import.tracer(), outputs, names);
+  import.tracer().graph().metadata = metadata_json(model.metadata, import);
+  GraphData graph = data_of(finish_graph(import.tracer(), outputs, names));
+  match_normalizations(graph);  // Older opsets have no layer norm, so exporters write it out.
+  return with_named_origins(std::move(graph));
 }
 
 }  // namespace
@@ -62,8 +88,8 @@ Graph import_model(std::string_view bytes, std::optional<std::filesystem::path> 
 
 Graph load_onnx(const std::filesystem::path& path, const OnnxOptions& options) {
   const std::string bytes = detail::read_file(path);
-  const std::filesystem::path folder = detail::resolved(std::filesystem::absolute(path).parent_path());
-  return detail::within(path.native(), [&] { return detail::onnx::import_model(bytes, folder, options); });
+  return detail::within(path.native(),
+                        [&] { return detail::onnx::import_model(bytes, std::filesystem::absolute(path), options); });
 }
 
 Graph from_onnx(std::string_view bytes, const OnnxOptions& options) {

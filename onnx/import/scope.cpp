@@ -67,7 +67,7 @@ const Var& Scope::value(std::string_view name) const {
   for (const Scope* scope = this; scope; scope = scope->outer_) {
     if (const auto entry = scope->values_.find(name); entry != scope->values_.end()) return entry->second;
   }
-  fail("nothing before it defines \"{}\"", name);
+  fail("nothing before it defines \"{}\": a value is missing, or the nodes are out of order", name);
 }
 
 Vars Scope::apply_graph(const GraphProto& graph, const Vars& arguments) {
@@ -93,12 +93,22 @@ Vars Scope::apply_graph(const GraphProto& graph, const Vars& arguments) {
   return outputs;
 }
 
-Vars Scope::apply_subgraph(const GraphProto& graph, const Vars& arguments) {
+Scope Scope::nested() const {
   Scope scope = inner(opsets_);
   scope.outer_ = this;
   scope.attributes_ = attributes_;
   scope.absent_ = absent_;
-  Vars outputs = scope.apply_graph(graph, arguments);
+  return scope;
+}
+
+void Scope::survey_subgraphs(const NodeProto& node) const {
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.graph) nested().apply_graph(*attribute.graph, Vars(free_inputs(*attribute.graph).size()));
+  }
+}
+
+Vars Scope::apply_subgraph(const GraphProto& graph, const Vars& arguments) {
+  Vars outputs = nested().apply_graph(graph, arguments);
   if (!std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Var::defined))) throw Lost();
   return outputs;
 }
@@ -137,7 +147,10 @@ Vars Scope::apply_node(const NodeProto& node) {
     lost = lost || (!is_absent(name) && !inputs.back().defined());
   }
   if (function) return apply_function(*function, node, inputs);
-  if (lost) return {};
+  if (lost) {
+    survey_subgraphs(node);
+    return {};
+  }
 
   OnnxNode view(node, std::move(inputs), *this);
   Vars outputs = rule->lower(view);
@@ -155,6 +168,8 @@ Vars Scope::apply_function(const FunctionProto& function, const NodeProto& call,
   scope.path_ += text("{}/", call.name.empty() ? call.op : call.name);
   for (const AttributeProto& fallback : function.defaults) scope.attributes_[fallback.name] = &fallback;
   for (const AttributeProto& attribute : call.attributes) {
+    // Its names would be looked up among the function's, and not the caller's.
+    if (attribute.graph) fail("a graph cannot be passed to a function");
     if (const AttributeProto* given = resolved(attribute)) scope.attributes_[attribute.name] = given;
   }
   // An input that the call leaves out is left out of the nodes that read it.
@@ -167,7 +182,8 @@ Vars Scope::apply_function(const FunctionProto& function, const NodeProto& call,
   }
   scope.apply_nodes(function.nodes);
   Vars outputs;
-  for (std::size_t j = 0; j < call.outputs.size(); ++j) outputs.push_back(scope.value(function.outputs[j]));
+  for (std::size_t j = 0; j < call.outputs.size(); ++j)
+    outputs.push_back(call.outputs[j].empty() ? Var() : scope.value(function.outputs[j]));
   return outputs;
 }
 

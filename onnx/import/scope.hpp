@@ -33,6 +33,10 @@ class Scope {
 
  private:
   Scope inner(const Opsets& opsets) const;
+  /// An inner scope that sees this one's names.
+  Scope nested() const;
+  /// Notes what is unsupported inside a node whose inputs are lost.
+  void survey_subgraphs(const NodeProto& node) const;
   void define(std::string_view name, Var value);
   const Var& value(std::string_view name) const;
   bool is_absent(std::string_view name) const { return name.empty() || absent_.contains(name); }

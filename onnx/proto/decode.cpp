@@ -1,5 +1,6 @@
 #include <protozero/pbf_reader.hpp>
 
+#include "json/writing.hpp"
 #include "proto/model.hpp"
 #include "runtime/text.hpp"
 
@@ -21,9 +22,14 @@ class Field {
     const protozero::data_view view = checked(Wire::length_delimited).get_view();
     return {view.data(), view.size()};
   }
+  std::string_view name() const {
+    const std::string_view characters = bytes();
+    if (!is_utf8(characters)) fail("this is damaged, or is not an ONNX file: a name is not UTF-8");
+    return characters;
+  }
   std::string_view domain() const {
-    const std::string_view name = bytes();
-    return name == "ai.onnx" ? std::string_view() : name;
+    const std::string_view given = name();
+    return given == "ai.onnx" ? std::string_view() : given;
   }
   void skip() const { reader_.skip(); }
 
@@ -85,7 +91,7 @@ TensorProto tensor_proto(std::string_view message) {
   TensorProto tensor;
   for_each_field<TensorField>(message, [&](TensorField tag, Field field) {
     switch (tag) {
-      case TensorField::name: tensor.name = field.bytes(); break;
+      case TensorField::name: tensor.name = field.name(); break;
       case TensorField::dims: field.add_integers(tensor.dims); break;
       case TensorField::data_type: tensor.type = static_cast<DataType>(field.integer()); break;
       case TensorField::raw_data: tensor.raw = field.bytes(); break;
@@ -107,7 +113,7 @@ ValueProto::Dimension dimension_proto(std::string_view message) {
   for_each_field<DimensionField>(message, [&](DimensionField tag, Field field) {
     switch (tag) {
       case DimensionField::dim_value: dimension.size = field.integer(); break;
-      case DimensionField::dim_param: dimension.name = field.bytes(); break;
+      case DimensionField::dim_param: dimension.name = field.name(); break;
       default: field.skip();
     }
   });
@@ -146,8 +152,9 @@ ValueProto value_proto(std::string_view message) {
   ValueProto value;
   for_each_field<ValueField>(message, [&](ValueField tag, Field field) {
     switch (tag) {
-      case ValueField::name: value.name = field.bytes(); break;
+      case ValueField::name: value.name = field.name(); break;
       case ValueField::type: read_value_type(field.bytes(), value); break;
+      case ValueField::metadata_props: add_entry(field.bytes(), value.metadata); break;
       default: field.skip();
     }
   });
@@ -160,8 +167,8 @@ AttributeProto attribute_proto(std::string_view message, int depth) {
   AttributeProto attribute;
   for_each_field<AttributeField>(message, [&](AttributeField tag, Field field) {
     switch (tag) {
-      case AttributeField::name: attribute.name = field.bytes(); break;
-      case AttributeField::ref_attr_name: attribute.reference = field.bytes(); break;
+      case AttributeField::name: attribute.name = field.name(); break;
+      case AttributeField::ref_attr_name: attribute.reference = field.name(); break;
       case AttributeField::type: attribute.type = static_cast<AttributeType>(field.integer()); break;
       case AttributeField::f: attribute.number = field.single(); break;
       case AttributeField::i: attribute.integer = field.integer(); break;
@@ -183,12 +190,12 @@ NodeProto node_proto(std::string_view message, int depth) {
   NodeProto node;
   for_each_field<NodeField>(message, [&](NodeField tag, Field field) {
     switch (tag) {
-      case NodeField::input: node.inputs.push_back(field.bytes()); break;
-      case NodeField::output: node.outputs.push_back(field.bytes()); break;
-      case NodeField::name: node.name = field.bytes(); break;
-      case NodeField::op_type: node.op = field.bytes(); break;
+      case NodeField::input: node.inputs.push_back(field.name()); break;
+      case NodeField::output: node.outputs.push_back(field.name()); break;
+      case NodeField::name: node.name = field.name(); break;
+      case NodeField::op_type: node.op = field.name(); break;
       case NodeField::domain: node.domain = field.domain(); break;
-      case NodeField::overload: node.overload = field.bytes(); break;
+      case NodeField::overload: node.overload = field.name(); break;
       case NodeField::attribute: node.attributes.push_back(attribute_proto(field.bytes(), depth)); break;
       default: field.skip();
     }
@@ -206,6 +213,7 @@ GraphProto graph_proto(std::string_view message, int depth) {
       case GraphField::input: graph.inputs.push_back(value_proto(field.bytes())); break;
       case GraphField::output: graph.outputs.push_back(value_proto(field.bytes())); break;
       case GraphField::value_info: graph.values.push_back(value_proto(field.bytes())); break;
+      case GraphField::metadata_props: add_entry(field.bytes(), graph.metadata); break;
       case GraphField::sparse_initializer: fail("sparse initializers are not supported");
       default: field.skip();
     }
@@ -217,11 +225,11 @@ FunctionProto function_proto(std::string_view message) {
   FunctionProto function;
   for_each_field<FunctionField>(message, [&](FunctionField tag, Field field) {
     switch (tag) {
-      case FunctionField::name: function.name = field.bytes(); break;
+      case FunctionField::name: function.name = field.name(); break;
       case FunctionField::domain: function.domain = field.domain(); break;
-      case FunctionField::overload: function.overload = field.bytes(); break;
-      case FunctionField::input: function.inputs.push_back(field.bytes()); break;
-      case FunctionField::output: function.outputs.push_back(field.bytes()); break;
+      case FunctionField::overload: function.overload = field.name(); break;
+      case FunctionField::input: function.inputs.push_back(field.name()); break;
+      case FunctionField::output: function.outputs.push_back(field.name()); break;
       case FunctionField::node: function.nodes.push_back(node_proto(field.bytes(), 0)); break;
       case FunctionField::attribute_proto: function.defaults.push_back(attribute_proto(field.bytes(), 0)); break;
       case FunctionField::opset_import: add_opset(field.bytes(), function.opsets); break;
@@ -263,6 +271,15 @@ Message decoded(Message (*decode)(std::string_view), std::string_view bytes, std
 }
 
 }  // namespace
+
+bool is_utf8(std::string_view characters) {
+  try {
+    json_of(characters);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
 
 ModelProto decode_model(std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs"))

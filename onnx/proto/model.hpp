@@ -42,6 +42,7 @@ struct ValueProto {
   std::string_view kind;
   DataType type = DataType::undefined;
   std::optional<std::vector<Dimension>> shape;
+  Entries metadata;
 };
 
 struct GraphProto;
@@ -72,6 +73,7 @@ struct GraphProto {
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueProto> inputs, outputs, values;
+  Entries metadata;
 };
 
 struct FunctionProto {
@@ -91,6 +93,9 @@ struct ModelProto {
 
 /// How deeply graphs and calls of functions may nest.
 inline constexpr int kDeepestNesting = 64;
+
+/// Names are checked as they are decoded. Metadata and the text of attributes may be any bytes.
+bool is_utf8(std::string_view characters);
 
 ModelProto decode_model(std::string_view bytes);
 TensorProto decode_tensor(std::string_view bytes);

@@ -36,28 +36,35 @@ std::optional<std::uint64_t> byte_count(const Entries& entries, std::string_view
   return count;
 }
 
-// Links are followed first, so that none can lead out of the folder.
-fs::path confined(std::string_view location, const fs::path& folder) {
-  const fs::path relative(location);
-  const bool plain = relative.is_relative() && location.find('\0') == std::string_view::npos;
-  fs::path path = plain ? resolved(folder / relative) : fs::path();
-  if (!plain || std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first != folder.end())
-    fail("its external data, \"{}\", must be inside the model's folder", location);
-  return path;
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
-std::string external_bytes(const TensorProto& proto, const fs::path& folder) {
+// Links are followed, so that none can lead out. A model that is a link itself has two folders: a download cache
+// keeps the names in one, and the contents in the other.
+fs::path confined(std::string_view location, const fs::path& model) {
+  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path named = resolved(model.parent_path()), real = resolved(model).parent_path();
+  if (relative.is_relative() && !is_inside(relative, "..") && location.find('\0') == std::string_view::npos) {
+    std::error_code ignored;
+    fs::path path = resolved((fs::exists(named / relative, ignored) ? named : real) / relative);
+    if (is_inside(path, named) || is_inside(path, real)) return path;
+  }
+  fail("its external data, \"{}\", must be inside the model's folder", location);
+}
+
+std::string external_bytes(const TensorProto& proto, const fs::path& model) {
   const auto location = proto.external.find("location");
   if (location == proto.external.end()) fail("its external data has no location");
-  const fs::path path = confined(location->second, folder);
+  const fs::path path = confined(location->second, model);
   std::error_code error;
   const std::uint64_t size = fs::file_size(path, error);
   if (error) fail("cannot read its external data, \"{}\": {}", location->second, error.message());
   const std::uint64_t offset = byte_count(proto.external, "offset").value_or(0);
   const std::uint64_t length = byte_count(proto.external, "length").value_or(size - std::min(offset, size));
   if (offset > size || length > size - offset) {
-    fail("it needs {} bytes from byte {} of \"{}\", which has {}: that file is cut short or belongs to another model",
-         length, offset, location->second, size);
+    fail("its data runs past the {} bytes of \"{}\": that file is cut short or belongs to another model", size,
+         location->second);
   }
   std::string bytes(length, '\0');
   std::ifstream file(path, std::ios::binary);
@@ -107,13 +114,13 @@ DType dtype_for(DataType type) {
 
 DataType data_type_for(DType dtype) { return kDataTypes[index_of(dtype)]; }
 
-Tensor read_tensor(const TensorProto& proto, const std::optional<fs::path>& folder) {
+Tensor read_tensor(const TensorProto& proto, const std::optional<fs::path>& model) {
   const DType dtype = dtype_for(proto.type);
   if (std::any_of(proto.dims.begin(), proto.dims.end(), [](Dim size) { return size < 0; }))
     fail("its shape has a negative size");
   if (proto.is_external) {
-    if (!folder) fail("its data is in another file: read the model with load_onnx()");
-    return from_bytes(proto, external_bytes(proto, *folder));
+    if (!model) fail("its data is in another file: read the model with load_onnx()");
+    return from_bytes(proto, external_bytes(proto, *model));
   }
   if (!proto.raw.empty()) return from_bytes(proto, proto.raw);
   return is_float(dtype) && !is_half(proto.type) ? from_list(proto, proto.numbers) : from_list(proto, proto.integers);

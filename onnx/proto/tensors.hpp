@@ -17,7 +17,7 @@ std::string type_name(DataType type);
 DType dtype_for(DataType type);
 DataType data_type_for(DType dtype);
 
-/// `folder` is where external data may be, if anywhere.
-Tensor read_tensor(const TensorProto& proto, const std::optional<std::filesystem::path>& folder);
+/// External data needs `model`, the absolute path of the file that holds the tensor.
+Tensor read_tensor(const TensorProto& proto, const std::optional<std::filesystem::path>& model);
 
 }  // namespace spool::detail::onnx

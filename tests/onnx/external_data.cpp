@@ -1,0 +1,78 @@
+// Weights in files beside the model.
+#include "models.hpp"
+
+namespace spool::testing::proto {
+namespace {
+
+Bytes external_model(const std::string& location, const Strings& more = {}) {
+  return scaling(header("w", kFloat, {2}) + field(13, entry("location", location)) + fields(13, more) + field(14, 1));
+}
+
+class ModelFolder : public Scratch {
+ public:
+  ModelFolder() {
+    fs::create_directories(*this / "model/data");
+    write("model/w.bin", bytes_of<float>({2, 3}));
+    write("model/data/all.bin", bytes_of<float>({0, 1, 4, 5, 6, 7}));
+    write("outside.bin", bytes_of<float>({8, 9}));
+  }
+
+  static Numbers weights_of(const fs::path& path) { return load_onnx(path).parameter("w").to_vector(); }
+  Numbers weights(const std::string& location, const Strings& more = {}) const {
+    return weights_of(write("model/m.onnx", external_model(location, more)));
+  }
+};
+
+TEST_CASE_FIXTURE(ModelFolder, "external data is read from its offset") {
+  CHECK(weights("w.bin") == Numbers{2, 3});
+  CHECK(weights("./data/../w.bin") == Numbers{2, 3});
+  CHECK(weights("data/all.bin", {entry("offset", "8"), entry("length", "8")}) == Numbers{4, 5});
+  CHECK(weights("data/all.bin", {entry("offset", "16")}) == Numbers{6, 7});
+}
+
+TEST_CASE_FIXTURE(ModelFolder, "external data that is missing or does not fit is named") {
+  CHECK_REFUSES(weights("gone.bin"), "\"w\"", "gone.bin", "No such file");
+  CHECK_REFUSES(weights("data"), "cannot read its external data");
+  CHECK_REFUSES(weights("w.bin", {entry("offset", "4"), entry("length", "8")}), "w.bin", "cut short");
+  CHECK_REFUSES(weights("w.bin", {entry("offset", "18446744073709551615"), entry("length", "8")}), "cut short");
+  CHECK_REFUSES(weights("w.bin", {entry("offset", "-4")}), "not a count of bytes");
+  CHECK_REFUSES(weights("data/all.bin"), "needs 2 elements", "24 bytes");
+  CHECK_REFUSES(from_onnx(external_model("w.bin")), "load_onnx()");
+}
+
+TEST_CASE_FIXTURE(ModelFolder, "external data stays inside the model's folder") {
+  fs::create_symlink("../outside.bin", *this / "model/out.bin");
+  fs::create_directory_symlink("..", *this / "model/up");
+  fs::create_symlink("w.bin", *this / "model/in.bin");
+  for (const std::string& location :
+       Strings{"../outside.bin", "data/../../outside.bin", (*this / "outside.bin").string(),
+               (*this / "model/w.bin").string(), "out.bin", "up/outside.bin", std::string("w.bin\0x", 7)}) {
+    INFO(location);
+    CHECK_REFUSES(weights(location), "its external data");
+  }
+  CHECK_REFUSES(weights("out.bin"), "must be inside the model's folder");
+  CHECK(weights("in.bin") == Numbers{2, 3});
+}
+
+TEST_CASE_FIXTURE(ModelFolder, "a model that is a link finds its external data") {
+  SUBCASE("in a download cache, where the data is a link too") {
+    fs::create_directories(*this / "blobs");
+    fs::create_directories(*this / "snapshots/main");
+    write("blobs/1f", external_model("m.onnx_data"));
+    write("blobs/2e", bytes_of<float>({6, 7}));
+    fs::create_symlink("../../blobs/1f", *this / "snapshots/main/m.onnx");
+    fs::create_symlink("../../blobs/2e", *this / "snapshots/main/m.onnx_data");
+    CHECK(weights_of(*this / "snapshots/main/m.onnx") == Numbers{6, 7});
+
+    fs::remove(*this / "snapshots/main/m.onnx_data");
+    fs::create_symlink("../../outside.bin", *this / "snapshots/main/m.onnx_data");
+    CHECK_REFUSES(weights_of(*this / "snapshots/main/m.onnx"), "must be inside the model's folder");
+  }
+  SUBCASE("beside the file that it leads to") {
+    fs::create_symlink(write("model/m.onnx", external_model("w.bin")), *this / "latest.onnx");
+    CHECK(weights_of(*this / "latest.onnx") == Numbers{2, 3});
+  }
+}
+
+}  // namespace
+}  // namespace spool::testing::proto
