@@ -5,10 +5,12 @@ spool_program(spool_cli
   arguments.cpp
   bench.cpp
   command.cpp
+  convert.cpp
   evaluate.cpp
   fit.cpp
   fit_data.cpp
   fit_plot.cpp
+  graph_files.cpp
   inspect.cpp
   main.cpp
   train.cpp

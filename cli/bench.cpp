@@ -9,6 +9,7 @@
 #include <spool/threads.hpp>
 
 #include "command.hpp"
+#include "graph_files.hpp"
 
 namespace spool::cli {
 namespace {
@@ -58,7 +59,7 @@ std::string steps_json(const std::vector<Plan::StepTime>& steps) {
 void bench(const CommandLine& line) {
   const GraphFiles files(line);
   start_threads(line);
-  const Graph graph = load(files.graph);
+  const Graph graph = read_graph(files.graph);
   const std::vector<Tensor> inputs = detail::read_inputs(graph, files.inputs);
 
   const Clock::time_point start = Clock::now();

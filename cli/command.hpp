@@ -17,6 +17,8 @@ Command run_command();
 Command grad_command();
 Command train_command();
 Command fit_command();
+Command import_command();
+Command export_command();
 Command bench_command();
 Command show_command();
 Command ops_command();

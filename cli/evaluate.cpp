@@ -6,6 +6,7 @@
 #include <spool/tape.hpp>
 
 #include "command.hpp"
+#include "graph_files.hpp"
 
 namespace spool::cli {
 namespace {
@@ -45,7 +46,7 @@ void print_outputs(const Graph& graph, const std::vector<Tensor>& outputs) {
 void run(const CommandLine& line) {
   const GraphFiles files(line);
   start_threads(line);
-  const Graph graph = load(files.graph);
+  const Graph graph = read_graph(files.graph);
   const std::vector<Tensor> inputs = detail::read_inputs(graph, files.inputs);
   std::optional<FiniteCheck> check;
   if (line.has(kCheckFinite)) check.emplace();
@@ -60,10 +61,10 @@ void grad(const CommandLine& line) {
   line.exclude(kGradientGraph, kCheckFinite);
   if (line.has(kSingleFile) && saved.empty()) throw UsageError("--single-file needs -o OUT.json");
   start_threads(line);
-  const Graph graph = load(files.graph);
+  const Graph graph = read_graph(files.graph);
   if (!saved.empty()) {
     if (!files.inputs.empty()) report("the input values are not used: -o writes a graph, and runs nothing");
-    return save(with_gradients(graph, of, wrt), saved, {.single_file = line.has(kSingleFile)});
+    return write_graph(with_gradients(graph, of, wrt), saved, {.single_file = line.has(kSingleFile)});
   }
 
   const std::vector<Tensor> inputs = detail::read_inputs(graph, files.inputs);

@@ -10,6 +10,7 @@
 #include "command.hpp"
 #include "csv_log.hpp"
 #include "fit_plot.hpp"
+#include "graph_files.hpp"
 #include "progress.hpp"
 
 namespace spool::cli {
@@ -236,7 +237,8 @@ void fit(const CommandLine& line) {
   }
   start_threads(line);
 
-  const Graph graph = load(line.operands()[0]);
+  const Graph graph = read_graph(line.operands()[0]);
+  check_format(graph, saved);
   const Vars free = prepare_parameters(line, graph).parameters;
   options.bounds = bounds_in(line, graph, free);
   const FitData data(detail::graph_of_value(graph, line.value(kResiduals)), columns);
@@ -244,7 +246,7 @@ void fit(const CommandLine& line) {
 
   const Fit result = solve(line, data, free, options);
   report_doubts(result, data);
-  if (!saved.empty()) save(graph, saved, {.single_file = line.has(kSingleFile)});
+  if (!saved.empty()) write_graph(graph, saved, {.single_file = line.has(kSingleFile)});
   if (!picture.empty()) write_plot(picture, plot.panels(result, level));
   print(results_json(result, data, free, level));
   if (!result.converged()) throw Error(fmt::format("the fit did not converge: {}", explain(result.stop)));

@@ -1,9 +1,11 @@
 // spool show and spool ops.
 #include <limits>
+#include <spool/detail/onnx_reference.hpp>
 #include <spool/io.hpp>
 #include <spool/plan.hpp>
 
 #include "command.hpp"
+#include "graph_files.hpp"
 
 namespace spool::cli {
 namespace {
@@ -12,6 +14,7 @@ constexpr Option kDot{"--dot", "", "Print the graph for Graphviz"};
 constexpr Option kPlan{"--plan", "", "Print the compiled steps and their memory"};
 constexpr Option kSizes{"--sizes", "NAME=N,...", "With --plan, the named sizes, in place of input values"};
 constexpr Option kMarkdown{"--markdown", "", "Print the operator reference"};
+constexpr Option kOnnx{"--onnx", "", "Print the operators that ONNX import and export support"};
 
 std::map<std::string, std::int64_t> sizes_in(const CommandLine& line) {
   std::map<std::string, std::int64_t> sizes;
@@ -30,7 +33,7 @@ void show(const CommandLine& line) {
   if (!line.has(kPlan) && !(sizes.empty() && files.inputs.empty())) throw UsageError("sizes and inputs need --plan");
   if (!sizes.empty() && !files.inputs.empty()) throw UsageError("give --sizes or input values, not both");
   start_threads(line);
-  const Graph graph = load(files.graph);
+  const Graph graph = read_graph(files.graph);
   if (!line.has(kPlan)) return print(line.has(kDot) ? to_dot(graph) : summary(graph));
   const Plan plan =
       files.inputs.empty() ? compile(graph, sizes) : compile_for(graph, detail::read_inputs(graph, files.inputs));
@@ -38,7 +41,12 @@ void show(const CommandLine& line) {
 }
 
 void ops(const CommandLine& line) {
-  if (line.has(kMarkdown) && !line.operands().empty()) throw UsageError("--markdown takes no operator's name");
+  line.exclude(kMarkdown, kOnnx);
+  for (const Option& page : {kMarkdown, kOnnx}) {
+    if (line.has(page) && !line.operands().empty())
+      throw UsageError(std::string(page.name) + " takes no operator's name");
+  }
+  if (line.has(kOnnx)) return print(detail::onnx_operators_markdown());
   print(line.has(kMarkdown) ? detail::operators_markdown() : detail::operators_json(line.operands()));
 }
 
@@ -52,6 +60,6 @@ Command show_command() {
           show};
 }
 
-Command ops_command() { return {"ops", "[OPERATOR ...]", "Print the operators' schemas", {kMarkdown}, ops}; }
+Command ops_command() { return {"ops", "[OPERATOR ...]", "Print the operators' schemas", {kMarkdown, kOnnx}, ops}; }
 
 }  // namespace spool::cli

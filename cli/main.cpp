@@ -14,8 +14,10 @@ enum ExitStatus { kDone = 0, kFailed = 1, kWrongUsage = 2 };
 bool asks_for_help(const std::string& word) { return word == "--help" || word == "-h"; }
 
 std::string overview(const std::vector<Command>& commands) {
-  std::string help = "Runs, differentiates and inspects spool graphs.\n\nUsage: spool COMMAND [OPTIONS]\n\nCommands:\n";
-  for (const Command& command : commands) help += fmt::format("  {:<7}{}\n", command.name, command.help);
+  std::string help =
+      "Runs, differentiates and inspects spool graphs and ONNX models.\n\nUsage: spool COMMAND "
+      "[OPTIONS]\n\nCommands:\n";
+  for (const Command& command : commands) help += fmt::format("  {:<8}{}\n", command.name, command.help);
   return help +
          "\nOptions:\n"
          "  --help     Print this, or after a command, its options\n"
@@ -42,8 +44,9 @@ const Command& find_command(const std::string& name, const std::vector<Command>&
 }
 
 void dispatch(std::span<const std::string> words) {
-  const std::vector<Command> commands{run_command(),   grad_command(), train_command(), fit_command(),
-                                      bench_command(), show_command(), ops_command()};
+  const std::vector<Command> commands{run_command(),   grad_command(),   train_command(),
+                                      fit_command(),   import_command(), export_command(),
+                                      bench_command(), show_command(),   ops_command()};
   if (words.empty()) throw UsageError("no command is given");
   if (words[0] == "--version") return print("spool " SPOOL_VERSION "\n");
   if (asks_for_help(words[0]) || words[0] == "help") {

@@ -10,6 +10,7 @@
 
 #include "command.hpp"
 #include "csv_log.hpp"
+#include "graph_files.hpp"
 #include "plot.hpp"
 #include "progress.hpp"
 #include "train_data.hpp"
@@ -20,7 +21,7 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr Option kData{"--data", "FILE", "The training data: .npz, .safetensors, or else CSV"};
-constexpr Option kOutput{"-o", "OUT.json", "Where to write the trained graph"};
+constexpr Option kOutput{"-o", "OUT.json", "Where to write the trained graph; a name in .onnx gives ONNX"};
 constexpr Option kLoss{"--loss", "Y", "The value to minimise, or the prediction (default: the only output)"};
 constexpr Option kStandardLoss{"--standard-loss", "NAME", "mse, mae, huber, cross-entropy or binary-cross-entropy"};
 constexpr Option kTarget{"--target", "NAME", "The data that a standard loss compares with (default: target)"};
@@ -83,6 +84,7 @@ void check_usage(const CommandLine& line) {
     if (line.has(option) && !line.has(needed)) throw UsageError(fmt::format("{} needs {}", option.name, needed.name));
   }
   line.exclude(kStandardLoss, kSummed);
+  if (names_onnx(line.value(kCheckpoint))) throw UsageError("a checkpoint is JSON, so its name cannot end in .onnx");
   if (line.has(kWeights) && !is_tensor_file(line.value(kWeights))) {
     throw UsageError("--weights needs a name that ends in .safetensors or .npz");
   }
@@ -205,7 +207,7 @@ void plot_losses(const CommandLine& line, const std::vector<EpochRecord>& histor
 }
 
 void write_results(const CommandLine& line, const Graph& graph, const Trainer& trainer) {
-  save(graph, line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
+  write_graph(graph, line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
   if (line.has(kWeights)) trainer.save_changed(line.value(kWeights));
   plot_losses(line, trainer.history());
 }
@@ -224,8 +226,9 @@ void train(const CommandLine& line) {
   if (leads) check_destinations(line, options.checkpoint);
   start_threads(line);
 
-  const Graph graph = load(line.operands()[0]);
-  if (line.has(kValidationGraph)) options.validation_graph = load(line.value(kValidationGraph));
+  const Graph graph = read_graph(line.operands()[0]);
+  check_format(graph, line.value(kOutput));
+  if (line.has(kValidationGraph)) options.validation_graph = read_graph(line.value(kValidationGraph));
   Trainer trainer(graph, options);
   const NamedTensors data = read_training_data(line.value(kData), trainer.inputs(), sources);
   const NamedTensors validation =

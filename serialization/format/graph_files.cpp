@@ -18,6 +18,8 @@ namespace {
 
 constexpr std::string_view kExtension = ".safetensors";
 constexpr std::size_t kHashDigits = 16;
+// The tag of ir_version, which no JSON starts with.
+constexpr char kOnnxFirstByte = '\x08';
 
 // 64-bit FNV-1a.
 std::string hash_of(std::string_view bytes) {
@@ -115,6 +117,8 @@ void save(const Graph& graph, const fs::path& path, SaveOptions options) {
 Graph load(const fs::path& path) {
   const auto open_beside = [&](const std::string& name) { return open_side_file(path, name); };
   for (std::string source = read_file(path);;) {
+    if (source.starts_with(kOnnxFirstByte))
+      fail("{}: this looks like an ONNX model: read it with load_onnx(), or with `spool import`", path.native());
     try {
       return within(path.native(), [&] { return read_graph(source, open_beside); });
     } catch (const MissingSideFile& missing) {

@@ -1,0 +1,43 @@
+#include "graph_files.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <fstream>
+#include <spool/onnx.hpp>
+
+#include "command.hpp"
+
+namespace spool::cli {
+namespace {
+
+// save() writes JSON under any name, and no ONNX model starts with a brace.
+bool holds_json(const std::filesystem::path& path) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(path, ignored) && std::ifstream(path).peek() == '{';
+}
+
+}  // namespace
+
+bool names_onnx(const std::filesystem::path& path) {
+  std::string name = path.filename();
+  std::transform(name.begin(), name.end(), name.begin(), [](unsigned char c) { return std::tolower(c); });
+  return name.ends_with(".onnx");
+}
+
+Graph read_onnx(const std::filesystem::path& path) {
+  return load_onnx(path, {.on_notice = [&](const std::string& notice) { report(path.native() + ": " + notice); }});
+}
+
+Graph read_graph(const std::filesystem::path& path) {
+  return names_onnx(path) && !holds_json(path) ? read_onnx(path) : load(path);
+}
+
+void write_graph(const Graph& graph, const std::filesystem::path& path, SaveOptions options) {
+  names_onnx(path) ? save_onnx(graph, path) : save(graph, path, options);
+}
+
+void check_format(const Graph& graph, const std::filesystem::path& path) {
+  if (names_onnx(path)) to_onnx(graph);
+}
+
+}  // namespace spool::cli

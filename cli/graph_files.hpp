@@ -1,0 +1,23 @@
+// Graphs in the formats that the program reads and writes. A file's extension says which it has.
+#pragma once
+
+#include <filesystem>
+#include <spool/io.hpp>
+
+namespace spool::cli {
+
+/// Whether the name ends in .onnx, in any letter case.
+bool names_onnx(const std::filesystem::path& path);
+
+/// Reads an ONNX model, whatever its name, and reports the notices.
+Graph read_onnx(const std::filesystem::path& path);
+
+Graph read_graph(const std::filesystem::path& path);
+
+/// `options` are for JSON.
+void write_graph(const Graph& graph, const std::filesystem::path& path, SaveOptions options = {});
+
+/// Throws if the format of `path` cannot hold the graph. A long job asks before it starts.
+void check_format(const Graph& graph, const std::filesystem::path& path);
+
+}  // namespace spool::cli
