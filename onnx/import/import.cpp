@@ -13,7 +13,7 @@ constexpr std::size_t kMostPlacesListed = 20;
 Import::Import(const ModelProto& model, std::optional<std::filesystem::path> file, const OnnxOptions& options)
     : file_(std::move(file)),
       options_(options),
-      weights_(model.graph),
+      weights_(model),
       has_half_weights_(std::any_of(model.graph.initializers.begin(), model.graph.initializers.end(),
                                     [](const TensorProto& weights) { return is_half(weights.type); })) {
   for (const FunctionProto& function : model.functions) {

@@ -248,6 +248,7 @@ ModelProto model_proto(std::string_view message) {
         if (std::exchange(has_graph, true)) fail("the file holds two graphs");
         model.graph = graph_proto(field.bytes(), 0);
         break;
+      case ModelField::producer_name: model.producer = field.bytes(); break;
       case ModelField::opset_import: add_opset(field.bytes(), model.opsets); break;
       case ModelField::functions: model.functions.push_back(function_proto(field.bytes())); break;
       case ModelField::metadata_props: add_entry(field.bytes(), model.metadata); break;

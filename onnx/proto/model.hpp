@@ -85,6 +85,7 @@ struct FunctionProto {
 };
 
 struct ModelProto {
+  std::string_view producer;
   Opsets opsets;
   GraphProto graph;
   std::vector<FunctionProto> functions;
