@@ -143,6 +143,62 @@ Results import_non_zero(OnnxNode& node) {
   return stack(coordinates);
 }
 
+// The stable order of a matrix's rows, with the first column deciding first.
+Var row_order(const Var& rows) {
+  constexpr Dim kWidest = 256;
+  const Dim width = dims(rows)[1];
+  if (!is_known(width) || width > kWidest) fail("its slices must have a fixed size, of at most {} elements", kWidest);
+  Var order = arange(extent(rows, 0));
+  for (Dim column = width; column-- > 0;) order = gather(order, argsort(gather(gather(rows, column, 1), order)));
+  return order;
+}
+
+Results import_unique(OnnxNode& node) {
+  const Var x = node.has("axis") ? node[0] : as_vector(node[0]);
+  const int axis = axis_attribute(node, 0, x.rank());
+  const Var rows = flatten(move_axis(x.dtype() == boolean ? cast(x, int64) : x, axis, 0));
+  const Var order = row_order(rows), places = positions(order, 0);
+  const Var differs = gather(rows, order) != gather(rows, gather(order, max(places - 1, 0)));
+  const Var opens_group = places == 0 || sum(cast(differs, int64), 1) > 0;
+  Var firsts = gather(order, true_places(opens_group));
+  Var groups = scatter(zeros_like(order), order, cumsum(cast(opens_group, int64)) - 1);
+  if (!node.flag("sorted", true)) {
+    groups = gather(argsort(argsort(firsts)), groups);
+    firsts = sort(firsts);
+  }
+  return {gather(x, firsts, axis), firsts, groups, scatter_add(zeros_like(firsts), groups, ones_like(groups))};
+}
+
+// Each element is added into the padded image, from which the padding is then cut.
+Results import_col2im(OnnxNode& node) {
+  const Var &x = node[0], &image = node[1], &block = node[2];
+  const Dim rank = image.rank() == 1 ? dims(image)[0] : 0;
+  if (x.rank() != 3 || rank < 1 || rank > 8 || dims(block) != dims(image))
+    fail("the shapes {}, {} and {} are not those of columns, an image and a block", dims(x), dims(image), dims(block));
+  const auto list = [&](std::string_view name, Dim count, std::int64_t least) {
+    Shape values = node.integers(name, Shape(count, least));
+    if (std::ssize(values) != count || *std::min_element(values.begin(), values.end()) < least)
+      fail("{} {} must be {} numbers of at least {}", name, values, count, least);
+    return values;
+  };
+  const Shape strides = list("strides", rank, 1), dilations = list("dilations", rank, 1),
+              pads = list("pads", 2 * rank, 0);
+  const Var padded = image + to_tensor(part(pads, 0, rank)) + to_tensor(part(pads, rank, 2 * rank));
+  Var places = zeros({1, 1}, int64);  // [place in a block, block]
+  for (Dim axis = 0; axis < rank; ++axis) {
+    const Var size = gather(padded, axis), within = gather(block, axis) * dilations[axis];
+    const Var offsets = unsqueeze(arange(0, within, dilations[axis]), {1, 2});
+    const Var corners = arange(0, size - within + dilations[axis], strides[axis]);
+    places = flatten(unsqueeze(places, {1, 3}) * size + offsets + corners, 2);
+  }
+  const Var planes = Sizes{extent(x, 0), extent(x, 1) / extent(places, 0)}.vector();
+  const Var columns = reshape(x, {planes, extent(places, 0, 2)});
+  const Var blank = filled(0, x.dtype(), {planes, prod(padded)});
+  const Var summed = scatter_add(blank, expand_like(as_vector(places), columns), columns, 2);
+  return op<"Pad">(
+      {reshape(summed, {planes, padded}), -to_tensor(pads), zeros({}, x.dtype()), to_tensor(axis_range(2, rank + 2))});
+}
+
 template <Name Op>
 Results import_gather(OnnxNode& node) {
   return op<Op>({node[0], node[1]}, {{"axis", node.integer("axis", 0)}});
@@ -163,6 +219,8 @@ Rules indexing_rules() {
       {"TensorScatter", {2, 3}, import_tensor_scatter},
       {"OneHot", {3}, import_one_hot},
       {"ReverseSequence", {2}, import_reverse_sequence},
+      {"Col2Im", {3}, import_col2im},
+      {"Unique", {1}, import_unique, kDataDecides},
       {"Compress", {2}, import_compress, kDataDecides},
       {"NonZero", {1}, import_non_zero, kDataDecides},
   };

@@ -9,18 +9,23 @@ namespace {
 
 constexpr double kFullTurn = 2 * std::numbers::pi;
 
-Var scalar_input(const OnnxNode& node, std::size_t i, DType dtype) {
-  return cast(single_element(setting_input(node, i)), dtype);
+Var real_input(const OnnxNode& node, std::size_t i) { return cast(single_element(setting_input(node, i)), float64); }
+
+Var count_input(const OnnxNode& node, std::size_t i) {
+  if (const std::optional<std::int64_t> count = known_integer(node[i]); count && *count < 1)
+    fail("input {} is {}, but must be positive", i, *count);
+  return cast(single_element(node[i]), int64);
 }
 
 Var cosine_window(OnnxNode& node, double level, double first, double second) {
-  const Var size = scalar_input(node, 0, int64);
+  const Var size = count_input(node, 0);
   const Var period = cast(node.flag("periodic", true) ? size : size - 1, float64);
   const Var phase = cast(arange(size), float64) * kFullTurn / period;
   return cast(level - first * cos(phase) + second * cos(2 * phase), node.dtype("output_datatype", float32));
 }
 
 // The transform of `x` [..., samples, 1 or 2] as a matrix product. Samples that are missing count as zeros.
+// The inverse is always that of a one-sided spectrum.
 Var fourier_transform(const Var& x, const Var& length, bool inverse, bool onesided) {
   const Dim parts = dims(x).back();
   if (parts != 1 && parts != 2) fail("the signal's last size must be 1 or 2, but its shape is {}", dims(x));
@@ -30,9 +35,8 @@ Var fourier_transform(const Var& x, const Var& length, bool inverse, bool onesid
   const Var from = positions(used, -2), to = arange(inverse ? length : bins);
   const Var count = cast(length, float64);
   const Var angles = cast(truncated_remainder(from * to, length), float64) * (inverse ? kFullTurn : -kFullTurn) / count;
-  Var scale = inverse ? 1 / count : Var(scalar(1.0));
   // A bin stands for its mirror image too, unless it is its own.
-  if (inverse && onesided) scale = where(from == 0 || 2 * from == length, scale, 2 * scale);
+  const Var scale = inverse ? where(from == 0 || 2 * from == length, 1.0, 2.0) / count : Var(scalar(1.0));
   const Var cosines = cos(angles) * scale, sines = sin(angles) * scale;
   const auto times = [&](int part, const Var& weights) { return op<"MatMul">({gather(used, part, -1), weights}); };
   Var real = times(0, cosines), imaginary = times(0, sines);
@@ -40,7 +44,7 @@ Var fourier_transform(const Var& x, const Var& length, bool inverse, bool onesid
     real -= times(1, sines);
     imaginary += times(1, cosines);
   }
-  return cast(inverse && onesided ? unsqueeze(real, {-1}) : stack({real, imaginary}, -1), x.dtype());
+  return cast(inverse ? unsqueeze(real, {-1}) : stack({real, imaginary}, -1), x.dtype());
 }
 
 Results import_dft(OnnxNode& node) {
@@ -51,8 +55,9 @@ Results import_dft(OnnxNode& node) {
   const std::int64_t axis = OnnxNode::resolve(given, x.rank());
   if (axis == x.rank() - 1) fail("the last axis holds the parts of a number, and cannot be transformed");
   const bool inverse = node.flag("inverse"), onesided = node.flag("onesided");
+  if (inverse && !onesided) fail("the inverse is supported only for a one-sided spectrum");
   const Var size = single_element(extent(x, axis));
-  const Var length = node.has_input(1) ? scalar_input(node, 1, int64) : inverse && onesided ? 2 * (size - 1) : size;
+  const Var length = node.has_input(1) ? count_input(node, 1) : inverse ? 2 * (size - 1) : size;
   return move_axis(fourier_transform(move_axis(x, axis, -2), length, inverse, onesided), -2, axis);
 }
 
@@ -60,8 +65,8 @@ Results import_stft(OnnxNode& node) {
   const Var& signal = node[0];
   if (signal.rank() != 3) fail("the signal has shape {}, but needs three axes", dims(signal));
   if (node.has_input(2) ? node[2].rank() != 1 : !node.has_input(3)) fail("it needs a window vector or a frame length");
-  const Var length = node.has_input(3) ? scalar_input(node, 3, int64) : single_element(extent(node[2], 0));
-  const Var starts = arange(0, single_element(extent(signal, 1)) - length + 1, scalar_input(node, 1, int64));
+  const Var length = node.has_input(3) ? count_input(node, 3) : single_element(extent(node[2], 0));
+  const Var starts = arange(0, single_element(extent(signal, 1)) - length + 1, count_input(node, 1));
   Var frames = gather(signal, unsqueeze(starts, {1}) + arange(length), 1);
   if (node.has_input(2)) frames *= reshape(node.literal(2), {length, 1});
   return fourier_transform(frames, length, false, node.flag("onesided", true));
@@ -69,12 +74,12 @@ Results import_stft(OnnxNode& node) {
 
 // Each column is a triangle over three neighbouring edges, which are evenly spaced in mels and rounded down to bins.
 Results import_mel_weights(OnnxNode& node) {
-  const Var bands = scalar_input(node, 0, int64), length = scalar_input(node, 1, int64);
-  const auto mels = [&](std::size_t i) { return log1p(scalar_input(node, i, float64) / 700); };
+  const Var bands = count_input(node, 0), length = count_input(node, 1);
+  const auto mels = [&](std::size_t i) { return log1p(real_input(node, i) / 700); };
   const Var lowest = mels(3), spacing = (mels(4) - lowest) / cast(bands + 2, float64);
   const auto edges = [&](int first) {
     const Var hertz = 700 * expm1(lowest + spacing * cast(arange(bands) + first, float64));
-    return floor(cast(length + 1, float64) * hertz / scalar_input(node, 2, float64));
+    return floor(cast(length + 1, float64) * hertz / real_input(node, 2));
   };
   const Var left = edges(0), peak = edges(1), right = edges(2);
   const Var bins = unsqueeze(cast(arange(length / 2 + 1), float64), {1});
@@ -89,7 +94,10 @@ Rules signal_rules() {
       {"HannWindow", {1}, [](OnnxNode& n) -> Results { return cosine_window(n, 0.5, 0.5, 0); }},
       {"HammingWindow", {1}, [](OnnxNode& n) -> Results { return cosine_window(n, 25.0 / 46, 21.0 / 46, 0); }},
       {"BlackmanWindow", {1}, [](OnnxNode& n) -> Results { return cosine_window(n, 0.42, 0.5, 0.08); }},
-      {"DFT", {1, 3}, import_dft, "The axis must be constant. Time and memory grow with the length squared."},
+      {"DFT",
+       {1, 3},
+       import_dft,
+       "Not the two-sided inverse. The axis must be constant. Time grows with the length squared."},
       {"STFT", {2, 4}, import_stft, "The window is not trained. Time grows with the frame length squared."},
       {"MelWeightMatrix", {5}, import_mel_weights},
   };
