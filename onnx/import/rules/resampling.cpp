@@ -111,8 +111,15 @@ Var filtered_pixels(const Var& x, const Stretch& stretch, const Var& coordinates
   Var weights = cubic ? cubic_filter(distances, how.cubic_slope) : linear_filter(distances);
   if (how.excludes_outside) weights = where(taps >= 0 && taps < cast(extent(x, stretch.axis), float64), weights, 0);
   if (how.excludes_outside || how.antialias) weights = weights / sum(weights, 0, true);
-  return sum(gather_clamped(x, taps, stretch.axis) * facing_axis(cast(weights, x.dtype()), x, stretch.axis),
-             stretch.axis);
+  weights = cast(weights, x.dtype());
+  const auto weighted = [&](const Var& at, const Var& by) {
+    return gather_clamped(x, at, stretch.axis) * facing_axis(by, x, stretch.axis);
+  };
+  if (how.antialias) return sum(weighted(taps, weights), stretch.axis);
+  // A few taps are faster to add one by one, because that fuses.
+  Var total = weighted(taps[0], weights[0]);
+  for (Dim tap = 1; tap < (cubic ? 4 : 2); ++tap) total += weighted(taps[tap], weights[tap]);
+  return total;
 }
 
 // Enlarging by a whole factor needs no indices, in the gradient either. The result is not defined() for other cases.
