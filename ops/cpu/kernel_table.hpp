@@ -43,6 +43,8 @@ struct Product {
   const void* addend = nullptr;
   std::int64_t addend_row_step = 0;
   bool relu = false;
+  /// Any other activation, applied to each strip of c while it is still in the cache.
+  Loop activation = nullptr;
 };
 
 /// Contiguous rows for the kernels that work along the last axis. Each kernel says what x and dy are.

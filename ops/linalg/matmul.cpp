@@ -31,7 +31,7 @@ class BatchedProduct {
   BatchedProduct(const Call& call, const Shape& output, const Epilogue& epilogue)
       : kernels_(kernels(call.dtype())),
         width_(static_cast<std::int64_t>(size_of(call.dtype()))),
-        epilogue_(epilogue),
+        adds_(epilogue.adds),
         batch_(batch_of(output)) {
     const auto view = [&](std::size_t i) {
       strides_[i] = broadcast_strides(batch_of(call.shape(i)), batch_of(call.strides(i)), batch_);
@@ -43,7 +43,8 @@ class BatchedProduct {
                 .a = view(0),
                 .b = view(1),
                 .c_row_step = output.back(),
-                .relu = epilogue.relu};
+                .relu = epilogue.relu,
+                .activation = epilogue.activation};
     if (epilogue.adds && product(call.shape(2)) != product_.n) product_.addend_row_step = product_.n;
     // The step along an axis of size 1 is free, and the kernels are fastest on 1.
     if (product_.k == 1) product_.a.column_step = 1;
@@ -54,7 +55,7 @@ class BatchedProduct {
     }
     count_ = product(batch_);
     // Every task reads all of the operand that is not split, so that should be the smaller one.
-    splits_columns_ = product_.n > product_.m && product_.n >= 32 * std::int64_t{threads()} && !epilogue.activation;
+    splits_columns_ = product_.n > product_.m && product_.n >= 32 * std::int64_t{threads()};
     const std::int64_t pieces = count_ > 1 ? count_ : splits_columns_ ? product_.n / 32 : product_.m / 6;
     tasks_ = task_count(count_ * product_.m * product_.n * product_.k / 8, pieces);
     task_bytes_ = align_up(kernels_.product_scratch(product_.n, product_.k));
@@ -68,19 +69,13 @@ class BatchedProduct {
       const Share items = count_ > 1 ? share(count_, tasks_, task) : Share{0, 1};
       const Share rows = share(product_.m, splits_columns_ ? 1 : within, task, 6);
       const Share columns = share(product_.n, splits_columns_ ? within : 1, task, 16);
-      const std::int64_t band = epilogue_.activation ? kActivationRows : product_.m;
-      for (std::int64_t item = items.begin; item < items.end; ++item) {
-        for (std::int64_t row = rows.begin; row < rows.end; row += band) {
-          multiply(buffers, item, {row, std::min(row + band, rows.end)}, columns, buffers.scratch + task * task_bytes_);
-        }
-      }
+      for (std::int64_t item = items.begin; item < items.end; ++item)
+        multiply(buffers, item, rows, columns, buffers.scratch + task * task_bytes_);
     });
     return {};
   }
 
  private:
-  static constexpr std::int64_t kActivationRows = 192;
-
   void multiply(const Buffers& buffers, std::int64_t item, Share rows, Share columns, void* scratch) const {
     const auto start = [&](std::size_t i) { return offset_at(item, batch_, strides_[i], batch_.size()); };
     const std::int64_t row = item * product_.m + rows.begin;
@@ -90,14 +85,13 @@ class BatchedProduct {
     part.a.data = buffers.in<std::byte>(0) + (start(0) + rows.begin * part.a.row_step) * width_;
     part.b.data = buffers.in<std::byte>(1) + (start(1) + columns.begin * part.b.column_step) * width_;
     part.c = buffers.out<std::byte>() + (row * part.c_row_step + columns.begin) * width_;
-    if (epilogue_.adds) part.addend = buffers.in<std::byte>(2) + (row * part.addend_row_step + columns.begin) * width_;
+    if (adds_) part.addend = buffers.in<std::byte>(2) + (row * part.addend_row_step + columns.begin) * width_;
     kernels_.product(part, scratch);
-    if (epilogue_.activation) epilogue_.activation(&part.c, part.c, part.m * part.n, 0);
   }
 
   const FloatKernels& kernels_;
   std::int64_t width_;
-  Epilogue epilogue_;
+  bool adds_;
   Shape batch_;
   Shape strides_[2];
   Product product_;

@@ -10,7 +10,7 @@ struct Epilogue {
   /// Whether to add input 2: contiguous, and either one row or in the output's shape.
   bool adds = false;
   bool relu = false;
-  /// Any other activation, applied to each band of rows while it is still in the cache.
+  /// Any other activation.
   Loop activation = nullptr;
 };
 

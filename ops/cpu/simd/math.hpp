@@ -51,6 +51,10 @@ struct Format<float> {
   static constexpr Polynomial<float, 11> kErfc{{0.510791354F, 0.687160719F, 0.558943548F, 0.145765F, -0.172045718F,
                                                 -0.10355603F, 0.0979740342F, 0.052649689F, -0.0752636647F,
                                                 -0.00986757179F, 0.0326255561F}};
+  /// The fourth root of erfc(1 + t) on [0, 3], fitted for the least absolute error in erfc itself.
+  static constexpr Polynomial<float, 9> kErfcRoot{{0.629769504F, -0.415486455F, 0.00433650007F, 0.0507522896F,
+                                                   -0.00359582249F, -0.00565573247F, 0.00143706601F, -1.49847892e-5F,
+                                                   -2.00892482e-5F}};
 };
 
 template <>
@@ -234,7 +238,15 @@ SPOOL_INLINE Lanes<T> erfc(Lanes<T> x) {
 
 template <class T>
 SPOOL_INLINE Lanes<T> erf(Lanes<T> x) {
-  return where(abs(x) < 1, x * Format<T>::kErf(x * x), with_sign_of(x, 1 - erfc(abs(x))));
+  Lanes<T> tail;
+  if constexpr (sizeof(T) == 4) {
+    // Beside 1 the tail needs few digits, so a short polynomial does without erfc's division and exponential.
+    const Lanes<T> root = Format<T>::kErfcRoot(at_most<T>(abs(x), 4) - 1);
+    tail = (root * root) * (root * root);
+  } else {
+    tail = erfc(abs(x));
+  }
+  return where(abs(x) < 1, x * Format<T>::kErf(x * x), with_sign_of(x, 1 - tail));
 }
 
 /// Its exponential is that of the normal density, so a loop that needs both computes it once.

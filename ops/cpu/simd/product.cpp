@@ -3,7 +3,9 @@
 // A tile of C stays in registers while a strip of A, which stays in the first-level cache, meets a panel of B.
 // A block of B is first packed into panels that stream from the second-level cache, unless it is small enough, or
 // used too few times, to repay the copy. A is read where it lies unless its rows are far apart in memory.
+// While large operands are in use, the next block of B and the next strip of A are on their way from memory.
 #include "cpu/simd/fold.hpp"
+#include "cpu/simd/lookahead.hpp"
 #include "cpu/simd/parts.hpp"
 #include "cpu/simd/tile.hpp"
 
@@ -13,12 +15,22 @@ namespace {
 constexpr Index kBlockBytes = Index{256} * 1024;
 constexpr Index kSmallBlockBytes = Index{20} * 1024;
 constexpr Index kStripStep = 8;
+constexpr Index kFewRows = 36;
+constexpr Index kStreamedDepth = 32;
 
 template <class T>
 struct Multiplier {
   using L = Lanes<T>;
+  static constexpr Index kWidth = sizeof(T);
   static constexpr Index kLanes = L::kCount;
   static constexpr Index kPanelWidth = kTileRegisters * kLanes;
+
+  // What the tiles fetch as they go.
+  struct Ahead {
+    Lookahead block, strip;
+    /// Whether A and C are too large to stay in the cache from one block to the next.
+    bool tall = false;
+  };
 
   // One strip of A against `panels` panels of B, of which the last register may be partial.
   struct Strip {
@@ -35,7 +47,24 @@ struct Multiplier {
     Index panels;
     Index last_lanes;
     T* a_copy;
+    /// Null where everything is in the cache already.
+    Ahead* ahead;
   };
+
+  // A part of B.
+  struct Block {
+    Index first, depth, column, width;
+  };
+
+  SPOOL_INLINE static void fetch_ahead(const Strip& strip, Index panel, int rows) {
+    strip.ahead->block.take_turn();
+    if (!strip.ahead->tall) return;
+    strip.ahead->strip.take_turn();
+    for (int i = 0; i < rows; ++i) {
+      for (Index j = kPanelWidth; j > 0; j -= Lookahead::kLine / kWidth)
+        __builtin_prefetch(strip.c + i * strip.c_row_step + panel * kPanelWidth + j - 1, 1);
+    }
+  }
 
   // If `Gathers`, it also leaves a packed copy of the strip at a_copy: the arithmetic then hides the slow reads.
   template <int Rows, int Registers, bool Partial, bool Gathers = false>
@@ -46,6 +75,7 @@ struct Multiplier {
       const T* a = strip.a;
       const T* b = strip.b + panel * strip.b_panel_step;
       T* copy = strip.a_copy;
+      if (strip.ahead) fetch_ahead(strip, panel, Rows);
       Tile<T, Rows, Registers> tile;
 #pragma GCC unroll 2
       for (Index p = strip.depth; p > 0; --p, a += a_step, b += b_step) {
@@ -124,7 +154,7 @@ struct Multiplier {
   }
 
   static Index block_width(Index n, Index depth) {
-    const Index most = kBlockBytes / static_cast<Index>(sizeof(T)) / (depth < 64 ? 64 : depth) / kPanelWidth;
+    const Index most = kBlockBytes / kWidth / (depth < 64 ? 64 : depth) / kPanelWidth;
     return even_piece(round_up(n, kPanelWidth) / kPanelWidth, most) * kPanelWidth;
   }
 
@@ -134,11 +164,41 @@ struct Multiplier {
     return smaller(kBlockBytes, round_up(n, kPanelWidth) * depth * sizeof(T)) + depth * kStripStep * sizeof(T) + 64;
   }
 
-  static void multiply_block(const Product& product, Index first, Index depth, Index column, Index width, T* scratch) {
+  static bool is_large(const Product& product) { return product.k * product.n * kWidth > kBlockBytes; }
+
+  // Under a few rows, reading B is half the work. Shallow blocks read it in its own order, and need no packing.
+  static bool streams(const Product& product) {
+    return product.m <= kFewRows && product.b.column_step == 1 && is_large(product);
+  }
+
+  static const T* start_of(const MatrixView& b, const Block& block) {
+    return static_cast<const T*>(b.data) + block.first * b.row_step + block.column * b.column_step;
+  }
+
+  // Each tile of the current block takes a turn.
+  static Lookahead look_ahead(const Product& product, const Block& current, const Block& next) {
+    const MatrixView& b = product.b;
+    if (next.width <= 0 || !is_large(product)) return {};
+    const Index turns = round_up(product.m, kTileRows) / kTileRows * round_up(current.width, kPanelWidth) / kPanelWidth;
+    if (b.column_step == 1) return {start_of(b, next), next.depth, next.width * kWidth, b.row_step * kWidth, turns};
+    if (b.row_step == 1) return {start_of(b, next), next.width, next.depth * kWidth, b.column_step * kWidth, turns};
+    return {};
+  }
+
+  static void activate(const Product& product, T* c, Index rows, Index width) {
+    const Index together = width == product.c_row_step ? rows : 1;
+    for (Index row = 0; row < rows; row += together, c += product.c_row_step) {
+      const void* operand = c;
+      product.activation(&operand, c, together * width, 0);
+    }
+  }
+
+  static void multiply_block(const Product& product, const Block& part, Ahead* ahead, T* scratch) {
     const MatrixView &a = product.a, &b = product.b;
-    const T* block = static_cast<const T*>(b.data) + first * b.row_step + column * b.column_step;
-    const bool small = depth * b.row_step * static_cast<Index>(sizeof(T)) <= kSmallBlockBytes;
-    const bool in_place = b.column_step == 1 && (small || product.m <= kTileRows);
+    const auto [first, depth, column, width] = part;
+    const T* block = start_of(b, part);
+    const bool small = depth * b.row_step * kWidth <= kSmallBlockBytes;
+    const bool in_place = b.column_step == 1 && (small || product.m <= kTileRows || streams(product));
     const Index whole = width / kPanelWidth * kPanelWidth;
     const bool rest_in_place = in_place && width % kLanes == 0;
     T* packed = scratch + round_up(depth * kStripStep, 64 / sizeof(T));
@@ -161,7 +221,13 @@ struct Multiplier {
                   .c = static_cast<T*>(product.c) + row * product.c_row_step + column,
                   .c_row_step = product.c_row_step,
                   .relu = product.relu && first + depth == product.k,
-                  .panels = whole / kPanelWidth};
+                  .panels = whole / kPanelWidth,
+                  .ahead = ahead};
+      if (ahead && ahead->tall && a.column_step == 1 && left > rows) {
+        ahead->strip = {strip.a + rows * a.row_step, smaller(left - rows, kTileRows), depth * kWidth,
+                        a.row_step * kWidth, round_up(width, kPanelWidth) / kPanelWidth};
+      }
+      T* const corner = strip.c;
       if (first > 0) {
         strip.addend = strip.c;
         strip.addend_row_step = strip.c_row_step;
@@ -171,15 +237,17 @@ struct Multiplier {
       }
       if (gathers_a && rows == kTileRows && left >= kStripStep) gather_strip(strip, scratch);
       if (whole > 0) dispatch<false>(strip, rows, kTileRegisters);
-      if (whole == width) continue;
-      skip_panels(strip, strip.panels);
-      if (in_place && !rest_in_place) {
-        strip.b = packed;
-        strip.b_step = kPanelWidth;
+      if (whole < width) {
+        skip_panels(strip, strip.panels);
+        if (in_place && !rest_in_place) {
+          strip.b = packed;
+          strip.b_step = kPanelWidth;
+        }
+        strip.panels = 1;
+        strip.last_lanes = (width - 1) % kLanes + 1;
+        dispatch<true>(strip, rows, round_up(width - whole, kLanes) / kLanes);
       }
-      strip.panels = 1;
-      strip.last_lanes = (width - 1) % kLanes + 1;
-      dispatch<true>(strip, rows, round_up(width - whole, kLanes) / kLanes);
+      if (product.activation && first + depth == product.k) activate(product, corner, rows, width);
     }
   }
 
@@ -195,9 +263,11 @@ struct Multiplier {
         static_cast<T*>(product.c)[i * product.c_row_step + j] = product.relu && sum <= 0 ? 0 : sum;
       }
     }
+    if (product.activation) activate(product, static_cast<T*>(product.c), product.m, product.n);
   }
 
   static void multiply(const Product& product, void* scratch) {
+    if (product.m == 0) return;
     const MatrixView &a = product.a, &b = product.b;
     const bool along_k = a.column_step == 1 && b.row_step == 1;
     if (product.k == 0 || (along_k && (product.m == 1 || product.n == 1))) return multiply_by_dots(product);
@@ -211,16 +281,23 @@ struct Multiplier {
                        product.m,
                        nullptr,
                        0,
-                       product.relu},
+                       product.relu,
+                       product.activation},
                       scratch);
     }
-    const Index depth = even_piece(product.k, kBlockDepth);
+    const Index depth = even_piece(product.k, streams(product) ? kStreamedDepth : kBlockDepth);
     const Index width = block_width(product.n, depth);
-    for (Index column = 0; column < product.n; column += width) {
-      for (Index first = 0; first < product.k; first += depth) {
-        multiply_block(product, first, smaller(depth, product.k - first), column, smaller(width, product.n - column),
-                       static_cast<T*>(scratch));
-      }
+    const auto block_at = [&](Index first, Index column) {
+      return Block{first, smaller(depth, product.k - first), column, smaller(width, product.n - column)};
+    };
+    // Small tiles and short strips leave no time to fetch anything in.
+    const bool tall =
+        depth >= 64 && width >= 4 * kPanelWidth && product.m * (depth + product.n) * kWidth > 2 * kBlockBytes;
+    for (Block block = block_at(0, 0), next; block.width > 0; block = next) {
+      next = block.first + depth < product.k ? block_at(block.first + depth, block.column)
+                                             : block_at(0, block.column + width);
+      Ahead ahead{.block = look_ahead(product, block, next), .tall = tall};
+      multiply_block(product, block, tall || is_large(product) ? &ahead : nullptr, static_cast<T*>(scratch));
     }
   }
 
