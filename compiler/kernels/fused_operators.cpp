@@ -46,7 +46,7 @@ class Attention {
  public:
   Attention(const Call& call, const Shape& output)
       : kernels_(kernels(call.dtype())),
-        multiply_(vector_loop(builtin<"Mul">(), call.dtype())),
+        rescale_(vector_loop(call.flag("divides") ? builtin<"Div">() : builtin<"Mul">(), call.dtype())),
         add_(call.flag("masked") ? vector_loop(builtin<"Add">(), call.dtype()) : nullptr),
         scale_(full({}, call.number("scale"), call.dtype())),
         width_(static_cast<std::int64_t>(size_of(call.dtype()))),
@@ -61,11 +61,11 @@ class Attention {
         band_bytes_(align_up(kBand * keys_ * width_)),
         task_bytes_(band_bytes_ +
                     align_up(kernels_.product_scratch(std::max(keys_, columns_), std::max(keys_, depth_)))) {
-    for (const std::size_t i : {std::size_t{0}, std::size_t{1}, values_}) {
+    for (const std::size_t i : {std::size_t{0}, std::size_t{1}, values_, std::size_t{add_ ? 2U : 0U}}) {
       const Shape &shape = call.shape(i), &strides = call.strides(i);
       const std::size_t lead = shape.size() - 2;
-      operands_.push_back(
-          {i, broadcast_strides(part(shape, 0, lead), part(strides, 0, lead), batch_), strides[lead], strides.back()});
+      operands_.push_back({i, broadcast_strides(part(shape, 0, lead), part(strides, 0, lead), batch_),
+                           shape[lead] == 1 ? 0 : strides[lead], strides.back()});
     }
   }
 
@@ -104,11 +104,8 @@ class Attention {
       kernels_.product({rows, keys_, depth_, view(operands_[0], row), view(operands_[1], 0), weights, keys_},
                        scratch + band_bytes_);
       const void* scaled[] = {weights, elements<void>(scale_)};
-      multiply_(scaled, weights, rows * keys_, 0b10);
-      if (add_) {
-        const void* masked[] = {weights, buffers.in<std::byte>(2) + row * keys_ * width_};
-        add_(masked, weights, rows * keys_, 0);
-      }
+      rescale_(scaled, weights, rows * keys_, 0b10);
+      if (add_) add_mask(view(operands_[3], row), rows, static_cast<std::byte*>(weights));
       kernels_.softmax({rows, keys_, weights, nullptr, weights});
     }
     if (values_ != 0)
@@ -116,8 +113,17 @@ class Attention {
                        scratch + band_bytes_);
   }
 
+  // The mask is contiguous, and has either one row or all of them.
+  void add_mask(const MatrixView& mask, std::int64_t rows, std::byte* scores) const {
+    const std::int64_t together = mask.row_step == 0 ? 1 : rows;
+    for (std::int64_t row = 0; row < rows; row += together, scores += keys_ * width_) {
+      const void* operands[] = {scores, mask.data};
+      add_(operands, scores, together * keys_, 0);
+    }
+  }
+
   const FloatKernels& kernels_;
-  Loop multiply_, add_;
+  Loop rescale_, add_;
   Tensor scale_;
   std::int64_t width_;
   Shape batch_;
@@ -127,6 +133,7 @@ class Attention {
   std::int64_t count_;
   int tasks_;
   std::size_t band_bytes_, task_bytes_;
+  /// q, k, v and the mask. q stands in for one that is absent.
   std::vector<Operand> operands_;
 };
 
@@ -141,15 +148,15 @@ const OpDef& fused_product() {
 }
 
 const OpDef& fused_attention() {
-  static const OpDef definition{
-      .name = "Attention",
-      .attrs = {number_attr("scale", 1), flag_attr("masked", false), flag_attr("values", false)},
-      .bind = [](const Call& call, const Types& outputs) -> Kernel {
-        Attention attention(call, outputs[0].shape);
-        const std::size_t scratch = attention.scratch();
-        return {std::move(attention), scratch};
-      },
-      .strided = {0, 1, 3}};
+  static const OpDef definition{.name = "Attention",
+                                .attrs = {number_attr("scale", 1), flag_attr("divides", false),
+                                          flag_attr("masked", false), flag_attr("values", false)},
+                                .bind = [](const Call& call, const Types& outputs) -> Kernel {
+                                  Attention attention(call, outputs[0].shape);
+                                  const std::size_t scratch = attention.scratch();
+                                  return {std::move(attention), scratch};
+                                },
+                                .strided = {0, 1, 3}};
   return definition;
 }
 

@@ -20,15 +20,22 @@ class Matcher {
   }
 
   bool rewrite(Node& node) {
-    const Tensor& type = graph_.type(node.first_output);
-    if (type.rank() == 0 || !is_float(type.dtype())) return false;
-    const bool normalized = softmax(node) || standardize(node);
-    return attention_weights(node) || attention(node) || normalized || log_softmax(node) || log_likelihood(node) ||
-           add_to_product(node) || activate_product(node);
+    const bool normalized = normalization(node);
+    return (gives_floats(node) && (attention_weights(node) || attention(node) || log_likelihood(node) ||
+                                   add_to_product(node) || activate_product(node))) ||
+           normalized;
+  }
+
+  bool normalization(Node& node) {
+    return gives_floats(node) && (softmax(node) || log_softmax(node) || standardize(node));
   }
 
  private:
-  const Shape& shape(ValueId id) const { return graph_.type(id).shape(); }
+  bool gives_floats(const Node& node) const {
+    return !shape(node.first_output).empty() && is_float(graph_.type(node.first_output).dtype());
+  }
+
+  const Shape& shape(ValueId id) const { return header(graph_.type(id)).shape; }
 
   // The node that makes `id`, if it is `op` and the value has exactly `uses` readers.
   const Node* made_by(ValueId id, const OpDef& op, int uses = 1) const {
@@ -56,9 +63,19 @@ class Matcher {
   }
 
   std::optional<ValueId> row_mean(ValueId id) const {
+    if (const auto averaged = row_reduction<"ReduceMean">(id)) return averaged;
     const Node* divide = made_by<"Div">(id);
     const auto summed = divide ? row_reduction<"ReduceSum">(divide->inputs[0]) : std::nullopt;
-    return summed && number(divide->inputs[1]) == shape(*summed).back() ? summed : std::nullopt;
+    if (!summed || !is_known(shape(*summed).back())) return std::nullopt;
+    return number(divide->inputs[1]) == shape(*summed).back() ? summed : std::nullopt;
+  }
+
+  // How many times the node that makes `id` reads x, if it gives x². Otherwise 0.
+  int reads_to_square(ValueId id, ValueId x) const {
+    const Node* node = uses_[id] == 1 ? producers_[id] : nullptr;
+    if (!node || node->inputs.empty() || node->inputs[0] != x) return 0;
+    if (node->op == &builtin<"Mul">()) return node->inputs[1] == x ? 2 : 0;
+    return node->op == &builtin<"Square">() || (node->op == &builtin<"Pow">() && number(node->inputs[1]) == 2) ? 1 : 0;
   }
 
   // The x of x - max(x).
@@ -111,14 +128,13 @@ class Matcher {
     const auto squares = epsilon ? row_mean(padded->inputs[0]) : std::nullopt;
     if (!epsilon || !squares) return false;
     const ValueId centred = node.inputs[0];
-    const Node* square = made_by<"Square">(*squares) ? producers_[*squares] : made_by<"Mul">(*squares);
-    if (!square || square->inputs[0] != centred || square->inputs.back() != centred) return false;
-    const Node* subtract = made_by<"Sub">(centred, 1 + static_cast<int>(square->inputs.size()));
+    const int reads = reads_to_square(*squares, centred);
+    const Node* subtract = reads > 0 ? made_by<"Sub">(centred, 1 + reads) : nullptr;
     if (!subtract || row_mean(subtract->inputs[1]) != subtract->inputs[0]) return false;
     return replace(node, builtin<"Standardize">(), {subtract->inputs[0]}, {{"epsilon", *epsilon}});
   }
 
-  // softmax(q · k [* scale] [+ mask]), where the mask is one matrix.
+  // softmax(q · k [* or / scale] [+ mask]), where the mask has an element for each key.
   bool attention_weights(Node& node) const {
     if (node.op != &builtin<"Softmax">()) return false;
     ValueId scores = node.inputs[0];
@@ -128,19 +144,19 @@ class Matcher {
     if (const Node* add = made_by<"Add">(scores); add && whole.size() >= 2) {
       mask = add->inputs[1];
       scores = add->inputs[0];
-      const Shape matrix = part(whole, whole.size() - 2, whole.size());
-      if (concatenated(Shape(std::max<std::size_t>(shape(*mask).size(), 2) - 2, 1), matrix) != shape(*mask))
-        return false;
+      if (shape(*mask).size() < 2 || shape(*mask).back() != whole.back()) return false;
     }
-    if (const Node* multiply = made_by<"Mul">(scores); multiply && number(multiply->inputs[1])) {
-      scale = number(multiply->inputs[1]).value_or(1);
-      scores = multiply->inputs[0];
+    const Node* divide = made_by<"Div">(scores);
+    if (const Node* scaling = divide ? divide : made_by<"Mul">(scores); scaling && number(scaling->inputs[1])) {
+      scale = number(scaling->inputs[1]).value_or(1);
+      scores = scaling->inputs[0];
     }
     const Node* product = made_by<"MatMul">(scores);
     if (!product || shape(scores) != whole || whole.size() < 3) return false;
     SmallVector<ValueId, 4> inputs = product->inputs;
     if (mask) inputs.push_back(*mask);
-    return replace(node, fused_attention(), inputs, {{"scale", scale}, {"masked", mask.has_value()}});
+    return replace(node, fused_attention(), inputs,
+                   {{"scale", scale}, {"divides", divide != nullptr}, {"masked", mask.has_value()}});
   }
 
   // Weights that only multiply the values are never stored.
@@ -183,13 +199,17 @@ class Matcher {
   std::vector<int> uses_;
 };
 
-}  // namespace
-
-void match_patterns(GraphData& graph) {
+void match_each(GraphData& graph, bool (Matcher::*rule)(Node&)) {
   Matcher matcher(graph);
   bool changed = false;
-  for (Node& node : graph.nodes) changed = matcher.rewrite(node) || changed;
+  for (Node& node : graph.nodes) changed = (matcher.*rule)(node) || changed;
   if (changed) prune(graph);
 }
+
+}  // namespace
+
+void match_patterns(GraphData& graph) { match_each(graph, &Matcher::rewrite); }
+
+void match_normalizations(GraphData& graph) { match_each(graph, &Matcher::normalization); }
 
 }  // namespace spool::detail

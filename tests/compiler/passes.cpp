@@ -1,5 +1,6 @@
 // Each pass, seen through the steps of the plan that it leads to.
 #include "agreement.hpp"
+#include "passes/patterns.hpp"
 #include "plan/memory.hpp"
 
 using namespace spool;
@@ -63,6 +64,21 @@ TEST_CASE("products absorb transposes, biases and activations") {
   CHECK(occurrences(check_plan(shared, arguments), "FusedMatMul") == 0);
 }
 
+TEST_CASE("products with large weights agree with sums of products, under few rows and many") {
+  const Var w = noise(1, {131, 1031}), bias = noise(2, {1031});
+  for (const int count : {1, 2}) {
+    set_threads(count);
+    for (const std::int64_t rows : {1, 7, 36, 67}) {
+      const Var x = noise(3, {rows, 131}) / 12;
+      const Var expected = tanh(sum(unsqueeze(x, {-1}) * w, 1) + bias);
+      const auto layer = [&](const Var& a, const Var& b) { return tanh(matmul(a, b) + bias); };
+      const auto transposed = [&](const Var& a, const Var& b) { return layer(a, transpose(b)); };
+      check_close({compile(layer)(x, w), compile(transposed)(x, transpose(w).value().clone())}, {expected, expected});
+    }
+  }
+  set_threads(1);
+}
+
 TEST_CASE("softmax, log-softmax and layer norm are recognised when written out") {
   const Vars x = {noise(1, {5, 11})};
   const auto soft = [](const Var& v) {
@@ -103,6 +119,47 @@ TEST_CASE("attention is one step, and keeps its weights only for a gradient") {
   CHECK(occurrences(forward, "MatMul") == 0);
   const auto loss = [&](const Vars& v) { return sum(sin(attend(v))); };
   CHECK(occurrences(check_plan(with_gradient(loss, 3), arguments), "Attention [2, 3, 101, 13]") == 1);
+}
+
+TEST_CASE("attention takes a divisor, and a mask that is broadcast along any axes but the keys") {
+  const auto attend = [](const Vars& v) { return matmul(softmax(matmul(v[0], v[1]) / 1.7 + v[3]), v[2]); };
+  for (const Shape& mask : {Shape{2, 1, 1, 13}, Shape{2, 1, 101, 13}, Shape{3, 1, 13}, Shape{1, 13}, Shape{101, 1}}) {
+    const Vars arguments = {noise(1, {2, 3, 101, 5}), noise(2, {2, 3, 5, 13}), noise(3, {3, 13, 7}), noise(4, mask)};
+    CHECK(occurrences(check_plan(attend, arguments), "Attention [2, 3, 101, 7]") == (mask.back() == 13 ? 1 : 0));
+    check_plan(with_gradient([&](const Vars& v) { return sum(sin(attend(v))); }, 4), arguments);
+  }
+}
+
+TEST_CASE("small whole powers are multiplied out, in gradients too") {
+  const double infinity = std::numeric_limits<double>::infinity();
+  const Tensor x = tensor<double>({std::nan(""), infinity, -infinity, -3, 0.7, -0.0, 0});
+  for (const double exponent : {1.0, 2.0, 3.0, 0.5}) {
+    const auto f = [&](const Var& v) { return pow(v, exponent); };
+    CHECK(occurrences(check_plan([&](const Var& v) { return 1 / f(v); }, {x}), "Pow") == (exponent == 0.5 ? 1 : 0));
+    const std::string steps = check_plan(with_gradient([&](const Var& v) { return sum(f(v)); }, 1), {x});
+    if (exponent > 1) CHECK(occurrences(steps, "Pow") == 0);
+  }
+}
+
+TEST_CASE("a layer norm that is recognised before differentiation has the fused gradient") {
+  const auto normed = [](int axis) {
+    const auto f = [axis](const Var& v) {
+      const Var c = v - mean(v, axis, true);
+      return c / sqrt(mean(pow(c, 2), axis, true) + 1e-3);
+    };
+    return trace(f, {{"x", float64, {"rows", "columns"}}});
+  };
+  const auto gradient_of = [](const Graph& graph) {
+    return with_gradient([graph](const Var& v) { return sum(sin(graph(v))); }, 1);
+  };
+  const Vars x = {noise(1, {5, 11})};
+  for (const int axis : {0, 1}) {
+    detail::GraphData data = detail::data_of(normed(axis));
+    detail::match_normalizations(data);
+    const Function matched = gradient_of(detail::GraphAccess::make(std::make_shared<detail::GraphData>(data)));
+    CHECK(occurrences(check_plan(matched, x), "StandardizeGradient") == axis);
+    check_close(matched(x), gradient_of(normed(axis))(x));
+  }
 }
 
 TEST_CASE("scalar nodes of every type become one run of register code") {
