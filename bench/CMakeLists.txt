@@ -21,4 +21,5 @@ elseif(DEFINED ENV{LIBTORCH})
 endif()
 
 spool_program(bench_accuracy accuracy.cpp)
+spool_program(bench_encoder encoder.cpp)
 add_subdirectory(gradbench)
