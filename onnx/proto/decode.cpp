@@ -285,6 +285,8 @@ bool is_utf8(std::string_view characters) {
 ModelProto decode_model(std::string_view bytes) {
   if (bytes.starts_with("version https://git-lfs"))
     fail("this is a Git LFS pointer: get the model with `git lfs pull`");
+  if (bytes.starts_with("PK\x03\x04"))
+    fail("this is a zip archive, such as torch.save() writes: make an ONNX model with torch.onnx.export()");
   return decoded(model_proto, bytes, "model");
 }
 
