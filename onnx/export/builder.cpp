@@ -94,7 +94,8 @@ void Builder::process(const Call& call, Var* outputs) {
     outputs[j] = owns(results[j]) ? VarAccess::make(inferred[j], id(), slot_of(results[j]), nullptr) : results[j];
 }
 
-Vars Builder::emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs, Bodies bodies) {
+Vars Builder::emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs,
+                   std::vector<Body> bodies) {
   Step step{op, {}, {}, std::move(attrs), std::move(bodies)};
   for (const Var& input : inputs) step.inputs.push_back(id_of(input));
   Vars outputs;
@@ -145,8 +146,8 @@ Vars Builder::apply_node(const GraphData& graph, const Node& node, const Vars& i
   return outputs;
 }
 
-Body Builder::nest(const GraphData& graph, const Types& inputs, std::span<const Var> captures) {
-  Body body;
+Body Builder::nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures) {
+  Body body{attribute};
   const Scoped inside(body_, &body);
   Vars arguments;
   for (const Type& type : inputs) {
@@ -155,7 +156,7 @@ Body Builder::nest(const GraphData& graph, const Types& inputs, std::span<const 
   }
   arguments.insert(arguments.end(), captures.begin(), captures.end());
   // Each output must be a value of its own, made inside.
-  for (const Var& output : apply_graph(graph, arguments)) body.outputs.push_back(renamed(output, {}));
+  for (const Var& output : apply_graph(*call.graph(attribute), arguments)) body.outputs.push_back(renamed(output, {}));
   return body;
 }
 
@@ -215,7 +216,7 @@ void Builder::finish(Body& body, std::vector<bool>& used) {
   for (auto step = body.steps.rbegin(); step != body.steps.rend(); ++step) {
     if (is_dead(*step)) continue;
     for (const ValueId input : step->inputs) used[input] = true;
-    for (auto& nested : step->bodies) finish(nested.second, used);
+    for (Body& nested : step->bodies) finish(nested, used);
   }
   std::erase_if(body.steps, is_dead);
   for (const Step& step : body.steps) {

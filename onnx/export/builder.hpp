@@ -13,19 +13,18 @@ struct Step;
 
 /// An ONNX graph. A nested one may read the values of those around it.
 struct Body {
+  /// The attribute that holds a nested one.
+  std::string_view name;
   std::vector<ValueId> inputs, outputs;
   std::vector<Step> steps;
 };
-
-/// The attributes that are graphs.
-using Bodies = std::vector<std::pair<std::string_view, Body>>;
 
 /// An ONNX node.
 struct Step {
   std::string_view op;
   std::vector<ValueId> inputs, outputs;
   Attrs attrs;
-  Bodies bodies;
+  std::vector<Body> bodies;
 };
 
 /// A graph in ONNX's operators. Each value that it uses has a name of its own.
@@ -46,11 +45,12 @@ class Builder final : public Interpreter {
   void process(const Call& call, Var* outputs) override;
 
   /// Adds an ONNX node.
-  Vars emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs, Bodies bodies = {});
+  Vars emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs,
+            std::vector<Body> bodies = {});
   /// Translates the nodes of a graph or subgraph where the builder stands.
   Vars apply_graph(const GraphData& graph, std::span<const Var> arguments);
-  /// Translates a subgraph as a nested graph. That takes `inputs`, and reads the remaining arguments from outside.
-  Body nest(const GraphData& graph, const Types& inputs, std::span<const Var> captures);
+  /// Translates a call's subgraph as a nested graph, which takes `inputs` and reads `captures` from outside.
+  Body nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures);
   /// A value for a nested graph to take as an input.
   ValueId add_argument(const Type& type) { return slot_of(add_value(type, unused_name("argument"))); }
 

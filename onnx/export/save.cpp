@@ -115,7 +115,7 @@ std::string encode_constant(const Value& value) {
       .done();
 }
 
-std::string encode_body(const Body& body, std::string_view name, const std::vector<Value>& values);
+std::string encode_body(const Body& body, const std::vector<Value>& values);
 
 std::string encode_step(const Step& step, const std::vector<Value>& values) {
   Message<NodeField> node;
@@ -123,15 +123,15 @@ std::string encode_step(const Step& step, const std::vector<Value>& values) {
   for (const ValueId id : step.outputs) node.bytes(NodeField::output, values[id].name);
   node.bytes(NodeField::name, values[step.outputs[0]].name).bytes(NodeField::op_type, step.op);
   for (const Attr& attr : step.attrs.items()) node.bytes(NodeField::attribute, encode_attribute(attr));
-  for (const auto& [name, body] : step.bodies) {
+  for (const Body& body : step.bodies) {
     node.bytes(
         NodeField::attribute,
-        attribute_of(name, AttributeType::graph).bytes(AttributeField::g, encode_body(body, name, values)).done());
+        attribute_of(body.name, AttributeType::graph).bytes(AttributeField::g, encode_body(body, values)).done());
   }
   return node.done();
 }
 
-std::string encode_body(const Body& body, std::string_view name, const std::vector<Value>& values) {
+std::string encode_body(const Body& body, const std::vector<Value>& values) {
   const auto declared = [&](ValueId id) {
     Port port{values[id].name, values[id].type.dtype()};
     for (const Dim size : values[id].type.shape()) port.shape.push_back(is_known(size) ? Size(size) : Size("?"));
@@ -139,7 +139,7 @@ std::string encode_body(const Body& body, std::string_view name, const std::vect
   };
   Message<GraphField> graph;
   for (const Step& step : body.steps) graph.bytes(GraphField::node, encode_step(step, values));
-  graph.bytes(GraphField::name, name);
+  graph.bytes(GraphField::name, body.name);
   for (const ValueId id : body.inputs) graph.bytes(GraphField::input, declared(id));
   for (const ValueId id : body.outputs) graph.bytes(GraphField::output, declared(id));
   return graph.done();

@@ -6,9 +6,9 @@ namespace spool::detail::exporting {
 namespace {
 
 Outputs export_if(const Export& node) {
-  Bodies branches;
+  std::vector<Body> branches;
   for (const char* name : {"then_branch", "else_branch"})
-    branches.emplace_back(name, node.builder.nest(*node.graph(name), {}, node.inputs.subspan(1)));
+    branches.push_back(node.builder.nest(node, name, {}, node.inputs.subspan(1)));
   return node.builder.emit("If", node.inputs.first(1), node.results, {}, std::move(branches));
 }
 
@@ -41,14 +41,14 @@ Outputs export_scan(const Export& node) {
   // In ONNX only a sequence gives the number of steps.
   const bool counts = parts.sequences == 0;
   if (counts) inputs.push_back(arange(parts.length));
-  Body body = node.builder.nest(*node.graph("body"), types, node.inputs.subspan(types.size()));
+  Body body = node.builder.nest(node, "body", types, node.inputs.subspan(types.size()));
   if (counts) body.inputs.push_back(node.builder.add_argument({int64, {}}));
 
   const std::size_t sequences = inputs.size() - parts.states, stacked = node.outputs - parts.states;
   Attrs attrs{{"num_scan_inputs", static_cast<std::int64_t>(sequences)}};
   if (node.flag("reverse")) attrs = attrs.with("scan_input_directions", Shape(sequences, 1));
   if (node.flag("reverse") && stacked > 0) attrs = attrs.with("scan_output_directions", Shape(stacked, 1));
-  return node.builder.emit("Scan", inputs, node.results, attrs, {{"body", std::move(body)}});
+  return node.builder.emit("Scan", inputs, node.results, attrs, {std::move(body)});
 }
 
 }  // namespace

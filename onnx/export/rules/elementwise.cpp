@@ -22,6 +22,23 @@ Var zero_with(const Var& factor, const Var& other, const Var& result) {
   return safe ? result : where(factor == 0, 0, result);
 }
 
+// ONNX Runtime drops an operation with a constant 0 or 1, and judges that in float32: it would lose x + 1e-300.
+bool passes_for(const Var& x, float neutral) {
+  return is_constant(x) && tensor_of(x).size() == 1 && is_constant_where(x, [&](double value) {
+           return value != neutral && std::abs(value) < 2 && static_cast<float>(value) == neutral;
+         });
+}
+
+Outputs export_addition(const Export& node) {
+  if (!passes_for(node[0], 0) && !passes_for(node[1], 0)) return same(node);
+  return node.as("Sum", {node[0], node.op.name == "Sub" ? -node[1] : node[1]});
+}
+
+Outputs export_scaling(const Export& node) {
+  if (!passes_for(node[0], 1) && !passes_for(node[1], 1)) return same(node);
+  return node.as(node.op.name, {-node[0], -node[1]});
+}
+
 // ONNX leaves NaN, and whatever does not fit an integer type, undefined.
 Outputs export_cast(const Export& node) {
   const Type& type = node.results[0];
@@ -53,8 +70,9 @@ Outputs export_where(const Export& node) {
   return (node[0] && node[1]) || (!node[0] && node[2]);
 }
 
-// ONNX's bounds are scalars, and a NaN among them need not win.
+// ONNX's bounds are scalars, and a NaN among them need not win. ONNX Runtime fails on a float64 Clip after a Relu.
 Outputs export_clip(const Export& node) {
+  if (node.dtype() != float32) return lowered(node);
   Vars inputs = {node[0]};
   for (const char* name : {"min", "max"}) {
     const std::size_t i = inputs.size();
@@ -85,6 +103,7 @@ Rules elementwise_rules() {
        [](const Export& node) -> Outputs {
          return zero_with(node[1], node[0], zero_with(node[0], node[1], node[0] * node[1]));
        }},
+      {"Add", export_addition},
       {"Cast", export_cast},
       {"ChainDiv", [](const Export& node) -> Outputs { return zero_with(node[0], node[1], node[0] / node[1]); }},
       {"ChainMul", [](const Export& node) -> Outputs { return zero_with(node[0], node[1], node[0] * node[1]); }},
@@ -96,21 +115,23 @@ Rules elementwise_rules() {
       {"Cube", [](const Export& node) -> Outputs { return node[0] * node[0] * node[0]; }},
       {"CubeGradient",
        [](const Export& node) -> Outputs { return where(node[0] == 0, 0, node[0] * (3 * node[1] * node[1])); }},
+      {"Div", export_scaling},
       {"Fmod",
        [](const Export& node) -> Outputs {
          return node.as("Mod", node.from(0), {{"fmod", true}});
        }},
       {"MaxGradient", lowered},
       {"MinGradient", lowered},
+      {"Mul", export_scaling},
       {"Pow", export_power},
       {"Relu", [](const Export& node) { return is_float(node.dtype()) ? same(node) : max(node[0], 0); }},
       {"Remainder", export_remainder},
       {"Square", [](const Export& node) -> Outputs { return node[0] * node[0]; }},
+      {"Sub", export_addition},
       {"Where", export_where},
   };
-  for (const char* name :
-       {"Abs", "Add", "And", "Ceil", "Div", "Equal", "Floor",      "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
-        "Max", "Min", "Mul", "Neg",  "Not", "Or",    "Reciprocal", "Round",   "Sign",           "Sub",  "Xor"})
+  for (const char* name : {"Abs", "And", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
+                           "Max", "Min", "Neg", "Not", "Or", "Reciprocal", "Round", "Sign", "Xor"})
     rules.emplace_back(name, same);
   return rules;
 }
