@@ -14,7 +14,8 @@ constexpr std::string_view kOnnxPage = R"(# ONNX operators
 
 ## Import
 
-These {} operators of the default domain are imported, from the opset shown up to {}. Any other is refused by name.
+These {} operators of the default domain are imported, in each version from the opset shown up to {}. Any other is
+refused by name.
 
 | Operator | From opset | Notes |
 |---|--:|---|

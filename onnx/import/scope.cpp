@@ -59,8 +59,8 @@ Scope Scope::inner(const Opsets& opsets) const {
   return scope;
 }
 
-void Scope::define(std::string_view name, Var value) {
-  if (!values_.try_emplace(name, std::move(value)).second) fail("\"{}\" is defined twice", name);
+void Scope::define(std::string_view name, const Var& value) {
+  if (!values_.try_emplace(name, value).second) fail("\"{}\" is defined twice", name);
 }
 
 const Var& Scope::value(std::string_view name) const {
@@ -83,7 +83,7 @@ Vars Scope::apply_graph(const GraphProto& graph, const Vars& arguments) {
     } catch (const Error& error) {
       import_.refuse("initializer", text("\"{}\"", initializer.name), error.what());
     }
-    define(initializer.name, std::move(weights));
+    define(initializer.name, weights);
   }
   const Folder folder;
   apply_nodes(graph.nodes);
@@ -132,7 +132,7 @@ void Scope::apply_nodes(const std::vector<NodeProto>& nodes) {
       if (!output.defined()) output = stand_in(node.outputs[j]);
       if (depth_ == 0 && tracer.owns(output) && tracer.is_node_output(output) && tracer.name(output).empty())
         tracer.name(output) = node.outputs[j];
-      define(node.outputs[j], std::move(output));
+      define(node.outputs[j], output);
     }
   }
 }

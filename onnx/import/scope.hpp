@@ -37,7 +37,7 @@ class Scope {
   Scope nested() const;
   /// Notes what is unsupported inside a node whose inputs are lost.
   void survey_subgraphs(const NodeProto& node) const;
-  void define(std::string_view name, Var value);
+  void define(std::string_view name, const Var& value);
   const Var& value(std::string_view name) const;
   bool is_absent(std::string_view name) const { return name.empty() || absent_.contains(name); }
   void apply_nodes(const std::vector<NodeProto>& nodes);

@@ -134,7 +134,7 @@ Results import_gelu(OnnxNode& node) {
 
 Rules elementwise_rules() {
   constexpr Arity kVariadic = {1, Arity::kAny};
-  constexpr std::string_view kSplitTies = "Tied inputs share the gradient.";
+  constexpr std::string_view kSplitTies = "Tied inputs share the gradient";
   // clang-format off
   return {
       same_in_spool<"Abs">(), same_in_spool<"Neg">(), same_in_spool<"Sign">(), same_in_spool<"Reciprocal">(),
@@ -155,8 +155,8 @@ Rules elementwise_rules() {
       {"Max", kVariadic, [](OnnxNode& n) -> Results { return max(required_inputs(n), Ties::split); }, kSplitTies},
       {"Min", kVariadic, [](OnnxNode& n) -> Results { return min(required_inputs(n), Ties::split); }, kSplitTies},
       {"Mod", {2}, import_mod},
-      {"Pow", {2}, import_pow, "An exponent of rank 0 is not trained."},
-      {"Clip", {1, 3}, import_clip, "The bounds are not trained."},
+      {"Pow", {2}, import_pow, "An exponent of rank 0 is not trained"},
+      {"Clip", {1, 3}, import_clip, "The bounds are not trained"},
 
       {"Equal", {2}, import_equal},
       {"Where", {3}, import_where},

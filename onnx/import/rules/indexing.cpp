@@ -207,8 +207,8 @@ Results import_gather(OnnxNode& node) {
 }  // namespace
 
 Rules indexing_rules() {
-  constexpr std::string_view kProducts = "The reduction `mul` needs a fixed number of updates.";
-  constexpr std::string_view kDataDecides = "The data decides the result's size, which a plan cannot fix ahead.";
+  constexpr std::string_view kProducts = "The reduction `mul` needs a fixed number of updates";
+  constexpr std::string_view kDataDecides = "The data decides the result's size, which a plan cannot fix ahead";
   return {
       {"Gather", {2}, import_gather<"Gather">},
       {"GatherElements", {2}, import_gather<"GatherElements">},

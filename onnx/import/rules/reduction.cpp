@@ -86,7 +86,7 @@ Results import_top_k(OnnxNode& node) {
 }  // namespace
 
 Rules reduction_rules() {
-  constexpr std::string_view kEmpty = "A reduced axis whose size is named may not be empty.";
+  constexpr std::string_view kEmpty = "A reduced axis whose size is named may not be empty";
   return {
       {"ReduceSum", {1, 2}, import_reduction<"ReduceSum">},
       {"ReduceMean", {1, 2}, import_reduction<"ReduceMean">},
@@ -101,7 +101,7 @@ Rules reduction_rules() {
       {"ArgMax", {1}, import_arg_extreme<"ArgMax">},
       {"ArgMin", {1}, import_arg_extreme<"ArgMin">},
       {"CumSum", {2}, import_running<running_sum>},
-      {"CumProd", {2}, import_running<running_product>, "Integers need an axis of fixed size."},
+      {"CumProd", {2}, import_running<running_product>, "Integers need an axis of fixed size"},
       {"TopK", {1, 2}, import_top_k},
   };
 }

@@ -171,20 +171,20 @@ Results import_space_to_depth(OnnxNode& node) {
 
 Rules shape_rules() {
   return {
-      {"Constant", {0}, import_constant, "Not sparse tensors or strings."},
+      {"Constant", {0}, import_constant, "Not sparse tensors or strings"},
       {"ConstantOfShape", {1}, import_constant_of_shape},
       {"Range", {3}, import_range},
       {"EyeLike", {1}, import_eye_like},
       {"Identity", {1}, [](OnnxNode& n) -> Results { return n[0]; }},
       {"Shape", {1}, import_shape},
       {"Size", {1}, [](OnnxNode& n) -> Results { return single_element(extent(n[0], 0, n[0].rank())); }},
-      {"Reshape", {2}, import_reshape, "A named size that is 0 at run time means 0, and copies nothing."},
+      {"Reshape", {2}, import_reshape, "A named size that is 0 at run time means 0, and copies nothing"},
       {"Flatten",
        {1},
        [](OnnxNode& n) -> Results {
          return op<"Flatten">({n[0]}, {{"axis", n.integer("axis", 1)}});
        }},
-      {"Squeeze", {1, 2}, import_squeeze, "It needs its axes if a size is named."},
+      {"Squeeze", {1, 2}, import_squeeze, "It needs its axes if a size is named"},
       {"Unsqueeze", {1, 2}, import_unsqueeze},
       {"Transpose", {1}, [](OnnxNode& n) -> Results { return transpose(n[0], n.integers("perm", Shape())); }},
       {"Concat", {1, Arity::kAny}, import_concat},

@@ -97,8 +97,8 @@ Rules signal_rules() {
       {"DFT",
        {1, 3},
        import_dft,
-       "Not the two-sided inverse. The axis must be constant. Time grows with the length squared."},
-      {"STFT", {2, 4}, import_stft, "The window is not trained. Time grows with the frame length squared."},
+       "Not the two-sided inverse. The axis must be constant. Time grows with the length squared"},
+      {"STFT", {2, 4}, import_stft, "The window is not trained. Time grows with the frame length squared"},
       {"MelWeightMatrix", {5}, import_mel_weights},
   };
 }
