@@ -68,7 +68,7 @@ TEST_CASE("products with large weights agree with sums of products, under few ro
   const Var w = noise(1, {131, 1031}), bias = noise(2, {1031});
   for (const int count : {1, 2}) {
     set_threads(count);
-    for (const std::int64_t rows : {1, 7, 36, 67}) {
+    for (const std::int64_t rows : {1, 7, 23, 67}) {
       const Var x = noise(3, {rows, 131}) / 12;
       const Var expected = tanh(sum(unsqueeze(x, {-1}) * w, 1) + bias);
       const auto layer = [&](const Var& a, const Var& b) { return tanh(matmul(a, b) + bias); };

@@ -15,7 +15,7 @@ namespace {
 constexpr Index kBlockBytes = Index{256} * 1024;
 constexpr Index kSmallBlockBytes = Index{20} * 1024;
 constexpr Index kStripStep = 8;
-constexpr Index kFewRows = 36;
+constexpr Index kFewRows = 24;
 constexpr Index kStreamedDepth = 32;
 
 template <class T>
@@ -164,11 +164,14 @@ struct Multiplier {
     return smaller(kBlockBytes, round_up(n, kPanelWidth) * depth * sizeof(T)) + depth * kStripStep * sizeof(T) + 64;
   }
 
-  static bool is_large(const Product& product) { return product.k * product.n * kWidth > kBlockBytes; }
+  // Whether to fetch B ahead. One strip has no arithmetic to hide that behind, and the processor foresees a narrow B.
+  static bool fetches(const Product& product) {
+    return product.k * product.n * kWidth > kBlockBytes && product.m > kTileRows && product.n * kWidth >= 512;
+  }
 
   // Under a few rows, reading B is half the work. Shallow blocks read it in its own order, and need no packing.
   static bool streams(const Product& product) {
-    return product.m <= kFewRows && product.b.column_step == 1 && is_large(product);
+    return product.m <= kFewRows && product.b.column_step == 1 && fetches(product);
   }
 
   static const T* start_of(const MatrixView& b, const Block& block) {
@@ -178,7 +181,7 @@ struct Multiplier {
   // Each tile of the current block takes a turn.
   static Lookahead look_ahead(const Product& product, const Block& current, const Block& next) {
     const MatrixView& b = product.b;
-    if (next.width <= 0 || !is_large(product)) return {};
+    if (next.width <= 0 || !fetches(product)) return {};
     const Index turns = round_up(product.m, kTileRows) / kTileRows * round_up(current.width, kPanelWidth) / kPanelWidth;
     if (b.column_step == 1) return {start_of(b, next), next.depth, next.width * kWidth, b.row_step * kWidth, turns};
     if (b.row_step == 1) return {start_of(b, next), next.width, next.depth * kWidth, b.column_step * kWidth, turns};
@@ -297,7 +300,7 @@ struct Multiplier {
       next = block.first + depth < product.k ? block_at(block.first + depth, block.column)
                                              : block_at(0, block.column + width);
       Ahead ahead{.block = look_ahead(product, block, next), .tall = tall};
-      multiply_block(product, block, tall || is_large(product) ? &ahead : nullptr, static_cast<T*>(scratch));
+      multiply_block(product, block, tall || fetches(product) ? &ahead : nullptr, static_cast<T*>(scratch));
     }
   }
 
