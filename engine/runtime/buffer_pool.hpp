@@ -26,6 +26,7 @@ class Buffer {
   }
 
   std::byte* data() const { return static_cast<std::byte*>(data_); }
+  std::size_t bytes() const { return bytes_; }
 
  private:
   void* data_;

@@ -195,6 +195,12 @@ TEST_CASE("compile(f) keeps a bounded number of plans, by shapes and by shape va
   CHECK(grad([&](const Var& x) { return sum(f(x, tensor<std::int64_t>({3}))); })(scalar(2.0)).item() == 3);
 }
 
+TEST_CASE("the plans of compile(f) share a large workspace, which grows as they need") {
+  const Function f = compile([](const Var& x) { return cumsum(x)[-1]; });
+  for (const std::int64_t size : {9'000'000, 12'000'000, 9'000'000, 5})
+    CHECK(f(ones({size}, float64)).item() == static_cast<double>(size));
+}
+
 TEST_CASE("a loop whose shapes vary is refused as a plan, and still runs under compile(f)") {
   const auto f = [](const Var& x) {
     return scan([&](const Var& i) { return sum(slice(x, 0, 0, i)); }, {}, {arange(4)}).stacked;
