@@ -28,6 +28,16 @@ struct Minimising : Folding<pointwise::Min> {
   static SPOOL_INLINE double scalar(double a, double b) { return a < b || a != a ? a : b; }
 };
 
+/// A maximum for which the sign of a zero does not matter.
+struct Peaking : Maximising {
+#ifdef SPOOL_NEON
+  template <class T>
+  SPOOL_INLINE Lanes<T> operator()(Lanes<T> a, Lanes<T> b) const {
+    return neon::max(a.v, b.v);
+  }
+#endif
+};
+
 /// Folds the registers that `term(first, count)` gives over [0, length).
 /// Each short run ends in a double, which keeps long float32 sums accurate.
 template <class T, class How, class Term>

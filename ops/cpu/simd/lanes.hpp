@@ -1,5 +1,5 @@
 // One SIMD register of floats or doubles, at the width that this translation unit is compiled for.
-// Everything that is particular to a compiler or an instruction set is here.
+// What is particular to a compiler or an instruction set is here, but for a few uses of neon.hpp.
 #pragma once
 
 #include <cstdint>
@@ -8,6 +8,9 @@
 
 #ifdef __SSE2__
 #include <immintrin.h>
+#elif defined(__AARCH64EL__) && defined(__ARM_NEON)
+#define SPOOL_NEON
+#include "cpu/simd/neon.hpp"
 #endif
 
 #define SPOOL_INLINE inline __attribute__((always_inline))
@@ -20,6 +23,12 @@ inline constexpr int kVectorBytes = 64;
 inline constexpr int kVectorBytes = 32;
 #else
 inline constexpr int kVectorBytes = 16;
+#endif
+
+#if defined(__AVX512F__) || defined(SPOOL_NEON)
+inline constexpr int kVectorRegisters = 32;
+#else
+inline constexpr int kVectorRegisters = 16;
 #endif
 
 using Index = std::int64_t;
@@ -57,6 +66,10 @@ struct Mask {
     __builtin_memcpy(&packed, source, kCount);
     const __m128i flags = _mm_cvtsi64_si128(packed);
     return {Integers(sizeof(T) == 4 ? _mm256_cvtepu8_epi32(flags) : _mm256_cvtepu8_epi64(flags)) > 0};
+#elif defined(SPOOL_NEON)
+    std::uint32_t packed = 0;
+    __builtin_memcpy(&packed, source, kCount);
+    return {(own_bytes(0xff) & packed) != 0};
 #else
     typename Native<T>::Flags flags;
     __builtin_memcpy(&flags, source, kCount);
@@ -69,6 +82,8 @@ struct Mask {
     // Multiplying copies the sign bits into every byte; each byte then keeps its own.
     const std::uint64_t spread = signs() * 0x0101010101010101U & 0x8040201008040201U;
     const std::uint64_t flags = (spread + 0x7f7f7f7f7f7f7f7fU) >> 7 & 0x0101010101010101U;
+#elif defined(SPOOL_NEON)
+    const std::uint32_t flags = vaddvq_u32(uint32x4_t(v) & uint32x4_t(own_bytes(1)));
 #else
     const auto flags = __builtin_convertvector(v & 1, typename Native<T>::Flags);
 #endif
@@ -78,6 +93,8 @@ struct Mask {
   SPOOL_INLINE bool any() const {
 #if defined(__AVX2__) && !defined(__AVX512F__)
     return signs() != 0;
+#elif defined(SPOOL_NEON)
+    return vmaxvq_u32(uint32x4_t(v)) != 0;
 #else
     typename Native<T>::Integer all = 0;
     for (int i = 0; i < kCount; ++i) all |= v[i];
@@ -93,6 +110,14 @@ struct Mask {
  private:
   SPOOL_INLINE std::uint64_t signs() const {
     return static_cast<unsigned>(sizeof(T) == 4 ? _mm256_movemask_ps(__m256(v)) : _mm256_movemask_pd(__m256d(v)));
+  }
+#elif defined(SPOOL_NEON)
+ private:
+  /// Lane i has `byte` as its byte i, which is where its flag lies in a word of bools.
+  static SPOOL_INLINE auto own_bytes(std::uint32_t byte) {
+    typename Native<T>::Bits bytes{};
+    for (int i = 0; i < kCount; ++i) bytes[i] = byte << 8 * i;
+    return bytes;
   }
 #endif
 };
@@ -116,12 +141,17 @@ struct Lanes {
   static SPOOL_INLINE Lanes from_bits(Bits bits) { return Values(bits); }
   SPOOL_INLINE Bits bits() const { return Bits(v); }
 
+#ifdef SPOOL_NEON
+  static SPOOL_INLINE Lanes load(const T* source) { return Values(neon::load(source)); }
+  SPOOL_INLINE void store(T* target) const { neon::store(target, v); }
+#else
   static SPOOL_INLINE Lanes load(const T* source) {
     Values values;
     __builtin_memcpy(&values, source, sizeof values);
     return values;
   }
   SPOOL_INLINE void store(T* target) const { __builtin_memcpy(target, &v, sizeof v); }
+#endif
 
   /// Touches only the first `count` elements, which are at most kCount. The other lanes are zero.
   static SPOOL_INLINE Lanes load(const T* source, std::int64_t count) {
@@ -152,6 +182,11 @@ struct Lanes {
       _mm512_mask_storeu_ps(target, (1U << count) - 1, __m512(v));
     else
       _mm512_mask_storeu_pd(target, (1U << count) - 1, __m512d(v));
+#elif defined(SPOOL_NEON)
+#pragma GCC unroll 4
+    for (int i = 0; i < kCount - 1; ++i) {
+      if (i < count) target[i] = v[i];
+    }
 #else
     // AVX2's masked store is slower than this on AMD's processors.
     T spilled[kCount];
@@ -179,7 +214,13 @@ struct Lanes {
   friend SPOOL_INLINE Mask<T> operator>=(Lanes a, Lanes b) { return {a.v >= b.v}; }
 
   friend SPOOL_INLINE Lanes where(Mask<T> condition, Lanes a, Lanes b) { return condition.v ? a.v : b.v; }
-  friend SPOOL_INLINE Lanes abs(Lanes x) { return from_bits(x.bits() & ~kSignBit); }
+  friend SPOOL_INLINE Lanes abs(Lanes x) {
+#ifdef SPOOL_NEON
+    return neon::abs(x.v);
+#else
+    return from_bits(x.bits() & ~kSignBit);
+#endif
+  }
   /// `magnitude` is not negative.
   friend SPOOL_INLINE Lanes with_sign_of(Lanes x, Lanes magnitude) {
     return from_bits(magnitude.bits() | (x.bits() & kSignBit));
@@ -188,15 +229,21 @@ struct Lanes {
   friend SPOOL_INLINE Lanes rounded(Lanes x) {
 #ifdef __SSE2__
     asm("" : "+v"(x.v));
+#elif defined(SPOOL_NEON)
+    asm("" : "+w"(x.v));
 #else
     asm("" : "+m"(x.v));
 #endif
     return x;
   }
   friend SPOOL_INLINE Lanes sqrt(Lanes x) {
+#ifdef SPOOL_NEON
+    return neon::sqrt(x.v);
+#else
     // Without errno, compilers turn this into the one instruction.
     for (int i = 0; i < kCount; ++i) x.v[i] = sizeof(T) == 4 ? __builtin_sqrtf(x.v[i]) : __builtin_sqrt(x.v[i]);
     return x;
+#endif
   }
 };
 

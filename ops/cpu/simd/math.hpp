@@ -86,6 +86,24 @@ inline constexpr T kWhole = static_cast<T>(1ULL << Format<T>::kFractionBits);
 template <class T>
 inline constexpr T kRounder = kWhole<T>* T(1.5);
 
+#ifdef SPOOL_NEON
+template <class T>
+SPOOL_INLINE Lanes<T> at_most(Lanes<T> x, Lanes<T> bound) {
+  return neon::min(x.v, bound.v);
+}
+template <class T>
+SPOOL_INLINE Lanes<T> at_least(Lanes<T> x, Lanes<T> bound) {
+  return neon::max(x.v, bound.v);
+}
+template <class T>
+SPOOL_INLINE Lanes<T> round(Lanes<T> x) {
+  return neon::round(x.v);
+}
+template <class T>
+SPOOL_INLINE Lanes<T> floor(Lanes<T> x) {
+  return neon::floor(x.v);
+}
+#else
 /// Bounds that let NaN through.
 template <class T>
 SPOOL_INLINE Lanes<T> at_most(Lanes<T> x, Lanes<T> bound) {
@@ -107,6 +125,7 @@ SPOOL_INLINE Lanes<T> floor(Lanes<T> x) {
   const Lanes<T> nearest = round(x);
   return where(nearest > x, nearest - 1, nearest);
 }
+#endif
 
 /// exp(high + low) = 2ⁿ · (1 + fraction).
 template <class T>

@@ -34,7 +34,7 @@ struct RowKernels {
   }
 
   static auto find_peak(const Rows& rows) {
-    return [&](Index row, double& peak, double&) { peak = fold_row<Maximising>(x_of(rows, row), rows.length); };
+    return [&](Index row, double& peak, double&) { peak = fold_row<Peaking>(x_of(rows, row), rows.length); };
   }
 
   template <bool Keep>

@@ -6,7 +6,7 @@
 namespace spool::detail::SPOOL_ISA {
 
 inline constexpr int kTileRows = 6;
-inline constexpr int kTileRegisters = kVectorBytes == 64 ? 4 : 2;  // AVX-512 has 32 registers, and the others 16.
+inline constexpr int kTileRegisters = kVectorRegisters / 8;  // The sums take three quarters of the registers.
 inline constexpr Index kBlockDepth = 256;
 
 constexpr Index round_up(Index value, Index step) { return (value + step - 1) / step * step; }
@@ -42,7 +42,11 @@ class Tile {
     Lanes<T> loaded[Registers];
 #pragma GCC unroll 4
     for (int j = 0; j < Registers; ++j) loaded[j] = Lanes<T>::load(row + j * Lanes<T>::kCount);
+#ifdef SPOOL_NEON
+    each([&](int i, int j, Lanes<T>& sum) { sum = neon::add_scaled(sum.v, column(i), loaded[j].v); });
+#else
     each([&](int i, int j, Lanes<T>& sum) { sum = sum + Lanes<T>(column(i)) * loaded[j]; });
+#endif
   }
 
  private:
