@@ -16,6 +16,7 @@ spool_program(spool_cli
   train.cpp
   train_data.cpp)
 set_target_properties(spool_cli PROPERTIES OUTPUT_NAME spool)
+spool_drop_unused_code(spool_cli)
 target_compile_definitions(spool_cli PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spool_cli PRIVATE spool_reports spool::mpi)
 

@@ -1,5 +1,14 @@
 # The settings that the project's own targets share. None of them reaches a program that links spool.
 
+# spool_O2 and spool_O3 optimise a release build. So that a host's default is not slow, they also optimise a build that
+# has no type, unless its flags choose a level.
+set(spool_is_release $<CONFIG:Release>)
+if(NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
+  set(spool_is_release $<OR:$<CONFIG:Release>,$<CONFIG:>>)
+endif()
+set(spool_O2 $<${spool_is_release}:-O2>)
+set(spool_O3 $<${spool_is_release}:-O3>)
+
 function(spool_target_defaults target)
   target_compile_features(${target} PRIVATE cxx_std_20)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
@@ -7,6 +16,12 @@ function(spool_target_defaults target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     target_compile_options(${target} PRIVATE -Wno-restrict)  # It misfires inside std::string.
   endif()
+endfunction()
+
+# For the project's C sources, which keep to the standard.
+function(spool_strict_c target)
+  set_target_properties(${target} PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -pedantic $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
 endfunction()
 
 # Most of a source's compile time goes on the standard headers and their templates, which a batch shares. Batches are
@@ -25,9 +40,41 @@ endfunction()
 function(spool_objects target)
   add_library(${target} OBJECT ${ARGN})
   spool_target_defaults(${target})
-  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE "${BUILD_SHARED_LIBS}")
+  # The same objects serve the static library and the shared one.
+  set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
+                                             VISIBILITY_INLINES_HIDDEN ON)
+  target_compile_options(${target} PRIVATE -fno-semantic-interposition -ffunction-sections -fdata-sections)
+  target_include_directories(${target} PRIVATE ${spool_SOURCE_DIR}/engine/include)
+  # A linker keeps one copy of each template, and a host's may be of another version or for other instructions. Under
+  # these names the library's copies are its own.
+  target_compile_definitions(${target} PRIVATE Eigen=spool_eigen fmt=spool_fmt nlohmann=spool_json
+                                               protozero=spool_protozero $<${spool_is_release}:NDEBUG>)
   target_compile_options(${target} PRIVATE "-fmacro-prefix-map=${spool_SOURCE_DIR}=<spool>" -fno-math-errno)
+  if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+    # Scalar code rounds each product, as it does on x86-64, whose baseline has no fused multiply-add.
+    target_compile_options(${target} PRIVATE -ffp-contract=off)
+  endif()
   target_sources(spool PRIVATE $<TARGET_OBJECTS:${target}>)
+  set_property(TARGET spool APPEND PROPERTY SPOOL_OBJECTS $<TARGET_OBJECTS:${target}>)
+endfunction()
+
+# Gives users the current folder's include/.
+function(spool_public_headers)
+  set(folder ${CMAKE_CURRENT_SOURCE_DIR}/include)
+  if(IS_DIRECTORY ${folder})
+    target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${folder}>)
+    set_property(TARGET spool APPEND PROPERTY SPOOL_HEADER_FOLDERS ${folder}/)
+  endif()
+endfunction()
+
+# Inline functions in the headers tie a program to the library's layouts, so every minor version has its own soname.
+function(spool_soname target)
+  set_target_properties(${target} PROPERTIES VERSION ${spool_VERSION}
+                                             SOVERSION ${spool_VERSION_MAJOR}.${spool_VERSION_MINOR})
+endfunction()
+
+function(spool_drop_unused_code target)
+  target_link_options(${target} PRIVATE $<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
 endfunction()
 
 # spool_layer(NAME [USES layer] SOURCES …) compiles the current folder as spool_NAME. It can include its own
@@ -37,9 +84,9 @@ function(spool_layer name)
   spool_objects(spool_${name} ${ARG_SOURCES})
   spool_batch_sources(spool_${name})
   # -O3 would only lengthen the build: the loops that gain from it ask for it.
-  target_compile_options(spool_${name} PRIVATE $<$<CONFIG:Release>:-O2>)
+  target_compile_options(spool_${name} PRIVATE ${spool_O2})
   target_include_directories(spool_${name} PUBLIC include ${CMAKE_CURRENT_SOURCE_DIR})
-  target_include_directories(spool PUBLIC ${CMAKE_CURRENT_SOURCE_DIR}/include)
+  spool_public_headers()
   if(ARG_USES)
     target_link_libraries(spool_${name} PUBLIC spool_${ARG_USES})
   endif()

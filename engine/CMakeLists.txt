@@ -16,6 +16,7 @@ spool_layer(engine SOURCES
   op/inference.cpp
   op/op_def.cpp
   op/registry.cpp
+  runtime/allocation.cpp
   runtime/buffer_pool.cpp
   runtime/parallel.cpp
   runtime/platform.cpp
@@ -25,6 +26,7 @@ spool_layer(engine SOURCES
   tensor/layout.cpp
   tensor/print.cpp
   tensor/storage.cpp
-  tensor/tensor.cpp)
+  tensor/tensor.cpp
+  tensor/wrap.cpp)
 target_link_libraries(spool_engine PUBLIC fmt::fmt-header-only)
-set_source_files_properties(tensor/layout.cpp PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+set_source_files_properties(tensor/layout.cpp PROPERTIES COMPILE_OPTIONS ${spool_O3})

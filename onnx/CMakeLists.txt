@@ -32,7 +32,4 @@ spool_layer(onnx USES serialization SOURCES
   proto/decode.cpp
   proto/tensors.cpp
   reference.cpp)
-
-# protozero is headers alone, and installs no CMake package.
-find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_reader.hpp REQUIRED)
-target_include_directories(spool_onnx SYSTEM PRIVATE ${PROTOZERO_INCLUDE_DIR})
+target_link_libraries(spool_onnx PRIVATE spool::protozero)

@@ -35,7 +35,7 @@ spool_layer(ops USES engine SOURCES
 target_link_libraries(spool_ops PRIVATE Eigen3::Eigen)
 spool_compile_alone(linalg/decompositions.cpp linalg/eigenvectors.cpp)
 set_source_files_properties(cpu/folds.cpp movement/gathering.cpp pointwise/scalar_operators.cpp
-                            PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O3>)
+                            PROPERTIES COMPILE_OPTIONS ${spool_O3})
 # GCC 12 wrongly finds uninitialised reads inside Eigen's fixed-capacity solvers.
 set_source_files_properties(linalg/eigenvectors.cpp PROPERTIES COMPILE_OPTIONS
                             $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
@@ -50,13 +50,15 @@ function(spool_instruction_set name)
   target_compile_options(spool_${name} PRIVATE -O3 -ffp-contract=fast -fno-lto ${ARGN})
 endfunction()
 
-# Interleaves the long dependent chains of neighbouring registers, which GCC does not do for x86 unless asked.
-set_source_files_properties(cpu/simd/pointwise.cpp PROPERTIES COMPILE_OPTIONS
-                            "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
-
-spool_instruction_set(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  # Interleaves the long dependent chains of neighbouring registers, which GCC does not do for x86 unless asked.
+  set_source_files_properties(cpu/simd/pointwise.cpp PROPERTIES COMPILE_OPTIONS
+                              "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
+  spool_instruction_set(baseline)
   spool_instruction_set(avx2 -mavx2 -mfma)
   spool_instruction_set(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)
   target_compile_definitions(spool_ops PRIVATE SPOOL_X86_KERNELS)
+else()
+  # On AArch64, whose baseline has NEON, GCC does that unasked, until a tile's sums no longer fit in the registers.
+  spool_instruction_set(baseline $<$<CXX_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()

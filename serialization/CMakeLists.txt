@@ -24,12 +24,4 @@ spool_layer(serialization USES compiler SOURCES
   views/dot.cpp
   views/reference.cpp
   views/summary.cpp)
-target_link_libraries(spool_serialization PRIVATE nlohmann_json::nlohmann_json)
-
-# zlib is linked by name and not by path, so that a program linked with -static gets the static one.
-find_package(ZLIB REQUIRED)
-list(GET ZLIB_LIBRARIES -1 zlib_library)
-cmake_path(GET zlib_library PARENT_PATH zlib_folder)
-target_include_directories(spool_serialization SYSTEM PRIVATE ${ZLIB_INCLUDE_DIRS})
-target_link_directories(spool PUBLIC ${zlib_folder})
-target_link_libraries(spool PRIVATE z $<$<PLATFORM_ID:Darwin>:iconv>)
+target_link_libraries(spool_serialization PRIVATE nlohmann_json::nlohmann_json spool::zlib)

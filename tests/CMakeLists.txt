@@ -1,7 +1,11 @@
 # Each folder becomes one program, test_<folder>. Its extra.cmake, if it has one, can add to that target.
-find_package(doctest REQUIRED)
-
 set(skip_status 77)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+  set(instruction_sets neon)  # There "baseline" names the same kernels.
+else()
+  set(instruction_sets baseline avx2 avx512)
+endif()
 
 # Tests are not optimised, so that they build quickly. The library under test is.
 add_library(spool_test_main OBJECT main.cpp)
@@ -9,13 +13,14 @@ spool_target_defaults(spool_test_main)
 target_compile_options(spool_test_main PUBLIC -O0)
 target_compile_definitions(spool_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS
                            PRIVATE SPOOL_SKIP_STATUS=${skip_status})
-target_link_libraries(spool_test_main PUBLIC spool::spool doctest::doctest Eigen3::Eigen nlohmann_json::nlohmann_json)
+target_link_libraries(spool_test_main PUBLIC spool::spool doctest::doctest Eigen3::Eigen nlohmann_json::nlohmann_json
+                      INTERFACE spool_internals)
 target_include_directories(spool_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-foreach(layer engine ops autodiff compiler serialization onnx training)
+foreach(layer engine ops autodiff compiler serialization onnx codegen training)
   target_include_directories(spool_test_main PUBLIC ${PROJECT_SOURCE_DIR}/${layer})
 endforeach()
 
-foreach(folder engine ops autodiff compiler serialization onnx training)
+foreach(folder engine ops autodiff compiler serialization onnx codegen training capi guest)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/conformance\\.cpp$")  # It is a program of its own.
   if(NOT sources)
@@ -24,7 +29,7 @@ foreach(folder engine ops autodiff compiler serialization onnx training)
   spool_program(test_${folder} ${sources})
   target_link_libraries(test_${folder} PRIVATE spool_test_main)
   if(folder MATCHES "^(ops|compiler)$")
-    foreach(isa baseline avx2 avx512)
+    foreach(isa ${instruction_sets})
       add_test(NAME ${folder}.${isa} COMMAND test_${folder})
       set_tests_properties(${folder}.${isa} PROPERTIES ENVIRONMENT SPOOL_ISA=${isa} SKIP_RETURN_CODE ${skip_status})
     endforeach()
@@ -43,3 +48,5 @@ foreach(isa avx2 avx512)
 endforeach()
 
 include(cluster/cluster.cmake)
+include(processors/processors.cmake)
+include(package/package.cmake)

@@ -84,8 +84,8 @@ constexpr auto kInlined = inlined_handlers<pointwise::Add, pointwise::Sub, point
 
 // Compilers turn this chain of comparisons into a jump table.
 template <std::size_t... I>
-[[gnu::always_inline]] inline bool run_inlined(const Instruction& instruction, std::byte* registers, Carried& carried,
-                                               std::index_sequence<I...>) {
+SPOOL_ALWAYS_INLINE inline bool run_inlined(const Instruction& instruction, std::byte* registers, Carried& carried,
+                                            std::index_sequence<I...>) {
   const std::uint32_t code = instruction.inlined;
   return (... || (code == I && (carried = kInlined[I](instruction, registers, carried), true)));
 }
@@ -134,7 +134,7 @@ struct Code {
     return {};
   }
 
-  [[gnu::noinline]] static bool run(const LoopCall& call, std::byte* registers, std::byte* result) {
+  SPOOL_NOINLINE static bool run(const LoopCall& call, std::byte* registers, std::byte* result) {
     const void* operands[kMostPointwiseInputs] = {result};
     for (std::size_t i = 0; i < call.gathered.size(); ++i)
       copy_element(result + i * call.width, registers + call.gathered[i], call.width);

@@ -14,7 +14,7 @@ void dispatch(const Call& call, Var* outputs) {
   }
 }
 
-[[gnu::noinline]] void dispatch_and_check(const Call& call, Var* outputs) {
+SPOOL_NOINLINE void dispatch_and_check(const Call& call, Var* outputs) {
   {
     const Scoped muted(context.checking, Checking::muted);
     dispatch(call, outputs);

@@ -35,7 +35,7 @@ std::string text(std::string_view pattern, const Arguments&... arguments) {
 }
 
 template <class... Arguments>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view pattern, const Arguments&... arguments) {
+[[noreturn]] SPOOL_COLD void fail(std::string_view pattern, const Arguments&... arguments) {
   throw Error(text(pattern, arguments...));
 }
 

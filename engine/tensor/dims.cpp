@@ -37,7 +37,7 @@ Dim product(const Shape& shape, std::size_t begin, std::size_t end) {
     } else if (!is_known(shape[i])) {
       symbol = shape[i];
       ++symbols;
-    } else if (__builtin_mul_overflow(known, shape[i], &known)) {
+    } else if (SPOOL_MUL_OVERFLOWS(known, shape[i], &known)) {
       fail("shape {} has too many elements", shape);
     }
   }

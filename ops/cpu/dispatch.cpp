@@ -18,12 +18,13 @@ struct InstructionSet {
 std::vector<InstructionSet> supported() {
   std::vector<InstructionSet> sets;
 #ifdef SPOOL_X86_KERNELS
-  __builtin_cpu_init();
-  if (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw") &&
-      __builtin_cpu_supports("avx512vl")) {
+  if (SPOOL_CPU_SUPPORTS("avx512f") && SPOOL_CPU_SUPPORTS("avx512dq") && SPOOL_CPU_SUPPORTS("avx512bw") &&
+      SPOOL_CPU_SUPPORTS("avx512vl")) {
     sets.push_back({"avx512", avx512::fill});
   }
-  if (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")) sets.push_back({"avx2", avx2::fill});
+  if (SPOOL_CPU_SUPPORTS("avx2") && SPOOL_CPU_SUPPORTS("fma")) sets.push_back({"avx2", avx2::fill});
+#elif defined(__AARCH64EL__) && defined(__ARM_NEON)
+  sets.push_back({"neon", baseline::fill});  // NEON is part of AArch64's baseline, so one build has both names.
 #endif
   sets.push_back({"baseline", baseline::fill});
   return sets;

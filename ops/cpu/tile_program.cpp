@@ -254,7 +254,7 @@ class TileProgram::Prefetcher {
     const std::int64_t end = std::min(next_ + part_, size_);
     for (const Stream& stream : std::span(streams_, count_)) {
       for (std::int64_t byte = next_ * stream.width; byte < end * stream.width; byte += kAlignment)
-        __builtin_prefetch(stream.start + byte);
+        SPOOL_PREFETCH(stream.start + byte);
     }
     next_ = end;
   }

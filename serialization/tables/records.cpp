@@ -1,7 +1,5 @@
 #include "tables/records.hpp"
 
-#include <iconv.h>
-
 #include <algorithm>
 #include <optional>
 
@@ -76,18 +74,34 @@ class Scanner {
   std::int64_t line_ = 1;
 };
 
-std::string from_utf16(std::string bytes) {
-  std::string converted(2 * bytes.size(), '\0');
-  char* in = bytes.data();
-  char* out = converted.data();
-  std::size_t unread = bytes.size();
-  std::size_t room = converted.size();
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) fail("this system cannot convert UTF-16: save it as UTF-8");
-  iconv(converter, &in, &unread, &out, &room);
-  iconv_close(converter);
-  if (unread != 0) fail("its UTF-16 text is damaged");
-  converted.resize(converted.size() - room);
+void append_utf8(std::string& out, char32_t code) {
+  const int following = code < 0x80 ? 0 : code < 0x800 ? 1 : code < 0x10000 ? 2 : 3;
+  constexpr char32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
+  out += static_cast<char>(kLeads[following] | code >> 6 * following);
+  for (int i = following - 1; i >= 0; --i) out += static_cast<char>(0x80 | (code >> 6 * i & 0x3F));
+}
+
+// The bytes start with a byte order mark.
+std::string from_utf16(std::string_view bytes) {
+  const bool big_endian = bytes[0] == '\xFE';
+  const auto byte = [&](std::size_t at) -> char32_t { return static_cast<unsigned char>(bytes[at]); };
+  const auto unit = [&](std::size_t at) -> char32_t { return byte(at + !big_endian) << 8 | byte(at + big_endian); };
+  const auto is_low_surrogate = [](char32_t code) { return (code & 0xFC00) == 0xDC00; };
+  const auto require = [](bool sound) {
+    if (!sound) fail("its UTF-16 text is damaged");
+  };
+  require(bytes.size() % 2 == 0);
+  std::string converted;
+  for (std::size_t at = 2; at < bytes.size(); at += 2) {
+    char32_t code = unit(at);
+    require(!is_low_surrogate(code));
+    if ((code & 0xFC00) == 0xD800) {
+      at += 2;
+      require(at < bytes.size() && is_low_surrogate(unit(at)));
+      code = 0x10000 + ((code & 0x3FF) << 10 | (unit(at) & 0x3FF));
+    }
+    append_utf8(converted, code);
+  }
   return converted;
 }
 
@@ -115,7 +129,7 @@ std::string_view Records::cell(const Record& record, std::size_t column) const {
 }
 
 std::string as_utf8(std::string bytes) {
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return from_utf16(std::move(bytes));
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) return from_utf16(bytes);
   if (bytes.starts_with("\xEF\xBB\xBF")) bytes.erase(0, 3);
   return bytes;
 }

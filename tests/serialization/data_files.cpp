@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include "scratch.hpp"
+#include "tables/records.hpp"
 
 using namespace spool;
 using namespace spool::testing;
@@ -122,6 +123,15 @@ TEST_CASE("idx: bad files") {
   CHECK_REFUSES(read_idx("\0\0\x08\x02"s + std::string(8, '\xff')), "too many elements");
   CHECK_REFUSES(read_idx(packed.substr(0, packed.size() - 3)), "cut short");
   CHECK_REFUSES(read_idx(std::string(packed).replace(packed.size() - 8, 4, "none")), "damaged");
+}
+
+TEST_CASE("UTF-16 of either byte order becomes UTF-8") {
+  const std::string expected = "a\u00E9\u20AC\U0001F600";
+  CHECK(detail::as_utf8("\xFF\xFE\x61\x00\xE9\x00\xAC\x20\x3D\xD8\x00\xDE"s) == expected);
+  CHECK(detail::as_utf8("\xFE\xFF\x00\x61\x00\xE9\x20\xAC\xD8\x3D\xDE\x00"s) == expected);
+  for (const std::string& cut : {"\x61"s, "\x3D\xD8"s, "\x3D\xD8\x61\x00"s, "\x00\xDE"s}) {
+    CHECK_REFUSES(detail::as_utf8("\xFF\xFE" + cut), "damaged");
+  }
 }
 
 TEST_CASE("csv: one table, as people save it") {

@@ -1,7 +1,6 @@
 # spool::mpi defines mpi_cluster(). It is a library of its own, so that only programs that call it need MPI's.
 option(SPOOL_USE_MPI "Train across processes, if MPI is installed" ON)
 if(SPOOL_USE_MPI)
-  set(MPI_CXX_SKIP_MPICXX ON)
   find_package(MPI QUIET COMPONENTS CXX)
 endif()
 
@@ -14,8 +13,15 @@ endfunction()
 
 spool_cluster_library(spool_mpi)
 add_library(spool::mpi ALIAS spool_mpi)
+spool_soname(spool_mpi)
+set_target_properties(spool_mpi PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
+target_compile_options(spool_mpi PRIVATE ${spool_O2})
+if(NOT SPOOL_INSTALL)
+  set_target_properties(spool_mpi PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 if(SPOOL_USE_MPI AND MPI_CXX_FOUND)
-  target_compile_definitions(spool_mpi PRIVATE SPOOL_HAS_MPI)
-  target_link_libraries(spool_mpi PRIVATE MPI::MPI_CXX)
+  target_compile_definitions(spool_mpi PRIVATE SPOOL_HAS_MPI OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  # Once installed it names these very libraries, so that find_package(spool) need not look for an MPI.
+  target_link_libraries(spool_mpi PRIVATE $<BUILD_INTERFACE:MPI::MPI_CXX> ${MPI_CXX_LIBRARIES})
   set_target_properties(spool_mpi PROPERTIES SPOOL_MPIRUN ${MPIEXEC_EXECUTABLE})
 endif()

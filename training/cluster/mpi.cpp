@@ -4,8 +4,8 @@
 #include <deque>
 #include <optional>
 #include <spool/cluster.hpp>
+#include <sstream>
 
-#include "runtime/text.hpp"
 #include "tensor/elements.hpp"
 
 #ifdef SPOOL_HAS_MPI
@@ -15,7 +15,14 @@
 namespace spool {
 namespace {
 
-using detail::fail;
+// detail::fail() is private to libspool, and this is a library of its own.
+template <class... Parts>
+[[noreturn]] void stop(const Parts&... parts) {
+  std::ostringstream message;
+  message.imbue(std::locale::classic());
+  (message << ... << parts);
+  throw Error(message.str());
+}
 
 // How many processes a launcher says that it started: Open MPI's, or those of MPICH, Intel MPI and Slurm.
 std::optional<long> launched_processes() {
@@ -77,7 +84,7 @@ std::int64_t signature_of(std::span<const Tensor> tensors) {
   std::uint64_t hash = 0;
   const auto mix = [&](std::uint64_t value) { hash = (hash ^ (value + 1)) * 0x100000001b3; };
   for (const Tensor& tensor : tensors) {
-    if (!tensor.defined() || tensor.dtype() == boolean) fail("Cluster::sum takes tensors of numbers");
+    if (!tensor.defined() || tensor.dtype() == boolean) stop("Cluster::sum takes tensors of numbers");
     mix(detail::index_of(tensor.dtype()));
     mix(tensor.rank());
     for (const std::int64_t size : tensor.shape()) mix(size);
@@ -117,8 +124,8 @@ class MpiCluster final : public Cluster {
   void sum(std::span<Tensor> tensors) override {
     const std::int64_t signature = signature_of(tensors);
     const bool agreed = departed_ < 0 && meet(signature, false);
-    if (departed_ >= 0) fail("process {} has stopped, so process {} cannot go on", departed_, rank_);
-    if (!agreed) fail("the processes sum tensors of different types or shapes: do all have the same model?");
+    if (departed_ >= 0) stop("process ", departed_, " has stopped, so process ", rank_, " cannot go on");
+    if (!agreed) stop("the processes sum tensors of different types or shapes: do all have the same model?");
     sum_type<float>(tensors);
     sum_type<double>(tensors);
     sum_type<std::int32_t>(tensors);
@@ -168,14 +175,14 @@ std::shared_ptr<Cluster> mpi_cluster() {
   // MPI can start only once in a process, so this lasts until the process ends.
   static const auto cluster = std::make_shared<MpiCluster>();
   if (launched && *launched != cluster->size()) {
-    fail("{} processes were started, but MPI sees {}: use the mpirun of the MPI that spool was built with", *launched,
-         cluster->size());
+    stop(*launched, " processes were started, but MPI sees ", cluster->size(),
+         ": use the mpirun of the MPI that spool was built with");
   }
   return cluster;
 #else
   if (launched.value_or(1) > 1) {
-    fail("{} processes were started, but spool was built without MPI: install it and build again, or start one",
-         *launched);
+    stop(*launched,
+         " processes were started, but spool was built without MPI: install it and build again, or start one");
   }
   return nullptr;
 #endif

@@ -6,6 +6,7 @@
 #include <spool/function.hpp>
 #include <spool/ops/pointwise.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 struct ScanOptions {
@@ -34,3 +35,4 @@ Vars cond(const Operand& condition, const Function& if_true, const Function& if_
 Function checkpoint(Function f);
 
 }  // namespace spool
+SPOOL_API_END

@@ -4,6 +4,7 @@
 #include <array>
 #include <spool/real.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -81,7 +82,7 @@ struct Applier<Dual<T, Lanes>> {
   using Self = Dual<T, Lanes>;
 
   template <class D>
-  [[gnu::always_inline]] static Self apply(const Self& x) {
+  SPOOL_ALWAYS_INLINE static Self apply(const Self& x) {
     const Number at = x.value_, y = of<D>(at);
     Self result(plain(y));
     if constexpr (SlopeOf<D, 0, Number>::kExists) push<false>(result, x, SlopeOf<D, 0, Number>::at(y, at));
@@ -89,7 +90,7 @@ struct Applier<Dual<T, Lanes>> {
   }
 
   template <class D, class A, class B>
-  [[gnu::always_inline]] static Self apply(const A& a, const B& b) {
+  SPOOL_ALWAYS_INLINE static Self apply(const A& a, const B& b) {
     constexpr bool kFirst = std::is_same_v<A, Self> && SlopeOf<D, 0, Number>::kExists;
     constexpr bool kSecond = std::is_same_v<B, Self> && SlopeOf<D, 1, Number>::kExists;
     const Number first = value_of(a), second = value_of(b), y = of<D>(first, second);
@@ -100,7 +101,7 @@ struct Applier<Dual<T, Lanes>> {
   }
 
   template <class D, class A, class B>
-  [[gnu::always_inline]] static auto compare(const A& a, const B& b) {
+  SPOOL_ALWAYS_INLINE static auto compare(const A& a, const B& b) {
     return D::value(value_of(a), value_of(b));
   }
 
@@ -134,7 +135,7 @@ struct Applier<Dual<T, Lanes>> {
 
   // Sets the result's tangents to the input's times a slope, or adds that.
   template <bool Adds, class Slope>
-  [[gnu::always_inline]] static void push(Self& result, const Self& input, const Slope& given) {
+  SPOOL_ALWAYS_INLINE static void push(Self& result, const Self& input, const Slope& given) {
     const auto slope = formed(given);
     if constexpr (Lanes > 1 && std::is_same_v<decltype(slope), const Scalar<T>>) {
       // A finite slope leaves zeros as they are without a test in each lane, which would not vectorise.
@@ -148,7 +149,7 @@ struct Applier<Dual<T, Lanes>> {
   }
 
   template <bool Adds>
-  [[gnu::always_inline]] static void put(T& target, const T& term) {
+  SPOOL_ALWAYS_INLINE static void put(T& target, const T& term) {
     if constexpr (Adds)
       target += term;
     else
@@ -161,3 +162,4 @@ struct Applier<Dual<T, Lanes>> {
 
 template <class T, std::size_t Lanes>
 struct std::numeric_limits<spool::Dual<T, Lanes>> : spool::detail::LimitsOf<spool::Dual<T, Lanes>, T> {};
+SPOOL_API_END

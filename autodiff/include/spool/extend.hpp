@@ -5,6 +5,7 @@
 #include <spool/ops/pointwise.hpp>
 #include <string>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// From a call's inputs, its outputs and their cotangents to a cotangent for each input. One that is not defined()
@@ -53,3 +54,4 @@ struct CheckOptions {
 void check_gradients(const Function& f, const Vars& arguments, const CheckOptions& options = {});
 
 }  // namespace spool
+SPOOL_API_END

@@ -6,6 +6,7 @@
 
 #include <spool/function.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 struct SolveOptions {
@@ -26,3 +27,4 @@ Var fixed_point(const Function& f, const Var& guess, const SolveOptions& options
 Var as_root(const Function& f, const Var& solution);
 
 }  // namespace spool
+SPOOL_API_END

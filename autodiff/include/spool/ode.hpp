@@ -5,6 +5,7 @@
 #include <spool/function.hpp>
 #include <spool/real.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 enum class OdeMethod {
@@ -105,3 +106,4 @@ requires(std::same_as<T, double> || detail::Differentiable<T>) std::vector<std::
 }
 
 }  // namespace spool
+SPOOL_API_END

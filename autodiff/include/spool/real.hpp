@@ -7,6 +7,7 @@
 #include <spool/scalars.hpp>
 #include <spool/var.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -96,16 +97,16 @@ Real apply_boxed(const char* op, std::span<const Real> inputs);
 template <>
 struct Applier<Real> {
   template <class D>
-  [[gnu::always_inline]] static Real apply(Real x) {
+  SPOOL_ALWAYS_INLINE static Real apply(Real x) {
     return record<D>(of<D>(Number(x.value_)), x, Real());
   }
   template <class D>
-  [[gnu::always_inline]] static Real apply(Real a, Real b) {
+  SPOOL_ALWAYS_INLINE static Real apply(Real a, Real b) {
     return record<D>(of<D>(Number(a.value_), b.value_), a, b);
   }
 
   template <class D>
-  [[gnu::always_inline]] static Condition compare(Real a, Real b) {
+  SPOOL_ALWAYS_INLINE static Condition compare(Real a, Real b) {
     if (((a.key_ | b.key_) & kAbstract) != 0) [[unlikely]]
       return Condition(boxed(D::info.name, a, b));
     return Condition(D::value(a.value_, b.value_));
@@ -126,14 +127,14 @@ struct Applier<Real> {
   using Number = Scalar<double>;
 
   template <class... Inputs>
-  [[gnu::noinline]] static Real boxed(const char* op, Inputs... inputs) {
+  SPOOL_NOINLINE static Real boxed(const char* op, Inputs... inputs) {
     const Real list[] = {inputs...};
     return apply_boxed(op, list);
   }
 
   // `b` is a constant for an operator with one input.
   template <class D>
-  [[gnu::always_inline]] static Real record(Number y, Real a, Real b) {
+  SPOOL_ALWAYS_INLINE static Real record(Number y, Real a, Real b) {
     constexpr bool kHasSlopes = SlopeOf<D, 0, Number>::kExists || SlopeOf<D, 1, Number>::kExists;
     if (((a.key_ | b.key_) & (kHasSlopes ? ~std::uint64_t{0} : kAbstract)) == 0) return y.v;
     const Cursor tape = cursor;
@@ -163,7 +164,7 @@ struct Applier<Real> {
   }
 
   template <class D>
-  [[gnu::noinline]] static Real record_slowly(Number y, Real a, Real b) {
+  SPOOL_NOINLINE static Real record_slowly(Number y, Real a, Real b) {
     Real inputs[] = {a, b};
     if (prepare_statement(inputs)) return record<D>(y, inputs[0], inputs[1]);
     return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));
@@ -171,7 +172,7 @@ struct Applier<Real> {
 
   // Where the slope must stop even an infinite cotangent, this sends the share to slot 0 instead.
   template <class D, int I>
-  [[gnu::always_inline]] static double partial(std::uint64_t& slot, Number y, Number a, Number b) {
+  SPOOL_ALWAYS_INLINE static double partial(std::uint64_t& slot, Number y, Number a, Number b) {
     if constexpr (SlopeOf<D, I, Number>::kExists) {
       const auto slope = formed(slope_of<D, I>(y, a, b));
       const double number = times(Number(1), slope).v;
@@ -186,7 +187,7 @@ struct Applier<Real> {
   }
 
   template <class D, int I>
-  [[gnu::always_inline]] static auto slope_of(Number y, Number a, Number b) {
+  SPOOL_ALWAYS_INLINE static auto slope_of(Number y, Number a, Number b) {
     if constexpr (D::info.arity == 1)
       return SlopeOf<D, I, Number>::at(y, a);
     else
@@ -220,3 +221,4 @@ Real where(const C& condition, A a, B b) {
 
 template <>
 struct std::numeric_limits<spool::Real> : spool::detail::LimitsOf<spool::Real, double> {};
+SPOOL_API_END

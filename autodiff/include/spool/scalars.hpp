@@ -7,6 +7,7 @@
 #include <spool/detail/pointwise/library_functions.hpp>
 #include <spool/detail/pointwise/scalar.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 class Condition;
@@ -38,12 +39,12 @@ template <class A, class B>
 using Common = std::conditional_t<Absorbs<A, B>, A, B>;
 
 template <class D, class A, class B>
-[[gnu::always_inline]] inline Common<A, B> mix(const A& a, const B& b) {
+SPOOL_ALWAYS_INLINE inline Common<A, B> mix(const A& a, const B& b) {
   return Applier<Common<A, B>>::template apply<D>(a, b);
 }
 
 template <class D, class A, class B>
-[[gnu::always_inline]] inline auto compare(const A& a, const B& b) {
+SPOOL_ALWAYS_INLINE inline auto compare(const A& a, const B& b) {
   return Applier<Common<A, B>>::template compare<D>(a, b);
 }
 
@@ -70,10 +71,10 @@ namespace scalars {
 // clang-format off
 #define SPOOL_UNARY(name, Definition) \
   template <detail::Differentiable S> \
-  [[gnu::always_inline]] inline S name(const S& x) { return detail::of<detail::pointwise::Definition>(x); }
+  SPOOL_ALWAYS_INLINE inline S name(const S& x) { return detail::of<detail::pointwise::Definition>(x); }
 #define SPOOL_BINARY(name, how, Definition) \
   template <class A, class B> requires detail::Mixed<A, B> \
-  [[gnu::always_inline]] inline auto name(const A& a, const B& b) { return detail::how<detail::pointwise::Definition>(a, b); }
+  SPOOL_ALWAYS_INLINE inline auto name(const A& a, const B& b) { return detail::how<detail::pointwise::Definition>(a, b); }
 
 SPOOL_BINARY(operator+, mix, Add)
 SPOOL_BINARY(operator-, mix, Sub)
@@ -82,10 +83,10 @@ SPOOL_BINARY(operator/, mix, Div)
 SPOOL_UNARY(operator-, Neg)
 template <detail::Differentiable S> S operator+(const S& x) { return x; }
 
-template <class S, class B> requires detail::Absorbs<S, B> [[gnu::always_inline]] inline S& operator+=(S& a, const B& b) { return a = a + b; }
-template <class S, class B> requires detail::Absorbs<S, B> [[gnu::always_inline]] inline S& operator-=(S& a, const B& b) { return a = a - b; }
-template <class S, class B> requires detail::Absorbs<S, B> [[gnu::always_inline]] inline S& operator*=(S& a, const B& b) { return a = a * b; }
-template <class S, class B> requires detail::Absorbs<S, B> [[gnu::always_inline]] inline S& operator/=(S& a, const B& b) { return a = a / b; }
+template <class S, class B> requires detail::Absorbs<S, B> SPOOL_ALWAYS_INLINE inline S& operator+=(S& a, const B& b) { return a = a + b; }
+template <class S, class B> requires detail::Absorbs<S, B> SPOOL_ALWAYS_INLINE inline S& operator-=(S& a, const B& b) { return a = a - b; }
+template <class S, class B> requires detail::Absorbs<S, B> SPOOL_ALWAYS_INLINE inline S& operator*=(S& a, const B& b) { return a = a * b; }
+template <class S, class B> requires detail::Absorbs<S, B> SPOOL_ALWAYS_INLINE inline S& operator/=(S& a, const B& b) { return a = a / b; }
 template <detail::Differentiable S> S& operator++(S& x) { return x += 1; }
 template <detail::Differentiable S> S& operator--(S& x) { return x -= 1; }
 template <detail::Differentiable S> S operator++(S& x, int) { S old = x; ++x; return old; }
@@ -244,3 +245,4 @@ long long llround(const S& x) {
 
 }  // namespace scalars
 }  // namespace spool
+SPOOL_API_END

@@ -3,6 +3,7 @@
 
 #include <spool/function.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// A matrix in compressed sparse rows: row r has the entries row_starts[r] up to row_starts[r + 1].
@@ -42,3 +43,4 @@ class SparseJacobian {
 SparseJacobian sparse_hessian(Function f, const Var& like);
 
 }  // namespace spool
+SPOOL_API_END

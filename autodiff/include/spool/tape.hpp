@@ -4,6 +4,7 @@
 #include <spool/graph.hpp>
 #include <spool/real.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -73,3 +74,4 @@ std::vector<std::pair<std::string, Var>> eager_gradients(const Graph& graph, con
 }  // namespace detail
 
 }  // namespace spool
+SPOOL_API_END

@@ -5,6 +5,7 @@
 #include <optional>
 #include <spool/function.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// Positions among a function's arguments.
@@ -67,3 +68,4 @@ Function hessian(Function f, Arguments wrt = {0});
 Vars hvp(const Function& f, const Vars& primals, const Vars& vectors);
 
 }  // namespace spool
+SPOOL_API_END

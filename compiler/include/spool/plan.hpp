@@ -4,8 +4,10 @@
 #include <map>
 #include <memory>
 #include <span>
+#include <spool/allocator.hpp>
 #include <spool/graph.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -49,8 +51,8 @@ class Plan {
   std::vector<Tensor> make_outputs() const;
 
   /// Replays the plan, with no allocation, lock or look-up. Every tensor is contiguous and has the type and shape
-  /// of its port, and outputs overlap nothing else. `parameters` follow parameters(); if there are none, it reads,
-  /// and perhaps updates, the graph's own. Updates are written only by a run that succeeds.
+  /// of its port, and outputs are writable and overlap nothing else. `parameters` follow parameters(); if there are
+  /// none, it reads, and perhaps updates, the graph's own. Updates are written only by a run that succeeds.
   Status run(Workspace& workspace, std::span<const Tensor> inputs, std::span<Tensor> outputs,
              std::span<const Tensor> parameters = {}) const noexcept;
 
@@ -82,7 +84,7 @@ class Workspace {
  private:
   friend struct detail::PlanAccess;
 
-  std::unique_ptr<std::byte[]> owned_;
+  std::unique_ptr<std::byte[], detail::FreeArray> owned_;
   std::span<std::byte> memory_;
 };
 
@@ -104,3 +106,4 @@ Plan compile_for(const Graph& graph, std::span<const Tensor> examples);
 Function compile(Function f, std::size_t capacity = 16);
 
 }  // namespace spool
+SPOOL_API_END

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <spool/detail/compiler.h>
+
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// The type of a tensor's elements.
@@ -39,3 +42,4 @@ constexpr std::size_t size_of(DType dtype) { return dtype == boolean ? 1 : dtype
 constexpr bool is_float(DType dtype) { return dtype == float32 || dtype == float64; }
 
 }  // namespace spool
+SPOOL_API_END

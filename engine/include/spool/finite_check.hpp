@@ -1,5 +1,8 @@
 #pragma once
 
+#include <spool/detail/compiler.h>
+
+SPOOL_API_BEGIN
 namespace spool {
 
 /// While this lives, the first operator or gradient rule on this thread that gives a NaN or an infinity throws
@@ -16,3 +19,4 @@ class FiniteCheck {
 };
 
 }  // namespace spool
+SPOOL_API_END

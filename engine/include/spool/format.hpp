@@ -4,11 +4,13 @@
 
 #include <spool/var.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 class Real;
 template <class T, std::size_t Lanes>
 class Dual;
 }  // namespace spool
+SPOOL_API_END
 
 namespace spool::detail {
 

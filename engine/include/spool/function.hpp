@@ -6,6 +6,7 @@
 #include <type_traits>
 #include <utility>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -85,3 +86,4 @@ class Function {
 };
 
 }  // namespace spool
+SPOOL_API_END

@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -74,3 +75,4 @@ class Graph {
 Graph trace(const Function& f, const std::vector<Port>& inputs, const std::vector<std::string>& output_names = {});
 
 }  // namespace spool
+SPOOL_API_END

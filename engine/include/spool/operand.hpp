@@ -4,6 +4,7 @@
 #include <spool/var.hpp>
 #include <type_traits>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -13,7 +14,9 @@ struct Site {
   const char* file = nullptr;
   int line = 0;
 
-  static constexpr Site here(const char* file = __builtin_FILE(), int line = __builtin_LINE()) { return {file, line}; }
+  static constexpr Site here(const char* file = SPOOL_CALLER_FILE, int line = SPOOL_CALLER_LINE) {
+    return {file, line};
+  }
 };
 
 struct OperandAccess;
@@ -71,3 +74,4 @@ Var invoke(const OpDef& op, std::initializer_list<const Operand*> operands);
 }  // namespace detail
 
 }  // namespace spool
+SPOOL_API_END

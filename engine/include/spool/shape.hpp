@@ -4,6 +4,7 @@
 #include <spool/detail/small_vector.hpp>
 #include <string>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// A size for each axis, outermost first. Reads like a std::vector<std::int64_t>.
@@ -16,3 +17,4 @@ using Axes = Shape;
 std::string to_string(const Shape& shape);
 
 }  // namespace spool
+SPOOL_API_END

@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -38,6 +39,10 @@ class Tensor {
   std::int64_t size() const;
   /// Whether the elements lie in row-major order with no gaps.
   bool is_contiguous() const;
+  /// Whether the elements may be written: this is no broadcast view, and does not wrap const memory.
+  bool is_writable() const;
+  /// Where the first element is. strides() lead from there to the others.
+  const void* address() const;
 
   /// The elements of a contiguous tensor whose type is exactly T.
   template <Element T>
@@ -154,3 +159,4 @@ std::string to_string(const Tensor& tensor);
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace spool
+SPOOL_API_END

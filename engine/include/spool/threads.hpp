@@ -1,5 +1,8 @@
 #pragma once
 
+#include <spool/detail/compiler.h>
+
+SPOOL_API_BEGIN
 namespace spool {
 
 /// Lets large operators use `count` threads, the caller's included. The default is 1: spool starts no thread
@@ -13,3 +16,4 @@ int threads();
 int available_cores();
 
 }  // namespace spool
+SPOOL_API_END

@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -82,3 +83,4 @@ std::string to_string(const Var& var);
 std::ostream& operator<<(std::ostream& stream, const Var& var);
 
 }  // namespace spool
+SPOOL_API_END

@@ -3,22 +3,26 @@
 
 #include <filesystem>
 #include <functional>
+#include <map>
 #include <spool/graph.hpp>
 #include <string>
 #include <string_view>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 struct OnnxOptions {
   /// Told of whatever the import changes, such as half-precision weights that it widens.
   std::function<void(const std::string& notice)> on_notice = {};
+  /// The contents of external data files, by the location that the model gives. These are not looked for on disk.
+  std::map<std::string, std::string_view> external_data = {};
 };
 
 /// Imports a model, with any external data that lies in its folder. Float weights become parameters under their ONNX
 /// names. Throws an Error that lists every node that is not supported.
 Graph load_onnx(const std::filesystem::path& path, const OnnxOptions& options = {});
 
-/// The same from the bytes of a model that has no external data.
+/// The same from the bytes of a model. Any external data must be in the options.
 Graph from_onnx(std::string_view bytes, const OnnxOptions& options = {});
 
 /// Exports a graph as a model of opset 21, with its parameters as initializers. Whatever happens, the file then has
@@ -29,3 +33,4 @@ void save_onnx(const Graph& graph, const std::filesystem::path& path);
 std::string to_onnx(const Graph& graph);
 
 }  // namespace spool
+SPOOL_API_END

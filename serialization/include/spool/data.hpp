@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 using NamedTensors = std::map<std::string, Tensor>;
@@ -63,3 +64,4 @@ class Table {
 };
 
 }  // namespace spool
+SPOOL_API_END

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 struct SaveOptions {
@@ -26,6 +27,19 @@ std::string to_json(const Graph& graph);
 /// Reads and checks the text of a graph file that has no side file.
 Graph from_json(std::string_view json);
 
+/// Reads and checks a graph file and its side file from memory. The graph does not refer to them afterwards.
+Graph from_json(std::string_view json, std::string_view side_file);
+
+/// The files of a graph. One with no large tensors has no side file, and those two strings are empty.
+struct SavedGraph {
+  std::string json;
+  std::string side_file;
+  std::string side_file_name;
+};
+
+/// What save() would write for a file of that name.
+SavedGraph save_to_memory(const Graph& graph, std::string_view name = "graph.json");
+
 /// Reads a NumPy array. Narrow and unsigned integers widen to int32 or int64, and float16 to float32.
 Tensor load_npy(const std::filesystem::path& path);
 
@@ -36,3 +50,4 @@ std::string to_dot(const Graph& graph);
 std::string summary(const Graph& graph);
 
 }  // namespace spool
+SPOOL_API_END

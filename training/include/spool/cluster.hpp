@@ -5,6 +5,7 @@
 #include <span>
 #include <spool/tensor.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// A group of processes that run the same program. Derive from it to use a transport other than MPI.
@@ -26,3 +27,4 @@ class Cluster {
 std::shared_ptr<Cluster> mpi_cluster();
 
 }  // namespace spool
+SPOOL_API_END

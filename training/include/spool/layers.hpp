@@ -5,6 +5,7 @@
 #include <spool/module.hpp>
 #include <spool/ops/nn.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 struct LinearOptions {
@@ -172,3 +173,4 @@ class Gru {
 };
 
 }  // namespace spool
+SPOOL_API_END

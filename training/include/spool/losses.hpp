@@ -6,6 +6,7 @@
 
 #include <spool/ops/nn.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// (prediction - target)².
@@ -21,3 +22,4 @@ Var huber_loss(const Var& prediction, const Var& target, double delta = 1, Reduc
 Var binary_cross_entropy(const Var& logits, const Var& target, Reduction reduction = Reduction::mean);
 
 }  // namespace spool
+SPOOL_API_END

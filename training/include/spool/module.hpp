@@ -8,6 +8,7 @@
 #include <string>
 #include <string_view>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -97,3 +98,4 @@ class Module {
 };
 
 }  // namespace spool
+SPOOL_API_END

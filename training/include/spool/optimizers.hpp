@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// What an optimiser trains: a Vars, parameters in braces, or Graph::parameters(), of which it takes the floats.
@@ -155,3 +156,4 @@ Vars clip_gradient_norm(const Vars& gradients, double limit);
 Vars clip_gradient_values(const Vars& gradients, double limit);
 
 }  // namespace spool
+SPOOL_API_END

@@ -6,6 +6,7 @@
 
 #include <spool/function.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// Half a cosine from 1 down to `last` over `steps` steps, and then `last`.
@@ -23,3 +24,4 @@ Function warm_up(std::int64_t steps, Function after);
 Function warm_up(std::int64_t steps);
 
 }  // namespace spool
+SPOOL_API_END

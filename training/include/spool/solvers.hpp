@@ -12,6 +12,7 @@
 #include <spool/real.hpp>
 #include <string_view>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
@@ -155,3 +156,4 @@ Fit least_squares(F&& residuals, std::vector<double>& x, const FitOptions& optio
 }
 
 }  // namespace spool
+SPOOL_API_END

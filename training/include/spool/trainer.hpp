@@ -5,6 +5,7 @@
 #include <spool/cluster.hpp>
 #include <spool/data.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// The row numbers 0 to rows - 1, shuffled and cut into int64 vectors of `batch` for gather(). The last may be shorter.
@@ -125,3 +126,4 @@ class Trainer {
 };
 
 }  // namespace spool
+SPOOL_API_END

@@ -4,6 +4,7 @@
 #include <spool/dtype.hpp>
 #include <vector>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 struct OdeOptions;
@@ -109,3 +110,4 @@ std::vector<State> dormand_prince(const F& f, State y, const Times& times, StepC
 
 }  // namespace detail
 }  // namespace spool
+SPOOL_API_END

@@ -4,8 +4,11 @@
 // slots of its inputs, so that it can be read backward. Slot 0 takes the shares of constants, and is never read.
 #pragma once
 
+#include <spool/detail/compiler.h>
+
 #include <cstdint>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 /// A partial derivative, or the inputs.
@@ -41,3 +44,4 @@ inline constexpr std::uint64_t kBoxed = std::uint64_t{1} << 63;
 inline constexpr std::uint64_t kAbstract = std::uint64_t{1} << 62;
 
 }  // namespace spool::detail
+SPOOL_API_END

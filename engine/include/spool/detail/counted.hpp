@@ -1,9 +1,12 @@
 #pragma once
 
+#include <spool/detail/compiler.h>
+
 #include <atomic>
 #include <cstdint>
 #include <utility>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 /// The base of an object that Shared points to. It starts with one owner.
@@ -40,3 +43,4 @@ class Shared {
 };
 
 }  // namespace spool::detail
+SPOOL_API_END

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <spool/detail/compiler.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
@@ -8,6 +10,7 @@
 #include <memory>
 #include <utility>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 /// A vector that holds up to N elements without touching the heap.
@@ -102,7 +105,7 @@ class SmallVector {
   void reserve(std::size_t count) {
     if (count > capacity_) grow(std::max(count, std::size_t{2} * capacity_));
   }
-  [[gnu::noinline]] void grow(std::size_t capacity) {
+  SPOOL_NOINLINE void grow(std::size_t capacity) {
     T* grown = std::allocator<T>().allocate(capacity);
     std::uninitialized_move(begin(), end(), grown);
     release();
@@ -131,3 +134,4 @@ class SmallVector {
 };
 
 }  // namespace spool::detail
+SPOOL_API_END

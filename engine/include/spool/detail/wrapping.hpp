@@ -1,8 +1,11 @@
 #pragma once
 
+#include <spool/detail/compiler.h>
+
 #include <cstdint>
 #include <type_traits>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 /// a + b and a · b, wrapping for integers.
@@ -18,3 +21,4 @@ constexpr T wrapping_multiply(T a, T b) {
 }
 
 }  // namespace spool::detail
+SPOOL_API_END

@@ -3,6 +3,7 @@
 #include <spool/operand.hpp>
 #include <string_view>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 template <std::size_t N>
@@ -27,3 +28,4 @@ Var call(const Arguments&... operands) {
 }
 
 }  // namespace spool::detail
+SPOOL_API_END

@@ -5,6 +5,7 @@
 #include <spool/var.hpp>
 #include <variant>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// Python's `start:end:step`. A bound given as `{}` is left open: `Range({}, {}, -1)` reverses an axis.
@@ -46,3 +47,4 @@ class Index {
 };
 
 }  // namespace spool
+SPOOL_API_END

@@ -3,6 +3,7 @@
 
 #include <spool/detail/builtin.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// NumPy's matmul: batches broadcast, and a vector acts as a row on the left and a column on the right.
@@ -33,3 +34,4 @@ struct Eigensystem {
 Eigensystem eigh(const Operand& a);
 
 }  // namespace spool
+SPOOL_API_END

@@ -4,6 +4,7 @@
 #include <limits>
 #include <spool/operand.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// A shape as an argument: a Shape, an int64 vector, or numbers and int64 Vars in braces, which are joined, as in
@@ -84,3 +85,4 @@ Var tril(const Operand& x, std::int64_t diagonal = 0);
 Var triu(const Operand& x, std::int64_t diagonal = 0);
 
 }  // namespace spool
+SPOOL_API_END

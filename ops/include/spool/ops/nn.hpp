@@ -3,6 +3,7 @@
 
 #include <spool/operand.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// exp(x) / sum(exp(x)) along an axis, and its logarithm, without overflow.
@@ -54,3 +55,4 @@ Var max_pool(const Operand& x, const Shape& window, const WindowOptions& options
 Var average_pool(const Operand& x, const Shape& window, const WindowOptions& options = {});
 
 }  // namespace spool
+SPOOL_API_END

@@ -3,6 +3,7 @@
 
 #include <spool/detail/builtin.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// Arithmetic. Integers wrap; their division truncates toward zero, and throws for a zero divisor.
@@ -139,3 +140,4 @@ inline Var chain_mul(const Operand& cotangent, const Operand& slope) {
 }
 
 }  // namespace spool
+SPOOL_API_END

@@ -6,6 +6,7 @@
 
 #include <spool/ops/movement.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// A vector of `count` independent keys.
@@ -18,3 +19,4 @@ Var random_normal(const Operand& key, const Sizes& shape, DType dtype = float32)
 Var dropout(const Operand& x, const Operand& key, double rate);
 
 }  // namespace spool
+SPOOL_API_END

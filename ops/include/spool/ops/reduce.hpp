@@ -3,6 +3,7 @@
 
 #include <spool/ops/pointwise.hpp>
 
+SPOOL_API_BEGIN
 namespace spool {
 
 /// The axes to reduce over: one axis, several in braces, or `{}` for all of them.
@@ -50,3 +51,4 @@ struct TopK {
 TopK top_k(const Operand& x, std::int64_t k, int axis = -1, bool largest = true);
 
 }  // namespace spool
+SPOOL_API_END

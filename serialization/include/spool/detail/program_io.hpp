@@ -5,6 +5,7 @@
 #include <functional>
 #include <spool/graph.hpp>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 struct InputFiles {
@@ -44,3 +45,4 @@ std::string operators_markdown();
 std::string suggest(std::string_view name, const std::vector<std::string>& candidates);
 
 }  // namespace spool::detail
+SPOOL_API_END

@@ -3,6 +3,7 @@
 
 #include <spool/graph.hpp>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 /// A graph that gives one float value of `graph`, by default its only output. It shares the parameters, has no
@@ -13,3 +14,4 @@ Graph graph_of_value(const Graph& graph, const std::string& name);
 std::vector<std::string> element_names(const Vars& parameters);
 
 }  // namespace spool::detail
+SPOOL_API_END

@@ -3,6 +3,7 @@
 
 #include <spool/detail/pointwise/slope.hpp>
 
+SPOOL_API_BEGIN
 namespace spool::detail::pointwise {
 
 // clang-format off
@@ -194,8 +195,8 @@ struct Relu {
   template <class T> static auto output_slope(T y) { return Passes{y > 0}; }
 };
 
-template <class T> [[gnu::always_inline]] inline T normal_distribution(T x) { return 0.5 * erfc(-0.7071067811865476 * x); }
-template <class T> [[gnu::always_inline]] inline T normal_density(T x) { return 0.3989422804014327 * exp(-0.5 * x * x); }
+template <class T> SPOOL_ALWAYS_INLINE inline T normal_distribution(T x) { return 0.5 * erfc(-0.7071067811865476 * x); }
+template <class T> SPOOL_ALWAYS_INLINE inline T normal_density(T x) { return 0.3989422804014327 * exp(-0.5 * x * x); }
 
 struct GeluSlope {
   static constexpr Info info{"GeluSlope", "The derivative of the exact Gelu."};
@@ -260,3 +261,4 @@ using VectorOperators =
          GeluSlope, Gelu, Max, Min, Equal, Less, LessOrEqual, Greater, GreaterOrEqual, Where>;
 
 }  // namespace spool::detail::pointwise
+SPOOL_API_END

@@ -5,6 +5,7 @@
 #include <numbers>
 #include <spool/detail/pointwise/definitions.hpp>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 /// log |Γ(x)|, safe on any thread.
@@ -161,3 +162,4 @@ using LibraryFunctions = List<Pow, Cbrt, Hypot, Exp2, Log2, Log10, Tan, Asin, Ac
 
 }  // namespace pointwise
 }  // namespace spool::detail
+SPOOL_API_END

@@ -5,6 +5,7 @@
 #include <spool/detail/pointwise/slope.hpp>
 #include <spool/detail/wrapping.hpp>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 template <class T>
@@ -63,7 +64,7 @@ struct Scalar {
 template <class T>
 struct Applier<Scalar<T>> {
   template <class D, class... Inputs>
-  [[gnu::always_inline]] static Scalar<T> apply(Inputs... x) {
+  SPOOL_ALWAYS_INLINE static Scalar<T> apply(Inputs... x) {
     if constexpr (requires { D::value(x...); })
       return D::value(x...);
     else
@@ -72,3 +73,4 @@ struct Applier<Scalar<T>> {
 };
 
 }  // namespace spool::detail
+SPOOL_API_END

@@ -8,8 +8,11 @@
 // They are templates, used on SIMD lanes, scalars, Vars and Duals, so they branch with where() and never with if.
 #pragma once
 
+#include <spool/detail/compiler.h>
+
 #include <type_traits>
 
+SPOOL_API_BEGIN
 namespace spool::detail {
 
 enum class Takes { floats, numbers, anything, booleans };
@@ -59,7 +62,7 @@ struct Applier;
 
 /// The operator that `D` defines, as in `of<Cosh>(x)`.
 template <class D, class T, class... Others>
-[[gnu::always_inline]] inline T of(const T& x, const Others&... others) {
+SPOOL_ALWAYS_INLINE inline T of(const T& x, const Others&... others) {
   return Applier<T>::template apply<D>(x, T(others)...);
 }
 
@@ -79,15 +82,15 @@ concept Arithmetic = requires {
 };
 
 template <Arithmetic T>
-[[gnu::always_inline]] inline T chain_mul(T g, T slope) {
+SPOOL_ALWAYS_INLINE inline T chain_mul(T g, T slope) {
   return where(g == 0, 0, g * slope);
 }
 template <Arithmetic T>
-[[gnu::always_inline]] inline T chain_div(T g, T divisor) {
+SPOOL_ALWAYS_INLINE inline T chain_div(T g, T divisor) {
   return where(g == 0, 0, g / divisor);
 }
 template <Arithmetic T>
-[[gnu::always_inline]] inline T absorbing_mul(T a, T b) {
+SPOOL_ALWAYS_INLINE inline T absorbing_mul(T a, T b) {
   return where(a == 0 || b == 0, 0, a * b);
 }
 
@@ -106,7 +109,7 @@ T absorbing_mul(T a, T b) {
 }
 
 template <class T, class Slope>
-[[gnu::always_inline]] inline T times(const T& g, const Slope& slope) {
+SPOOL_ALWAYS_INLINE inline T times(const T& g, const Slope& slope) {
   if constexpr (std::is_same_v<Slope, One>) {
     return g;
   } else if constexpr (std::is_same_v<Slope, MinusOne>) {
@@ -145,7 +148,7 @@ struct SlopeOf {
 
   /// The slope, from just what it reads.
   template <class... Read>
-  [[gnu::always_inline]] static auto from(const Read&... read) {
+  SPOOL_ALWAYS_INLINE static auto from(const Read&... read) {
     if constexpr (kFromOutput)
       return D::output_slope(read...);
     else if constexpr (kConstant)
@@ -158,7 +161,7 @@ struct SlopeOf {
 
   /// The slope, from the output and all the inputs.
   template <class... Inputs>
-  [[gnu::always_inline]] static auto at(const T& output, const Inputs&... inputs) {
+  SPOOL_ALWAYS_INLINE static auto at(const T& output, const Inputs&... inputs) {
     if constexpr (kFromOutput)
       return from(output);
     else if constexpr (kBinaryWithOutput)
@@ -169,14 +172,14 @@ struct SlopeOf {
 
   /// The cotangent or tangent `g` times the slope.
   template <class... Read>
-  [[gnu::always_inline]] static T pull(const T& g, const Read&... read) {
+  SPOOL_ALWAYS_INLINE static T pull(const T& g, const Read&... read) {
     return times(g, from(read...));
   }
 };
 
 /// The same slope with any division done, for those who keep a slope or use it many times.
 template <class Slope>
-[[gnu::always_inline]] inline auto formed(const Slope& slope) {
+SPOOL_ALWAYS_INLINE inline auto formed(const Slope& slope) {
   if constexpr (requires { slope.numerator; })
     return slope.numerator / slope.divisor;
   else if constexpr (requires { slope.divisor; })
@@ -189,3 +192,4 @@ template <class... Definitions>
 struct List {};
 
 }  // namespace spool::detail
+SPOOL_API_END

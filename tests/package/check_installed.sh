@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# usage: check_installed.sh BUILD_FOLDER|PACKAGE.tar.gz|PACKAGE.deb FASHION_MNIST_FOLDER
+#
+# Installs or unpacks spool, moves it, and then uses it as an application would: by find_package and by pkg-config.
+set -euo pipefail
+
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+from=$(realpath "$1")
+data=$(realpath "$2")
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+mkdir unpacked
+case $from in
+  *.tar.gz) tar -xzf "$from" -C unpacked ;;
+  *.deb) dpkg-deb --extract "$from" unpacked ;;
+  *) cmake --install "$from" --prefix unpacked/spool >/dev/null ;;
+esac
+prefix=$work/moved
+mv unpacked/* "$prefix"
+if grep -rIlF -e "$root/" -e "$work" "$prefix"; then
+  echo "these files name the checkout or the first prefix" >&2
+  exit 1
+fi
+
+readme_block() { awk -v fence="\`\`\`$1" '$0 == fence { on = 1; next } on && /^```/ { exit } on' "$root/README.md"; }
+
+cp -r "$root/tests/package/consumer" source
+cp -r "$root/examples/fashion_mnist" source
+readme_block cpp >source/readme.cpp
+readme_block text >expected.txt
+cat >source/cluster.cpp <<'CPP'
+#include <spool/cluster.hpp>
+int main() { return spool::mpi_cluster() ? 1 : 0; }
+CPP
+
+cmake -S source -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING
+grep -qF "spool_DIR:PATH=$prefix/" build/CMakeCache.txt
+cmake --build build
+build/readme | diff expected.txt -
+build/cluster
+build/fashion_mnist "$data" model.json | tee training.txt
+grep -Eq '^test accuracy: (8[7-9]|9[0-9])\.' training.txt
+[[ ! -e $prefix/bin/spool ]] || "$prefix/bin/spool" show model.json >/dev/null
+
+PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name spool.pc)")
+export PKG_CONFIG_PATH
+read -ra flags < <(pkg-config --cflags --libs spool)
+"${CXX:-c++}" -std=c++20 -Wall -Wextra -Werror source/readme.cpp "${flags[@]}" -o readme
+LD_LIBRARY_PATH=$(pkg-config --variable=libdir spool) ./readme | diff expected.txt -
+
+# The same two routes for a program in C, whose project has no C++ at all.
+cp -r "$root/tests/package/c_consumer" c_source
+cp "$root"/examples/c_interface/decay.{c,json} c_source
+cmake -S c_source -B c_build -G Ninja -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING
+cmake --build c_build
+c_build/decay c_source/decay.json trained.json
+"${CC:-cc}" -std=c99 -Wall -Wextra -Werror -pedantic c_source/decay.c "${flags[@]}" -lm -o decay
+LD_LIBRARY_PATH=$(pkg-config --variable=libdir spool) ./decay c_source/decay.json trained.json

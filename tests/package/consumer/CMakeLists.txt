@@ -1,0 +1,20 @@
+# An application outside the checkout. check_installed.sh copies this file and the two programs' sources together.
+cmake_minimum_required(VERSION 3.22)
+project(consumer LANGUAGES CXX)
+
+if(SPOOL_URL)
+  include(FetchContent)
+  FetchContent_Declare(spool GIT_REPOSITORY ${SPOOL_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(spool)
+else()
+  find_package(spool 0.1 REQUIRED)
+endif()
+
+add_executable(readme readme.cpp)
+target_link_libraries(readme PRIVATE spool::spool)
+
+add_executable(fashion_mnist fashion_mnist/main.cpp)
+target_link_libraries(fashion_mnist PRIVATE spool::spool)
+
+add_executable(cluster cluster.cpp)
+target_link_libraries(cluster PRIVATE spool::mpi)
