@@ -82,7 +82,7 @@ def main(build: Path, jobs: int) -> int:
     runs = []
     # The largest go first, so that the jobs end together.
     for name, target in sorted(read_targets(build, files).items(), key=lambda item: -len(item[1].sources)):
-        unit = write_unit(build / "tidy" / f"{name}.cpp", target.sources)
+        unit = write_unit(build / "tidy" / f"{name}{target.sources[0].suffix}", target.sources)
         runs.append([str(unit), "--", *target.flags])
         for source in target.sources:
             if source != unit and ALIAS.search(source.read_text()):

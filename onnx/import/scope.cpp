@@ -80,6 +80,8 @@ Vars Scope::apply_graph(const GraphProto& graph, const Vars& arguments) {
     Var weights;
     try {
       weights = import_.initializer(initializer);
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const Error& error) {
       import_.refuse("initializer", text("\"{}\"", initializer.name), error.what());
     }
@@ -119,6 +121,8 @@ void Scope::apply_nodes(const std::vector<NodeProto>& nodes) {
     Vars outputs;
     try {
       outputs = apply_node(node);
+    } catch (const OutOfMemory&) {
+      throw;
     } catch (const Error& error) {
       const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
       import_.refuse(node.op, text("\"{}{}\"", path_, name), error.what());

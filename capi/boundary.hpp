@@ -1,0 +1,95 @@
+// What every C function does at the boundary: it checks its pointers, and turns exceptions into statuses.
+#pragma once
+
+#include <spool/spool.h>
+
+#include <cstring>
+#include <filesystem>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace spool::capi {
+
+/// A failure that is found here, and not by the C++ interface.
+struct Failure : std::runtime_error {
+  Failure(spool_status code, const std::string& message) : std::runtime_error(message), status(code) {}
+
+  spool_status status;
+};
+
+[[noreturn]] void invalid(const std::string& message);
+
+/// Inside a catch block: makes the exception this thread's last error, and gives its status. It does not allocate.
+spool_status report_exception(const char* function) noexcept;
+
+template <class Body>
+spool_status guarded(const char* function, const Body& body) noexcept {
+  try {
+    body();
+    return SPOOL_OK;
+  } catch (...) {
+    return report_exception(function);
+  }
+}
+
+// In these, `name` is what the header calls the argument.
+
+template <class T>
+T& required(T* pointer, const char* name) {
+  if (!pointer) invalid(std::string(name) + " is null");
+  return *pointer;
+}
+
+/// The number of items at `first`, which may be null only if that is 0.
+std::size_t checked_count(const void* first, std::int64_t count, const char* name);
+
+template <class T>
+std::span<T> array_at(T* first, std::int64_t count, const char* name) {
+  return {first, checked_count(first, count, name)};
+}
+
+std::string_view bytes_at(const void* first, std::int64_t count, const char* name);
+std::string string_at(const char* characters, const char* name);
+std::vector<std::string> strings_at(const char* const* first, std::int64_t count, const char* name);
+std::filesystem::path path_at(const char* characters, const char* name);
+
+template <class Items>
+const auto& item_at(const Items& items, std::int64_t index) {
+  if (index < 0 || index >= std::ssize(items)) {
+    invalid("index " + std::to_string(index) + " is outside a list of " + std::to_string(items.size()));
+  }
+  return items[index];
+}
+
+/// The start of every handle. Bindings often hold handles as plain addresses, so no compiler tells their kinds apart.
+template <class Self>
+struct Handle {
+  const char* kind = Self::kKind;
+};
+
+template <class T>
+T& handle_at(T* handle, const char* name) {
+  const char* kind = nullptr;
+  std::memcpy(&kind, &required(handle, name), sizeof kind);
+  if (kind != T::kKind) invalid(std::string(name) + " is not a " + T::kKind);
+  return *handle;
+}
+
+/// Gives the caller the handle that `make` returns.
+template <class T, class Make>
+spool_status make_handle(const char* function, T** out, const Make& make) noexcept {
+  return guarded(function, [&] {
+    required(out, "out") = nullptr;
+    *out = new T(make());
+  });
+}
+
+template <class T>
+void free_handle(const char* function, T* handle) noexcept {
+  if (handle) guarded(function, [&] { delete &handle_at(handle, "the handle"); });
+}
+
+}  // namespace spool::capi

@@ -1,0 +1,269 @@
+// spool's C interface, in C99. docs/c-interface.md is the manual.
+//
+// These rules hold wherever a function does not say otherwise.
+//
+// Errors     A function gives SPOOL_OK, or another status with a message in spool_last_error(). A function that
+//            fails sets the handle that it would have made to null, and leaves its other results alone.
+// Ownership  A handle that comes back through `out` is the caller's, to pass to its _free function, which also takes
+//            null. Handles keep what they need of each other, so they can be freed in any order. Strings, arrays and
+//            bytes are only borrowed for the call.
+// Threads    Any thread may use any handle. Calls that take it as const may overlap. A call that takes it as non-const,
+//            and so freeing it, needs it alone.
+// Arguments  No pointer may be null, except an array whose count is 0. Strings are UTF-8, and end with a null.
+#ifndef SPOOL_SPOOL_H
+#define SPOOL_SPOOL_H
+
+#include <spool/detail/compiler.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// Rises whenever this header gains something. Nothing in it is ever removed or changed.
+#define SPOOL_INTERFACE_VERSION 1
+
+/// Later versions may add statuses, so treat any that is not SPOOL_OK as a failure.
+typedef int32_t spool_status;
+enum {
+  SPOOL_OK = 0,
+  /// spool refused what it was given: a bad file, a name, type or shape that does not fit, or bad data in a run.
+  SPOOL_ERROR = 1,
+  /// The call itself is wrong: a null pointer, a handle of another kind, a bad index, count or constant.
+  SPOOL_INVALID_ARGUMENT = 2,
+  SPOOL_OUT_OF_MEMORY = 3,
+  /// The graph's shapes are not fixed by what was given.
+  SPOOL_NOT_COMPILABLE = 4,
+  /// Training met a NaN or an infinity, and is back in its last finite state.
+  SPOOL_DIVERGED = 5,
+  /// A callback stopped the training, which can go on.
+  SPOOL_CANCELLED = 6
+};
+
+/// The elements are float, double, int32_t, int64_t, or bytes that hold 0 or 1.
+typedef int32_t spool_dtype;
+enum { SPOOL_FLOAT32 = 1, SPOOL_FLOAT64 = 2, SPOOL_INT32 = 3, SPOOL_INT64 = 4, SPOOL_BOOL = 5 };
+
+/// One of the three lists of ports that a graph or a plan has. Parameters are sorted by name.
+typedef int32_t spool_port_kind;
+enum { SPOOL_INPUTS = 1, SPOOL_OUTPUTS = 2, SPOOL_PARAMETERS = 3 };
+
+/// One of a trainer's two sets of data.
+typedef int32_t spool_data_kind;
+enum { SPOOL_TRAINING_DATA = 1, SPOOL_VALIDATION_DATA = 2 };
+
+/// A flag for spool_graph_save().
+enum { SPOOL_SAVE_SINGLE_FILE = 1 };
+
+typedef struct spool_tensor spool_tensor;
+typedef struct spool_graph spool_graph;
+typedef struct spool_plan spool_plan;
+typedef struct spool_workspace spool_workspace;
+typedef struct spool_options spool_options;
+typedef struct spool_trainer spool_trainer;
+
+// Only spool makes the next three structs, and it hands them out by pointer, so that they can grow at the end.
+
+/// An input, output or parameter. It belongs to the handle that gave it, and lasts as long.
+typedef struct spool_port {
+  const char* name;
+  /// For each axis: its size, or -1 where that is not fixed.
+  const int64_t* shape;
+  /// For each axis: null where the size is fixed, or its name, or "?" for a size that is computed at run time.
+  const char* const* size_names;
+  int32_t rank;
+  spool_dtype dtype;
+} spool_port;
+
+typedef struct spool_step {
+  /// Counted from 1.
+  int64_t epoch;
+  /// The steps taken so far, and those that all the epochs have.
+  int64_t step;
+  int64_t steps;
+  /// The mean over this epoch's rows so far.
+  double loss;
+} spool_step;
+
+typedef struct spool_epoch {
+  /// Counted from 1.
+  int64_t epoch;
+  /// The steps taken by its end.
+  int64_t step;
+  double loss;
+  /// NaN if there is no validation data.
+  double validation_loss;
+} spool_epoch;
+
+/// Callbacks give 0 to go on, and anything else to cancel. The struct lasts until they return, which they must: no
+/// longjmp, and no ending the thread.
+typedef int32_t (*spool_step_callback)(void* context, const spool_step* step);
+typedef int32_t (*spool_epoch_callback)(void* context, const spool_epoch* epoch);
+
+/// Gives memory at a multiple of `alignment`, which is a power of two, or else null.
+typedef void* (*spool_allocate_function)(void* context, size_t bytes, size_t alignment);
+/// Gets that memory back, with the same size and alignment.
+typedef void (*spool_deallocate_function)(void* context, void* memory, size_t bytes, size_t alignment);
+
+SPOOL_API_BEGIN
+
+// ---- The library. Any thread may call these at any time.
+
+/// The release, such as "1.2.0". The string lasts for ever.
+const char* spool_version(void);
+/// The SPOOL_INTERFACE_VERSION that the library was built with.
+int32_t spool_interface_version(void);
+
+/// Why this thread's latest failure happened, or "" if it has had none. The string belongs to the thread, and changes
+/// with its next failure.
+const char* spool_last_error(void);
+
+/// Lets large operators use `count` threads, the caller's included. The default is 1, which starts none. A plan splits
+/// its work for the count at the time of compiling.
+spool_status spool_set_threads(int32_t count);
+int32_t spool_threads(void);
+/// The cores that this process may run on.
+int32_t spool_available_cores(void);
+
+/// Where tensors and workspaces get memory from now on. Two null functions bring back the default. Any thread may call
+/// them, and they and `context`, which may be null, must work until they have had everything back.
+spool_status spool_set_allocator(spool_allocate_function allocate, spool_deallocate_function deallocate, void* context);
+/// Gives back the memory that this thread keeps for reuse. A thread that ends does so by itself.
+void spool_release_cached_memory(void);
+
+// ---- Tensors, which are row-major with no gaps. `bytes` is the exact size of the elements at `data`.
+
+/// A copy of `data`. If that is null and `bytes` is 0, a tensor of zeros.
+spool_status spool_tensor_create(spool_dtype dtype, const int64_t* shape, int32_t rank, const void* data, int64_t bytes,
+                                 spool_tensor** out);
+/// A tensor over the caller's memory, which is aligned for its type. That stays the caller's, and must outlive the
+/// tensor and any trainer that has it as data. spool writes to it only as an output of spool_run().
+spool_status spool_tensor_wrap(spool_dtype dtype, const int64_t* shape, int32_t rank, void* data, int64_t bytes,
+                               spool_tensor** out);
+void spool_tensor_free(spool_tensor* tensor);
+
+spool_status spool_tensor_dtype(const spool_tensor* tensor, spool_dtype* dtype);
+/// The shape belongs to the tensor, and lasts as long.
+spool_status spool_tensor_shape(const spool_tensor* tensor, const int64_t** shape, int32_t* rank);
+/// The elements and their number, if the type is `expected`. They stay where they are while the tensor lives. Read them
+/// while no call writes the tensor, and write them while no call uses it.
+spool_status spool_tensor_data(const spool_tensor* tensor, spool_dtype expected, void** data, int64_t* count);
+
+// ---- Graphs.
+//
+// A graph shares its parameters with the graphs, plans and trainers that are made from it. While one call writes them,
+// no other may use any of those handles. The writers are spool_graph_set_parameter(), spool_trainer_train(),
+// spool_trainer_resume(), and spool_run() on a graph that updates its own parameters.
+
+/// Reads a JSON graph file, with its side file if it has one.
+spool_status spool_graph_load(const char* path, spool_graph** out);
+/// Imports an ONNX model, with any external data that lies in its folder.
+spool_status spool_graph_load_onnx(const char* path, spool_graph** out);
+/// Reads a JSON graph file from memory. `side_file_bytes` is 0 if it has no side file.
+spool_status spool_graph_from_json(const void* json, int64_t json_bytes, const void* side_file, int64_t side_file_bytes,
+                                   spool_graph** out);
+/// Imports an ONNX model from memory. For each of its `files` of external data, which most models do not have, give
+/// the location that the model names, the contents and their size.
+spool_status spool_graph_from_onnx(const void* model, int64_t model_bytes, const char* const* locations,
+                                   const void* const* contents, const int64_t* content_bytes, int64_t files,
+                                   spool_graph** out);
+void spool_graph_free(spool_graph* graph);
+
+/// Writes a JSON graph file, atomically. Large tensors go to a side file, unless `flags` is SPOOL_SAVE_SINGLE_FILE.
+spool_status spool_graph_save(const spool_graph* graph, const char* path, uint32_t flags);
+/// Exports an ONNX model, atomically.
+spool_status spool_graph_save_onnx(const spool_graph* graph, const char* path);
+
+spool_status spool_graph_port_count(const spool_graph* graph, spool_port_kind kind, int64_t* count);
+/// The port belongs to the graph.
+spool_status spool_graph_port(const spool_graph* graph, spool_port_kind kind, int64_t index, const spool_port** port);
+
+/// A copy of a parameter's value.
+spool_status spool_graph_get_parameter(const spool_graph* graph, const char* name, spool_tensor** out);
+/// Copies in a value of the same type and shape. Plans that are already compiled see it.
+spool_status spool_graph_set_parameter(spool_graph* graph, const char* name, const spool_tensor* value);
+
+/// A graph with the same inputs and parameters, whose outputs are the value `of` and then the gradient of its sum for
+/// each input or parameter in `wrt`, named like "w_grad". A null `of` means the only output, and an empty `wrt` the
+/// float parameters, in the order of the file.
+spool_status spool_graph_differentiate(const spool_graph* graph, const char* of, const char* const* wrt, int64_t count,
+                                       spool_graph** out);
+
+// ---- Plans. A plan never changes, so threads can share one, each with its own workspace.
+
+/// Compiles a graph, with a number for each of its named sizes.
+spool_status spool_compile(const spool_graph* graph, const char* const* size_names, const int64_t* sizes, int64_t count,
+                           spool_plan** out);
+/// Compiles a graph for inputs like these. An input whose elements decide a shape is fixed at a copy of its example.
+spool_status spool_compile_for(const spool_graph* graph, spool_tensor* const* examples, int64_t count,
+                               spool_plan** out);
+void spool_plan_free(spool_plan* plan);
+
+spool_status spool_plan_port_count(const spool_plan* plan, spool_port_kind kind, int64_t* count);
+/// The port belongs to the plan, and has every size fixed.
+spool_status spool_plan_port(const spool_plan* plan, spool_port_kind kind, int64_t index, const spool_port** port);
+/// The memory that spool_workspace_wrap() needs.
+spool_status spool_plan_workspace_bytes(const spool_plan* plan, int64_t* bytes);
+
+/// The memory for one run of `plan` at a time.
+spool_status spool_workspace_create(const spool_plan* plan, spool_workspace** out);
+/// The same in the caller's memory, at any alignment. That stays the caller's, and must outlive the workspace.
+spool_status spool_workspace_wrap(const spool_plan* plan, void* memory, int64_t bytes, spool_workspace** out);
+void spool_workspace_free(spool_workspace* workspace);
+
+/// Runs the workspace's plan, with a tensor of the planned type and shape for each input and output. It only reads the
+/// inputs, so threads can share them. The outputs overlap nothing else. A run that succeeds neither allocates nor
+/// locks. After one that fails, the outputs hold nothing of use.
+spool_status spool_run(spool_workspace* workspace, spool_tensor* const* inputs, int64_t input_count,
+                       spool_tensor* const* outputs, int64_t output_count);
+
+// ---- A trainer's options, by name. docs/c-interface.md lists them. spool_trainer_create() checks their ranges.
+
+spool_status spool_options_create(spool_options** out);
+void spool_options_free(spool_options* options);
+
+spool_status spool_options_set_int(spool_options* options, const char* name, int64_t value);
+spool_status spool_options_set_double(spool_options* options, const char* name, double value);
+spool_status spool_options_set_string(spool_options* options, const char* name, const char* value);
+spool_status spool_options_set_graph(spool_options* options, const char* name, const spool_graph* value);
+
+// ---- The trainer.
+
+/// A trainer of the graph's own parameters, so the graph holds the result. It copies the options; null gives the
+/// defaults.
+spool_status spool_trainer_create(const spool_graph* graph, const spool_options* options, spool_trainer** out);
+void spool_trainer_free(spool_trainer* trainer);
+
+/// The data that training needs: the inputs that the loss depends on, and a standard loss's target.
+spool_status spool_trainer_input_count(const spool_trainer* trainer, int64_t* count);
+/// The port belongs to the trainer.
+spool_status spool_trainer_input(const spool_trainer* trainer, int64_t index, const spool_port** port);
+
+/// Gives all the rows of one of those, in place of any before. The trainer shares the elements, and does not copy them.
+spool_status spool_trainer_set_data(spool_trainer* trainer, spool_data_kind kind, const char* name,
+                                    const spool_tensor* data);
+
+/// Trains until the epochs are done. After SPOOL_CANCELLED, a further call goes on. The callbacks and `context` may be
+/// null. They run on the calling thread, after each step and each epoch, and may make any call that takes the trainer
+/// or its graph as const.
+spool_status spool_trainer_train(spool_trainer* trainer, spool_step_callback on_step, spool_epoch_callback on_epoch,
+                                 void* context);
+
+/// The finished epochs, those before a checkpoint included.
+spool_status spool_trainer_epoch_count(const spool_trainer* trainer, int64_t* count);
+/// The record belongs to the trainer, and lasts until that next ends an epoch or resumes.
+spool_status spool_trainer_epoch(const spool_trainer* trainer, int64_t index, const spool_epoch** epoch);
+
+/// Writes the parameters, the optimiser's state and the position, atomically.
+spool_status spool_trainer_save_checkpoint(const spool_trainer* trainer, const char* path);
+/// Takes those from a checkpoint. It refuses one of another graph or other options, and changes nothing then.
+spool_status spool_trainer_resume(spool_trainer* trainer, const char* path);
+
+SPOOL_API_END
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif
