@@ -32,9 +32,9 @@ void ScalarTape::open(std::size_t slots) {
   if (end_.slots + slots > kSlotMask) fail("a tape holds at most {} operations on Reals", kSlotMask);
   if (end_.words + kLongestStatement > memory_.capacity) {
     const std::size_t capacity = std::max<std::size_t>(2 * memory_.capacity, 4096);
-    auto words = std::make_unique_for_overwrite<Word[]>(capacity);
-    std::copy_n(memory_.words.get(), end_.words, words.get());
-    memory_.words = std::move(words);
+    auto* words = static_cast<Word*>(allocate_array(capacity * sizeof(Word), "a tape"));
+    std::copy_n(memory_.words.get(), end_.words, words);
+    memory_.words.reset(words);
     memory_.capacity = capacity;
   }
   // A statement takes at least one word, so the same limit keeps the slots in range.

@@ -8,6 +8,7 @@
 #include <spool/detail/statements.hpp>
 
 #include "dispatch/keys.hpp"
+#include "runtime/allocation.hpp"
 
 namespace spool::detail {
 
@@ -67,11 +68,11 @@ class ScalarTape {
 
  private:
   struct Memory {
-    std::unique_ptr<Word[]> words;
+    std::unique_ptr<Word[], FreeArray> words;
     std::size_t capacity = 0;
-    std::vector<double> cotangents;
+    AllocatedVector<double> cotangents;
     std::vector<Crossing> crossings;
-    std::vector<std::uint32_t> packed;
+    AllocatedVector<std::uint32_t> packed;
   };
 
   bool is_open() const { return cursor.first_key == keys_.first(); }

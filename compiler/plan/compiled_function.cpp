@@ -48,7 +48,7 @@ class Specialization {
     auto graph = std::make_shared<const GraphData>(tracer.finish(f(traced)));
     traced.clear();
     std::copy_if(tracer.sources().begin(), tracer.sources().end(), std::back_inserter(sources_),
-                 [](const Tracer::Source& source) { return !is_exclusive(source.tensor); });
+                 [](const Tracer::Source& source) { return !is_only_handle(source.tensor); });
     try {
       plan_ = PlanAccess::make(std::make_shared<const Program>(*graph, inputs));
     } catch (const NotCompilable&) {
@@ -73,7 +73,7 @@ class Specialization {
     // An argument may be a view of a parameter that the plan overwrites.
     for (const std::size_t position : program.updated) {
       for (Tensor& input : inputs) {
-        if (&owner(input) == &owner(program.weights[position - inputs.size()])) input = input.clone();
+        if (may_alias(input, program.weights[position - inputs.size()])) input = input.clone();
       }
     }
     std::vector<Tensor> outputs;

@@ -2,8 +2,7 @@
 #include <chrono>
 
 #include "plan/program.hpp"
-#include "runtime/buffer_pool.hpp"
-#include "runtime/platform.hpp"
+#include "runtime/allocation.hpp"
 
 namespace spool {
 
@@ -33,9 +32,7 @@ struct Arguments {
   std::span<const Tensor> inputs, outputs, parameters;
 
   bool overlap_with(const Tensor& written) const noexcept {
-    // A tensor that nothing else refers to needs no search.
-    return !is_exclusive(written) &&
-           (overlaps(written, inputs) || overlaps(written, outputs) || overlaps(written, parameters));
+    return overlaps(written, inputs) || overlaps(written, outputs) || overlaps(written, parameters);
   }
 };
 
@@ -48,25 +45,36 @@ Fault check(const Program& program, const Arguments& given) noexcept {
     return {"the plan has {} outputs, but got {}", outputs, std::ssize(given.outputs)};
   if (std::ssize(given.parameters) != parameters)
     return {"the plan has {} parameters, but got {}", parameters, std::ssize(given.parameters)};
+  bool any_borrowed = false;
   for (std::int64_t i = 0; i < inputs + parameters; ++i) {
     const Header& type = header(program.types[i]);
     if (i < inputs && !fits(given.inputs[i], type.dtype, type.shape))
       return {"input {} is not a contiguous tensor of the planned type and shape", i};
     if (i >= inputs && !fits(given.parameters[i - inputs], type.dtype, type.shape))
       return {"parameter {} is not a contiguous tensor of the planned type and shape", i - inputs};
+    any_borrowed |= is_borrowed(i < inputs ? given.inputs[i] : given.parameters[i - inputs]);
   }
   for (std::int64_t j = 0; j < outputs; ++j) {
     const Type& type = program.routine->outputs()[j];
     if (!fits(given.outputs[j], type.dtype, type.shape))
       return {"output {} is not a contiguous tensor of the planned type and shape", j};
+    if (header(given.outputs[j]).holding == Holding::read_only) return {"output {} is read-only", j};
+    any_borrowed |= is_borrowed(given.outputs[j]);
   }
   for (std::int64_t j = 0; j < outputs; ++j) {
     const bool same_span =
         !given.inputs.empty() && &given.outputs[j] >= given.inputs.data() && &given.outputs[j] <= &given.inputs.back();
-    if (same_span || given.overlap_with(given.outputs[j])) return {"output {} overlaps another argument", j};
+    // A tensor that nothing else refers to needs no search, but a borrowed one could lie anywhere.
+    const bool alone = !any_borrowed && is_only_handle(given.outputs[j]);
+    if (same_span || (!alone && given.overlap_with(given.outputs[j])))
+      return {"output {} overlaps another argument", j};
   }
   for (const std::size_t position : program.updated) {
     const std::int64_t index = static_cast<std::int64_t>(position) - inputs;
+    if (header(given.parameters[index]).holding == Holding::read_only)
+      return {"parameter {} is updated, and is read-only", index};
+    if (any_borrowed && overlaps(given.parameters[index], given.parameters))
+      return {"parameter {} is updated, and overlaps another", index};
     if (overlaps(given.parameters[index], given.inputs))
       return {"parameter {} is updated, and overlaps an input", index};
   }
@@ -159,10 +167,9 @@ std::vector<Plan::StepTime> Plan::profile(std::span<const Tensor> inputs, int ru
   return times;
 }
 
-Workspace::Workspace(const Plan& plan) : owned_(new (std::nothrow) std::byte[plan.workspace_bytes()]) {
-  if (!owned_) fail("out of memory: cannot allocate a workspace of {} bytes", plan.workspace_bytes());
-  memory_ = {owned_.get(), plan.workspace_bytes()};
-  advise_huge_pages(memory_.data(), memory_.size());
+Workspace::Workspace(const Plan& plan)
+    : owned_(static_cast<std::byte*>(allocate_array(plan.workspace_bytes(), "a workspace"))),
+      memory_(owned_.get(), plan.workspace_bytes()) {
   std::fill(memory_.begin(), memory_.end(), std::byte());
 }
 

@@ -11,7 +11,7 @@ constexpr std::uint32_t kKept = std::numeric_limits<std::uint32_t>::max();
 Var before_updates(const GraphData& graph, const Var& var) {
   if (Tracer* tracer = active_tracer()) return cell_of(var) ? tracer->lift(var) : var;
   const bool aliases = std::any_of(graph.parameters.begin(), graph.parameters.end(), [&](const Parameter& parameter) {
-    return parameter.update != parameter.value && &owner(tensor_of(parameter.var)) == &owner(tensor_of(var));
+    return parameter.update != parameter.value && may_alias(tensor_of(parameter.var), tensor_of(var));
   });
   return aliases ? tensor_of(var).clone() : var;
 }

@@ -61,6 +61,9 @@ void accumulate_gradient(const Var& parameter, const Var& gradient, Var (*add)(c
   if (has_escaped(cell.gradient)) cell.gradient = {};
   if (TracedGradients* trace = current_trace(); trace && !trace->claim(parameter)) return;
   cell.gradient = cell.gradient.defined() ? add(cell.gradient, gradient) : gradient;
+  // The caller's cotangent can arrive unchanged, and the parameter may outlive its memory.
+  if (is_plain(cell.gradient) && is_borrowed(tensor_of(cell.gradient)))
+    cell.gradient = tensor_of(cell.gradient).clone();
 }
 
 Var accumulated_gradient(const Var& parameter) {

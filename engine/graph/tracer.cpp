@@ -92,7 +92,7 @@ ValueId Tracer::constant_id(const Tensor& tensor) {
     return entry->second;
   }
   // A subgraph's constants are those of the graphs around it too.
-  for (Interpreter* active = is_exclusive(tensor) ? nullptr : this; active; active = active->below()) {
+  for (Interpreter* active = is_only_handle(tensor) ? nullptr : this; active; active = active->below()) {
     if (Tracer* tracer = active->as_tracer()) tracer->sources_.push_back({tensor, version(tensor)});
   }
   const Tensor dense = tensor.contiguous();

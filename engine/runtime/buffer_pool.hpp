@@ -1,35 +1,87 @@
-// Aligned buffers, recycled through per-thread free lists so that a steady loop never reaches malloc.
+// Aligned buffers, recycled through per-thread free lists so that a steady loop never reaches the allocator.
 #pragma once
 
-#include <cstddef>
+#include <bit>
+#include <new>
+#include <utility>
+
+#include "runtime/allocation.hpp"
+#include "runtime/platform.hpp"
 
 namespace spool::detail {
+namespace recycling {
 
-inline constexpr std::size_t kAlignment = 64;
+inline constexpr std::size_t kSmallest = 256;
+inline constexpr std::size_t kLargest = std::size_t{256} << 20;
+// A sanitizer must see every release.
+inline constexpr std::size_t kMostCached = kAddressSanitizer ? 0 : kLargest;
 
-constexpr std::size_t align_up(std::size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
+// There are four classes for each doubling, so rounding up wastes at most a fifth.
+struct SizeClass {
+  std::size_t index;
+  std::size_t bytes;
+};
 
-/// Throws an Error that gives the size if the system refuses.
-void* acquire_buffer(std::size_t bytes);
+constexpr SizeClass classify(std::size_t bytes) {
+  if (bytes <= kSmallest) return {0, kSmallest};
+  const auto shift = static_cast<std::size_t>(std::bit_width(bytes - 1)) - 3;
+  const std::size_t steps = ((bytes - 1) >> shift) + 1;
+  return {4 * (shift - 6) + steps - 4, steps << shift};
+}
+
+struct FreeBuffer {
+  FreeBuffer* next;
+};
+
+// Trivially destructible, so that tensors in static storage can still be released after the thread's clean-up.
+struct Cache {
+  /// Where all its buffers came from. While this is null, it takes none.
+  const Allocator* source;
+  std::size_t room;
+  FreeBuffer* lists[classify(kLargest).index + 1];
+};
+extern constinit thread_local Cache cache;
+
+Allocation acquire_uncached(std::size_t bytes);
+void release_uncached(Allocation buffer, std::size_t bytes) noexcept;
+
+}  // namespace recycling
+
+/// Throws OutOfMemory if the allocator refuses.
+inline Allocation acquire_buffer(std::size_t bytes) {
+  using namespace recycling;
+  if (bytes > kMostCached) return acquire_uncached(bytes);
+  const SizeClass size = classify(bytes);
+  FreeBuffer*& list = cache.lists[size.index];
+  if (!list || cache.source != current_allocator.load(std::memory_order_relaxed)) return acquire_uncached(bytes);
+  cache.room += size.bytes;
+  return {std::exchange(list, list->next), cache.source};
+}
 
 /// Any thread may release a buffer. `bytes` is the size that it was acquired with.
-void release_buffer(void* buffer, std::size_t bytes) noexcept;
+inline void release_buffer(Allocation buffer, std::size_t bytes) noexcept {
+  using namespace recycling;
+  const SizeClass size = classify(bytes);
+  if (size.bytes > cache.room || buffer.source != cache.source) return release_uncached(buffer, bytes);
+  cache.room -= size.bytes;
+  cache.lists[size.index] = new (buffer.data) FreeBuffer{cache.lists[size.index]};
+}
 
 /// A buffer that lives for a scope.
 class Buffer {
  public:
-  explicit Buffer(std::size_t bytes) : data_(bytes ? acquire_buffer(bytes) : nullptr), bytes_(bytes) {}
+  explicit Buffer(std::size_t bytes) : buffer_(bytes ? acquire_buffer(bytes) : Allocation()), bytes_(bytes) {}
   Buffer(const Buffer&) = delete;
   Buffer& operator=(const Buffer&) = delete;
   ~Buffer() {
-    if (data_) release_buffer(data_, bytes_);
+    if (buffer_.data) release_buffer(buffer_, bytes_);
   }
 
-  std::byte* data() const { return static_cast<std::byte*>(data_); }
+  std::byte* data() const { return static_cast<std::byte*>(buffer_.data); }
   std::size_t bytes() const { return bytes_; }
 
  private:
-  void* data_;
+  Allocation buffer_;
   std::size_t bytes_;
 };
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/platform.hpp"
+#include "runtime/signals.hpp"
 #include "runtime/text.hpp"
 
 namespace spool {
@@ -36,6 +37,7 @@ class Pool {
     stop();
     std::string problem;
     try {
+      const SignalsBlocked inherited_by_workers;
       while (std::ssize(workers_) + 1 < count) workers_.emplace_back([this] { work(); });
     } catch (const std::exception& error) {
       problem = error.what();

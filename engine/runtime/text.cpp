@@ -3,13 +3,16 @@
 #include <fmt/args.h>
 #include <fmt/format.h>
 
-#include <cctype>
 #include <numeric>
 
 namespace spool::detail {
 namespace {
 
-bool same_letter(unsigned char a, unsigned char b) { return std::tolower(a) == std::tolower(b); }
+// Not std::tolower, which follows the host's locale.
+bool same_letter(char a, char b) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return lower(a) == lower(b);
+}
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);

@@ -111,6 +111,15 @@ void merge_axes(Shape& shape, std::span<Shape> strides, std::size_t least_rank) 
   for (Shape& steps : strides) finish(steps, 0);
 }
 
+OffsetRange offset_range(const Shape& shape, const Shape& strides) {
+  OffsetRange range{0, 1};
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 0) return {0, 0};
+    (strides[axis] < 0 ? range.begin : range.end) += (shape[axis] - 1) * strides[axis];
+  }
+  return range;
+}
+
 void copy_block(std::size_t width, std::int64_t rows, std::int64_t columns, const void* from,
                 std::int64_t from_row_step, std::int64_t from_step, void* to, std::int64_t to_row_step,
                 std::int64_t to_step) {

@@ -38,6 +38,13 @@ inline std::int64_t offset_at(std::int64_t index, const Shape& shape, const Shap
   return rank == 0 ? 0 : offset + index * strides[0];
 }
 
+/// From the lowest offset of any element, which is at most 0, to just past the highest.
+struct OffsetRange {
+  std::int64_t begin;
+  std::int64_t end;
+};
+OffsetRange offset_range(const Shape& shape, const Shape& strides);
+
 /// Copies a rows × columns block of `width`-byte elements. Steps are in elements.
 void copy_block(std::size_t width, std::int64_t rows, std::int64_t columns, const void* from,
                 std::int64_t from_row_step, std::int64_t from_step, void* to, std::int64_t to_row_step,

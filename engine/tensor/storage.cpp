@@ -9,9 +9,46 @@ namespace {
 constexpr std::size_t kHeaderBytes = align_up(sizeof(Header));
 constexpr std::int64_t kMostElements = std::int64_t{1} << 56;
 
+using Keeper = std::shared_ptr<const void>;
+
 Tensor make_header(DType dtype, std::size_t element_bytes) {
   const std::size_t bytes = kHeaderBytes + element_bytes;
-  return TensorAccess::adopt(new (acquire_buffer(bytes)) Header(dtype, bytes));
+  const Allocation buffer = acquire_buffer(bytes);
+  return TensorAccess::adopt(new (buffer.data) Header(dtype, bytes, buffer.source));
+}
+
+std::byte* after(Header& own) { return reinterpret_cast<std::byte*>(&own) + kHeaderBytes; }
+
+Tensor make_owner(DType dtype, std::int64_t size) {
+  Tensor tensor = make_header(dtype, size * size_of(dtype));
+  Header& own = header(tensor);
+  own.size = size;
+  own.data = after(own);
+  return tensor;
+}
+
+}  // namespace
+
+void destroy_header(Counted* counted) noexcept {
+  auto* own = static_cast<Header*>(counted);
+  const std::size_t bytes = own->buffer_bytes;
+  const Allocation buffer{own, own->buffer_source};
+  if (own->holding != Holding::own && !own->base.defined()) std::destroy_at(reinterpret_cast<Keeper*>(after(*own)));
+  own->~Header();
+  release_buffer(buffer, bytes);
+}
+
+bool may_alias(const Tensor& a, const Tensor& b) {
+  if (&owner(a) == &owner(b)) return true;
+  if (!is_borrowed(a) && !is_borrowed(b)) return false;
+  const auto bytes_of = [](const Header& own) {
+    const OffsetRange offsets = own.data ? offset_range(own.shape, own.strides) : OffsetRange();
+    const auto width = static_cast<std::int64_t>(size_of(own.dtype));
+    return std::pair(own.data + offsets.begin * width, own.data + offsets.end * width);
+  };
+  const auto [a_begin, a_end] = bytes_of(header(a));
+  const auto [b_begin, b_end] = bytes_of(header(b));
+  return std::less()(a_begin, b_end) && std::less()(b_begin, a_end);
 }
 
 std::int64_t checked_size(const Shape& shape) {
@@ -21,23 +58,6 @@ std::int64_t checked_size(const Shape& shape) {
   const std::int64_t size = product(shape);
   if (size > kMostElements) fail("shape {} has too many elements", shape);
   return size;
-}
-
-Tensor make_owner(DType dtype, std::int64_t size) {
-  Tensor tensor = make_header(dtype, size * size_of(dtype));
-  Header& own = header(tensor);
-  own.size = size;
-  own.data = reinterpret_cast<std::byte*>(&own) + kHeaderBytes;
-  return tensor;
-}
-
-}  // namespace
-
-void destroy_header(Counted* counted) noexcept {
-  auto* own = static_cast<Header*>(counted);
-  const std::size_t bytes = own->buffer_bytes;
-  own->~Header();
-  release_buffer(own, bytes);
 }
 
 Tensor allocate_scalar(DType dtype) { return make_owner(dtype, 1); }
@@ -62,10 +82,26 @@ Tensor make_view(const Tensor& source, const Shape& shape, Layout layout) {
   Header& own = header(tensor);
   own.size = checked_size(shape);
   own.data = viewed.data + (own.size == 0 ? 0 : layout.offset * static_cast<std::int64_t>(size_of(own.dtype)));
+  own.holding = viewed.holding;
   own.base = viewed.base.defined() ? viewed.base : source;
   own.contiguous = is_contiguous(shape, layout.strides);
   own.shape = shape;
   own.strides = own.contiguous ? contiguous_strides(shape) : std::move(layout.strides);
+  return tensor;
+}
+
+Tensor make_borrowed(Holding holding, void* data, DType dtype, const Shape& shape, const Shape& strides,
+                     Keeper keeper) {
+  Tensor tensor = make_header(dtype, sizeof(Keeper));
+  Header& own = header(tensor);
+  new (after(own)) Keeper(std::move(keeper));
+  own.holding = holding;
+  own.size = checked_size(shape);
+  // An empty buffer may have no address, but here that would mean abstract.
+  own.data = own.size == 0 ? after(own) : static_cast<std::byte*>(data);
+  own.contiguous = is_contiguous(shape, strides);
+  own.shape = shape;
+  own.strides = own.contiguous ? contiguous_strides(shape) : strides;
   return tensor;
 }
 

@@ -2,18 +2,24 @@
 //
 // A tensor is one pooled buffer: a Header, then the elements. A view is a Header alone that keeps the owner of its
 // elements alive. An abstract tensor has a type and perhaps symbolic sizes, but no elements: it is what Vars hold
-// under trace and vmap.
+// under trace and vmap. A borrowed tensor is a Header and whatever keeps the caller's elements alive.
 #pragma once
 
+#include <memory>
+#include <spool/allocator.hpp>
 #include <spool/tensor.hpp>
 
 #include "tensor/layout.hpp"
 
 namespace spool::detail {
 
+/// Whose the elements are: spool's, or the caller's, who may or may not let them be written.
+enum class Holding : std::uint8_t { own, borrowed, read_only };
+
 struct Header : Counted {
   DType dtype;
   bool contiguous = true;
+  Holding holding = Holding::own;
   /// On the owner: changes whenever the elements may have, so that a tape can tell a saved tensor is stale.
   std::atomic<std::uint32_t> version{0};
   /// On the owner: the Edits that are open.
@@ -24,10 +30,12 @@ struct Header : Counted {
   /// A view's owner. In an abstract tensor, what is known of its elements, if anything: see op/inference.hpp.
   Tensor base;
   std::size_t buffer_bytes;
+  const Allocator* buffer_source;
   Shape shape;
   Shape strides;
 
-  Header(DType type, std::size_t bytes) : dtype(type), buffer_bytes(bytes) {}
+  Header(DType type, std::size_t bytes, const Allocator* source)
+      : dtype(type), buffer_bytes(bytes), buffer_source(source) {}
 };
 
 struct TensorAccess {
@@ -53,21 +61,32 @@ inline Header& owner(const Tensor& tensor) {
 inline std::uint32_t version(const Tensor& tensor) { return owner(tensor).version.load(std::memory_order_relaxed); }
 inline void mark_written(const Tensor& tensor) { owner(tensor).version.fetch_add(1, std::memory_order_relaxed); }
 
-/// Whether nothing else can see the elements, so that they may be overwritten.
-inline bool is_exclusive(const Tensor& tensor) {
+inline bool is_borrowed(const Tensor& tensor) { return header(tensor).holding != Holding::own; }
+
+/// Whether no other Tensor shares its version. That is no leave to overwrite it: the elements may be borrowed, or lent.
+inline bool is_only_handle(const Tensor& tensor) {
   return TensorAccess::unique(tensor) && !header(tensor).base.defined();
 }
+
+/// Whether writing to one tensor could change the other.
+bool may_alias(const Tensor& a, const Tensor& b);
 
 template <class T>
 T* elements(const Tensor& tensor) {
   return reinterpret_cast<T*>(header(tensor).data);
 }
 
+/// The number of elements. Throws if no tensor can have that shape.
+std::int64_t checked_size(const Shape& shape);
+
 /// A contiguous tensor whose elements are not initialised.
 Tensor allocate(DType dtype, const Shape& shape);
 Tensor allocate_scalar(DType dtype);
 
 Tensor make_view(const Tensor& source, const Shape& shape, Layout layout);
+
+Tensor make_borrowed(Holding holding, void* data, DType dtype, const Shape& shape, const Shape& strides,
+                     std::shared_ptr<const void> keeper);
 
 Tensor make_abstract(DType dtype, const Shape& shape);
 

@@ -20,10 +20,17 @@ T read(const Tensor& tensor, std::int64_t offset) {
   return visit(tensor.dtype(), [&]<class Stored>(Stored) { return convert<T>(elements<Stored>(tensor)[offset]); });
 }
 
-void require_writable(const Tensor& tensor) {
-  for (int axis = 0; axis < tensor.rank(); ++axis) {
-    if (tensor.strides()[axis] == 0 && tensor.shape()[axis] > 1) fail("cannot write to a broadcast view");
+bool is_broadcast(const Header& own) {
+  for (std::size_t axis = 0; axis < own.shape.size(); ++axis) {
+    if (own.strides[axis] == 0 && own.shape[axis] > 1) return true;
   }
+  return false;
+}
+
+void require_writable(const Header& own) {
+  if (!own.contiguous && is_broadcast(own)) fail("cannot write to a broadcast view");
+  if (own.holding == Holding::read_only)
+    fail("cannot write to a read-only tensor: it wraps const memory, or elements that overlap. Write to a clone()");
 }
 
 }  // namespace
@@ -33,6 +40,10 @@ const Shape& Tensor::shape() const { return checked(*this).shape; }
 const Shape& Tensor::strides() const { return checked(*this).strides; }
 std::int64_t Tensor::size() const { return checked(*this).size; }
 bool Tensor::is_contiguous() const { return checked(*this).contiguous; }
+bool Tensor::is_writable() const {
+  return checked(*this).holding != Holding::read_only && !is_broadcast(header(*this));
+}
+const void* Tensor::address() const { return checked(*this).data; }
 
 const void* Tensor::elements(DType expected) const {
   if (dtype() != expected) fail("the tensor holds {}, not {}: use cast() or to_vector()", dtype(), expected);
@@ -42,6 +53,7 @@ const void* Tensor::elements(DType expected) const {
 
 void* Tensor::begin_edit(DType expected) {
   elements(expected);
+  require_writable(header(*this));
   ++owner(*this).editors;
   mark_written(*this);
   return header_->data;
@@ -80,8 +92,8 @@ void Tensor::copy_from(const Tensor& source) {
   if (source.dtype() != dtype() || source.shape() != shape()) {
     fail("cannot copy {} into {}", describe(source.dtype(), source.shape()), describe(dtype(), shape()));
   }
-  require_writable(*this);
-  const Tensor separate = &owner(source) == &owner(*this) ? source.clone() : source;
+  require_writable(header(*this));
+  const Tensor separate = may_alias(source, *this) ? source.clone() : source;
   StridedCopy(dtype(), shape(), separate.strides(), strides())(header(separate).data, header_->data);
   mark_written(*this);
 }

@@ -1,6 +1,8 @@
 // All of spool.
 #pragma once
 
+#include <spool/allocator.hpp>
+#include <spool/c_export.hpp>
 #include <spool/cluster.hpp>
 #include <spool/control.hpp>
 #include <spool/cpu.hpp>
@@ -26,3 +28,4 @@
 #include <spool/threads.hpp>
 #include <spool/trainer.hpp>
 #include <spool/transforms.hpp>
+#include <spool/wrap.hpp>

@@ -34,7 +34,7 @@ DType Import::dtype(DataType type) const {
 
 Tensor Import::tensor(const TensorProto& proto) {
   if (is_half(proto.type)) notice(text("{} is widened to float32", type_name(proto.type)));
-  return read_tensor(proto, file_);
+  return read_tensor(proto, file_, options_.external_data);
 }
 
 Var Import::initializer(const TensorProto& proto) {

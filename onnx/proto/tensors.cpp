@@ -53,23 +53,28 @@ fs::path confined(std::string_view location, const fs::path& model) {
   fail("its external data, \"{}\", must be inside the model's folder", location);
 }
 
-std::string external_bytes(const TensorProto& proto, const fs::path& model) {
-  const auto location = proto.external.find("location");
-  if (location == proto.external.end()) fail("its external data has no location");
-  const fs::path path = confined(location->second, model);
-  std::error_code error;
-  const std::uint64_t size = fs::file_size(path, error);
-  if (error) fail("cannot read its external data, \"{}\": {}", location->second, error.message());
+// The offset and length of a tensor's part of a file of `size` bytes.
+std::pair<std::uint64_t, std::uint64_t> external_part(const TensorProto& proto, std::string_view location,
+                                                      std::uint64_t size) {
   const std::uint64_t offset = byte_count(proto.external, "offset").value_or(0);
   const std::uint64_t length = byte_count(proto.external, "length").value_or(size - std::min(offset, size));
   if (offset > size || length > size - offset) {
     fail("its data runs past the {} bytes of \"{}\": that file is cut short or belongs to another model", size,
-         location->second);
+         location);
   }
+  return {offset, length};
+}
+
+std::string external_bytes(const TensorProto& proto, std::string_view location, const fs::path& model) {
+  const fs::path path = confined(location, model);
+  std::error_code error;
+  const std::uint64_t size = fs::file_size(path, error);
+  if (error) fail("cannot read its external data, \"{}\": {}", location, error.message());
+  const auto [offset, length] = external_part(proto, location, size);
   std::string bytes(length, '\0');
   std::ifstream file(path, std::ios::binary);
   if (!file.seekg(static_cast<std::streamoff>(offset)).read(bytes.data(), static_cast<std::streamsize>(length)))
-    fail("cannot read its external data, \"{}\"", location->second);
+    fail("cannot read its external data, \"{}\"", location);
   return bytes;
 }
 
@@ -114,13 +119,24 @@ DType dtype_for(DataType type) {
 
 DataType data_type_for(DType dtype) { return kDataTypes[index_of(dtype)]; }
 
-Tensor read_tensor(const TensorProto& proto, const std::optional<fs::path>& model) {
+Tensor read_tensor(const TensorProto& proto, const std::optional<fs::path>& model,
+                   const std::map<std::string, std::string_view>& supplied) {
   const DType dtype = dtype_for(proto.type);
   if (std::any_of(proto.dims.begin(), proto.dims.end(), [](Dim size) { return size < 0; }))
     fail("its shape has a negative size");
   if (proto.is_external) {
-    if (!model) fail("its data is in another file: read the model with load_onnx()");
-    return from_bytes(proto, external_bytes(proto, *model));
+    const auto entry = proto.external.find("location");
+    if (entry == proto.external.end()) fail("its external data has no location");
+    const std::string location(entry->second);
+    if (const auto file = supplied.find(location); file != supplied.end()) {
+      const auto [offset, length] = external_part(proto, location, file->second.size());
+      return from_bytes(proto, file->second.substr(offset, length));
+    }
+    if (!model) {
+      fail("its data is in another file, \"{}\": read the model with load_onnx(), or put that in external_data",
+           location);
+    }
+    return from_bytes(proto, external_bytes(proto, location, *model));
   }
   if (!proto.raw.empty()) return from_bytes(proto, proto.raw);
   return is_float(dtype) && !is_half(proto.type) ? from_list(proto, proto.numbers) : from_list(proto, proto.integers);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <map>
 #include <spool/tensor.hpp>
 
 #include "proto/model.hpp"
@@ -17,7 +18,8 @@ std::string type_name(DataType type);
 DType dtype_for(DataType type);
 DataType data_type_for(DType dtype);
 
-/// External data needs `model`, the absolute path of the file that holds the tensor.
-Tensor read_tensor(const TensorProto& proto, const std::optional<std::filesystem::path>& model);
+/// External data comes from `supplied`, or else needs `model`, the absolute path of the file that holds the tensor.
+Tensor read_tensor(const TensorProto& proto, const std::optional<std::filesystem::path>& model,
+                   const std::map<std::string, std::string_view>& supplied = {});
 
 }  // namespace spool::detail::onnx

@@ -1,5 +1,4 @@
 // Einsum, lowered to transposes, sums and matrix products.
-#include <cctype>
 #include <map>
 #include <spool/ops/linalg.hpp>
 
@@ -41,8 +40,8 @@ Labels parse_labels(const Call& call, std::string_view written, std::int64_t hid
       i += 2;
       continue;
     }
-    call.require(std::isalpha(static_cast<unsigned char>(written[i])) != 0, "\"{}\" may hold only letters and one ...",
-                 written);
+    const bool letter = (written[i] >= 'a' && written[i] <= 'z') || (written[i] >= 'A' && written[i] <= 'Z');
+    call.require(letter, "\"{}\" may hold only letters and one ...", written);
     labels.push_back(written[i]);
   }
   return labels;

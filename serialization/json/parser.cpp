@@ -1,6 +1,10 @@
 // Fills a JsonDocument from nlohmann/json's event parser. No other file includes that library, which is slow to
 // compile.
 #include <algorithm>
+#include <charconv>
+#include <clocale>
+// It asserts that strtod() read all of a number, which is not so in every locale: see number_float().
+#define JSON_ASSERT(condition) static_cast<void>(0)
 #include <nlohmann/json.hpp>
 
 #include "json/document.hpp"
@@ -61,11 +65,14 @@ class JsonDocument::Builder {
     return add({JsonKind::integer, 0, {.integer = static_cast<std::int64_t>(value)}});
   }
   bool number_float(double value, const std::string& digits) {
-    if (!verbatim_) return add({JsonKind::real, 0, {.real = value}});
-    // The parser hands over the C locale's decimal separator.
+    if (!verbatim_ && point_.size() == 1) return add({JsonKind::real, 0, {.real = value}});
+    // The parser puts in the first byte of the locale's decimal point. Where that has more, `value` is cut short.
     std::string written = digits;
-    std::replace(written.begin(), written.end(), ',', '.');
-    return add(store(JsonKind::verbatim, written));
+    std::replace(written.begin(), written.end(), point_[0], '.');
+    if (verbatim_) return add(store(JsonKind::verbatim, written));
+    if (std::from_chars(written.data(), written.data() + written.size(), value).ec != std::errc())
+      fail("the number {} is out of range", written);
+    return add({JsonKind::real, 0, {.real = value}});
   }
   bool string(const std::string& value) { return add(store(JsonKind::string, value)); }
   static bool binary(const nlohmann::json::binary_t&) { return false; }
@@ -122,6 +129,7 @@ class JsonDocument::Builder {
   std::string& strings_;
   std::string_view verbatim_key_;
   bool verbatim_ = false;
+  std::string point_ = std::localeconv()->decimal_point;
   std::vector<std::size_t> open_;
   std::vector<std::string_view> keys_;
 };

@@ -1,6 +1,62 @@
-// Eigen's matrices and solvers on Real and Dual. This is not part of spool.hpp: include it in every file that puts
-// them in a matrix, and link Eigen3::Eigen.
+// Eigen's matrices and solvers on Real and Dual, and matrices and tensors as views of each other. This is not part of
+// spool.hpp: include it in every file that puts a Real or a Dual in a matrix, and link Eigen3::Eigen.
 #pragma once
 
 #include <spool/detail/eigen_traits.hpp>
 #include <spool/detail/eigen_zeros.hpp>
+#include <spool/wrap.hpp>
+
+namespace spool {
+
+namespace detail {
+template <class X>
+concept EigenInMemory = std::derived_from<X, Eigen::DenseBase<X>> && Element<typename X::Scalar> &&
+    ((X::Flags & Eigen::DirectAccessBit) != 0);
+
+/// A matrix holds its elements, and a Ref may hold a copy of them.
+template <class X>
+concept EigenHolder = std::derived_from<X, Eigen::PlainObjectBase<X>> || std::derived_from<X, Eigen::RefBase<X>>;
+
+template <class Derived>
+Derived eigen_type(const Eigen::DenseBase<Derived>&);
+
+/// Such as a Block for a VectorBlock, or a Matrix for a class that derives from it.
+template <class X>
+using EigenType = decltype(eigen_type(std::declval<X>()));
+}  // namespace detail
+
+/// A tensor over the elements of a matrix, array, Map, Ref, block or transpose, in either storage order. A type that is
+/// a vector gives rank 1, and any other rank 2. It is read-only if they are. The elements must outlive it, unless
+/// `owner` keeps them alive, so a temporary matrix does not compile.
+template <class X, detail::EigenInMemory Type = detail::EigenType<X>>
+requires(std::is_lvalue_reference_v<X> || !detail::EigenHolder<Type>) Tensor
+    wrap(X&& x, std::shared_ptr<const void> owner = {}) {
+  if constexpr (Type::IsVectorAtCompileTime) {
+    return wrap(x.data(), {x.size()}, {{x.innerStride()}, std::move(owner)});
+  } else {
+    return wrap(x.data(), {x.rows(), x.cols()}, {{x.rowStride(), x.colStride()}, std::move(owner)});
+  }
+}
+
+template <Element T>
+using MatrixMap = Eigen::Map<const Eigen::Matrix<T, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>, Eigen::Unaligned,
+                             Eigen::Stride<Eigen::Dynamic, Eigen::Dynamic>>;
+
+/// A read-only view of a tensor of type T, with any strides and at most two axes. A vector is a column. The tensor must
+/// outlive it, so a temporary does not compile.
+template <Element T>
+MatrixMap<T> as_matrix(const Tensor& tensor) {
+  if (tensor.dtype() != dtype_of<T> || tensor.rank() > 2) {
+    throw Error("as_matrix: expected " + std::string(to_string(dtype_of<T>)) + " with at most two axes, but got " +
+                std::string(to_string(tensor.dtype())) + to_string(tensor.shape()));
+  }
+  const auto along = [](const Shape& values, std::size_t axis) { return axis < values.size() ? values[axis] : 1; };
+  return {static_cast<const T*>(tensor.address()),
+          along(tensor.shape(), 0),
+          along(tensor.shape(), 1),
+          {along(tensor.strides(), 0), along(tensor.strides(), 1)}};
+}
+template <Element T>
+void as_matrix(const Tensor&&) = delete;
+
+}  // namespace spool
