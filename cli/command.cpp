@@ -2,6 +2,7 @@
 
 #include <cerrno>
 #include <cstdio>
+#include <limits>
 #include <spool/threads.hpp>
 
 namespace spool::cli {
@@ -13,6 +14,17 @@ GraphFiles::GraphFiles(const CommandLine& line) {
     inputs.arrays.emplace_back(split_assignment(word, "NAME=FILE.npy"));
   }
   for (const std::string& path : line.values(kInputs)) inputs.json.emplace_back(path);
+}
+
+std::map<std::string, std::int64_t> sizes_in(const CommandLine& line, const GraphFiles& files) {
+  std::map<std::string, std::int64_t> sizes;
+  for (const std::string& item : line.items(kSizes)) {
+    const auto [name, count] = split_assignment(item, "--sizes NAME=N");
+    const std::int64_t size = parse_count(count, name, 0, std::numeric_limits<std::int64_t>::max());
+    if (!sizes.emplace(name, size).second) throw UsageError("--sizes gives \"" + name + "\" twice");
+  }
+  if (!sizes.empty() && !files.inputs.empty()) throw UsageError("give --sizes or input values, not both");
+  return sizes;
 }
 
 void start_threads(const CommandLine& line) {

@@ -25,6 +25,7 @@ Command ops_command();
 
 inline constexpr std::string_view kGraphOperands = "GRAPH [NAME=FILE.npy ...]";
 inline constexpr Option kInputs{"--inputs", "FILE.json", "Input values: a tensor object, list or number for each name"};
+inline constexpr Option kSizes{"--sizes", "NAME=N,...", "The named sizes to compile for, in place of input values"};
 inline constexpr Option kEager{"--eager", "", "Go operator by operator, and not through a compiled plan"};
 inline constexpr Option kSingleFile{"--single-file", "", "With -o, keep large tensors in the JSON too"};
 inline constexpr Option kThreads{"--threads", "N", "The number of threads (default: all cores)"};
@@ -36,6 +37,9 @@ struct GraphFiles {
   std::filesystem::path graph;
   detail::InputFiles inputs;
 };
+
+/// The values of kSizes, which cannot be given together with input values.
+std::map<std::string, std::int64_t> sizes_in(const CommandLine& line, const GraphFiles& files);
 
 /// Applies kThreads.
 void start_threads(const CommandLine& line);

@@ -1,4 +1,6 @@
 // spool import and spool export.
+#include <spool/c_export.hpp>
+
 #include "command.hpp"
 #include "graph_files.hpp"
 
@@ -6,7 +8,8 @@ namespace spool::cli {
 namespace {
 
 constexpr Option kImported{"-o", "OUT.json", "Where to write the graph"};
-constexpr Option kExported{"-o", "OUT.onnx", "Where to write the model; the extension gives the format"};
+constexpr Option kExported{"-o", "OUT", "Where to write: OUT.onnx for ONNX, or OUT.c for C and its header OUT.h"};
+constexpr Option kPrefix{"--prefix", "NAME", "For C, what starts every symbol (default: from the file's name)"};
 
 void import_model(const CommandLine& line) {
   if (line.operands().size() != 1) throw UsageError("import takes one ONNX file");
@@ -14,9 +17,20 @@ void import_model(const CommandLine& line) {
   write_graph(read_onnx(line.operands()[0]), line.value(kImported), {.single_file = line.has(kSingleFile)});
 }
 
+void export_c(const CommandLine& line) {
+  const GraphFiles files(line);
+  CExportOptions options{.prefix = line.value(kPrefix), .sizes = sizes_in(line, files)};
+  const Graph graph = read_graph(files.graph);
+  if (!files.inputs.empty()) options.examples = detail::read_inputs(graph, files.inputs);
+  save_c(graph, line.value(kExported), options);
+}
+
 void export_graph(const CommandLine& line) {
-  if (line.operands().size() != 1) throw UsageError("export takes one graph file");
-  if (!names_onnx(line.value(kExported))) throw UsageError("export needs -o with a name that ends in .onnx");
+  if (std::filesystem::path(line.value(kExported)).extension() == ".c") return export_c(line);
+  if (!names_onnx(line.value(kExported))) throw UsageError("export needs -o with a name that ends in .onnx or .c");
+  if (line.operands().size() != 1) throw UsageError("export to ONNX takes one graph file");
+  if (line.has(kSizes) || line.has(kInputs) || line.has(kPrefix))
+    throw UsageError("--sizes, --inputs and --prefix are for export to C");
   write_graph(read_graph(line.operands()[0]), line.value(kExported));
 }
 
@@ -31,7 +45,11 @@ Command import_command() {
 }
 
 Command export_command() {
-  return {"export", "GRAPH -o OUT.onnx", "Write a graph as an ONNX model", {kExported}, export_graph};
+  return {"export",
+          "GRAPH [NAME=FILE.npy ...] -o OUT",
+          "Write a graph as an ONNX model, or as plain C",
+          {kExported, kSizes, kInputs, kPrefix},
+          export_graph};
 }
 
 }  // namespace spool::cli

@@ -1,5 +1,4 @@
 // spool show and spool ops.
-#include <limits>
 #include <spool/detail/onnx_reference.hpp>
 #include <spool/io.hpp>
 #include <spool/plan.hpp>
@@ -12,26 +11,14 @@ namespace {
 
 constexpr Option kDot{"--dot", "", "Print the graph for Graphviz"};
 constexpr Option kPlan{"--plan", "", "Print the compiled steps and their memory"};
-constexpr Option kSizes{"--sizes", "NAME=N,...", "With --plan, the named sizes, in place of input values"};
 constexpr Option kMarkdown{"--markdown", "", "Print the operator reference"};
 constexpr Option kOnnx{"--onnx", "", "Print the operators that ONNX import and export support"};
 
-std::map<std::string, std::int64_t> sizes_in(const CommandLine& line) {
-  std::map<std::string, std::int64_t> sizes;
-  for (const std::string& item : line.items(kSizes)) {
-    const auto [name, count] = split_assignment(item, "--sizes NAME=N");
-    const std::int64_t size = parse_count(count, name, 0, std::numeric_limits<std::int64_t>::max());
-    if (!sizes.emplace(name, size).second) throw UsageError("--sizes gives \"" + name + "\" twice");
-  }
-  return sizes;
-}
-
 void show(const CommandLine& line) {
   const GraphFiles files(line);
-  const auto sizes = sizes_in(line);
+  const auto sizes = sizes_in(line, files);
   line.exclude(kPlan, kDot);
   if (!line.has(kPlan) && !(sizes.empty() && files.inputs.empty())) throw UsageError("sizes and inputs need --plan");
-  if (!sizes.empty() && !files.inputs.empty()) throw UsageError("give --sizes or input values, not both");
   start_threads(line);
   const Graph graph = read_graph(files.graph);
   if (!line.has(kPlan)) return print(line.has(kDot) ? to_dot(graph) : summary(graph));

@@ -1,6 +1,6 @@
 #include "plan/memory.hpp"
 
-#include "runtime/buffer_pool.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool::detail {
 namespace {
@@ -9,8 +9,11 @@ constexpr std::size_t kForever = std::numeric_limits<std::size_t>::max();
 
 class Planner {
  public:
-  Planner(const Schedule& schedule, std::span<const std::size_t> updated)
-      : schedule_(schedule), graph_(schedule.graph), last_use_(graph_.values.size()) {
+  Planner(const Schedule& schedule, std::span<const std::size_t> updated, Arenas arenas)
+      : schedule_(schedule),
+        graph_(schedule.graph),
+        last_use_(graph_.values.size()),
+        arenas_(arenas == Arenas::shared ? std::vector(1, Arena()) : std::vector(kTypeCount, Arena(1))) {
     plan_.homes.resize(graph_.values.size());
     for (std::size_t s = 0; s < schedule.steps.size(); ++s) {
       const Step& step = schedule.steps[s];
@@ -33,22 +36,26 @@ class Planner {
     for (std::size_t s = 0; s < schedule_.steps.size(); ++s) {
       const Step& step = schedule_.steps[s];
       for (std::size_t j = 0; j < step.outputs.size(); ++j) place(s, j);
-      plan_.scratch.push_back(arena_.claim(step.kernel.scratch));
+      plan_.scratch.push_back(arenas_[0].claim(step.kernel.scratch));
       plan_.freed.push_back({{plan_.scratch.back(), step.kernel.scratch}});
       const auto retire = [&](ValueId storage) {
         if (last_use_[storage] != s || plan_.homes[storage].kind != Home::Kind::arena) return;
         last_use_[storage] = kForever;
-        plan_.freed.back().push_back({plan_.homes[storage].index, schedule_.bytes(storage)});
+        plan_.freed.back().push_back({plan_.homes[storage].index, schedule_.bytes(storage), arena_of(storage)});
       };
       for (const Place& input : step.inputs) retire(input.storage);
       std::for_each(step.outputs.begin(), step.outputs.end(), retire);
-      for (const Stretch& stretch : plan_.freed.back()) arena_.release(stretch.offset, stretch.bytes);
+      for (const Stretch& stretch : plan_.freed.back()) arenas_[stretch.arena].release(stretch.offset, stretch.bytes);
     }
-    plan_.arena_bytes = arena_.size();
+    for (const Arena& arena : arenas_) plan_.arena_bytes.push_back(arena.size());
     return std::move(plan_);
   }
 
  private:
+  std::size_t arena_of(ValueId storage) const {
+    return arenas_.size() == 1 ? 0 : index_of(graph_.type(storage).dtype());
+  }
+
   // Whether output j may overwrite `storage`: the step reads it for the last time, in one way, and soon enough.
   bool may_overwrite(std::size_t s, std::size_t j, ValueId storage) const {
     const Step& step = schedule_.steps[s];
@@ -79,7 +86,7 @@ class Planner {
       last_use_[storage] = kForever;  // Its memory now belongs to the output.
       return;
     }
-    home.index = arena_.claim(schedule_.bytes(step.outputs[j]));
+    home.index = arenas_[arena_of(step.outputs[j])].claim(schedule_.bytes(step.outputs[j]));
   }
 
   const Schedule& schedule_;
@@ -87,7 +94,7 @@ class Planner {
   std::vector<std::size_t> last_use_;
   std::size_t first_safe_step_ = 0;
   std::map<ValueId, std::size_t> updates_;
-  Arena arena_;
+  std::vector<Arena> arenas_;
   MemoryPlan plan_;
 };
 
@@ -106,7 +113,7 @@ void Arena::remove_gap(std::size_t offset) {
 
 std::size_t Arena::claim(std::size_t bytes) {
   if (bytes == 0) return 0;
-  bytes = align_up(bytes);
+  bytes = aligned(bytes);
   if (const auto fit = by_size_.lower_bound({bytes, 0}); fit != by_size_.end()) {
     const auto [room, offset] = *fit;
     remove_gap(offset);
@@ -122,7 +129,7 @@ std::size_t Arena::claim(std::size_t bytes) {
 
 void Arena::release(std::size_t offset, std::size_t bytes) {
   if (bytes == 0) return;
-  std::size_t end = offset + align_up(bytes);
+  std::size_t end = offset + aligned(bytes);
   if (const auto after = gaps_.find(end); after != gaps_.end()) remove_gap(std::exchange(end, end + after->second));
   if (auto before = gaps_.lower_bound(offset);
       before != gaps_.begin() && (--before, before->first + before->second == offset)) {
@@ -132,8 +139,8 @@ void Arena::release(std::size_t offset, std::size_t bytes) {
   add_gap(offset, end - offset);
 }
 
-MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::size_t> updated) {
-  return Planner(schedule, updated).run();
+MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::size_t> updated, Arenas arenas) {
+  return Planner(schedule, updated, arenas).run();
 }
 
 }  // namespace spool::detail

@@ -4,6 +4,7 @@
 #include <map>
 #include <set>
 
+#include "runtime/buffer_pool.hpp"
 #include "schedule/step.hpp"
 
 namespace spool::detail {
@@ -11,18 +12,25 @@ namespace spool::detail {
 /// Offsets in a growing arena. The best-fitting gap is reused, and neighbouring gaps merge.
 class Arena {
  public:
+  explicit Arena(std::size_t alignment = kAlignment) : alignment_(alignment) {}
+
   std::size_t claim(std::size_t bytes);
   void release(std::size_t offset, std::size_t bytes);
   std::size_t size() const { return size_; }
 
  private:
+  std::size_t aligned(std::size_t bytes) const { return (bytes + alignment_ - 1) / alignment_ * alignment_; }
   void add_gap(std::size_t offset, std::size_t bytes);
   void remove_gap(std::size_t offset);
 
+  std::size_t alignment_;
   std::map<std::size_t, std::size_t> gaps_;
   std::set<std::pair<std::size_t, std::size_t>> by_size_;
   std::size_t size_ = 0;
 };
+
+/// One arena that is aligned for vectors, or one for each type with no padding at all.
+enum class Arenas : std::uint8_t { shared, by_type };
 
 struct Home {
   enum class Kind : std::uint8_t { arena, input, output, constant };
@@ -34,6 +42,7 @@ struct Home {
 struct Stretch {
   std::size_t offset;
   std::size_t bytes;
+  std::size_t arena = 0;
 };
 
 struct MemoryPlan {
@@ -44,11 +53,12 @@ struct MemoryPlan {
   std::vector<std::vector<Stretch>> freed;
   /// By result: whether it could share its memory with the input at the same position.
   std::vector<bool> may_overwrite_input;
-  std::size_t arena_bytes = 0;
+  /// By arena.
+  std::vector<std::size_t> arena_bytes;
 };
 
 /// Plans by liveness. The graph's last `updated.size()` outputs overwrite the inputs at those positions. One that
 /// cannot safely be computed there stays in the arena, to be copied once everything else has run.
-MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::size_t> updated);
+MemoryPlan plan_memory(const Schedule& schedule, std::span<const std::size_t> updated, Arenas arenas = Arenas::shared);
 
 }  // namespace spool::detail

@@ -53,14 +53,15 @@ Plan compile_for(const Graph& graph, std::span<const Tensor> examples) {
   return PlanAccess::make(std::make_shared<const Program>(data_of(graph), examples));
 }
 
-Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& sizes) {
+std::vector<Tensor> detail::inputs_with_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& sizes,
+                                              std::string_view caller) {
   std::vector<Tensor> examples;
   std::vector<std::string> names;
   for (const Port& input : graph.inputs()) {
     Shape shape;
     for (const Size& size : input.shape) {
       if (!size.is_fixed() && !sizes.contains(size.name()))
-        fail("compile: no number is given for the size \"{}\"", size.name());
+        fail("{}: no number is given for the size \"{}\"", caller, size.name());
       shape.push_back(size.is_fixed() ? size.fixed() : sizes.at(size.name()));
       if (!size.is_fixed()) names.push_back(size.name());
     }
@@ -68,8 +69,13 @@ Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& size
   }
   for (const auto& entry : sizes) {
     if (std::count(names.begin(), names.end(), entry.first) == 0)
-      fail("compile: the graph has no size \"{}\"{}", entry.first, suggestion(entry.first, names));
+      fail("{}: the graph has no size \"{}\"{}", caller, entry.first, suggestion(entry.first, names));
   }
+  return examples;
+}
+
+Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& sizes) {
+  const std::vector<Tensor> examples = inputs_with_sizes(graph, sizes, "compile");
   const std::vector<bool> decides = shape_deciding_inputs(data_of(graph));
   for (std::size_t i = 0; i < decides.size(); ++i) {
     if (decides[i])

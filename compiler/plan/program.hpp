@@ -24,6 +24,10 @@ struct Program {
   std::unique_ptr<const Routine> routine;
 };
 
+/// Abstract tensors for the graph's inputs, with a number for each named size. Errors start with `caller`.
+std::vector<Tensor> inputs_with_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& sizes,
+                                      std::string_view caller);
+
 struct PlanAccess {
   static Plan make(std::shared_ptr<const Program> program) { return Plan(std::move(program)); }
   static const Program& program(const Plan& plan) { return *plan.program_; }

@@ -26,7 +26,7 @@ Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, std::sp
   }
   Schedule schedule = make_schedule(std::move(specialized));
   MemoryPlan memory = plan_memory(schedule, updated);
-  arena_bytes_ = memory.arena_bytes;
+  arena_bytes_ = memory.arena_bytes[0];
   may_overwrite_input_ = std::move(memory.may_overwrite_input);
   for (const ValueId constant : schedule.graph.constants) {
     memory.homes[constant].index = constants_.size();

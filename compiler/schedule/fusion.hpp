@@ -11,6 +11,8 @@ struct Group {
   std::vector<const Node*> nodes;
   /// The members' values that something outside the group reads, in the same order.
   std::vector<ValueId> results;
+  /// Whether every value is one element. Their shapes may then differ in rank.
+  bool scalar = false;
 };
 
 /// A tile program.

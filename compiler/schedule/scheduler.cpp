@@ -5,7 +5,7 @@
 #include "kernels/control_flow.hpp"
 #include "kernels/fused_operators.hpp"
 #include "reduce/folding.hpp"
-#include "schedule/fusion.hpp"
+#include "schedule/backend.hpp"
 
 namespace spool::detail {
 namespace {
@@ -15,8 +15,8 @@ constexpr std::size_t kMostTileNodes = 60;
 
 class Scheduler {
  public:
-  explicit Scheduler(GraphData specialized)
-      : schedule_(std::move(specialized)), graph_(schedule_.graph), values_(graph_.values.size()) {
+  Scheduler(GraphData specialized, const Backend& backend)
+      : backend_(backend), schedule_(std::move(specialized)), graph_(schedule_.graph), values_(graph_.values.size()) {
     for (const Node& node : graph_.nodes) {
       for (const ValueId input : node.inputs) ++values_[input].outside_uses;
     }
@@ -62,7 +62,8 @@ class Scheduler {
     if (node.op->view) return add_view(node);
     for (std::uint32_t j = 0; j < node.outputs; ++j) values_[node.first_output + j].computed = true;
     if (node.op->pointwise) return join(node, graph_.type(node.first_output).shape(), false);
-    if (as_folding(call) && tensor_of(call[0]).size() > 0) return join(node, call.shape(), true);
+    if (backend_.fuses_reductions && as_folding(call) && tensor_of(call[0]).size() > 0)
+      return join(node, call.shape(), true);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.op->shape_only.has(i)) continue;
       close_producer_of(node.inputs[i]);
@@ -92,7 +93,7 @@ class Scheduler {
     const bool scalar = product(shape) == 1 && !reduces;
     Group& group = scalar ? scalars_ : groups_[{shape.begin(), shape.end()}];
     group.shape = shape;
-    if (!scalar && group.nodes.size() >= kMostTileNodes) close(group);
+    if (group.nodes.size() >= (scalar ? backend_.most_scalar_nodes : kMostTileNodes)) close(group);
     const auto is_member = [&](ValueId id) { return values_[id].group == &group && !values_[id].reduced; };
     const std::span<const ValueId> read = std::span(node.inputs).first(reduces ? 1 : node.inputs.size());
     for (const ValueId input : read) {
@@ -116,7 +117,7 @@ class Scheduler {
       value.group = nullptr;
       if (value.outside_uses > 0) group.results.push_back(node->first_output);
     }
-    schedule_.steps.push_back(&group == &scalars_ ? fuse_scalars(schedule_, group) : fuse_tiles(schedule_, group));
+    schedule_.steps.push_back(backend_.fuse(schedule_, group));
     group.nodes.clear();
     group.results.clear();
   }
@@ -154,7 +155,7 @@ class Scheduler {
     if (std::all_of(types.begin(), types.end(), [](const Type& type) { return product(type.shape) == 0; })) {
       step.kernel.run = [](const Buffers&) { return Fault(); };
     } else {
-      step.kernel = node.op->has_subgraphs() ? bind_control_flow(call, types) : node.op->bind(call, types);
+      backend_.bind(schedule_, call, types, step);
     }
     const AttrValue* activation = node.attrs.find("activation");
     step.label =
@@ -162,11 +163,12 @@ class Scheduler {
     schedule_.steps.push_back(std::move(step));
   }
 
+  const Backend& backend_;
   Schedule schedule_;
   GraphData& graph_;
   std::vector<ValueState> values_;
   std::map<std::vector<Dim>, Group> groups_;
-  Group scalars_;
+  Group scalars_{.scalar = true};
 };
 
 }  // namespace
@@ -181,6 +183,18 @@ Call Schedule::call_of(const Node& node, Vars& inputs) const {
   return {*node.op, inputs, node.attrs, node.outputs};
 }
 
-Schedule make_schedule(GraphData specialized) { return Scheduler(std::move(specialized)).run(); }
+Schedule make_schedule(GraphData specialized, const Backend& backend) {
+  return Scheduler(std::move(specialized), backend).run();
+}
+
+Schedule make_schedule(GraphData specialized) {
+  const auto fuse = [](const Schedule& schedule, const Group& group) {
+    return group.scalar ? fuse_scalars(schedule, group) : fuse_tiles(schedule, group);
+  };
+  const auto bind = [](const Schedule&, const Call& call, const Types& outputs, Step& step) {
+    step.kernel = call.op.has_subgraphs() ? bind_control_flow(call, outputs) : call.op.bind(call, outputs);
+  };
+  return make_schedule(std::move(specialized), {fuse, bind});
+}
 
 }  // namespace spool::detail
