@@ -25,7 +25,14 @@ class Threads {
 
 #ifdef __linux__
 TEST_CASE("no thread starts until the host asks") {
-  const auto running = [] { return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}); };
+#ifdef SPOOL_UNDER_QEMU
+  constexpr int kEmulatorThreads = 1;
+#else
+  constexpr int kEmulatorThreads = 0;
+#endif
+  const auto running = [] {
+    return std::distance(std::filesystem::directory_iterator("/proc/self/task"), {}) - kEmulatorThreads;
+  };
   large_work();
   CHECK(threads() == 1);
   CHECK(running() == 1);
