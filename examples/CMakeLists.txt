@@ -23,6 +23,13 @@ foreach(example eigen_solve learned_drag option_greeks
 endforeach()
 target_link_libraries(eigen_solve PRIVATE Eigen3::Eigen)
 
+find_package(Ceres QUIET)
+if(Ceres_FOUND)
+  spool_program(ceres_cost ceres_cost.cpp)
+  target_link_libraries(ceres_cost PRIVATE Ceres::ceres)
+  add_test(NAME example.ceres_cost COMMAND ceres_cost)
+endif()
+
 spool_program(fashion_mnist fashion_mnist/main.cpp)
 target_compile_options(fashion_mnist PRIVATE $<$<CONFIG:Release>:-O3>)  # It is also a benchmark.
 
@@ -73,3 +80,6 @@ add_test(NAME example.continue_training
 spool_program(ode_calibration ode_calibration/main.cpp)
 add_test(NAME example.ode_calibration
          COMMAND ode_calibration ${CMAKE_CURRENT_SOURCE_DIR}/ode_calibration/synthetic.csv)
+
+add_subdirectory(c_interface)
+add_subdirectory(train_in_c)

@@ -11,7 +11,8 @@ constexpr std::int64_t kMostElements = std::int64_t{1} << 56;
 
 using Keeper = std::shared_ptr<const void>;
 
-Tensor make_header(DType dtype, std::size_t element_bytes) {
+// Inlined, the size class of a view or a scalar is a constant.
+SPOOL_ALWAYS_INLINE inline Tensor make_header(DType dtype, std::size_t element_bytes) {
   const std::size_t bytes = kHeaderBytes + element_bytes;
   const Allocation buffer = acquire_buffer(bytes);
   return TensorAccess::adopt(new (buffer.data) Header(dtype, bytes, buffer.source));
@@ -19,7 +20,7 @@ Tensor make_header(DType dtype, std::size_t element_bytes) {
 
 std::byte* after(Header& own) { return reinterpret_cast<std::byte*>(&own) + kHeaderBytes; }
 
-Tensor make_owner(DType dtype, std::int64_t size) {
+SPOOL_ALWAYS_INLINE inline Tensor make_owner(DType dtype, std::int64_t size) {
   Tensor tensor = make_header(dtype, size * size_of(dtype));
   Header& own = header(tensor);
   own.size = size;

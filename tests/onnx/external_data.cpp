@@ -40,6 +40,16 @@ TEST_CASE_FIXTURE(ModelFolder, "external data that is missing or does not fit is
   CHECK_REFUSES(from_onnx(external_model("w.bin")), "load_onnx()");
 }
 
+TEST_CASE("external data can come from memory") {
+  const std::string file = bytes_of<float>({0, 1, 4, 5, 6, 7});
+  const auto weights = [&](const std::string& location, const Strings& more) {
+    return from_onnx(external_model(location, more), {.external_data = {{"all.bin", file}}}).parameter("w").to_vector();
+  };
+  CHECK(weights("all.bin", {entry("offset", "8"), entry("length", "8")}) == Numbers{4, 5});
+  CHECK_REFUSES(weights("all.bin", {entry("offset", "20"), entry("length", "8")}), "cut short");
+  CHECK_REFUSES(weights("other.bin", {}), "other.bin", "external_data");
+}
+
 TEST_CASE_FIXTURE(ModelFolder, "external data stays inside the model's folder") {
   fs::create_symlink("../outside.bin", *this / "model/out.bin");
   fs::create_directory_symlink("..", *this / "model/up");

@@ -1,4 +1,5 @@
 // Tuned kernels pick their tiles and threads by size and stride, so seeded sweeps compare them with plain loops.
+#include "fenced.hpp"
 #include "setting.hpp"
 #include "windows.hpp"
 
@@ -52,7 +53,7 @@ void check_everywhere(const Function& f, In arguments, In expected, bool exact =
   for (const Array& array : arguments) given.push_back(array.var(float64));
   for_each_setting([&](const Setting& s) {
     Vars typed;
-    for (const Var& x : given) typed.push_back(cast(x, s.dtype));
+    for (const Var& x : given) typed.push_back(fenced(cast(x, s.dtype).value(), Fence::after));
     for (const int count : {1, 2}) {
       const Threads threads(count);
       const Vars results = s.call(f, typed);

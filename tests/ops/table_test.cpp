@@ -8,6 +8,7 @@
 #include <spool/io.hpp>
 
 #include "catalogue.hpp"
+#include "fenced.hpp"
 #include "graph/graph_data.hpp"
 
 namespace spool::test {
@@ -395,6 +396,28 @@ TEST_SUITE("operator table") {
             const Vars arguments = draw(row, dtype, n).vars;
             CHECK(disparity(compiled(arguments), f(arguments), 10 * tolerance_of(dtype)) == "");
           }
+        }
+      }
+    });
+  }
+
+  TEST_CASE("kernels stay inside a caller's buffers, and leave the inputs alone") {
+    for_each_row([](const Row& row) {
+      const Function f = with_loss_gradients(row);
+      for (const DType dtype : {float64, float32, int32}) {
+        if (!takes(row, dtype)) continue;
+        const Vars arguments = draw(row, dtype, 37).vars, expected = f(arguments);
+        std::vector<Tensor> inputs;
+        for (const Var& x : arguments) inputs.push_back(x.value());
+        const Plan plan = compile_for(trace(f, ports_for(row, arguments)), inputs);
+        Workspace workspace(plan);
+        std::vector<Tensor> outputs = plan.make_outputs();
+        for (const Fence fence : {Fence::before, Fence::after}) {
+          for (Tensor& input : inputs) input = fenced(input, fence);
+          for (Tensor& output : outputs) output = fenced(ones(output.shape(), output.dtype()), fence, true);
+          CHECK(disparity(f(Vars(inputs.begin(), inputs.end())), expected, 0) == "");
+          CHECK(plan.run(workspace, inputs, outputs).message() == "ok");
+          CHECK(disparity(Vars(outputs.begin(), outputs.end()), expected, 10 * tolerance_of(dtype)) == "");
         }
       }
     });
