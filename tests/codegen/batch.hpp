@@ -50,7 +50,7 @@ inline Verdict matches(const Tensor& actual, const Tensor& expected, double tole
 inline Graph traced_for(const Function& f, const Vars& arguments) {
   std::vector<Port> ports;
   for (const Var& x : arguments) {
-    const Shape shape = x.shape();
+    const Shape& shape = x.shape();
     ports.push_back({fmt::format("x{}", ports.size()), x.dtype(), {shape.begin(), shape.end()}});
   }
   return trace(f, ports);

@@ -183,7 +183,7 @@ TEST_CASE_FIXTURE(CBatch, "bad data gives a status, and leaves the parameters al
 TEST_CASE_FIXTURE(CBatch, "updates all read the old values") {
   const Var a = parameter(numbers({1, 2}), "a"), b = parameter(numbers({3, 4}), "b");
   const auto exchange = [&] {
-    const Var before = a + 0;
+    Var before = a + 0;
     a.assign(b);
     b.assign(slice(before, 0, -1, -3, -1));
     return before;
