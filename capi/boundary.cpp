@@ -1,6 +1,7 @@
 #include "boundary.hpp"
 
 #include <cstdio>
+#include <cstring>
 #include <new>
 #include <spool/plan.hpp>
 #include <spool/trainer.hpp>
@@ -69,6 +70,12 @@ std::vector<std::string> strings_at(const char* const* first, std::int64_t count
 std::filesystem::path path_at(const char* characters, const char* name) {
   const std::string utf8 = string_at(characters, name);
   return std::u8string(utf8.begin(), utf8.end());
+}
+
+void check_kind(const void* handle, const char* expected, const char* name) {
+  const char* kind = nullptr;
+  std::memcpy(&kind, handle, sizeof kind);
+  if (kind != expected) invalid(std::string(name) + " is not a " + expected);
 }
 
 }  // namespace spool::capi

@@ -3,7 +3,6 @@
 
 #include <spool/spool.h>
 
-#include <cstring>
 #include <filesystem>
 #include <span>
 #include <stdexcept>
@@ -70,11 +69,11 @@ struct Handle {
   const char* kind = Self::kKind;
 };
 
+void check_kind(const void* handle, const char* expected, const char* name);
+
 template <class T>
 T& handle_at(T* handle, const char* name) {
-  const char* kind = nullptr;
-  std::memcpy(&kind, &required(handle, name), sizeof kind);
-  if (kind != T::kKind) invalid(std::string(name) + " is not a " + T::kKind);
+  check_kind(&required(handle, name), T::kKind, name);
   return *handle;
 }
 
@@ -83,7 +82,7 @@ template <class T, class Make>
 spool_status make_handle(const char* function, T** out, const Make& make) noexcept {
   return guarded(function, [&] {
     required(out, "out") = nullptr;
-    *out = new T(make());
+    *out = new T(make());  // NOLINT(bugprone-unhandled-exception-at-new): guarded() handles it
   });
 }
 

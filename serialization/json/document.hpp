@@ -126,6 +126,8 @@ template <class Place, class Body>
 decltype(auto) within(const Place& place, const Body& body) {
   try {
     return body();
+  } catch (const OutOfMemory&) {
+    throw;
   } catch (const Error& error) {
     if constexpr (std::is_invocable_v<Place>) {
       fail("{}: {}", place(), error.what());

@@ -214,7 +214,7 @@ void spool_workspace_free(spool_workspace* workspace);
 
 /// Runs the workspace's plan, with a tensor of the planned type and shape for each input and output. It only reads the
 /// inputs, so threads can share them. The outputs overlap nothing else. A run that succeeds neither allocates nor
-/// locks. After one that fails, the outputs hold nothing of use.
+/// locks, with the exceptions in docs/plans.md. After one that fails, the outputs hold nothing of use.
 spool_status spool_run(spool_workspace* workspace, spool_tensor* const* inputs, int64_t input_count,
                        spool_tensor* const* outputs, int64_t output_count);
 
