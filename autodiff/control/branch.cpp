@@ -95,8 +95,7 @@ OpDef if_operator() {
   return {.name = "If",
           .doc =
               "Runs one of two subgraphs on the arguments, as a one-element bool says. Without `same_shapes`, their "
-              "results "
-              "need agree only in type and rank.",
+              "results need agree only in type and rank.",
           .signature = "condition, arguments…",
           .inputs = {1, Arity::kAny},
           .outputs = {1, Arity::kAny},
