@@ -153,6 +153,8 @@ Tensor full(const Shape& shape, double value, DType dtype) {
   return tensor;
 }
 
+// GCC takes a function template's visibility from its definition.
+SPOOL_API_BEGIN
 template <Element T>
 Tensor scalar(T value) {
   Tensor tensor = allocate_scalar(dtype_of<T>);
@@ -170,5 +172,6 @@ SPOOL_INSTANTIATE(double);
 SPOOL_INSTANTIATE(std::int32_t);
 SPOOL_INSTANTIATE(std::int64_t);
 SPOOL_INSTANTIATE(bool);
+SPOOL_API_END
 
 }  // namespace spool

@@ -38,8 +38,10 @@ Tensor decode_tensor(Json entry, std::string_view data) {
 std::string encode_safetensors(const NamedTensors& tensors) {
   // With the widest elements first and a padded header, every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
-  std::stable_sort(ordered.begin(), ordered.end(),
-                   [](const auto& a, const auto& b) { return size_of(a.second.dtype()) > size_of(b.second.dtype()); });
+  std::sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
+    const std::size_t a_width = size_of(a.second.dtype()), b_width = size_of(b.second.dtype());
+    return a_width != b_width ? a_width > b_width : a.first < b.first;
+  });
   std::vector<std::string> entries;
   std::size_t size = 0;
   for (const auto& [name, tensor] : ordered) {

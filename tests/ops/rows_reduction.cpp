@@ -45,7 +45,8 @@ template <class Before>
 Line stable_order(const Line& v, Before before) {
   std::vector<std::size_t> order(v.size());
   std::iota(order.begin(), order.end(), 0);
-  std::stable_sort(order.begin(), order.end(), [&](std::size_t i, std::size_t j) { return before(v[i], v[j]); });
+  std::sort(order.begin(), order.end(),
+            [&](std::size_t i, std::size_t j) { return before(v[i], v[j]) || (!before(v[j], v[i]) && i < j); });
   return {order.begin(), order.end()};
 }
 Line ascending(const Line& v) { return stable_order(v, std::less<>()); }
