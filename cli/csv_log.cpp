@@ -1,6 +1,7 @@
 #include "csv_log.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <cerrno>
 #include <cmath>

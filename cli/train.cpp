@@ -1,5 +1,6 @@
 // spool train.
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <atomic>
 #include <charconv>
