@@ -3,7 +3,8 @@
 Runs clang-tidy over the files named on standard input, each ended by a null, and fails if it leaves one unread.
 
 clang-tidy spends most of its time in the standard headers. So all the sources of a target are checked as one unit,
-which also finds the names that would clash if the build's batches fell differently.
+which also finds the names that would clash if the build's batches fell differently. Programs of one source
+share a unit too, each in a namespace of its own.
 """
 
 import json
@@ -25,6 +26,7 @@ ALIAS_CHECK = "misc-unused-alias-decls"
 ALIAS = re.compile(r"\bnamespace\s+\w+\s*=")
 
 INCLUDE = re.compile(r'^#include "(.*)"$', re.MULTILINE)
+ANY_INCLUDE = re.compile(r'^#include (?:"(.*)"|(<.*>))', re.MULTILINE)
 FILE_READ = re.compile(r"^\.+ (.*)\n", re.MULTILINE)  # As -H prints it.
 TALLY = re.compile(r"^\d+ warnings? generated\.\n", re.MULTILINE)
 
@@ -33,6 +35,8 @@ TALLY = re.compile(r"^\d+ warnings? generated\.\n", re.MULTILINE)
 class Target:
     flags: list[str]
     sources: list[Path] = field(default_factory=list)
+    separate: bool = False
+    """Whether each source is a program of its own."""
 
 
 def meaningful_flags(command: list[str]) -> list[str]:
@@ -61,11 +65,37 @@ def read_targets(build: Path, files: set[Path]) -> dict[str, Target]:
     return targets
 
 
-def write_unit(path: Path, sources: list[Path]) -> Path:
-    if len(sources) == 1:
-        return sources[0]
+def join_programs(targets: dict[str, Target]) -> dict[str, Target]:
+    """The same, with one target for all the programs of one C++ source that have the same flags."""
+    joined: dict[str, Target] = {}
+    programs: dict[tuple[str, ...], Target] = {}
+    for name, target in targets.items():
+        source = target.sources[0]
+        if len(target.sources) > 1 or source.suffix != ".cpp" or "\nint main(" not in source.read_text():
+            joined[name] = target
+            continue
+        flags = tuple(flag for flag in target.flags if not flag.startswith("-O"))
+        if flags not in programs:
+            joined[name] = programs[flags] = Target(target.flags, separate=True)
+        programs[flags].sources.append(source)
+    return joined
+
+
+def write_unit(path: Path, target: Target) -> Path:
+    if len(target.sources) == 1:
+        return target.sources[0]
+    lines = [f'#include "{source}"  // NOLINT(bugprone-suspicious-include)' for source in target.sources]
+    if target.separate:
+        # The headers come first, so that including them again inside a namespace does nothing.
+        headers = {
+            bracketed or f'"{(source.parent / quoted).resolve()}"'
+            for source in target.sources
+            for quoted, bracketed in ANY_INCLUDE.findall(source.read_text())
+        }
+        wrapped = [f"namespace program{index} {{\n{line}\n}}" for index, line in enumerate(lines)]
+        lines = [f"#include {header}" for header in sorted(headers)] + wrapped
     path.parent.mkdir(exist_ok=True)
-    path.write_text("".join(f'#include "{source}"  // NOLINT(bugprone-suspicious-include)\n' for source in sources))
+    path.write_text("\n".join(lines) + "\n")
     return path
 
 
@@ -80,9 +110,10 @@ def tidy(arguments: list[str]) -> tuple[bool, set[Path]]:
 def main(build: Path, jobs: int) -> int:
     files = {Path(name).resolve() for name in sys.stdin.read().split("\0") if name}
     runs = []
+    targets = join_programs(read_targets(build, files))
     # The largest go first, so that the jobs end together.
-    for name, target in sorted(read_targets(build, files).items(), key=lambda item: -len(item[1].sources)):
-        unit = write_unit(build / "tidy" / f"{name}{target.sources[0].suffix}", target.sources)
+    for name, target in sorted(targets.items(), key=lambda item: -len(item[1].sources)):
+        unit = write_unit(build / "tidy" / f"{name}{target.sources[0].suffix}", target)
         runs.append([str(unit), "--", *target.flags])
         for source in target.sources:
             if source != unit and ALIAS.search(source.read_text()):

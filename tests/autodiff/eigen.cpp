@@ -6,6 +6,7 @@
 #include <spool/eigen.hpp>
 #include <spool/tape.hpp>
 
+namespace eigen_tests {
 namespace {
 
 using Eigen::Index;
@@ -169,3 +170,5 @@ TEST_CASE("Eigen's matrices hold nested scalars") {
   CHECK(slope.value() == 27);
   CHECK(tape.gradient(slope, x).value() == 18);
 }
+
+}  // namespace eigen_tests
