@@ -1,6 +1,7 @@
 #include "runtime/parallel.hpp"
 
 #include <atomic>
+#include <cfenv>
 #include <chrono>
 #include <spool/threads.hpp>
 #include <system_error>
@@ -27,9 +28,25 @@ class Pool {
  public:
   using Run = void (*)(const void*, int) noexcept;
 
-  ~Pool() {
+  // It stays held, so any later work runs on its caller.
+  void close() {
     wait_to_hold();
     stop();
+  }
+
+  // A forked child has none of the workers, and nothing may join or destroy their handles. Whoever held the pool is
+  // gone too. Callers run every task themselves until set_threads() starts new workers.
+  void forget_workers() {
+    std::construct_at(&workers_);
+    unclaimed_ = 0;
+    held_.clear();
+  }
+
+  bool has_workers_for(int count) {
+    wait_to_hold();
+    const bool has = std::ssize(workers_) + 1 == count && count == thread_count;
+    held_.clear(std::memory_order_release);
+    return has;
   }
 
   void resize(int count) {
@@ -52,11 +69,12 @@ class Pool {
     if (held_.test_and_set(std::memory_order_acquire)) return false;
     run_ = run;
     body_ = body;
+    std::fegetenv(&environment_);
     unfinished_.store(tasks - 1, std::memory_order_relaxed);
     unclaimed_.store(tasks - 1);
     unclaimed_.notify_all();
     run(body, 0);
-    run_unclaimed();
+    run_unclaimed(/*is_worker=*/false);
     for (int spins = 1; unfinished_.load(std::memory_order_acquire) > 0; ++spins) relax(spins);
     held_.clear(std::memory_order_release);
     return true;
@@ -86,9 +104,10 @@ class Pool {
     unclaimed_ = 0;
   }
 
-  void run_unclaimed() {
+  void run_unclaimed(bool is_worker) {
     for (int task = unclaimed_.load(); task > 0; task = unclaimed_.load()) {
       if (!unclaimed_.compare_exchange_weak(task, task - 1)) continue;
+      if (is_worker) std::fesetenv(&environment_);
       run_(body_, task);
       unfinished_.fetch_sub(1, std::memory_order_release);
     }
@@ -96,7 +115,7 @@ class Pool {
 
   void work() {
     while (unclaimed_.load() != kStopping) {
-      run_unclaimed();
+      run_unclaimed(/*is_worker=*/true);
       const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;
       for (int spins = 1; unclaimed_.load(std::memory_order_relaxed) == 0; ++spins) {
         relax(spins);
@@ -109,13 +128,23 @@ class Pool {
   std::vector<std::thread> workers_;
   Run run_ = nullptr;
   const void* body_ = nullptr;
+  /// The caller's rounding and flush-to-zero modes, so that a result does not depend on who runs a task.
+  std::fenv_t environment_{};
   alignas(64) std::atomic<int> unclaimed_{0};
   alignas(64) std::atomic<int> unfinished_{0};
 };
 
+// The pool itself is never destroyed, because a fork or an operator may come from a later static's destructor.
 Pool& pool() {
-  static Pool instance;
-  return instance;
+  static Pool* const instance = [] {
+    auto* made = new Pool();
+    after_fork_in_child([] { pool().forget_workers(); });
+    return made;
+  }();
+  static const struct Closer {
+    ~Closer() { instance->close(); }
+  } closer;
+  return *instance;
 }
 
 }  // namespace
@@ -136,7 +165,8 @@ void set_threads(int count) {
   if (count < 1 || count > detail::kMostThreads) {
     detail::fail("set_threads: the count is {}, but must be from 1 to {}", count, detail::kMostThreads);
   }
-  if (count != threads()) detail::pool().resize(count);
+  if (count == 1 && threads() == 1) return;
+  if (!detail::pool().has_workers_for(count)) detail::pool().resize(count);
 }
 
 int threads() { return detail::thread_count.load(std::memory_order_relaxed); }

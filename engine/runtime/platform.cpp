@@ -1,5 +1,7 @@
 #include "runtime/platform.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 #include <memory>
 #include <spool/threads.hpp>
@@ -18,6 +20,10 @@ int available_cores() {
   if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
 #endif
   return std::max(1, static_cast<int>(std::thread::hardware_concurrency()));
+}
+
+void detail::after_fork_in_child(void (*handler)()) {
+  if (pthread_atfork(nullptr, nullptr, handler) != 0) throw std::bad_alloc();
 }
 
 void detail::advise_huge_pages([[maybe_unused]] void* buffer, [[maybe_unused]] std::size_t bytes) {

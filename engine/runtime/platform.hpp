@@ -16,6 +16,9 @@ inline constexpr bool kAddressSanitizer = false;
 /// Asks for huge pages under a large buffer, where the system has them: they spare page faults and TLB misses.
 void advise_huge_pages(void* buffer, std::size_t bytes);
 
+/// Has `handler` called in the child of every later fork.
+void after_fork_in_child(void (*handler)());
+
 /// Tells the core that this thread is spinning.
 inline void spin_pause() {
 #if defined(__x86_64__)

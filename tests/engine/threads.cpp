@@ -1,9 +1,14 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <atomic>
+#include <cfenv>
 #include <filesystem>
 #include <thread>
 
 #include "engine/expect.hpp"
 #include "runtime/parallel.hpp"
+#include "support/sanitizers.hpp"
 
 using namespace spool;
 using namespace spool::testing;
@@ -66,3 +71,51 @@ TEST_CASE("threads change only rounding, and repeat bit for bit") {
   CHECK(all_near(large_work(), large_work(), 0));
   CHECK_REFUSES(set_threads(0), "set_threads", "0");
 }
+
+TEST_CASE("worker threads round as their caller does") {
+  const Threads pool(2);
+  const auto caller = std::this_thread::get_id();
+  for (const int mode : {FE_UPWARD, FE_TONEAREST, FE_DOWNWARD, FE_TONEAREST}) {
+    std::fesetround(mode);
+    std::atomic<int> workers_mode{-1};
+    detail::parallel_for(2, [&](int) {
+      if (std::this_thread::get_id() != caller) workers_mode = std::fegetround();
+      while (workers_mode == -1) std::this_thread::yield();
+    });
+    CHECK(workers_mode == mode);
+  }
+}
+
+#ifdef __x86_64__
+TEST_CASE("worker threads flush to zero as their caller does") {
+  const Threads pool(3);
+  const Var tiny = full({1 << 20}, 1e-30);
+  const unsigned before = __builtin_ia32_stmxcsr();
+  constexpr unsigned kFlushToZero = 0x8000;
+  __builtin_ia32_ldmxcsr(before | kFlushToZero);
+  const Var flushed = tiny * 1e-10;
+  __builtin_ia32_ldmxcsr(before);
+  CHECK(sum(cast(flushed > 0, int64)).item() == 0);
+  CHECK(sum(cast(tiny * 1e-10 > 0, int64)).item() == 1 << 20);
+}
+#endif
+
+// The sanitizers and qemu cannot follow a fork of several threads.
+#ifndef SPOOL_UNDER_QEMU
+TEST_CASE("a forked child computes, starts workers of its own and exits" * doctest::skip(SPOOL_SANITIZER_HEAP)) {
+  const Threads pool(3);
+  const Vars expected = large_work();
+  for (const bool restarts : {false, true}) {
+    std::fflush(nullptr);
+    const pid_t child = fork();
+    if (child == 0) {
+      alarm(60);
+      if (restarts) set_threads(3);
+      std::exit(all_near(large_work(), expected, 0) ? 0 : 1);
+    }
+    int status = -1;
+    waitpid(child, &status, 0);
+    CHECK(status == 0);
+  }
+}
+#endif
