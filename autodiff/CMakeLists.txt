@@ -2,6 +2,8 @@ spool_layer(autodiff USES ops SOURCES
   batch/vmap.cpp
   catalogue.cpp
   control/branch.cpp
+  control/guards.cpp
+  control/lookups.cpp
   control/scan.cpp
   control/subgraphs.cpp
   extend/check_gradients.cpp
@@ -13,8 +15,10 @@ spool_layer(autodiff USES ops SOURCES
   jacobian/index_sets.cpp
   jacobian/sparse.cpp
   jacobian/sparsity.cpp
+  reverse/gaps.cpp
   reverse/grad.cpp
   reverse/graph_gradient.cpp
+  reverse/indexed_cotangent.cpp
   reverse/missing_rules.cpp
   reverse/recorder.cpp
   reverse/tape.cpp

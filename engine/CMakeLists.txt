@@ -8,8 +8,11 @@ spool_layer(engine SOURCES
   dispatch/interpreter.cpp
   dispatch/keys.cpp
   dispatch/operands.cpp
+  dispatch/parameters.cpp
+  dispatch/provenance.cpp
   dispatch/run.cpp
   dispatch/var.cpp
+  graph/captures.cpp
   graph/graph.cpp
   graph/graph_data.cpp
   graph/replay.cpp
@@ -29,6 +32,7 @@ spool_layer(engine SOURCES
   tensor/dims.cpp
   tensor/elements.cpp
   tensor/layout.cpp
+  tensor/outside_writes.cpp
   tensor/print.cpp
   tensor/storage.cpp
   tensor/tensor.cpp

@@ -3,7 +3,8 @@
 
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
-#include "control/subgraphs.hpp"
+#include "control/guards.hpp"
+#include "dispatch/parameters.hpp"
 #include "op/inference.hpp"
 #include "reverse/recorder.hpp"
 
@@ -12,10 +13,18 @@ namespace detail {
 namespace {
 
 // A result may be one of the subgraph's constants, which its receiver must not be able to write to.
-bool run_subgraph(const Subgraph& graph, std::span<const Var> arguments, Var* outputs) {
-  for (const Var& result : Replay (*graph)(arguments)) {
-    *outputs++ = tensor_of(result).size() <= kMostKnownElements ? tensor_of(result).clone() : result;
+Vars results_of(const Subgraph& graph, std::span<const Var> arguments) {
+  Vars results = Replay(*graph)(arguments);
+  for (Var& result : results) {
+    const Tensor& tensor = tensor_of(result);
+    const bool is_constant = is_plain(result) && !is_abstract(tensor) && !has_provenance(tensor);
+    result = is_constant && tensor.size() <= kMostKnownElements ? tensor.clone() : present_value(result);
   }
+  return results;
+}
+
+bool run_subgraph(const Subgraph& graph, std::span<const Var> arguments, Var* outputs) {
+  for (Var& result : results_of(graph, arguments)) *outputs++ = std::move(result);
   return true;
 }
 
@@ -60,13 +69,32 @@ Types infer_if(const Call& call) {
   return types;
 }
 
-// Where the examples disagree, both branches run and each example picks its own.
+// One branch on a whole batch, of which only the examples in `takers` count. It does not run if there are none. Every
+// other example stands in for the first taker, so it meets no fault and no NaN that the takers do not. Its own inputs
+// could put a NaN into the gradient of an unmapped one, even under a cotangent of zero.
+Vars batch_for_takers(const Batched& call, std::string_view attribute, const Var& takers) {
+  if (dims(takers)[0] == 0) return mapped(call, attribute, 1)(Vars());
+  const auto branch = [&](Vars inputs) {
+    const Var takes = inputs[0];
+    // Unlike argmax, this has a type even for an empty batch.
+    const Var first_taker = sum(cast(cumsum(cast(takes, int64), 0) == 0, int64), 0, /*keepdims=*/true);
+    for (std::size_t i = 1; i < inputs.size(); ++i) {
+      if (!call.mapped[i]) continue;
+      const Var stand_in = gather(stop_gradient(inputs[i]), first_taker, 0);
+      inputs[i] = reshape_like(where(with_example_rank(takes, inputs[i].rank() - 1), inputs[i], stand_in), inputs[i]);
+    }
+    return mapped({{call.op, inputs, call.attrs, call.outputs}, call.mapped, call.count}, attribute, 1)(Vars());
+  };
+  return run_if(sum(cast(takers, int64)) > 0, branch, joined({takers}, call.inputs.subspan(1)));
+}
+
+// Where the examples disagree, each picks its own branch's result.
 Vars batch_if(const Batched& call) {
-  const Function if_true = mapped(call, "then_branch", 1), if_false = mapped(call, "else_branch", 1);
-  if (!call.mapped[0]) return choose(call[0], if_true, if_false, {}, branch_shapes(call));
-  Vars results = if_true(Vars());
-  const Vars others = if_false(Vars());
+  if (!call.mapped[0])
+    return choose(call[0], mapped(call, "then_branch", 1), mapped(call, "else_branch", 1), {}, branch_shapes(call));
   const Var conditions = reshape(call[0], call.count);
+  Vars results = batch_for_takers(call, "then_branch", conditions);
+  const Vars others = batch_for_takers(call, "else_branch", !conditions);
   for (std::size_t j = 0; j < results.size(); ++j) {
     call.require(branch_shapes(call) == BranchShapes::same || dims(results[j]) == dims(others[j]),
                  "vmap needs result {} to have the same shape in both branches", j);
@@ -75,7 +103,18 @@ Vars batch_if(const Batched& call) {
   return results;
 }
 
+// A tape can simply record the branch that runs, if that is known.
+std::optional<Vars> unfold_if(const Call& call) {
+  infer_if(call);
+  if (!is_abstract(tensor_of(call[0])) && !is_traced_parameter(call[0]))
+    return results_of(call.graph(tensor_of(call[0]).item<bool>() ? "then_branch" : "else_branch"),
+                      call.inputs.subspan(1));
+  return flatten_branches(call);
+}
+
 void pull_if(const Backward& call, std::span<Var> gradients) {
+  if (must_not_repeat(*call.graph("then_branch")) || must_not_repeat(*call.graph("else_branch")))
+    refuse_to_repeat_effects(call);
   const auto branch = settled_branch(call);
   distribute(
       branch ? pulled(call, *branch, 1)(Vars())
@@ -111,6 +150,7 @@ OpDef if_operator() {
               },
           .saves_inputs = InputSet::all(),
           .vjp = pull_if,
+          .unfold = unfold_if,
           .batch = batch_if};
 }
 
@@ -131,6 +171,10 @@ OpDef checkpoint_operator() {
           [](const Backward& call, std::span<Var> gradients) {
             distribute(checkpoint(pulled(call, "body", 0))(Vars()), call.wanted, gradients);
           },
+      .unfold = [](const Call& call) -> std::optional<Vars> {
+        if (!has_effects(call.op, call.attrs)) return {};
+        return results_of(call.graph("body"), call.inputs);
+      },
       .batch = [](const Batched& call) { return checkpoint(mapped(call, "body", 0))(Vars()); }};
 }
 
@@ -140,7 +184,6 @@ using namespace detail;
 
 Vars detail::choose(const Var& condition, const Function& if_true, const Function& if_false, const Vars& arguments,
                     BranchShapes shapes) {
-  static const OpDef& definition = *catalogue().find("If");
   const Closure first = trace_closure(if_true, types_of(arguments));
   const Closure second = trace_closure(if_false, types_of(arguments));
   const std::size_t results = first.graph->outputs.size();
@@ -155,9 +198,16 @@ Vars detail::choose(const Var& condition, const Function& if_true, const Functio
     };
     return trace_closure(select, types_of(inputs)).graph;
   };
-  Attrs attrs{{"then_branch", widened(first, 0)}, {"else_branch", widened(second, first.captures.size())}};
+  const Subgraph then_branch = widened(first, 0);
+  return apply_if(condition, then_branch, widened(second, first.captures.size()), inputs, shapes);
+}
+
+Vars detail::apply_if(const Var& condition, const Subgraph& if_true, const Subgraph& if_false, const Vars& arguments,
+                      BranchShapes shapes) {
+  static const OpDef& definition = *catalogue().find("If");
+  Attrs attrs{{"then_branch", if_true}, {"else_branch", if_false}};
   if (shapes == BranchShapes::free) attrs = attrs.with("same_shapes", false);
-  return definition.apply_all(joined({condition}, inputs), attrs, results);
+  return definition.apply_all(joined({condition}, arguments), attrs, if_true->outputs.size());
 }
 
 Vars cond(const Operand& condition, const Function& if_true, const Function& if_false, const Vars& arguments) {

@@ -4,12 +4,15 @@
 
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
-#include "control/subgraphs.hpp"
+#include "control/lookups.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool {
 namespace detail {
 namespace {
+
+// Over more steps than this, totals of float32 gradients are kept in float64, so that their error does not grow.
+constexpr Dim kMaxNarrowSteps = 1024;
 
 // Nothing may be assumed of a state's elements, or of a sequence's: they change from step to step.
 std::vector<Tensor> step_types(std::span<const Var> state, std::span<const Var> sequences) {
@@ -91,7 +94,9 @@ bool evaluate(const Call& call, Var* outputs) {
 // The node keeps only its inputs. The rule first runs the loop again to stack each step's state, and then scans
 // the other way, differentiating one step at a time.
 void pull(const Backward& call, std::span<Var> gradients) {
+  if (has_effects(call.op, call.attrs)) refuse_to_repeat_effects(call);
   const Loop loop(call);
+  const Lookups lookups(call, loop);
   const std::size_t own = loop.states + loop.sequences;
   const auto remember = [&](const Vars& arguments) {
     return joined(sublist(loop.body(joined(arguments, loop.captures)), 0, loop.states),
@@ -101,15 +106,17 @@ void pull(const Backward& call, std::span<Var> gradients) {
       joined(loop.states > 0 ? scan(remember, loop.state, loop.elements, loop.options).stacked : Vars(), loop.elements);
 
   // The backward state is the cotangent of each float state, and then a running total for each wanted capture.
+  const bool is_long = !is_known(loop.length) || loop.length > kMaxNarrowSteps;
   SmallVector<bool, 8> wanted(call.wanted.begin(), call.wanted.end());
   std::vector<std::size_t> carried, stacked;
   Vars state;
   for (std::size_t i = 0; i < call.size(); ++i) {
     if (i < loop.states) wanted[i] = is_float(call.dtype(i));
+    if (lookups.covers(i)) wanted[i] = false;
     if (!wanted[i]) continue;
     (i < loop.states || i >= own ? carried : stacked).push_back(i);
-    if (i < loop.states || i >= own)
-      state.push_back(i < own && call.cotangents[i].defined() ? call.cotangents[i] : zeros_like(call[i]));
+    if (i < loop.states) state.push_back(call.cotangents[i].defined() ? call.cotangents[i] : zeros_like(call[i]));
+    if (i >= own) state.push_back(is_long ? filled(0, float64, shape_of(call[i])) : zeros_like(call[i]));
   }
   for (const Var& cotangent : call.cotangents.subspan(loop.states)) {
     if (cotangent.defined()) sequences.push_back(cotangent);
@@ -122,17 +129,43 @@ void pull(const Backward& call, std::span<Var> gradients) {
       if (call.cotangents[j].defined()) cotangents[j] = arguments[next++];
     }
     Vars pulled(call.size());
-    distribute(
-        pull_through(loop.body, joined(sublist(arguments, carried.size(), own), loop.captures), wanted, cotangents),
-        wanted, pulled);
+    const Vars all =
+        lookups.pull_step(joined(sublist(arguments, carried.size(), own), loop.captures), wanted, cotangents);
+    distribute(all, wanted, pulled);
     Vars results;
-    for (const std::size_t i : carried) results.push_back(i < own ? pulled[i] : arguments[results.size()] + pulled[i]);
+    for (const std::size_t i : carried) {
+      const Var& before = arguments[results.size()];
+      results.push_back(i < own ? pulled[i] : before + cast(pulled[i], before.dtype()));
+    }
     for (const std::size_t i : stacked) results.push_back(pulled[i]);
-    return results;
+    return joined(results, sublist(all, results.size()));
   };
   const Scanned backward = scan(step, state, sequences, {loop.options.length, !loop.options.reverse});
-  for (std::size_t k = 0; k < carried.size(); ++k) gradients[carried[k]] = backward.state[k];
+  for (std::size_t k = 0; k < carried.size(); ++k)
+    gradients[carried[k]] = cast(backward.state[k], call.dtype(carried[k]));
   for (std::size_t k = 0; k < stacked.size(); ++k) gradients[stacked[k]] = backward.stacked[k];
+  lookups.add_gradients(sublist(backward.stacked, stacked.size()), gradients);
+}
+
+// The rule runs the steps again, which a kernel with effects does not allow. A tape then records each step.
+std::optional<Vars> unroll_effects(const Call& call) {
+  const Loop loop(call);
+  if (!has_effects(call.op, call.attrs) || !is_known(loop.length)) return {};
+  const Types types = infer(call);
+  Vars state = loop.state;
+  std::vector<Vars> rows(call.outputs - loop.states, Vars(loop.length));
+  for (Dim step = 0; step < loop.length; ++step) {
+    const Dim position = loop.options.reverse ? loop.length - 1 - step : step;
+    for (const Var& sequence : loop.elements) state.push_back(squeeze(slice(sequence, 0, position, position + 1), {0}));
+    const Vars results = loop.body(joined(state, loop.captures));
+    state = sublist(results, 0, loop.states);
+    for (std::size_t j = 0; j < rows.size(); ++j) rows[j][position] = results[loop.states + j];
+  }
+  for (const Vars& column : rows) {
+    const Type& type = types[state.size()];
+    state.push_back(column.empty() ? filled(0, type.dtype, type.shape) : stack(column));
+  }
+  return state;
 }
 
 // Tangents ride along in the same loop, so forward mode keeps no history.
@@ -261,6 +294,7 @@ OpDef scan_operator() {
           .saves_inputs = InputSet::all(),
           .vjp = pull,
           .jvp = push,
+          .unfold = unroll_effects,
           .batch = batch};
 }
 

@@ -3,6 +3,30 @@
 #include "op/inference.hpp"
 
 namespace spool::detail {
+namespace {
+
+// Whether inference would only find the types that the graph declares. It recurses, so repeating it at each level of
+// nested subgraphs would take quadratic time.
+bool declares_types_for(const GraphData& graph, std::span<const Var> arguments) {
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const Tensor& declared = graph.type(graph.inputs[i]);
+    if (declared.shape() != dims(arguments[i])) return false;
+    const Tensor assumed = known_elements(declared);
+    if (!assumed.defined()) continue;
+    const Tensor given = known_elements(arguments[i]);
+    if (!given.defined() || !same_elements(assumed, given)) return false;
+  }
+  const auto is_given = [&](Dim dim) {
+    return is_known(dim) || std::any_of(arguments.begin(), arguments.end(), [&](const Var& argument) {
+             return std::count(dims(argument).begin(), dims(argument).end(), dim) > 0;
+           });
+  };
+  return std::all_of(graph.outputs.begin(), graph.outputs.end(), [&](ValueId output) {
+    return std::all_of(graph.type(output).shape().begin(), graph.type(output).shape().end(), is_given);
+  });
+}
+
+}  // namespace
 
 Types infer_subgraph(const Call& call, std::string_view attribute, std::span<const Var> arguments) {
   const Subgraph& graph = call.graph(attribute);
@@ -17,9 +41,32 @@ Types infer_subgraph(const Call& call, std::string_view attribute, std::span<con
               describe(arguments[i].dtype(), dims(arguments[i])));
   }
   Types types;
+  if (declares_types_for(*graph, arguments)) {
+    for (const ValueId output : graph->outputs)
+      types.push_back({graph->type(output).dtype(), graph->type(output).shape()});
+    return types;
+  }
   for (const Var& result : infer_function(as_function(graph), arguments))
     types.push_back({result.dtype(), dims(result)});
   return types;
+}
+
+Function rule_as_function(const Call& call) {
+  return [&op = call.op, attrs = call.attrs, inputs = call.size(), outputs = call.outputs](const Vars& all) {
+    const std::span<const Var> values = all;
+    SmallVector<bool, 8> wanted;
+    for (const Var& input : values.first(inputs)) wanted.push_back(is_float(input.dtype()));
+    Vars gradients(inputs);
+    op.vjp({{op, values.first(inputs), attrs, outputs}, values.subspan(inputs, outputs), values.last(outputs), wanted},
+           gradients);
+    return gradients;
+  };
+}
+
+void refuse_to_repeat_effects(const Call& call) {
+  call.fail(
+      "its gradient would run a user's kernel a second time, which might give other results. Declare the operator with "
+      "`.pure = true` if it cannot, or else call it outside and pass its results in");
 }
 
 void distribute(std::span<const Var> values, std::span<const bool> wanted, std::span<Var> gradients) {

@@ -22,6 +22,16 @@ enum class BranchShapes { same, free };
 Vars choose(const Var& condition, const Function& if_true, const Function& if_false, const Vars& arguments,
             BranchShapes shapes);
 
+/// An If node for subgraphs that both take `arguments`.
+Vars apply_if(const Var& condition, const Subgraph& if_true, const Subgraph& if_false, const Vars& arguments,
+              BranchShapes shapes);
+
+/// The `vjp` of the call's operator, from inputs, results and cotangents in one list to a cotangent for each input.
+Function rule_as_function(const Call& call);
+
+/// Throws for a node whose gradient would have to run a kernel again, which might then give other results.
+[[noreturn]] void refuse_to_repeat_effects(const Call& call);
+
 /// The attribute with the branch of an If node that will run, if its shapes are free and that is known already.
 std::optional<std::string_view> settled_branch(const Call& call);
 

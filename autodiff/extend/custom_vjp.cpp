@@ -81,7 +81,7 @@ Function custom_vjp(Function f, VjpRule rule) {
     Vars stopped;
     for (const Var& x : xs) stopped.push_back(stop_gradient(x));
     Vars ys = f(stopped);
-    if (ys.empty() || xs.empty() || !context.top) return ys;
+    if (ys.empty() || xs.empty() || !(context.top || others_are_recording())) return ys;
     const auto spread = [&](const Vars& all) {
       return apply_rule("custom_vjp", rule, sublist(all, 0, xs.size()), sublist(all, xs.size(), ys.size()),
                         sublist(all, xs.size() + ys.size()));

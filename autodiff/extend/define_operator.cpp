@@ -1,6 +1,7 @@
 #include <cstring>
 #include <spool/control.hpp>
 
+#include "batch/vmap.hpp"
 #include "catalogue.hpp"
 #include "control/subgraphs.hpp"
 #include "extend/rules.hpp"
@@ -12,7 +13,11 @@ using namespace detail;
 
 namespace {
 
+// Counts this thread's calls of kernels that are not pure, by which a composite tells whether its body has one.
+constinit thread_local std::uint64_t impure_calls = 0;
+
 Types infer_kernel(const OperatorSpec& spec, const Call& call) {
+  impure_calls += spec.pure ? 0 : 1;
   if (!spec.outputs_like) return Types(call.outputs, call.type());
   Types types;
   for (const Var& like : infer_function(spec.outputs_like, call.inputs)) types.push_back({like.dtype(), dims(like)});
@@ -60,6 +65,7 @@ Kernel bind_kernel(const OperatorSpec& spec, const Call& call, const Types& outp
 }
 
 void add_kernel(OpDef& definition, const std::shared_ptr<const OperatorSpec>& spec) {
+  *definition.impure = !spec->pure;
   definition.infer = [spec](const Call& call) { return infer_kernel(*spec, call); };
   definition.evaluate = [spec](const Call& call, Var* outputs) {
     std::vector<Tensor> inputs;
@@ -70,7 +76,16 @@ void add_kernel(OpDef& definition, const std::shared_ptr<const OperatorSpec>& sp
   definition.bind = [spec](const Call& call, const Types& outputs) { return bind_kernel(*spec, call, outputs); };
   // Nothing is known of the kernel, so a batch is a loop.
   definition.batch = [](const Batched& call) {
-    return scan([&](const Vars& example) { return call.with_inputs(example); }, {}, all_with_batch(call)).stacked;
+    const Function loop = [&](const Vars& batches) {
+      return scan([&](const Vars& example) { return call.with_inputs(example); }, {}, batches).stacked;
+    };
+    if (call.op.is_pure() || !call.op.vjp) return loop(all_with_batch(call));
+    // The gradient of a scan would run the kernel again, so the batch gets the kernel's own rule.
+    const auto rule = [&](const Vars& inputs, const Vars& outputs, const Vars& cotangents) {
+      const Vars all = joined(joined(inputs, outputs), cotangents);
+      return map_over(rule_as_function(call), all, SmallVector<bool, 8>(all.size(), true));
+    };
+    return custom_vjp(loop, rule)(all_with_batch(call));
   };
   if (!spec->vjp) {
     definition.derivative = Derivative::missing;
@@ -95,12 +110,16 @@ Function define_operator(const OperatorSpec& spec) {
                    .signature = spec.inputs == 1 ? "x" : text("X0, …, X{}", spec.inputs - 1),
                    .inputs = {static_cast<std::size_t>(spec.inputs)},
                    .outputs = {static_cast<std::size_t>(spec.outputs)},
-                   .typed = {}};
+                   .typed = {},
+                   .impure = std::make_shared<std::atomic<bool>>(false)};
   if (spec.kernel) {
     add_kernel(definition, std::make_shared<const OperatorSpec>(spec));
   } else {
     definition.lower = [body = spec.vjp ? custom_vjp(spec.body, spec.vjp) : Function(spec.body)](const Call& call) {
-      return body(call.from(0));
+      const std::uint64_t before = impure_calls;
+      Vars results = body(call.from(0));
+      if (impure_calls != before) *call.op.impure = true;
+      return results;
     };
   }
   return [&added = catalogue().add(std::move(definition))](const Vars& inputs) {

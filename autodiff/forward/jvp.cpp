@@ -79,6 +79,8 @@ class DualNumbers final : public Interpreter {
  public:
   DualNumbers() { activate(); }
 
+  bool only_differentiates() const override { return true; }
+
   Var paired(const Var& primal, const Var& tangent) const {
     if (!tangent.defined()) return primal;
     return VarAccess::make(tensor_of(primal), id(), 0, new Layer(Layer::Kind::dual, primal, tangent));
@@ -94,11 +96,14 @@ class DualNumbers final : public Interpreter {
     SmallVector<Var, 3> primals, tangents;
     for (const Var& input : call.inputs) {
       auto [primal, tangent] = unpaired(input);
-      tangents.push_back(op.derivative == Derivative::none || op.shape_only.has(primals.size()) ? Var() : tangent);
+      const bool flows = op.derivative != Derivative::none && !op.shape_only.has(primals.size());
+      if (flows) require_seen(primal);
+      tangents.push_back(flows ? tangent : Var());
       primals.push_back(std::move(primal));
     }
     const bool moves =
         std::any_of(tangents.begin(), tangents.end(), [](const Var& tangent) { return tangent.defined(); });
+    if (moves && !op.jvp && apply_unfolded(call, outputs)) return;
     if (moves && op.lower && !(op.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
     const auto outside = suspend();
     const Call inner{op, primals, call.attrs, call.outputs};
@@ -114,6 +119,11 @@ class DualNumbers final : public Interpreter {
       if (!pushed[j].defined()) continue;
       outputs[j] = paired(outputs[j], expand_like(placed(pushed[j], device_of(outputs[j])), outputs[j]));
     }
+  }
+
+  void require_seen(const Var& value) const {
+    const ThreadMark mark = recorded_mark(tensor_of(value));
+    if (mark.is_from_another_thread() && mark.tracked >= id()) refuse_other_thread("jvp");
   }
 
   void refuse_missing_rules() const {
@@ -154,6 +164,7 @@ Pushforward jvp(const Function& f, const Vars& primals, const Vars& tangents) {
   Pushforward pushed;
   for (const Var& result : results) {
     const auto [value, tangent] = duals.unpaired(result);
+    if (value.defined()) duals.require_seen(value);
     pushed.values.push_back(value);
     pushed.tangents.push_back(tangent.defined() ? tangent : zeros_like(value));
   }

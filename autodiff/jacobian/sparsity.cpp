@@ -58,7 +58,7 @@ class Dependence final : public Interpreter {
       constant = constant && is_constant(call[i]);
       dependent = dependent || depends(call[i]);
     }
-    if (constant && has_known_shapes(call)) {
+    if (constant && has_known_shapes(call) && !has_effects(call.op, call.attrs)) {
       const auto outside = suspend();
       return apply(call, outputs);
     }
@@ -69,6 +69,8 @@ class Dependence final : public Interpreter {
       std::copy_n(Replay(*call.graph("body"))(call.inputs).begin(), call.outputs, outputs);
       return;
     }
+    if (dependent && call.op.name == "If" && call.flag("same_shapes") && has_known_shapes(call))
+      return follow_branches(call, outputs);
     if (dependent && call.op.name == "CustomGradient") return follow_rule(call, outputs);
 
     const auto outside = suspend();
@@ -87,6 +89,36 @@ class Dependence final : public Interpreter {
 
   bool depends(const Var& var) const { return owns(var) && values_[slot_of(var)].defined(); }
   Tensor compact_sets(const Var& var) const { return depends(var) ? values_[slot_of(var)] : zeros({}, int64); }
+
+  Vars follow_branch(const GraphData& branch, Vars arguments) {
+    try {
+      return Replay(branch)(arguments);
+    } catch (const OutOfMemory&) {
+      throw;
+    } catch (const Error&) {
+      // A branch may fail on constants for which it is never taken. It then sees only their types.
+      for (Var& argument : arguments) {
+        if (!owns(argument)) argument = unknown(make_abstract(argument.dtype(), dims(argument)));
+      }
+      return Replay(branch)(arguments);
+    }
+  }
+
+  // Either branch may run, so a result has the sets of both.
+  void follow_branches(const Call& call, Var* outputs) {
+    const Vars if_true = follow_branch(*call.graph("then_branch"), call.from(1));
+    const Vars if_false = follow_branch(*call.graph("else_branch"), call.from(1));
+    const auto outside = suspend();
+    std::vector<Tensor> types(call.outputs);
+    infer_outputs(call, types.data());
+    for (std::size_t j = 0; j < call.outputs; ++j) {
+      std::vector<Tensor> sets = {compact_sets(if_true[j]), compact_sets(if_false[j])};
+      const bool fixed = is_known(types[j].shape());
+      for (Tensor& own : sets) own = fixed ? own : sets_.reduce(own, {});
+      const bool dependent = depends(if_true[j]) || depends(if_false[j]);
+      outputs[j] = unknown(types[j], dependent ? sets_.merge(sets, fixed ? types[j].shape() : Shape()) : Tensor());
+    }
+  }
 
   // Forward mode turns a user's rule into ordinary operators on tangents, which here carry the sets.
   void follow_rule(const Call& call, Var* outputs) {

@@ -28,7 +28,7 @@ Recorder::~Recorder() {
 
 Recorder::Slot Recorder::slot_for(const Var& var) {
   if (owns(var)) return static_cast<Slot>(slot_of(var));
-  if (!is_tracked(var)) return kUntracked;
+  if (!is_tracked(var)) return var.defined() && extras(tensor_of(var)) ? slot_from_provenance(var) : kUntracked;
   if (const auto known = parameter_slots_.find(cell_of(var)); known != parameter_slots_.end()) return known->second;
   parameters_.push_back(var);
   return parameter_slots_[cell_of(var)] = slots_++;
@@ -43,7 +43,10 @@ Var Recorder::tagged(Var value, Slot slot) const {
 Var Recorder::watch(const Var& x) {
   if (!is_float(x.dtype())) fail("only floats have gradients, but this value is {}", describe(x.dtype(), dims(x)));
   Var value = without_stale_tags(seen_by(id(), x));
-  return is_tracked(value) ? value : tagged(std::move(value), slots_++);
+  if (is_tracked(value)) return value;
+  if (!follows(value)) return tagged(std::move(value), slots_++);
+  const Scoped innermost(context.top, this);
+  return op<"Identity">({value});
 }
 
 Var Recorder::pack(Tensor numbers, std::span<const std::uint32_t> slots) {
@@ -65,14 +68,12 @@ void Recorder::save(Var value, Slot slot, bool read) {
       zero = zeros({}, tensor.dtype()).to(tensor.device());
     value = make_view(zero, tensor.shape(), {Shape(tensor.rank(), 0)});
   }
-  // An open Edit could change the elements unnoticed. They are copied, or else count as changed already.
-  bool open = concrete && read && owner(tensor_of(value)).editors > 0;
-  if (open && is_plain(value)) {
-    value = tensor_of(value).clone();
-    open = false;
+  const bool checked = concrete && read;
+  if (checked && may_change_unseen(tensor_of(value))) {
+    value = VarAccess::over(value, snapshots_.of(tensor_of(value)));
   }
-  const std::uint32_t expected = concrete && read ? version(tensor_of(value)) - (open ? 1 : 0) : 0;
-  tape_.operands.push_back({std::move(value), slot, concrete && read, expected});
+  const std::uint32_t expected = checked ? version(tensor_of(value)) : 0;
+  tape_.operands.push_back({std::move(value), slot, checked, expected});
 }
 
 bool Recorder::record_scalar(const Call& call, Var* outputs) {
@@ -91,6 +92,10 @@ bool Recorder::record_scalar(const Call& call, Var* outputs) {
   }
   const double result = numbers[call.size()] = pointwise->scalar_values[index_of(dtype)](numbers);
   *outputs = dtype == float64 ? scalar(result) : scalar(static_cast<float>(result));
+  if (others_are_recording()) {
+    mark_results(call, outputs);
+    mark_.merge(recorded_mark(tensor_of(*outputs)));
+  }
   if (slots[0] == kUntracked && slots[1] == kUntracked) return true;
   const auto first = static_cast<std::uint32_t>(tape_.numbers.size());
   for (std::size_t i = 0; i <= call.size(); ++i) tape_.numbers.push_back(numbers[i]);
@@ -114,6 +119,7 @@ void Recorder::process(const Call& call, Var* outputs) {
     tracked = tracked || slots.back() != kUntracked;
     inputs.push_back(owns(input) ? untagged(input) : std::move(input));
   }
+  if (tracked && op.unfold && apply_unfolded(call, outputs)) return;
   if (tracked && op.lower && !(op.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
   {
     const auto outside = suspend();
@@ -122,6 +128,9 @@ void Recorder::process(const Call& call, Var* outputs) {
   if (!tracked || std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); }))
     return;
 
+  if (others_are_recording()) {
+    for (const Var& input : inputs) mark_.merge(mark_from(input));
+  }
   const auto first = static_cast<std::uint32_t>(tape_.operands.size());
   for (std::size_t i = 0; i < call.size(); ++i) {
     save(std::move(inputs[i]), slots[i], op.saves_inputs.has(i) && !op.shape_only.has(i));

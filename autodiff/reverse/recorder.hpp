@@ -9,7 +9,9 @@
 #include <unordered_map>
 
 #include "dispatch/interpreter.hpp"
+#include "dispatch/provenance.hpp"
 #include "scalars/scalar_tape.hpp"
+#include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
 
@@ -20,17 +22,26 @@ class Recorder final : public Interpreter {
   /// A walk `in_place` runs under the interpreters that the recording did, and not under a later vmap, say.
   enum class Walks { anywhere, in_place };
 
+  /// What a walk is for: just the values that it is given, or also some scalars, or any parameter, met or not.
+  enum class Targets { listed, scalars_too, every_parameter };
+
   explicit Recorder(Tracks tracks = Tracks::watched_values, Walks walks = Walks::anywhere);
   ~Recorder() override;
 
   void process(const Call& call, Var* outputs) override;
+  bool only_differentiates() const override { return true; }
+  bool tracks_parameters() const override { return tracks_parameters_; }
 
   /// A tracked value for `x`, which is a float.
   Var watch(const Var& x);
   bool is_tracked(const Var& var) const { return owns(var) || (tracks_parameters_ && is_float_parameter(var)); }
+  /// Also true for a value that depends on a tracked one, but was made out of this tape's sight.
+  bool follows(const Var& var) { return slot_for(var) != kUntracked; }
   /// The parameters that have been used, in that order.
   const Vars& parameters() const { return parameters_; }
   bool has_seen_operators() const { return seen_operators_; }
+  /// Of all that was recorded. Gradients get it, because some rules compute without applying an operator.
+  ThreadMark mark() const;
   using Interpreter::is_active;
   using Interpreter::suspend;
 
@@ -44,7 +55,8 @@ class Recorder final : public Interpreter {
 
   /// The cotangents of tracked `xs`, from those of `ys`. A cotangent that is not defined() is zero. Rules apply
   /// operators under the caller's interpreters, so this recorder must be suspended or no longer active.
-  Vars pull(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs);
+  Vars pull(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs,
+            Targets kind = Targets::listed);
 
  private:
   using Slot = std::int32_t;
@@ -79,10 +91,29 @@ class Recorder final : public Interpreter {
     std::vector<double> numbers;
   };
 
+  /// A value whose history is missing. A walk that would need it throws.
+  struct Gap {
+    Slot slot;
+    /// What it is an outdated view of. Otherwise another thread computed it.
+    Var parameter;
+    /// Whether that thread used other tracked values than parameters.
+    bool from_tracked;
+
+    [[noreturn]] void refuse() const;
+  };
+
+  struct Adopted {
+    Tensor tensor;
+    Slot slot;
+  };
+
   class Walk;
 
   static bool is_float_parameter(const Var& var) { return cell_of(var) && is_float(var.dtype()); }
   Slot slot_for(const Var& var);
+  Slot slot_from_provenance(const Var& var);
+  bool may_lead_to(const Gap& gap, std::span<const Slot> targets, Targets kind) const;
+  void mark_gradients(std::span<const Var> seeds, Vars& gradients) const;
   Var tagged(Var value, Slot slot) const;
   bool record_scalar(const Call& call, Var* outputs);
   void save(Var value, Slot slot, bool read);
@@ -96,6 +127,11 @@ class Recorder final : public Interpreter {
   std::optional<ScalarTape> scalars_;
   std::unordered_map<const ParameterCell*, Slot> parameter_slots_;
   Vars parameters_;
+  /// The values that have a slot from their provenance.
+  std::map<const Header*, Adopted> adopted_;
+  std::vector<Gap> gaps_;
+  ThreadMark mark_;
+  Snapshots snapshots_;
   /// By float type: what unsaved values are views of.
   Tensor zeros_[2];
 };

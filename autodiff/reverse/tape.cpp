@@ -20,12 +20,14 @@ class GradientStopper final : public Interpreter {
   }
 
   bool stops_gradients() const override { return true; }
+  bool only_differentiates() const override { return true; }
 
   void process(const Call& call, Var* outputs) override {
     const auto outside = suspend();
     SmallVector<Var, 3> inputs;
     for (const Var& input : call.inputs) {
-      const bool flows = !is_plain(input) && is_float(input.dtype()) && call.op.derivative != Derivative::none;
+      const bool depends = !is_plain(input) || has_provenance(tensor_of(input));
+      const bool flows = depends && is_float(input.dtype()) && call.op.derivative != Derivative::none;
       inputs.push_back(flows ? stop_gradient(input) : input);
     }
     apply({call.op, inputs, call.attrs, call.outputs}, outputs);
@@ -51,11 +53,30 @@ auto directly_under(Recorder& recorder, F f) {
   fail("gradient: this tape did not record y, which was computed before the tape began or under another one");
 }
 
+Vars gradients_on(Recorder& recorder, const Var& y, const Vars& xs, const Var& cotangent, Recorder::Targets kind) {
+  require_usable(recorder);
+  if (!is_float(y.dtype())) fail("gradient: y is {}, and only floats have gradients", describe(y.dtype(), dims(y)));
+  const auto outside = recorder.suspend();
+  const Var source = seen_by(recorder.id(), y);
+  if (!recorder.follows(source)) {
+    const bool stale = owner_of(without_stale_tags(y)) != owner_of(y);
+    if (stale || !recorder.has_seen_operators()) fail_unrecorded();
+  }
+  for (std::size_t i = 0; i < xs.size(); ++i) {
+    if (!is_float(xs[i].dtype())) fail("gradient: x {} is {}, and only floats have gradients", i, xs[i].dtype());
+    if (!recorder.is_tracked(seen_by(recorder.id(), xs[i]))) {
+      fail("gradient: this tape does not track x {}. Make it a parameter(), or compute with tape.watch(x)", i);
+    }
+  }
+  const Var seed = cotangent.defined() ? conformed(cotangent, source, "cotangent") : ones_like(source);
+  return recorder.pull({&source, 1}, {&seed, 1}, xs, kind);
+}
+
 }  // namespace
 
 Tape::Tape() : recorder_(std::make_unique<Recorder>(Recorder::Tracks::parameters_too, Recorder::Walks::in_place)) {}
 
-Tape::~Tape() = default;
+Tape::~Tape() { Interpreter::retire(std::move(recorder_)); }
 
 Var Tape::watch(const Var& x) {
   require_usable(*recorder_);
@@ -67,30 +88,15 @@ Var Tape::watch(const Var& x) {
 Var Tape::gradient(const Var& y, const Var& x, const Var& cotangent) { return gradient(y, Vars{x}, cotangent)[0]; }
 
 Vars Tape::gradient(const Var& y, const Vars& xs, const Var& cotangent) {
-  Recorder& recorder = *recorder_;
-  require_usable(recorder);
-  if (!is_float(y.dtype())) fail("gradient: y is {}, and only floats have gradients", describe(y.dtype(), dims(y)));
-  const auto outside = recorder.suspend();
-  const Var source = seen_by(recorder.id(), y);
-  if (!recorder.is_tracked(source)) {
-    const bool stale = owner_of(without_stale_tags(y)) != owner_of(y);
-    if (stale || !recorder.has_seen_operators()) fail_unrecorded();
-  }
-  for (std::size_t i = 0; i < xs.size(); ++i) {
-    if (!is_float(xs[i].dtype())) fail("gradient: x {} is {}, and only floats have gradients", i, xs[i].dtype());
-    if (!recorder.is_tracked(seen_by(recorder.id(), xs[i]))) {
-      fail("gradient: this tape does not track x {}. Make it a parameter(), or compute with tape.watch(x)", i);
-    }
-  }
-  const Var seed = cotangent.defined() ? conformed(cotangent, source, "cotangent") : ones_like(source);
-  return recorder.pull({&source, 1}, {&seed, 1}, xs);
+  return gradients_on(*recorder_, y, xs, cotangent, Recorder::Targets::listed);
 }
 
 void Tape::backward(const Var& y, const Var& cotangent) {
-  Vars parameters = recorder_->parameters();
-  const auto is_y = [&](const Var& parameter) { return cell_of(parameter) == cell_of(y); };
-  if (y.is_parameter() && std::none_of(parameters.begin(), parameters.end(), is_y)) parameters.push_back(y);
-  const Vars gradients = gradient(y, parameters, cotangent);
+  require_usable(*recorder_);
+  // This adds `y` to the parameters if it is one, or a view of one.
+  if (y.defined()) recorder_->follows(seen_by(recorder_->id(), y));
+  const Vars parameters = recorder_->parameters();
+  const Vars gradients = gradients_on(*recorder_, y, parameters, cotangent, Recorder::Targets::every_parameter);
   const auto outside = recorder_->suspend();
   for (std::size_t i = 0; i < parameters.size(); ++i)
     accumulate_gradient(parameters[i], gradients[i], [](const Var& a, const Var& b) { return a + b; });
@@ -114,7 +120,7 @@ std::vector<Real> Tape::gradient(const Real& y, std::span<const Real> xs) {
     return recorder.keeps_statements() ? recorder.scalars().slot_of(RealAccess::key(x)) : 0;
   };
   const Var source = var_of(y);
-  if (is_plain(source) && !y.is_constant()) fail_unrecorded();
+  if (is_plain(source) && !y.is_constant() && !recorder.follows(source)) fail_unrecorded();
   Vars boxed;
   for (std::size_t i = 0; i < xs.size(); ++i) {
     if (slot_of(xs[i]) != 0) continue;
@@ -122,18 +128,21 @@ std::vector<Real> Tape::gradient(const Real& y, std::span<const Real> xs) {
     if (!recorder.is_tracked(seen_by(recorder.id(), boxed.back())))
       fail("gradient: this tape does not track x {}. Compute with the result of tape.watch(x)", i);
   }
-  const Vars of_boxed = gradient(source, boxed);
+  const Vars of_boxed = gradients_on(recorder, source, boxed, {}, Recorder::Targets::scalars_too);
   const auto outside = recorder.suspend();
   std::vector<Real> gradients;
   gradients.reserve(xs.size());
   auto next = of_boxed.begin();
-  for (const Real& x : xs)
-    gradients.push_back(slot_of(x) != 0 ? recorder.scalars().cotangent_at(slot_of(x)) : unpack(*next++)[0]);
+  const std::uint64_t key = others_are_recording() ? marked_key(recorder.mark()) : 0;
+  for (const Real& x : xs) {
+    gradients.push_back(slot_of(x) != 0 ? RealAccess::make(recorder.scalars().cotangent_at(slot_of(x)), key)
+                                        : unpack(*next++)[0]);
+  }
   return gradients;
 }
 
 NoGrad::NoGrad() : interpreter_(std::make_unique<GradientStopper>()) {}
 
-NoGrad::~NoGrad() = default;
+NoGrad::~NoGrad() { Interpreter::retire(std::move(interpreter_)); }
 
 }  // namespace spool

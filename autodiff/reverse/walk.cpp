@@ -1,8 +1,12 @@
 // The reverse walk. A cotangent is always on the device of its value.
+#include <numeric>
+
 #include "core/shapes.hpp"
 #include "device/placement.hpp"
 #include "dispatch/finite.hpp"
+#include "dispatch/parameters.hpp"
 #include "pointwise/family.hpp"
+#include "reverse/indexed_cotangent.hpp"
 #include "reverse/missing_rules.hpp"
 #include "reverse/recorder.hpp"
 
@@ -10,31 +14,51 @@ namespace spool::detail {
 
 class Recorder::Walk {
  public:
-  Walk(Recorder& recorder, std::span<const Slot> targets)
+  Walk(Recorder& recorder, std::span<const Slot> targets, Targets kind)
       : tape_(recorder.tape_), scalars_(recorder.scalars_ ? &*recorder.scalars_ : nullptr), states_(recorder.slots_) {
     for (const Slot slot : targets) states_[slot].needed = states_[slot].target = true;
+    for (const Gap& gap : recorder.gaps_) {
+      if (!recorder.may_lead_to(gap, targets, kind)) continue;
+      states_[gap.slot].needed = true;
+      gaps_.push_back(&gap);
+    }
     if (scalars_) {
       for (const ScalarTape::Crossing& crossing : scalars_->crossings())
         states_[crossing.slot].needed |= crossing.packs;
     }
+    int small_reads = 0;
     for (const Entry& entry : tape_.entries) {
       for (std::uint32_t i = 0; i < entry.inputs; ++i) {
         if (!is_needed(input_slot(entry, i))) continue;
         for (State& output : outputs_of(entry)) output.needed = true;
+        small_reads += is_small_read(entry) ? 1 : 0;
         break;
       }
     }
+    if (small_reads >= kManyReads) count_small_reads();
   }
 
   void add(Slot slot, Var cotangent) {
-    Var& total = states_[slot].cotangent;
-    total = total.defined() ? total + cotangent : std::move(cotangent);
+    slot = first_of_its_kind(slot);
+    State& state = states_[slot];
+    state.cotangent = state.cotangent.defined() ? state.cotangent + cotangent : std::move(cotangent);
+    if (++state.terms < kMaxNarrowTerms || state.cotangent.dtype() != float32) return;
+    Var& wide = overflow_of(slot).wide;
+    const Var widened = cast(std::exchange(state.cotangent, {}), float64);
+    wide = wide.defined() ? wide + widened : widened;
+    state.terms = 0;
   }
 
   /// The slot's cotangent, which is not defined() if it is zero.
   Var take(Slot slot, DType dtype) {
     State& state = states_[slot];
     if (std::exchange(state.has_number, false)) add(slot, full({}, state.number, dtype));
+    if (std::exchange(state.has_overflow, false)) {
+      Overflow rest = std::move(overflows_.extract(slot).mapped());
+      for (const Var& term : {rest.parts.take(), rest.wide.defined() ? cast(rest.wide, dtype) : Var()}) {
+        if (term.defined()) state.cotangent = state.cotangent.defined() ? state.cotangent + term : term;
+      }
+    }
     return state.target ? state.cotangent : std::exchange(state.cotangent, {});
   }
 
@@ -70,17 +94,82 @@ class Recorder::Walk {
       }
     }
     step_through(0, end);
+    for (const Gap* gap : gaps_) {
+      if (states_[gap->slot].has_cotangent()) gap->refuse();
+    }
   }
 
  private:
-  // A cotangent is `cotangent` plus `number`, where each is present.
+  // From this many small reads of one value on, their cotangents are scattered together.
+  static constexpr std::uint8_t kManyReads = 8;
+  // A float32 total moves into a float64 one after this many terms, so that its error does not grow with their number.
+  static constexpr std::uint8_t kMaxNarrowTerms = 255;
+
+  // A cotangent is the sum of `cotangent`, `number` and the slot's Overflow, where each is present.
   struct State {
     Var cotangent;
     double number = 0;
     bool has_number = false;
+    bool has_overflow = false;
     bool needed = false;
     bool target = false;
+    std::uint8_t terms = 0;
+    std::uint8_t small_reads = 0;
+
+    bool has_cotangent() const { return has_number || has_overflow || cotangent.defined(); }
   };
+
+  struct Overflow {
+    IndexedCotangent parts;
+    Var wide;
+  };
+
+  Overflow& overflow_of(Slot slot) {
+    states_[slot].has_overflow = true;
+    return overflows_[slot];
+  }
+
+  const Shape& shape_of_operand(const Entry& entry, std::uint32_t i) const {
+    return dims(tape_.operands[entry.first + i].value);
+  }
+
+  bool is_small_read(const Entry& entry) const {
+    if (entry.scalar || entry.inputs != (entry.op->view ? 1 : 2)) return false;
+    return IndexedCotangent::takes(*entry.op, entry.attrs, shape_of_operand(entry, 0),
+                                   shape_of_operand(entry, entry.inputs));
+  }
+
+  Slot first_of_its_kind(Slot slot) const { return first_views_.empty() ? slot : first_views_[slot]; }
+
+  // A loop may make the same view in every step, as x[0][i] does. The first then takes the cotangents of them all.
+  void count_small_reads() {
+    first_views_.resize(states_.size());
+    std::iota(first_views_.begin(), first_views_.end(), 0);
+    std::unordered_multimap<std::size_t, const Entry*> views;
+    for (const Entry& entry : tape_.entries) {
+      if (entry.scalar || !is_needed(input_slot(entry, 0))) continue;
+      const Slot source = first_views_[input_slot(entry, 0)];
+      if (is_small_read(entry) && states_[source].small_reads < kManyReads) ++states_[source].small_reads;
+
+      // The result's shape settles what these two do with their second input.
+      const bool is_settled =
+          entry.inputs == 1 || entry.op == &builtin<"Reshape">() || entry.op == &builtin<"Expand">();
+      const Shape& shape = shape_of_operand(entry, entry.inputs);
+      if (!entry.op->view || !is_settled || !is_large(shape) || states_[entry.first_slot].target) continue;
+      const std::size_t hash = mix_hash(hash_of(entry.attrs), source);
+      const auto [first, last] = views.equal_range(hash);
+      const auto same = std::find_if(first, last, [&](const auto& item) {
+        const Entry& other = *item.second;
+        return other.op == entry.op && first_views_[input_slot(other, 0)] == source && other.attrs == entry.attrs &&
+               shape_of_operand(other, other.inputs) == shape;
+      });
+      if (same == last) {
+        views.emplace(hash, &entry);
+      } else {
+        first_views_[entry.first_slot] = same->second->first_slot;
+      }
+    }
+  }
 
   bool is_needed(Slot slot) const { return slot != kUntracked && states_[slot].needed; }
   std::span<State> outputs_of(const Entry& entry) {
@@ -113,8 +202,12 @@ class Recorder::Walk {
   }
 
   void step_on_numbers(const Entry& entry) {
-    const State& output = states_[entry.first_slot];
-    if (!output.has_number && !output.cotangent.defined()) return;
+    State& output = states_[entry.first_slot];
+    if (!output.has_cotangent()) return;
+    if (output.has_overflow) {
+      output.cotangent = take(entry.first_slot, entry.dtype);
+      output.number = 0;
+    }
     const double g = output.cotangent.defined() ? output.number + output.cotangent.item() : output.number;
     for (std::uint32_t i = 0; i < entry.inputs; ++i) {
       const Pointwise::ScalarPull pull = entry.op->pointwise->scalar_pulls[index_of(entry.dtype)][i];
@@ -127,9 +220,7 @@ class Recorder::Walk {
 
   void step(const Entry& entry) {
     const std::span<State> outputs = outputs_of(entry);
-    if (std::none_of(outputs.begin(), outputs.end(),
-                     [](const State& y) { return y.has_number || y.cotangent.defined(); }))
-      return;
+    if (std::none_of(outputs.begin(), outputs.end(), std::mem_fn(&State::has_cotangent))) return;
     SmallVector<bool, 8> wanted;
     for (std::uint32_t i = 0; i < entry.inputs; ++i) wanted.push_back(is_needed(input_slot(entry, i)));
     if (std::find(wanted.begin(), wanted.end(), true) == wanted.end()) return;
@@ -149,6 +240,7 @@ class Recorder::Walk {
     const bool checks = context.checking == Checking::on;
     const Scoped muted(context.checking, checks ? Checking::muted : context.checking);
     const Ambient ambient(first_device(values));
+    if (!first_views_.empty() && is_small_read(entry) && keep_as_part(call, input_slot(entry, 0))) return;
     SmallVector<Var, 3> gradients(entry.inputs);
     entry.op->vjp(call, gradients);
     for (std::uint32_t i = 0; i < entry.inputs; ++i) {
@@ -162,10 +254,19 @@ class Recorder::Walk {
     }
   }
 
+  bool keep_as_part(const Backward& call, Slot whole) {
+    whole = first_of_its_kind(whole);
+    if (states_[whole].small_reads < kManyReads) return false;
+    IndexedCotangent& parts = overflow_of(whole).parts;
+    parts.add(call);
+    if (parts.is_full()) add(whole, parts.take());
+    return true;
+  }
+
   Var saved_value(const Entry& entry, std::uint32_t i) const {
     if (entry.scalar) return full({}, tape_.numbers[entry.first + i], entry.dtype);
     const Operand& operand = tape_.operands[entry.first + i];
-    if (operand.read && version(tensor_of(operand.value)) != operand.version) {
+    if (operand.read && checked_version(tensor_of(operand.value)) != operand.version) {
       fail(
           "{}: its gradient needs {} {}, which was written to after it was recorded. Take the gradient first, or write "
           "to a clone()",
@@ -177,9 +278,13 @@ class Recorder::Walk {
   const Storage& tape_;
   ScalarTape* scalars_;
   std::vector<State> states_;
+  std::unordered_map<Slot, Overflow> overflows_;
+  /// By slot: the first view that is the same as this one, or else the slot itself. Empty if that is so of all.
+  std::vector<Slot> first_views_;
+  std::vector<const Gap*> gaps_;
 };
 
-Vars Recorder::pull(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs) {
+Vars Recorder::pull(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs, Targets kind) {
   const auto slots_of = [&](std::span<const Var> vars) {
     SmallVector<Slot, 8> slots;
     for (const Var& var : vars) slots.push_back(slot_for(seen_by(id(), var)));
@@ -187,7 +292,7 @@ Vars Recorder::pull(std::span<const Var> ys, std::span<const Var> cotangents, st
   };
   const auto sources = slots_of(ys);
   const auto targets = slots_of(xs);
-  Walk walk(*this, targets);
+  Walk walk(*this, targets, kind);
   SmallVector<Slot, 8> seeded;
   for (std::size_t j = 0; j < ys.size(); ++j) {
     if (sources[j] == kUntracked || !cotangents[j].defined()) continue;
@@ -203,8 +308,9 @@ Vars Recorder::pull(std::span<const Var> ys, std::span<const Var> cotangents, st
   Vars gradients;
   for (std::size_t i = 0; i < xs.size(); ++i) {
     Var gradient = walk.take(targets[i], xs[i].dtype());
-    gradients.push_back(gradient.defined() ? std::move(gradient) : zeros_like(xs[i]));
+    gradients.push_back(gradient.defined() ? present_value(std::move(gradient)) : zeros_like(xs[i]));
   }
+  if (others_are_recording()) mark_gradients(cotangents, gradients);
   return gradients;
 }
 

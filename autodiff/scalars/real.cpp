@@ -14,24 +14,25 @@ namespace spool {
 namespace detail {
 namespace {
 
-void refuse_if_stray(const Real& x) {
-  if ((RealAccess::key(x) & kStray) == 0) return;
-  fail(
-      "this Real was computed on another thread, where its tape recorded nothing, so its gradient would be lost. "
-      "Give each thread a tape of its own, or use value() if it is meant as a constant");
+// The mark of a Real that this thread's interpreters do not hold.
+ThreadMark mark_of_unheld(const Real& x) {
+  const std::uint64_t key = RealAccess::key(x), bare = key & ~(kBoxed | kMarked);
+  ThreadMark mark = (key & kMarked) != 0 ? Keys::mark_of(bare) : ThreadMark{this_thread()};
+  if (key != 0 && others_are_recording() && Keys::is_live_elsewhere(bare)) mark.tracked = latest_interpreter();
+  return mark;
 }
 
-// Where this thread's keys lead now. Either may be null.
+// Where this thread's keys lead now. Either holder may be null.
 class Holders {
  public:
   Holders() {
-    bool hidden = false, stopped = false;
+    bool hidden = false;
     for (Interpreter* active = context.top; active; active = active->below()) {
       if (active->stops_gradients()) {
-        stopped = true;
+        stopped_ = true;
       } else {
         outermost_ = active;
-        hidden = stopped;
+        hidden = stopped_;
       }
     }
     auto* recorder = hidden ? nullptr : dynamic_cast<Recorder*>(outermost_);
@@ -41,27 +42,45 @@ class Holders {
   Recorder* recorder() const { return recorder_; }
 
   std::uint32_t slot_of(const Real& x) const {
-    if (!recorder_ || x.is_constant()) return 0;
-    const std::uint32_t slot = recorder_->scalars().slot_of(RealAccess::key(x) & ~kStray);
-    if (slot != 0) refuse_if_stray(x);
-    return slot;
+    return recorder_ && !x.is_constant() ? recorder_->scalars().slot_of(RealAccess::key(x)) : 0;
   }
 
   const Var* box_of(const Real& x) const {
     const std::uint64_t key = RealAccess::key(x);
     if ((key & kBoxed) == 0) return nullptr;
-    const Var* var = outermost_ ? outermost_->boxes().find(key & ~(kBoxed | kAbstract | kStray)) : nullptr;
-    if (var) refuse_if_stray(x);
+    const Var* var = outermost_ ? outermost_->boxes().find(key & ~(kBoxed | kAbstract | kMarked)) : nullptr;
     if (!var && (key & kAbstract) != 0) fail("cannot use a Real that {}", kEscapedValue);
     return var;
   }
 
-  /// Values that are not boxed, as one Var.
+  /// What a value that is not boxed passes on to its results. It is empty if no interpreter could have a use for it.
+  ThreadMark mark_of(const Real& x) const {
+    const bool marked = (RealAccess::key(x) & kMarked) != 0;
+    if (x.is_constant() || !(marked || others_are_recording())) return {};
+    if (slot_of(x) != 0) return marked ? recorder_->scalars().mark() : ThreadMark();
+    const ThreadMark mark = mark_of_unheld(x);
+    if (concerns_this_thread(mark)) return mark;
+    if (!others_are_recording()) return {};
+    return stopped_ ? mark.without_derivative() : mark;
+  }
+
+  /// Whether the interpreters have to see the value as a Var of its own.
+  bool needs_var(const Real& x) const { return box_of(x) || concerns_this_thread(mark_of(x)); }
+
+  /// Values that need no Var of their own, or one that is not boxed, as one Var.
   Var packed(std::span<const Real> values, const Shape& shape) const {
     Tensor numbers = allocate(float64, shape);
     std::transform(values.begin(), values.end(), elements<double>(numbers), RealAccess::number);
     SmallVector<std::uint32_t, 16> slots;
-    for (const Real& x : values) slots.push_back(slot_of(x));
+    ThreadMark mark;
+    for (const Real& x : values) {
+      slots.push_back(slot_of(x));
+      const ThreadMark own = mark_of(x);
+      if (own.latest() == 0) continue;
+      mark.merge(own);
+      if (values.size() == 1) mark.thread = own.thread;
+    }
+    if (mark.latest() != 0) numbers = with_mark(std::move(numbers), mark);
     const bool tracked = std::any_of(slots.begin(), slots.end(), std::identity());
     return tracked ? recorder_->pack(std::move(numbers), slots) : Var(std::move(numbers));
   }
@@ -74,25 +93,40 @@ class Holders {
   /// Whether no interpreter but the recorder has an interest in `var`.
   bool can_unpack(const Var& var) const {
     if (is_abstract(tensor_of(var))) return false;
-    return cell_of(var) ? context.top == recorder_ : is_plain(var) || (recorder_ && recorder_->owns(var));
+    if (recorder_ && recorder_->owns(var)) return true;
+    if (cell_of(var)) return context.top == recorder_;
+    return is_plain(var) && (!has_provenance(tensor_of(var)) || context.top == recorder_ || !outermost_);
   }
 
-  /// The key of the first element of such a Var, or 0.
-  std::uint64_t first_key(const Var& var) const {
-    return recorder_ && recorder_->is_tracked(var) ? recorder_->unpack(var) : 0;
+  /// The key of the first element of such a Var, and the step from each key to the next.
+  std::pair<std::uint64_t, std::uint64_t> keys_for(const Var& var) const {
+    const ThreadMark mark = mark_for(var);
+    if (!recorder_ || !recorder_->follows(var)) return {marked_key(stopped_ ? mark.without_derivative() : mark), 0};
+    recorder_->scalars().add_mark(mark);
+    return {recorder_->unpack(var), 1};
   }
 
   /// For an operator's result.
   Real real_of(Var var) const {
-    if (can_unpack(var)) return RealAccess::make(tensor_of(var).item(), first_key(var));
-    const bool abstract = is_abstract(tensor_of(var));
-    const double number = abstract ? std::numeric_limits<double>::quiet_NaN() : tensor_of(var).item();
-    return RealAccess::make(number, outermost_->boxes().add(std::move(var)) | kBoxed | (abstract ? kAbstract : 0));
+    if (can_unpack(var)) return RealAccess::make(tensor_of(var).item(), keys_for(var).first);
+    if (is_abstract(tensor_of(var))) {
+      const std::uint64_t key = outermost_->boxes().add(std::move(var));
+      return RealAccess::make(std::numeric_limits<double>::quiet_NaN(), key | kBoxed | kAbstract);
+    }
+    const double number = tensor_of(var).item();
+    const ThreadMark mark = mark_for(var);
+    if (mark.latest() != 0) outermost_->boxes().keys().add_mark(mark);
+    return RealAccess::make(number,
+                            outermost_->boxes().add(std::move(var)) | kBoxed | (mark.latest() != 0 ? kMarked : 0));
   }
 
  private:
+  static ThreadMark mark_for(const Var& var) { return others_are_recording() ? mark_from(var) : ThreadMark(); }
+
+  UsesInterpreters scope_;
   Interpreter* outermost_ = nullptr;
   Recorder* recorder_ = nullptr;
+  bool stopped_ = false;
 };
 
 Var as_float(const Var& packed, DType dtype) {
@@ -102,24 +136,26 @@ Var as_float(const Var& packed, DType dtype) {
 
 }  // namespace
 
-std::uint64_t stray_key(std::span<const Real> inputs) {
-  if (context.top) return 0;
-  std::uint64_t stray = 0;
+std::uint64_t unrecorded_key(std::span<const Real> inputs) {
+  if (context.top || !others_are_recording()) return 0;
+  ThreadMark mark;
   for (const Real& input : inputs) {
-    const std::uint64_t key = RealAccess::key(input);
-    if ((key & kAbstract) != 0) return 0;
-    if (key != 0 && Keys::is_live(key & ~(kBoxed | kStray))) stray = key | kStray;
+    if ((RealAccess::key(input) & kAbstract) != 0) return 0;
+    mark.merge(mark_of_unheld(input));
   }
-  return stray;
+  return marked_key(mark);
 }
 
 bool prepare_statement(std::span<Real> inputs) {
   const Holders holders;
-  for (Real& input : inputs) {
-    if (holders.box_of(input)) return false;
-    if (holders.slot_of(input) == 0) input = RealAccess::number(input);
+  for (const Real& input : inputs) {
+    if (holders.box_of(input) || (holders.slot_of(input) == 0 && holders.mark_of(input).latest() != 0)) return false;
   }
   if (holders.recorder()) holders.recorder()->scalars().open();
+  for (Real& input : inputs) {
+    const std::uint32_t slot = holders.slot_of(input);
+    input = RealAccess::make(RealAccess::number(input), slot == 0 ? 0 : cursor.first_key + slot);
+  }
   return true;
 }
 
@@ -148,7 +184,7 @@ Var pack(const Real& value, DType dtype) { return as_float(Holders().var_of(valu
 
 Var pack(std::span<const Real> values, DType dtype) {
   const Holders holders;
-  if (std::none_of(values.begin(), values.end(), [&](const Real& x) { return holders.box_of(x); }))
+  if (std::none_of(values.begin(), values.end(), [&](const Real& x) { return holders.needs_var(x); }))
     return as_float(holders.packed(values, {std::ssize(values)}), dtype);
   Vars pieces;
   for (const Real& x : values) pieces.push_back(holders.var_of(x));
@@ -171,8 +207,9 @@ std::vector<Real> unpack(const Var& values) {
     return reals;
   }
   const Tensor numbers = (whole.dtype() == float64 ? tensor_of(whole) : tensor_of(whole).cast(float64)).contiguous();
-  std::uint64_t key = holders.first_key(whole);
-  for (const double number : numbers.data<double>()) reals.push_back(RealAccess::make(number, key == 0 ? 0 : key++));
+  auto [key, step] = holders.keys_for(whole);
+  for (const double number : numbers.data<double>())
+    reals.push_back(RealAccess::make(number, std::exchange(key, key + step)));
   return reals;
 }
 

@@ -3,6 +3,8 @@
 
 #include <spool/real.hpp>
 
+#include "dispatch/keys.hpp"
+
 namespace spool::detail {
 
 struct RealAccess {
@@ -11,5 +13,10 @@ struct RealAccess {
   static std::uint64_t key(const Real& x) { return x.key_; }
   static Real make(double number, std::uint64_t key) { return {number, key}; }
 };
+
+/// The key for a Real that no tape of this thread tracks: 0, unless another thread must be able to tell it by its mark.
+inline std::uint64_t marked_key(const ThreadMark& mark) {
+  return mark.latest() == 0 ? 0 : Keys::with_mark(mark) | kMarked;
+}
 
 }  // namespace spool::detail

@@ -41,8 +41,14 @@ void ScalarTape::open(std::size_t slots) {
   const std::size_t room =
       std::min<std::size_t>(memory_.capacity - end_.words - kLongestStatement, kSlotMask - end_.slots - slots);
   Word* next = memory_.words.get() + end_.words;
-  cursor = {next, next + room + 1, keys_.first(), end_.slots};
+  cursor = {next, next + room + 1, keys_.first() | (mark().latest() != 0 ? kMarked : 0), end_.slots};
   open_tape = this;
+}
+
+void ScalarTape::add_mark(const ThreadMark& mark) {
+  if (mark.latest() == 0) return;
+  close();
+  keys_.add_mark(mark);
 }
 
 void ScalarTape::close() {

@@ -47,8 +47,13 @@ class ScalarTape {
 
   /// The slot that a key names, or 0.
   std::uint32_t slot_of(std::uint64_t key) const {
-    return key - keys_.first() < end().slots ? static_cast<std::uint32_t>(key - keys_.first()) : 0;
+    const std::uint64_t slot = (key & ~kMarked) - keys_.first();
+    return slot < end().slots ? static_cast<std::uint32_t>(slot) : 0;
   }
+
+  /// Every scalar that is recorded from now on has this mark too, whatever it is computed from.
+  void add_mark(const ThreadMark& mark);
+  const ThreadMark& mark() const { return keys_.mark(); }
 
   /// Records that a Var of the crossing's shape became new scalars. Gives the first of their consecutive keys.
   std::uint64_t add_unpacking(Crossing crossing);
@@ -75,7 +80,7 @@ class ScalarTape {
     AllocatedVector<std::uint32_t> packed;
   };
 
-  bool is_open() const { return cursor.first_key == keys_.first(); }
+  bool is_open() const { return (cursor.first_key & ~kMarked) == keys_.first(); }
   Position end() const {
     return is_open() ? Position{cursor.slots, static_cast<std::size_t>(cursor.next - memory_.words.get())} : end_;
   }

@@ -95,7 +95,7 @@ class Stages {
       const Vars results = stage % 2 == 0 ? together(known, exports) : in_turn(known, stage, exports, state);
       known.stacked.add(exports, results);
       for (const Total& total : totals_) {
-        if (total.stage == stage) state[total.state] += sum_of(total, known);
+        if (total.stage == stage) state[total.state] += cast(sum_of(total, known), state[total.state].dtype());
       }
     }
     return joined(state, together(known, {body_.outputs.begin() + std::ssize(state), body_.outputs.end()}));
@@ -152,9 +152,16 @@ class Stages {
         values_[after].uses != 1 || (add->inputs[0] != before && add->inputs[1] != before)) {
       return false;
     }
-    const ValueId term = add->inputs[add->inputs[0] == before ? 1 : 0];
+    ValueId term = add->inputs[add->inputs[0] == before ? 1 : 0];
     if (!values_[term].varies) return false;
     values_[before].in_total = values_[after].in_total = true;
+    // Where float32 terms join a float64 total, it is enough to widen the sum of each block.
+    const Node* widening = values_[term].producer;
+    if (widening && widening->op == &builtin<"Cast">() && values_[term].uses == 1 &&
+        body_.type(widening->inputs[0]).dtype() == float32) {
+      values_[term].in_total = true;
+      term = widening->inputs[0];
+    }
     Total total{.state = state, .term = term, .operands = {values_[term].root}};
     ValueId source = term;
     while (values_[source].uses == 1 && values_[source].root != source) source = values_[source].producer->inputs[0];
@@ -305,7 +312,7 @@ class Stages {
 }  // namespace
 
 std::optional<Block> make_block(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero) {
-  if (parts.length < kShortestBlock || parts.states > kMostStates) return std::nullopt;
+  if (parts.length < kShortestBlock || parts.states > kMostStates || body.has_effects) return std::nullopt;
   const Stages stages(body, parts, reverse, from_zero);
   const Dim steps = stages.best_length();
   if (steps == 0) return std::nullopt;

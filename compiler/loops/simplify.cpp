@@ -173,11 +173,15 @@ void close_scan(OpenScan scan, Node node, GraphData& graph, ValueIds& renamed) {
 void simplify_loops(GraphData& graph) {
   // By node. A Scan that another has absorbed has no entry.
   std::map<std::size_t, OpenScan> scans;
+  std::vector<bool> is_open(graph.nodes.size());
   // Only scans with the same state and sequences can merge.
   std::map<std::vector<ValueId>, std::vector<OpenScan*>> by_own_inputs;
   for (std::size_t n = 0; n < graph.nodes.size(); ++n) {
     if (!is_scan(*graph.nodes[n].op)) continue;
     OpenScan scan = open_scan(graph, graph.nodes[n]);
+    // Every step of a body with effects has to run as it is written.
+    is_open[n] = !scan.body.has_effects;
+    if (!is_open[n]) continue;
     auto& alike = by_own_inputs[{scan.inputs.begin(), scan.inputs.begin() + static_cast<std::ptrdiff_t>(scan.own())}];
     if (std::none_of(alike.begin(), alike.end(), [&](OpenScan* earlier) { return absorb(graph, *earlier, scan); }))
       alike.push_back(&scans.emplace(n, std::move(scan)).first->second);
@@ -191,7 +195,7 @@ void simplify_loops(GraphData& graph) {
     if (const auto scan = scans.find(n); scan != scans.end()) {
       trim(scan->second, live);
       for (const ValueId input : scan->second.inputs) live[input] = true;
-    } else if (!is_scan(*node.op) && has_marked_output(node, live)) {
+    } else if (!is_open[n] && (has_marked_output(node, live) || has_effects(*node.op, node.attrs))) {
       for (const ValueId input : node.inputs) live[input] = true;
     }
   }
@@ -200,7 +204,7 @@ void simplify_loops(GraphData& graph) {
   std::iota(renamed.begin(), renamed.end(), 0);
   std::vector<Node> nodes = std::exchange(graph.nodes, {});
   for (std::size_t n = 0; n < nodes.size(); ++n) {
-    if (!is_scan(*nodes[n].op)) {
+    if (!is_open[n]) {
       for (ValueId& input : nodes[n].inputs) input = renamed[input];
       graph.nodes.push_back(std::move(nodes[n]));
     } else if (scans.contains(n) && !scans.at(n).results.empty()) {

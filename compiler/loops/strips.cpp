@@ -158,7 +158,7 @@ class Stencil {
 
   Reach reach_of(const Node& node) const {
     if (node.outputs != 1 || !is_vector(node.first_output) || node.inputs.empty()) return {};
-    if (node.op->pointwise) return {Reach::Kind::pointwise};
+    if (node.op->pointwise || node.op == &builtin<"Cast">()) return {Reach::Kind::pointwise};
     Vars inputs;
     for (const ValueId input : node.inputs) inputs.emplace_back(graph_.type(input));
     if (node.op->view && size(node.inputs[0]) == 1) return {Reach::Kind::repeated};

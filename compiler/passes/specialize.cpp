@@ -26,26 +26,9 @@ struct Expression {
   friend bool operator==(const Expression&, const Expression&) = default;
 };
 
-std::size_t mixed(std::size_t seed, std::size_t value) { return seed * 0x100000001b3U + value; }
-
-std::size_t hash_of(const AttrValue& value) {
-  return std::visit(
-      []<class T>(const T& held) {
-        if constexpr (std::is_same_v<T, Shape>) {
-          return std::accumulate(held.begin(), held.end(), held.size(), mixed);
-        } else {
-          return std::hash<T>()(held);
-        }
-      },
-      value);
-}
-
 std::size_t hash_of(const Expression& expression) {
-  std::size_t hash = std::hash<const OpDef*>()(expression.op);
-  // A sum, because the order of the attributes does not matter.
-  for (const Attr& attr : expression.attrs.items())
-    hash += hash_of(attr.value) * std::hash<std::string_view>()(attr.name);
-  return std::accumulate(expression.inputs.begin(), expression.inputs.end(), hash, mixed);
+  const std::size_t hash = std::hash<const OpDef*>()(expression.op) + hash_of(expression.attrs);
+  return std::accumulate(expression.inputs.begin(), expression.inputs.end(), hash, mix_hash);
 }
 
 // Stands over a tracer. Constants stay concrete Vars, so they are known by having elements.
@@ -116,13 +99,15 @@ class Simplifier final : public Interpreter {
       expression.inputs.push_back(slot_of(inputs.back()));
     }
     const std::size_t hash = hash_of(expression);
-    const auto earlier = index_.find(hash, [&](std::uint32_t i) { return seen_[i].first == expression; });
+    const auto is_same = [&](std::uint32_t i) { return seen_[i].first == expression; };
+    const bool mergeable = !has_effects(call.op, call.attrs);
+    const auto earlier = mergeable ? index_.find(hash, is_same) : std::nullopt;
     if (!earlier) {
       const auto outside = suspend();
       SmallVector<Var, 1> made(call.outputs);
       apply({call.op, inputs, call.attrs, call.outputs}, made.data());
       seen_.emplace_back(std::move(expression), std::move(made));
-      index_.add(hash, seen_.size() - 1);
+      if (mergeable) index_.add(hash, seen_.size() - 1);
     }
     for (const Var& result : seen_[earlier.value_or(seen_.size() - 1)].second) {
       if (!is_known(dims(result)))

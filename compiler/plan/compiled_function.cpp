@@ -4,6 +4,7 @@
 
 #include "device/accelerator.hpp"
 #include "device/placement.hpp"
+#include "graph/captures.hpp"
 #include "graph/tracer.hpp"
 #include "plan/device_runner.hpp"
 #include "runtime/buffer_pool.hpp"
@@ -14,30 +15,32 @@ using namespace detail;
 
 namespace {
 
+// Plain data, so that setting it cannot fail, and works while the thread is ending.
+struct LastCall {
+  bool traced;
+  /// Empty if a plan ran.
+  char reason[255];
+};
+constinit thread_local LastCall last_call{false, "no compiled function has been called"};
+
+void report_call(bool traced, std::string_view reason) {
+  last_call.traced = traced;
+  last_call.reason[reason.copy(last_call.reason, sizeof last_call.reason - 1)] = 0;
+}
+
 // `f` traced for one kind of arguments. An argument that is a parameter stays that parameter; the rest are inputs.
 class Specialization {
  public:
-  Specialization(const Function& f, const Vars& arguments, std::vector<Tensor> inputs) {
-    Tracer tracer(Tracer::Scope::top_level);
-    Vars traced;
-    for (const Var& argument : arguments) {
-      const Tensor type = make_abstract(argument.dtype(), argument.shape());
-      signature_.push_back({argument.is_parameter() ? argument : Var(type), argument.device()});
-      traced.push_back(argument.is_parameter() ? argument : tracer.add_input({}, type));
-    }
-    auto graph = std::make_shared<GraphData>(tracer.finish(f(traced)));
-    traced.clear();
-    std::copy_if(tracer.sources().begin(), tracer.sources().end(), std::back_inserter(sources_),
-                 [](const Tracer::Source& source) { return !is_only_handle(source.tensor); });
-    if (graph->device.is_cpu()) graph->device = first_device(arguments, context.device);
-    device_ = graph->device;
-    if (!device_.is_cpu()) assign_names(*graph);  // For the error about one that is elsewhere.
-    upload(inputs);
-    try {
-      plan_ = PlanAccess::make(std::make_shared<const Program>(*graph, inputs));
-    } catch (const NotCompilable&) {
-      graph_ = GraphAccess::make(std::move(graph));
-    }
+  /// `replaced` is the stale one for the same arguments, or null.
+  Specialization(const Function& f, const Vars& arguments, std::vector<Tensor> inputs, const Specialization* replaced) {
+    prepare(trace_with_log(f, arguments), arguments, std::move(inputs));
+    // If the suspects have changed and the trace has not, the other threads are not working for `f`.
+    if (replaced && replaced->captures_.has_changed_suspect() && replaced->hash_ == hash_) captures_.clear_suspects();
+    captures_.settle();
+    if (!captures_.obstacle()) return;
+    reason_ = captures_.obstacle();
+    plan_.reset();
+    graph_ = nullptr;
   }
 
   Specialization(const Specialization&) = delete;
@@ -53,11 +56,23 @@ class Specialization {
       return cell_of(a) == cell_of(b.type) && a.dtype() == b.type.dtype() && dims(a) == dims(b.type) &&
              header(tensor_of(a)).device == b.device;
     };
-    const auto unchanged = [](const Tracer::Source& source) { return version(source.tensor) == source.version; };
     return threads_ == threads() && (device_.is_cpu() || tf32_ == is_tf32_allowed()) &&
            std::equal(arguments.begin(), arguments.end(), signature_.begin(), signature_.end(), alike) &&
-           std::all_of(sources_.begin(), sources_.end(), unchanged) &&
            !(plan_ && PlanAccess::program(*plan_).changed_shape_input(inputs));
+  }
+
+  bool is_stale() const { return captures_.is_stale(); }
+  /// False if only `f` itself gives the right results.
+  bool can_run() const { return plan_ || graph_; }
+  const std::string& reason() const { return reason_; }
+
+  /// What the operators in `f` would have given its results.
+  ThreadMark mark_for(const Vars& arguments) const {
+    ThreadMark mark;
+    mark.merge(mark_of_constants_);
+    for (const Var& argument : arguments) mark.merge(mark_from(argument));
+    if (has_parameters_) mark.parameter_derivative = mark.parameter_value = latest_interpreter();
+    return mark;
   }
 
   Vars run(std::vector<Tensor> inputs) const {
@@ -66,12 +81,6 @@ class Specialization {
       return graph_(Vars(inputs.begin(), inputs.end()));
     }
     const Program& program = PlanAccess::program(*plan_);
-    // An argument may be a view of a parameter that the plan overwrites.
-    for (const std::size_t position : program.updated) {
-      for (Tensor& input : inputs) {
-        if (may_alias(input, program.weights[position - inputs.size()])) input = input.clone();
-      }
-    }
     if (!device_.is_cpu()) return runner_.run(*plan_, std::move(inputs));
     std::vector<Tensor> outputs = program.allocate_outputs();
     // Nothing may fail once the plan has written to its parameters.
@@ -89,6 +98,35 @@ class Specialization {
     Device device;
   };
 
+  std::shared_ptr<GraphData> trace_with_log(const Function& f, const Vars& arguments) {
+    Tracer tracer(Tracer::Scope::top_level);
+    Vars traced;
+    for (const Var& argument : arguments) {
+      const Tensor type = make_abstract(argument.dtype(), argument.shape());
+      signature_.push_back({argument.is_parameter() ? argument : Var(type), argument.device()});
+      traced.push_back(argument.is_parameter() ? argument : tracer.add_input({}, type));
+    }
+    const CaptureLog::Open open(captures_);
+    auto graph = std::make_shared<GraphData>(tracer.finish(f(traced)));
+    mark_of_constants_ = tracer.mark_of_constants();
+    has_parameters_ = !graph->parameters.empty();
+    return graph;
+  }
+
+  void prepare(std::shared_ptr<GraphData> graph, const Vars& arguments, std::vector<Tensor> inputs) {
+    if (captures_.has_suspects()) hash_ = hash_of(*graph);
+    if (graph->device.is_cpu()) graph->device = first_device(arguments, context.device);
+    device_ = graph->device;
+    if (!device_.is_cpu()) assign_names(*graph);  // For the error about one that is elsewhere.
+    upload(inputs);
+    try {
+      plan_ = PlanAccess::make(std::make_shared<const Program>(*graph, inputs));
+    } catch (const NotCompilable& refusal) {
+      reason_ = refusal.what();
+      graph_ = GraphAccess::make(std::move(graph));
+    }
+  }
+
   // The trace has dropped any to() with which `f` moved an argument from the host.
   void upload(std::vector<Tensor>& inputs) const {
     if (device_.is_cpu()) return;
@@ -101,8 +139,13 @@ class Specialization {
   Device device_;
   int threads_ = threads();
   bool tf32_ = is_tf32_allowed();
-  /// Captured tensors are constants in the plan, so writing to one makes it stale.
-  std::vector<Tracer::Source> sources_;
+  CaptureLog captures_;
+  /// Of the graph, if the log has suspects.
+  std::size_t hash_ = 0;
+  ThreadMark mark_of_constants_;
+  bool has_parameters_ = false;
+  /// Why there is no plan.
+  std::string reason_;
   /// What runs, operator by operator, if there is no plan.
   std::function<Vars(const Vars&)> graph_;
   std::optional<Plan> plan_;
@@ -114,22 +157,53 @@ class PlanCache {
   PlanCache(Function f, std::size_t capacity) : f_(std::move(f)), capacity_(capacity) {}
 
   Vars operator()(const Vars& arguments) {
-    if (context.top || context.checking != Checking::off) return f_(arguments);
-    std::vector<Tensor> inputs;
-    for (const Var& argument : arguments) {
-      if (!argument.is_parameter()) inputs.push_back(argument.value());
+    const UsesInterpreters scope;
+    if (context.checking != Checking::off) return call_f(arguments, false, "a FiniteCheck is active");
+    if (!is_hidden_from_interpreters()) return call_f(arguments, false, "a tape or another transform is active");
+
+    bool traced = false;
+    std::shared_ptr<const Specialization> chosen;
+    Vars results;
+    {
+      const Scoped<Interpreter*> alone(context.top, nullptr);
+      std::vector<Tensor> inputs;
+      for (const Var& argument : arguments) {
+        if (!argument.is_parameter()) inputs.push_back(bare_value(VarAccess::readable(argument).contiguous()));
+      }
+      chosen = find(arguments, inputs);
+      traced = !chosen || chosen->is_stale();
+      if (traced) chosen = replace(chosen, std::make_shared<const Specialization>(f_, arguments, inputs, chosen.get()));
+      if (chosen->can_run()) results = chosen->run(std::move(inputs));
     }
-    std::shared_ptr<const Specialization> chosen = find(arguments, inputs);
-    if (!chosen) {
-      chosen = std::make_shared<const Specialization>(f_, arguments, inputs);
-      const std::lock_guard lock(mutex_);
-      recent_.push_front(chosen);
-      if (recent_.size() > capacity_) recent_.pop_back();
-    }
-    return chosen->run(std::move(inputs));
+    if (!chosen->can_run()) return call_f(arguments, traced, chosen->reason());
+    if (others_are_recording()) mark(results, chosen->mark_for(arguments));
+    report_call(traced, chosen->reason());
+    return results;
   }
 
  private:
+  // True with no interpreter, and under a NoGrad around which there are only tapes and forward mode.
+  static bool is_hidden_from_interpreters() {
+    for (const Interpreter* active = context.top; active; active = active->below()) {
+      if (!active->only_differentiates()) return false;
+    }
+    return !context.top || context.top->stops_gradients();
+  }
+
+  static void mark(Vars& results, const ThreadMark& mark) {
+    if (!is_worth_keeping(mark)) return;
+    for (Var& result : results) {
+      const bool flows = !context.top && is_float(result.dtype());
+      result = with_mark(tensor_of(result), flows ? mark : mark.without_derivative());
+    }
+  }
+
+  Vars call_f(const Vars& arguments, bool traced, std::string_view reason) const {
+    Vars results = f_(arguments);
+    report_call(traced, reason);
+    return results;
+  }
+
   std::shared_ptr<const Specialization> find(const Vars& arguments, std::span<const Tensor> inputs) {
     const std::lock_guard lock(mutex_);
     const auto found = std::find_if(recent_.begin(), recent_.end(),
@@ -137,6 +211,15 @@ class PlanCache {
     if (found == recent_.end()) return nullptr;
     recent_.splice(recent_.begin(), recent_, found);
     return recent_.front();
+  }
+
+  std::shared_ptr<const Specialization> replace(const std::shared_ptr<const Specialization>& stale,
+                                                std::shared_ptr<const Specialization> made) {
+    const std::lock_guard lock(mutex_);
+    recent_.push_front(made);
+    recent_.remove(stale);
+    if (recent_.size() > capacity_) recent_.pop_back();
+    return made;
   }
 
   Function f_;
@@ -153,5 +236,7 @@ Function compile(Function f, std::size_t capacity) {
     return (*cache)(arguments);
   };
 }
+
+CompiledCall last_compiled_call() { return {last_call.reason[0] == 0, last_call.traced, last_call.reason}; }
 
 }  // namespace spool

@@ -3,6 +3,7 @@
 #include <set>
 
 #include "device/placement.hpp"
+#include "dispatch/parameters.hpp"
 #include "plan/device_workspace.hpp"
 #include "runtime/allocation.hpp"
 
@@ -167,7 +168,10 @@ std::vector<std::function<Fault()>> single_steps(const Program& program, const B
 
 Fault PlanAccess::run(const Plan& plan, Workspace& workspace, PlanArguments given) {
   const Program& program = *plan.program_;
-  if (given.parameters.empty()) given.parameters = program.weights;
+  if (given.parameters.empty()) {
+    given.parameters = program.weights;
+    for (const std::size_t position : program.updated) unshare(program.weights[position - program.inputs.size()]);
+  }
   if (const Fault fault = check_workspace(plan, workspace)) return fault;
   if (const Fault fault = check(program, given)) return fault;
   for (const Tensor& output : given.outputs) mark_written(output);

@@ -2,18 +2,11 @@
 
 #include "device/accelerator.hpp"
 #include "dispatch/context.hpp"
+#include "graph/captures.hpp"
+#include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
 namespace {
-
-// The view that has each element once.
-Tensor without_repeats(const Tensor& tensor) {
-  Shape shape = tensor.shape();
-  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
-    if (tensor.strides()[axis] == 0 && shape[axis] > 1) shape[axis] = 1;
-  }
-  return shape == tensor.shape() ? tensor : make_view(tensor, shape, {tensor.strides()});
-}
 
 void copy_within_device(const Header& from, const Header& to) {
   const Kernel kernel = accelerator(to.device).bind_copy(to.dtype, to.shape, from.strides, to.strides);
@@ -34,6 +27,7 @@ DeviceBuffer::DeviceBuffer(Device device, std::size_t bytes)
 DeviceBuffer::~DeviceBuffer() { accelerator_.release(data_, bytes_); }
 
 void copy_elements(const Tensor& from, const Tensor& to) {
+  note_read(from);
   const Header &source = header(from), &target = header(to);
   if (source.device.is_cpu() && target.device.is_cpu())
     return StridedCopy(target.dtype, target.shape, source.strides, target.strides)(source.data, target.data);

@@ -9,6 +9,7 @@
 
 namespace spool::detail {
 
+class CaptureLog;
 class Interpreter;
 
 /// The user's operator that some work stems from. It follows a node through differentiation, lowering and fusion.
@@ -41,9 +42,21 @@ struct Context {
   Checking checking;
   /// The ambient device, or the CPU for none: see device/placement.hpp.
   Device device;
+  /// This thread's number, or 0 until this_thread() has been called.
+  std::uint32_t thread;
+  /// How many interpreters this thread has, suspended ones included.
+  int interpreters;
+  /// How many UsesInterpreters scopes are open.
+  int depth;
+  /// Where reads are noted while compile(f) traces `f`.
+  CaptureLog* captures;
 };
 
 extern constinit thread_local Context context;
+
+/// A number for the calling thread that no other has had. It is neither 0 nor kUnknownThread.
+std::uint32_t this_thread();
+inline constexpr std::uint32_t kUnknownThread = 1;
 
 /// Sets a variable for a scope.
 template <class T>

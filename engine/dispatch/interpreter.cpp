@@ -3,9 +3,27 @@
 #include "device/placement.hpp"
 #include "dispatch/finite.hpp"
 #include "dispatch/keys.hpp"
+#include "dispatch/parameters.hpp"
 
 namespace spool::detail {
+
+constinit std::atomic<int> interpreter_count{0};
+
+// A Tape may outlive its thread.
+struct ThreadEnd {
+  ~ThreadEnd() {
+    while (Interpreter* left = context.top) {
+      left->deactivate();
+      if (!left->released_.exchange(true)) continue;
+      --interpreter_count;
+      delete left;
+    }
+  }
+};
+
 namespace {
+
+constinit std::atomic<std::uint64_t> last_interpreter_id{0};
 
 void dispatch(const Call& call, Var* outputs) {
   if (context.top) {
@@ -30,6 +48,7 @@ void apply(const Call& call, Var* outputs) {
   for (std::size_t i = 0; i < call.size(); ++i) {
     call.require(call[i].defined(), "input {} holds nothing: it was default-constructed or moved from", i);
   }
+  const UsesInterpreters scope;
   if (context.checking == Checking::on) return dispatch_and_check(call, outputs);
   dispatch(call, outputs);
 }
@@ -46,14 +65,18 @@ Vars lower(const Call& call) {
 }
 
 void apply_lowered(const Call& call, Var* outputs) {
-  Vars results = lower(call);
-  std::move(results.begin(), results.end(), outputs);
+  for (Var& result : lower(call)) *outputs++ = present_value(std::move(result));
 }
 
-Interpreter::Interpreter() {
-  static std::atomic<std::uint64_t> next{1};
-  id_ = next.fetch_add(1, std::memory_order_relaxed);
+bool apply_unfolded(const Call& call, Var* outputs) {
+  const std::optional<Vars> results = call.op.unfold ? call.op.unfold(call) : std::nullopt;
+  if (results) std::transform(results->begin(), results->end(), outputs, present_value);
+  return results.has_value();
 }
+
+std::uint64_t latest_interpreter() { return last_interpreter_id.load(std::memory_order_relaxed); }
+
+Interpreter::Interpreter() : id_(last_interpreter_id.fetch_add(1, std::memory_order_relaxed) + 1) {}
 
 Interpreter::~Interpreter() { deactivate(); }
 
@@ -62,13 +85,44 @@ Boxes& Interpreter::boxes() {
   return *boxes_;
 }
 
-void Interpreter::activate() { below_ = std::exchange(context.top, this); }
+void Interpreter::activate() {
+  thread_local const ThreadEnd thread_end;
+  this_thread();
+  below_ = std::exchange(context.top, this);
+  ++context.interpreters;
+  ++interpreter_count;
+}
 
-void Interpreter::deactivate() {
+bool Interpreter::deactivate() {
   for (Interpreter** link = &context.top; *link; link = &(*link)->below_) {
     if (*link != this) continue;
     *link = below_;
-    return;
+    --context.interpreters;
+    --interpreter_count;
+    return true;
+  }
+  return false;
+}
+
+void Interpreter::retire(std::unique_ptr<Interpreter> interpreter) noexcept {
+  if (interpreter->deactivate()) return;
+  // The extra count sends its thread to destroy_retired().
+  ++interpreter_count;
+  Interpreter* left = interpreter.release();
+  if (!left->released_.exchange(true)) return;
+  --interpreter_count;
+  delete left;
+}
+
+void Interpreter::destroy_retired() noexcept {
+  int reachable = 0;
+  for (const Interpreter* active = context.top; active; active = active->below_) ++reachable;
+  if (reachable != context.interpreters) return;
+  for (Interpreter* next = context.top; next;) {
+    Interpreter* active = std::exchange(next, next->below_);
+    if (!active->released_) continue;
+    --interpreter_count;
+    delete active;
   }
 }
 
@@ -91,11 +145,13 @@ Var without_stale_tags(Var var) {
   while (owner_of(var) != 0) {
     while (active && active->id() > owner_of(var)) active = active->below();
     if (active && active->owns(var)) break;
-    var = untagged(var);
+    var = without_tag(var);
   }
   return var;
 }
 
-bool is_traced_parameter(const Var& var) { return layer_of(var) && cell_of(seen_by(0, var)) && active_tracer(); }
+bool is_traced_parameter(const Var& var) {
+  return layer_of(var) && header(tensor_of(var)).is_parameter && active_tracer();
+}
 
 }  // namespace spool::detail

@@ -1,9 +1,12 @@
 // Keys let a plain, trivially copied number refer to something that an interpreter holds.
 //
 // A key is never given out twice, so one whose holder has ended, or is on another thread, simply matches nothing.
+// A number has no room for a ThreadMark, so a run of keys has one for all of them, which outlives the run.
 #pragma once
 
 #include <spool/var.hpp>
+
+#include "dispatch/provenance.hpp"
 
 namespace spool::detail {
 
@@ -16,15 +19,25 @@ class Keys {
   Keys(const Keys&) = delete;
   Keys& operator=(const Keys&) = delete;
 
-  /// Whether a run that has not ended, on any thread, holds the key. With hundreds of threads it may miss one.
-  static bool is_live(std::uint64_t key);
-
   std::uint64_t first() const { return first_; }
   /// Ends the run, leaving the keys that it did not use for the thread's next.
   void release(std::uint64_t used) const noexcept;
+  /// Whether another thread has a run that holds the key, and has not ended.
+  static bool is_live_elsewhere(std::uint64_t key);
+
+  const ThreadMark& mark() const { return mark_; }
+  void add_mark(const ThreadMark& mark);
+  /// The mark of a marked run that holds or held the key. For one that ended long ago, the times may be later.
+  static ThreadMark mark_of(std::uint64_t key);
+  /// A key that refers to nothing, and has that mark.
+  static std::uint64_t with_mark(const ThreadMark& mark);
+
+  struct LiveRun;
 
  private:
+  LiveRun* live_;
   std::uint64_t first_;
+  ThreadMark mark_;
 };
 
 /// Vars by key.
@@ -37,6 +50,7 @@ class Boxes {
   const Var* find(std::uint64_t key) const {
     return key - keys_.first() < vars_.size() ? &vars_[key - keys_.first()] : nullptr;
   }
+  Keys& keys() { return keys_; }
 
  private:
   Keys keys_;

@@ -1,6 +1,7 @@
 // Running one operator on concrete tensors.
 #include "device/run_on_device.hpp"
 #include "dispatch/interpreter.hpp"
+#include "dispatch/provenance.hpp"
 #include "runtime/buffer_pool.hpp"
 
 namespace spool::detail {
@@ -68,9 +69,14 @@ void run(const Call& call, Var* outputs) {
     call.require(own.data || call.op.shape_only.has(i), "input {} {}", i, kEscapedValue);
     on_host = on_host && (own.device.is_cpu() || call.op.shape_only.has(i));
   }
-  if (call.op.runs_lowered(call)) return apply_lowered(call, outputs);
-  if (!on_host) return run_with_devices(call, outputs);
-  run_by_hooks(call, outputs);
+  if (call.op.runs_lowered(call)) {
+    apply_lowered(call, outputs);
+  } else {
+    on_host ? run_by_hooks(call, outputs) : run_with_devices(call, outputs);
+    if (call.op.view && (header(tensor_of(call[0])).is_parameter || extras(tensor_of(call[0]))))
+      settle_view(call, *outputs);
+  }
+  if (others_are_recording()) mark_results(call, outputs);
 }
 
 void run_in_place(const Call& call, Var* outputs) { run_by_hooks(call, outputs); }

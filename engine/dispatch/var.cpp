@@ -2,7 +2,9 @@
 #include <spool/function.hpp>
 
 #include "dispatch/interpreter.hpp"
-#include "graph/tracer.hpp"
+#include "dispatch/provenance.hpp"
+#include "graph/captures.hpp"
+#include "tensor/outside_writes.hpp"
 
 namespace spool {
 
@@ -10,16 +12,25 @@ using namespace detail;
 
 namespace {
 
-ParameterCell& parameter_cell(const Var& var, std::string_view method) {
-  if (!cell_of(var)) fail("{}() needs a parameter, and this Var was not made by parameter()", method);
-  return *cell_of(var);
-}
-
 [[noreturn]] void fail_unknown_size(const Shape& shape) {
   fail(
       "shape {} has a size that is only known at run time, and reading it would freeze it into the graph: "
       "use shape_of(), or -1 in reshape()",
       shape);
+}
+
+// A span over value() may outlive that Tensor, so the view keeps the copy. It is refreshed in place where it can be.
+Tensor kept_copy(const Tensor& view) {
+  Tensor fresh = view.clone();
+  if (!view.device().is_cpu()) return fresh;
+  static std::mutex mutex;
+  const Unlogged unlogged;
+  Tensor& kept = extras_for(view).contiguous_copy;
+  const std::lock_guard lock(mutex);
+  if (kept.defined() && same_elements(kept, fresh)) return kept;
+  if (!kept.defined() || !is_only_handle(kept)) return kept = std::move(fresh);
+  kept.copy_from(fresh);
+  return kept;
 }
 
 }  // namespace
@@ -49,42 +60,22 @@ std::int64_t Var::size(int axis) const {
   return dim;
 }
 
-Tensor Var::value() const {
-  if (!defined() || (!is_abstract(tensor_) && !is_traced_parameter(*this))) return tensor_.contiguous();
+const Tensor& Var::readable() const {
+  if (!defined()) return tensor_;
+  if (!is_abstract(tensor_) && !is_traced_parameter(*this)) {
+    if (header(tensor_).is_parameter) note_parameter_read(tensor_);
+    return tensor_;
+  }
   if (is_plain(without_stale_tags(*this))) fail("cannot read a Var that {}", kEscapedValue);
   fail(
       "cannot read a value under trace, compile, vmap or scan, where it stands for many: "
       "use where() or cond() to branch on it");
 }
 
-bool Var::is_parameter() const { return cell_of(*this) != nullptr; }
-
-const std::string& Var::name() const { return parameter_cell(*this, "name").name; }
-
-void Var::assign(const Var& value) const {
-  const ParameterCell& cell = parameter_cell(*this, "assign");
-  if (value.dtype() != dtype() || dims(value) != shape()) {
-    fail("cannot assign {} to parameter \"{}\", which is {}", describe(value.dtype(), dims(value)), cell.name,
-         describe(dtype(), shape()));
-  }
-  if (Tracer* tracer = active_tracer()) return tracer->assign(*this, value);
-  Tensor(tensor_).copy_from(value.value());
-}
-
-Var Var::grad() const {
-  parameter_cell(*this, "grad");
-  return accumulated_gradient(*this);
-}
-
-void Var::clear_grad() const {
-  ParameterCell& cell = parameter_cell(*this, "clear_grad");
-  const std::lock_guard lock(cell.gradient_mutex);
-  cell.gradient = {};
-}
-
-Var parameter(const Var& initial, std::string name) {
-  Tensor own = initial.value().clone();
-  return VarAccess::make(std::move(own), 0, 0, new ParameterCell(std::move(name)));
+Tensor Var::value() const {
+  if (!readable().is_contiguous()) return kept_copy(tensor_);
+  note_read(tensor_);
+  return bare_value(tensor_);
 }
 
 std::string to_string(const Var& var) { return to_string(tensor_of(var)); }

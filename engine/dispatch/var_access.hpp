@@ -3,12 +3,13 @@
 // A Var is a tensor under zero or more tags. The outermost tag is (owner, slot): the never-reused id of an
 // interpreter, and an index that means something to it. What lies under that tag is `layer->inner`, or the bare
 // tensor if there is no layer. Ids grow with nesting, so they fall from the outermost tag inwards.
-// A parameter has no owner, and a layer that holds its name and gradient.
+// A tag also names the thread that gave it. A parameter has no owner, and a layer that holds its name and gradient.
 #pragma once
 
 #include <mutex>
 #include <spool/var.hpp>
 
+#include "dispatch/context.hpp"
 #include "tensor/storage.hpp"
 
 namespace spool::detail {
@@ -38,6 +39,8 @@ struct VarAccess {
   static const Tensor& tensor(const Var& var) { return var.tensor_; }
   static std::uint64_t owner(const Var& var) { return var.owner_; }
   static std::uint32_t slot(const Var& var) { return var.slot_; }
+  static std::uint32_t thread(const Var& var) { return var.thread_; }
+  static const Tensor& readable(const Var& var) { return var.readable(); }
   static Layer* layer(const Var& var) { return var.layer_.get(); }
 
   /// Takes over `layer`, which may be null.
@@ -51,13 +54,26 @@ struct VarAccess {
   static void tag(Var& var, std::uint64_t owner, std::uint32_t slot) {
     var.owner_ = owner;
     var.slot_ = slot;
+    var.thread_ = context.thread;
+  }
+  /// The same tags over an equal tensor.
+  static Var over(const Var& var, const Tensor& tensor) {
+    Var copy = var;
+    copy.tensor_ = tensor;
+    if (const Layer* old = layer(var); old && old->kind != Layer::Kind::parameter)
+      copy.layer_ = decltype(copy.layer_)(new Layer(old->kind, over(old->inner, tensor), old->tangent));
+    return copy;
   }
 };
 
 inline const Tensor& tensor_of(const Var& var) { return VarAccess::tensor(var); }
 inline std::uint64_t owner_of(const Var& var) { return VarAccess::owner(var); }
 inline std::uint32_t slot_of(const Var& var) { return VarAccess::slot(var); }
+inline std::uint32_t thread_of(const Var& var) { return VarAccess::thread(var); }
 inline Layer* layer_of(const Var& var) { return VarAccess::layer(var); }
+
+/// Throws like Var::value().
+inline void require_readable(const Var& var) { VarAccess::readable(var); }
 
 /// The shape, symbols included.
 inline const Shape& dims(const Var& var) { return tensor_of(var).shape(); }
@@ -75,7 +91,12 @@ inline Var untagged(const Var& var) {
   return layer && layer->kind != Layer::Kind::mapped ? layer->inner : Var(tensor_of(var));
 }
 
+/// The same for a tag that is not the caller's own. One from another thread leaves a mark: see provenance.hpp.
+Var without_tag(const Var& var);
+
 /// The value as interpreter `id` sees it: without the tags of younger ones, which have ended or are suspended.
-inline Var seen_by(std::uint64_t id, const Var& var) { return owner_of(var) > id ? seen_by(id, untagged(var)) : var; }
+inline Var seen_by(std::uint64_t id, const Var& var) {
+  return owner_of(var) > id ? seen_by(id, without_tag(var)) : var;
+}
 
 }  // namespace spool::detail

@@ -1,6 +1,7 @@
 #include "device/accelerator.hpp"
 #include "device/memory.hpp"
 #include "device/placement.hpp"
+#include "dispatch/parameters.hpp"
 #include "graph/replay.hpp"
 
 namespace spool {
@@ -50,8 +51,7 @@ Graph Graph::to(Device target) const {
   GraphData copy = *data_;
   copy.device = target;
   for (Parameter& entry : copy.parameters) {
-    Tensor own = copy_to(tensor_of(entry.var), target);
-    entry.var = VarAccess::make(std::move(own), 0, 0, new ParameterCell(entry.var.name()));
+    entry.var = parameter_owning(copy_to(tensor_of(entry.var), target), entry.var.name());
   }
   return Graph(std::make_shared<const GraphData>(std::move(copy)));
 }
@@ -67,7 +67,7 @@ Vars Graph::operator()(const Vars& arguments) const {
         data_->uploads.holds(tensor_of(output))) {
       output = tensor_of(output).clone();
     }
-    output = placed(std::move(output), target);
+    output = placed(present_value(std::move(output)), target);
   }
   return outputs;
 }

@@ -1,6 +1,7 @@
 #include "graph/graph_data.hpp"
 
 #include "runtime/hash_index.hpp"
+#include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
 
@@ -19,6 +20,15 @@ std::string describe(const Port& port) {
   return text("{}[{}]", port.dtype, join(sizes));
 }
 
+bool has_effects(const OpDef& op, const Attrs& attrs) {
+  // A subgraph that is only a rule does not run with its node.
+  if (!op.is_pure() || !op.evaluate) return !op.is_pure();
+  return std::any_of(attrs.items().begin(), attrs.items().end(), [](const Attr& attr) {
+    const auto* subgraph = std::get_if<Subgraph>(&attr.value);
+    return subgraph && (*subgraph)->has_effects;
+  });
+}
+
 std::vector<bool> live_nodes(const GraphData& graph) {
   std::vector<bool> used(graph.values.size());
   for (const ValueId output : graph.outputs) used[output] = true;
@@ -26,11 +36,29 @@ std::vector<bool> live_nodes(const GraphData& graph) {
   std::vector<bool> live(graph.nodes.size());
   for (std::size_t n = graph.nodes.size(); n-- > 0;) {
     const Node& node = graph.nodes[n];
+    live[n] = graph.has_effects && has_effects(*node.op, node.attrs);
     for (std::uint32_t j = 0; j < node.outputs; ++j) live[n] = live[n] || used[node.first_output + j];
     if (!live[n]) continue;
     for (const ValueId input : node.inputs) used[input] = true;
   }
   return live;
+}
+
+std::size_t hash_of(const GraphData& graph) {
+  std::size_t hash = 0;
+  const auto add = [&](std::size_t value) { hash = mix_hash(hash, value); };
+  for (const Node& node : graph.nodes) {
+    add(std::hash<const OpDef*>()(node.op));
+    std::for_each(node.inputs.begin(), node.inputs.end(), add);
+    for (const Attr& attr : node.attrs.items()) {
+      const auto* subgraph = std::get_if<Subgraph>(&attr.value);
+      add(subgraph ? hash_of(**subgraph) : hash_of(Attrs{attr}));
+    }
+  }
+  for (const ValueId constant : graph.constants) add(hash_of_elements(graph.type(constant)));
+  std::for_each(graph.outputs.begin(), graph.outputs.end(), add);
+  for (const Parameter& parameter : graph.parameters) add(parameter.update);
+  return hash;
 }
 
 void assign_names(GraphData& graph) {

@@ -51,6 +51,8 @@ struct GraphData {
   /// As Graph::device(). The CPU in a subgraph.
   Device device;
   Uploads uploads;
+  /// Whether some node has_effects().
+  bool has_effects = false;
 
   const Tensor& type(ValueId id) const { return values[id].type; }
   bool is_constant(ValueId id) const { return !is_abstract(values[id].type); }
@@ -68,8 +70,14 @@ Port port_of(const GraphData& graph, ValueId id);
 /// For example "float32[batch, 3]".
 std::string describe(const Port& port);
 
-/// Which nodes the outputs and updates depend on.
+/// Whether a call runs an operator that is not pure, itself or in a subgraph.
+bool has_effects(const OpDef& op, const Attrs& attrs);
+
+/// Which nodes have effects, or are needed for those, the outputs or the updates.
 std::vector<bool> live_nodes(const GraphData& graph);
+
+/// Equal for graphs that were traced alike: the same operators, attributes, wiring and constants.
+std::size_t hash_of(const GraphData& graph);
 
 /// Gives every value a name that no other has. Those that inputs and outputs were given do not change.
 void assign_names(GraphData& graph);

@@ -1,6 +1,7 @@
 #include "graph/replay.hpp"
 
 #include "device/placement.hpp"
+#include "dispatch/parameters.hpp"
 #include "graph/tracer.hpp"
 #include "op/inference.hpp"
 
@@ -20,24 +21,16 @@ Tensor constant_for(const GraphData& graph, ValueId id, Device device) {
   return graph.uploads.find(constant, device);
 }
 
-// A value that no update can change, though it may be a parameter or a view of one.
-Var before_updates(const GraphData& graph, const Var& var) {
-  if (Tracer* tracer = active_tracer()) return cell_of(var) ? tracer->lift(var) : var;
-  const bool aliases = std::any_of(graph.parameters.begin(), graph.parameters.end(), [&](const Parameter& parameter) {
-    return parameter.update != parameter.value && may_alias(tensor_of(parameter.var), tensor_of(var));
-  });
-  return aliases ? tensor_of(var).clone() : var;
-}
-
+// An output or an update that is a parameter stands for its value before any update.
 void apply_updates(const GraphData& graph, const Vars& values, Vars& outputs) {
-  std::vector<std::pair<Var, Var>> updates;
+  std::vector<Assignment> updates;
   for (const Parameter& parameter : graph.parameters) {
-    if (parameter.update == parameter.value) continue;
-    updates.emplace_back(parameter.var, before_updates(graph, values[parameter.update]));
+    if (parameter.update != parameter.value)
+      updates.push_back({parameter.var, present_value(values[parameter.update])});
   }
   if (updates.empty()) return;
-  for (Var& output : outputs) output = before_updates(graph, output);
-  for (const auto& [parameter, value] : updates) parameter.assign(value);
+  for (Var& output : outputs) output = present_value(std::move(output));
+  assign_all(updates);
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "graph/traced_gradients.hpp"
 
+#include "graph/captures.hpp"
 #include "graph/tracer.hpp"
 
 namespace spool::detail {
@@ -38,6 +39,7 @@ void TracedGradients::read(const Var& parameter) {
 }
 
 void TracedGradients::finish() {
+  const Unlogged unlogged;
   for (const auto& entry : claimed_) {
     ParameterCell& cell = *entry.first;
     const std::lock_guard lock(cell.gradient_mutex);
@@ -55,16 +57,22 @@ void TracedGradients::finish() {
 void accumulate_gradient(const Var& parameter, const Var& gradient, Var (*add)(const Var&, const Var&)) {
   ParameterCell& cell = *cell_of(parameter);
   const std::lock_guard lock(cell.gradient_mutex);
-  if (has_escaped(cell.gradient)) cell.gradient = {};
-  if (TracedGradients* trace = current_trace(); trace && !trace->claim(parameter)) return;
-  cell.gradient = cell.gradient.defined() ? add(cell.gradient, gradient) : gradient;
+  Var total;
+  {
+    const Unlogged unlogged;
+    if (has_escaped(cell.gradient)) cell.gradient = {};
+    if (TracedGradients* trace = current_trace(); trace && !trace->claim(parameter)) return;
+    total = cell.gradient;
+  }
+  total = total.defined() ? add(total, gradient) : gradient;
   // The caller's cotangent can arrive unchanged, and the parameter may outlive its memory.
-  if (is_plain(cell.gradient) && is_borrowed(tensor_of(cell.gradient)))
-    cell.gradient = tensor_of(cell.gradient).clone();
+  cell.gradient = is_plain(total) && is_borrowed(tensor_of(total)) ? tensor_of(total).clone() : total;
 }
 
 Var accumulated_gradient(const Var& parameter) {
   ParameterCell& cell = *cell_of(parameter);
+  // Each trace sets and clears grad() itself, which must not make the plans of others stale.
+  const Unlogged unlogged;
   const std::lock_guard lock(cell.gradient_mutex);
   if (has_escaped(cell.gradient)) fail("the grad() of parameter \"{}\" {}", cell.name, kEscapedValue);
   if (TracedGradients* trace = current_trace()) trace->read(parameter);

@@ -1,6 +1,8 @@
 #include "graph/tracer.hpp"
 
 #include "device/memory.hpp"
+#include "dispatch/parameters.hpp"
+#include "graph/captures.hpp"
 #include "op/inference.hpp"
 
 namespace spool::detail {
@@ -47,7 +49,7 @@ Var Tracer::add_constant(std::string name, Tensor value) {
   return var_for(graph_.constants.back());
 }
 
-ValueId Tracer::id_of(const Var& given) {
+ValueId Tracer::id_of(const Var& given, bool differentiable) {
   if (owns(given)) return slot_of(given);
   if (!given.defined()) fail("trace: a Var holds nothing: it was default-constructed or moved from");
   Var var = seen_by(id(), given);
@@ -60,11 +62,35 @@ ValueId Tracer::id_of(const Var& given) {
   if (is_plain(var) && is_abstract(tensor)) fail("trace: a Var {}", kEscapedValue);
   if (scope_ == Scope::subgraph) {
     // Reading a device's constant waits, which only a graph has use for: it must be the same from every device.
-    const bool is_small = is_plain(var) && tensor.size() <= kMostKnownElements;
+    const bool is_small = is_plain(var) && !has_provenance(tensor) && tensor.size() <= kMostKnownElements;
     return is_small && (tensor.device().is_cpu() || top_level_tracer()) ? constant_id(tensor) : capture_id(var);
   }
   if (const Var root = seen_by(0, var); cell_of(root)) return parameter_id(root);
   if (is_abstract(tensor)) fail("trace: the function uses a value of an enclosing trace or vmap: pass it as an input");
+  return outside_id(var, differentiable);
+}
+
+// A concrete value that is no parameter, though it may depend on one.
+ValueId Tracer::outside_id(const Var& var, bool differentiable) {
+  const Tensor& tensor = tensor_of(var);
+  const ThreadMark mark = recorded_mark(tensor);
+  if (mark.is_from_another_thread() && mark.parameter_value >= id()) {
+    if (!context.captures) {
+      fail(
+          "trace: another thread computed a value from a parameter, which would be frozen into the graph. Compute it "
+          "on "
+          "the thread that traces");
+    }
+    context.captures->give_up("it uses a value that another thread computed from a parameter");
+  }
+  // A graph is differentiated later, so a view has to stay tied to its parameter. Under compile(f), a tape sees to
+  // that.
+  if (const ParameterView* view = context.captures ? nullptr : parameter_view(tensor)) {
+    const Scoped innermost(context.top, this);
+    if (can_remake(*view)) return slot_of(remake(*view));
+    if (differentiable) refuse_view("trace", view->parameter);
+  }
+  if (context.captures) mark_of_constants_.merge(mark_from(var));
   return constant_id(tensor);
 }
 
@@ -91,17 +117,12 @@ ValueId Tracer::capture_id(const Var& var) {
 ValueId Tracer::constant_id(const Tensor& tensor) {
   const auto add = [&](Tensor value) { return slot_of(add_constant({}, std::move(value))); };
   if (Tracer* whole = tensor.device().is_cpu() ? nullptr : top_level_tracer()) whole->meet(tensor.device());
+  note_read(tensor);
   if (tensor.size() > kMostKnownElements) {
-    const auto [entry, added] = large_constants_.try_emplace({&header(tensor), version(tensor)});
-    if (added) {
-      sources_.push_back({tensor, version(tensor)});
-      entry->second = add(copy_to(tensor, Device()));
-    }
-    return entry->second;
-  }
-  // A subgraph's constants are those of the graphs around it too.
-  for (Interpreter* active = is_only_handle(tensor) ? nullptr : this; active; active = active->below()) {
-    if (Tracer* tracer = active->as_tracer()) tracer->sources_.push_back({tensor, version(tensor)});
+    const Tensor steady = may_change_unseen(tensor) ? snapshots_.of(tensor) : tensor;
+    const auto [entry, added] = large_constants_.try_emplace({&header(steady), version(steady)});
+    if (added) entry->second = {steady, add(copy_to(steady, Device()))};
+    return entry->second.second;
   }
   const Tensor dense = tensor.to(Device()).contiguous();
   std::string key{static_cast<char>(tensor.dtype()), static_cast<char>(tensor.rank())};
@@ -117,7 +138,8 @@ void Tracer::assign(const Var& parameter, const Var& value) {
   const ValueId update = id_of(value);
   parameter_id(parameter);
   graph_.parameters[parameters_.at(cell_of(parameter))].update = update;
-  // A tape that saved the parameter would now read its new value.
+  // A tape that saved the parameter would now read its new value. Its snapshots and views keep the old one.
+  unshare(tensor_of(parameter));
   mark_written(tensor_of(parameter));
 }
 
@@ -126,7 +148,8 @@ void Tracer::process(const Call& call, Var* outputs) {
   check_schema(call);
   SmallVector<Var, 3> inputs;
   for (const Var& input : call.inputs) {
-    node.inputs.push_back(id_of(input));
+    const bool differentiable = call.op.derivative != Derivative::none && !call.op.shape_only.has(inputs.size());
+    node.inputs.push_back(id_of(input, differentiable));
     inputs.push_back(graph_.type(node.inputs.back()));
   }
   SmallVector<Tensor, 2> types(call.outputs);
@@ -136,6 +159,7 @@ void Tracer::process(const Call& call, Var* outputs) {
   node.first_output = static_cast<ValueId>(graph_.values.size());
   for (std::size_t j = 0; j < call.outputs; ++j) outputs[j] = var_for(add_value({}, std::move(types[j]), true));
   graph_.nodes.push_back(std::move(node));
+  graph_.has_effects = graph_.has_effects || has_effects(call.op, call.attrs);
 }
 
 GraphData Tracer::finish(const Vars& outputs) {

@@ -4,8 +4,10 @@
 #include <map>
 
 #include "dispatch/interpreter.hpp"
+#include "dispatch/provenance.hpp"
 #include "graph/graph_data.hpp"
 #include "graph/traced_gradients.hpp"
+#include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
 
@@ -16,12 +18,6 @@ class Tracer final : public Interpreter {
     top_level,
     /// Outside values, small constants apart, become further inputs: see captures().
     subgraph,
-  };
-
-  /// A tensor that became a constant, and its version then.
-  struct Source {
-    Tensor tensor;
-    std::uint32_t version;
   };
 
   explicit Tracer(Scope scope);
@@ -50,7 +46,8 @@ class Tracer final : public Interpreter {
 
   /// The outside values behind the inputs that follow those added explicitly.
   const Vars& captures() const { return captures_; }
-  const std::vector<Source>& sources() const { return sources_; }
+  /// What the constants would pass on to a result, had the operators run.
+  const ThreadMark& mark_of_constants() const { return mark_of_constants_; }
 
   /// Ends the trace.
   GraphData finish(const Vars& outputs);
@@ -58,7 +55,8 @@ class Tracer final : public Interpreter {
  private:
   ValueId add_value(std::string name, Tensor type, bool produced = false);
   Var var_for(ValueId id) const;
-  ValueId id_of(const Var& given);
+  ValueId id_of(const Var& given, bool differentiable = true);
+  ValueId outside_id(const Var& var, bool differentiable);
   ValueId parameter_id(const Var& parameter);
   ValueId capture_id(const Var& var);
   ValueId constant_id(const Tensor& tensor);
@@ -69,10 +67,12 @@ class Tracer final : public Interpreter {
   std::map<std::string, Dim> named_sizes_;
   std::unordered_map<const ParameterCell*, std::size_t> parameters_;
   std::unordered_map<std::string, ValueId> small_constants_;
-  std::map<std::pair<const Header*, std::uint32_t>, ValueId> large_constants_;
+  /// By header and version. Each holds its tensor, so that the header is not reused.
+  std::map<std::pair<const Header*, std::uint32_t>, std::pair<Tensor, ValueId>> large_constants_;
   std::map<std::tuple<const void*, const void*, std::uint64_t, std::uint32_t>, ValueId> captured_ids_;
   Vars captures_;
-  std::vector<Source> sources_;
+  Snapshots snapshots_;
+  ThreadMark mark_of_constants_;
   TracedGradients gradients_;
 };
 

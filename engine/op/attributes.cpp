@@ -1,6 +1,7 @@
 #include "op/attributes.hpp"
 
 #include <bit>
+#include <numeric>
 
 namespace spool::detail {
 
@@ -36,6 +37,21 @@ Attrs Attrs::without(std::string_view name) const { return with(name, {}); }
 
 bool operator==(const Attrs& a, const Attrs& b) {
   return std::is_permutation(a.items().begin(), a.items().end(), b.items().begin(), b.items().end());
+}
+
+std::size_t hash_of(const Attrs& attrs) {
+  const auto hash_of_value = []<class T>(const T& held) {
+    if constexpr (std::is_same_v<T, Shape>) {
+      return std::accumulate(held.begin(), held.end(), held.size(), mix_hash);
+    } else {
+      return std::hash<T>()(held);
+    }
+  };
+  // A sum, because the order of the attributes does not matter.
+  std::size_t hash = 0;
+  for (const Attr& attr : attrs.items())
+    hash += std::visit(hash_of_value, attr.value) * std::hash<std::string_view>()(attr.name);
+  return hash;
 }
 
 std::string_view describe(AttrKind kind) {

@@ -43,6 +43,9 @@ class Attrs {
   std::shared_ptr<const std::vector<Attr>> items_;
 };
 
+inline std::size_t mix_hash(std::size_t seed, std::size_t value) { return seed * 0x100000001b3U + value; }
+std::size_t hash_of(const Attrs& attrs);
+
 /// A `number` stays an int64 or a double, as it was given, so that it is exact in either kind of tensor.
 enum class AttrKind { flag, integer, number, text, integers, graph };
 

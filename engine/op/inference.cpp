@@ -2,6 +2,7 @@
 
 #include "device/memory.hpp"
 #include "dispatch/interpreter.hpp"
+#include "graph/captures.hpp"
 #include "graph/tracer.hpp"
 
 namespace spool::detail {
@@ -27,12 +28,6 @@ bool is_followed(const Tensor& tensor) {
   return is_small_integer(tensor) && (header(tensor).device.is_cpu() || top_level_tracer());
 }
 
-bool has_symbols(const Tensor& known) {
-  if (known.dtype() != int64) return false;
-  const std::vector<Dim> values = known.to_vector<Dim>();
-  return !std::all_of(values.begin(), values.end(), [](Dim dim) { return is_known(dim); });
-}
-
 // The stand-in on which input `i` can be run now, if there is one.
 Tensor runnable_input(const Call& call, std::size_t i) {
   const Tensor& tensor = tensor_of(call[i]);
@@ -45,7 +40,8 @@ Tensor runnable_input(const Call& call, std::size_t i) {
 }
 
 void follow_elements(const Call& call, Tensor* outputs) {
-  if (!std::all_of(outputs, outputs + call.outputs, is_small_integer) || call.op.has_subgraphs()) return;
+  if (!std::all_of(outputs, outputs + call.outputs, is_small_integer) || call.op.has_subgraphs() || !call.op.is_pure())
+    return;
   Vars inputs;
   for (std::size_t i = 0; i < call.size(); ++i) {
     inputs.emplace_back(runnable_input(call, i));
@@ -56,7 +52,7 @@ void follow_elements(const Call& call, Tensor* outputs) {
     const Vars results = call.with_inputs(inputs);
     for (std::size_t j = 0; j < call.outputs; ++j) {
       outputs[j] = make_abstract(outputs[j].dtype(), outputs[j].shape());
-      header(outputs[j]).base = tensor_of(results[j]);
+      header(outputs[j]).base = TensorAccess::handle(tensor_of(results[j]));
     }
   } catch (const OutOfMemory&) {
     throw;
@@ -68,7 +64,7 @@ void follow_elements(const Call& call, Tensor* outputs) {
 Tensor abstract_output(const Call& call, const Type& type) {
   for (const Var& input : call.inputs) {
     const Header& own = header(tensor_of(input));
-    const bool bare = !own.data && !own.base.defined() && own.contiguous;
+    const bool bare = !own.data && !own.base && own.contiguous;
     if (bare && own.dtype == type.dtype && own.shape == type.shape) return tensor_of(input);
   }
   return make_abstract(type.dtype, type.shape);
@@ -76,17 +72,26 @@ Tensor abstract_output(const Call& call, const Type& type) {
 
 }  // namespace
 
+bool has_symbols(const Tensor& known) {
+  if (known.dtype() != int64) return false;
+  const std::vector<Dim> values = known.to_vector<Dim>();
+  return !std::all_of(values.begin(), values.end(), [](Dim dim) { return is_known(dim); });
+}
+
 Tensor known_elements(const Var& var) {
   const Tensor& tensor = tensor_of(var);
-  if (is_abstract(tensor)) return header(tensor).base;
-  return is_traced_parameter(var) ? Tensor() : brought_to(tensor, Device());
+  if (is_abstract(tensor)) return TensorAccess::make(header(tensor).base);
+  if (is_traced_parameter(var)) return {};
+  note_read(tensor);
+  return brought_to(tensor, Device());
 }
 
 Tensor abstract_of(const Var& var) {
   const Tensor& tensor = tensor_of(var);
   if (is_abstract(tensor)) return tensor;
   Tensor abstract = make_abstract(tensor.dtype(), tensor.shape());
-  if (is_followed(tensor) && !is_traced_parameter(var)) header(abstract).base = copy_to(tensor, Device());
+  if (is_followed(tensor) && !is_traced_parameter(var))
+    header(abstract).base = TensorAccess::handle(copy_to(tensor, Device()));
   return abstract;
 }
 

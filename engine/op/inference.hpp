@@ -13,6 +13,9 @@ inline constexpr std::int64_t kMostKnownElements = 64;
 /// What is known of a value's elements: not defined() if nothing is. They are on the host, which may mean a wait.
 Tensor known_elements(const Var& var);
 
+/// Whether some of those elements are symbols.
+bool has_symbols(const Tensor& known);
+
 /// An abstract tensor that says all that inference knows of `var`.
 Tensor abstract_of(const Var& var);
 

@@ -82,6 +82,10 @@ struct OpDef {
   /// Inputs whose elements are only moved about, so that inference can move symbols the same way.
   InputSet moved;
 
+  /// Set for a user's operator that may give other outputs for equal inputs, or do more than give them. Its calls must
+  /// not be merged, moved, dropped or repeated. A composite finds that out when its lowering is first inferred.
+  std::shared_ptr<std::atomic<bool>> impure;
+
   /// Checks a call and gives its outputs' types. A composite may leave that to its lowering.
   std::function<Types(const Call&)> infer;
 
@@ -113,11 +117,15 @@ struct OpDef {
   InputSet linear;
   bool bilinear = false;
   std::function<void(const Call&, std::span<const Var> tangents, Var* outputs, Var* output_tangents)> jvp;
+  /// For a `vjp` that computes the outputs again. Where that would be slow or wrong, this gives the same results from
+  /// other operators, which are differentiated in the call's place.
+  std::optional<Vars> (*unfold)(const Call&) = nullptr;
   /// Gives every output with the batch as its first axis.
   std::function<Vars(const Batched&)> batch;
 
   const Pointwise* pointwise = nullptr;
 
+  bool is_pure() const { return !impure || !*impure; }
   bool uses_rules(const Call& call) const { return !rules_cover || rules_cover(call); }
   bool runs_lowered(const Call& call) const {
     return !(bind || view || evaluate) || !uses_rules(call) || (kernel_covers && !kernel_covers(call));

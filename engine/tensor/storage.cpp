@@ -8,6 +8,7 @@ namespace spool::detail {
 namespace {
 
 constexpr std::size_t kHeaderBytes = align_up(sizeof(Header));
+static_assert(kHeaderBytes <= 192, "every value pays for a larger header");
 constexpr std::int64_t kMostElements = std::int64_t{1} << 56;
 
 using Keeper = std::shared_ptr<const void>;
@@ -16,7 +17,7 @@ using Keeper = std::shared_ptr<const void>;
 SPOOL_ALWAYS_INLINE inline Tensor make_header(DType dtype, std::size_t element_bytes) {
   const std::size_t bytes = kHeaderBytes + element_bytes;
   const Allocation buffer = acquire_buffer(bytes);
-  return TensorAccess::adopt(new (buffer.data) Header(dtype, bytes, buffer.source));
+  return TensorAccess::make(HeaderHandle(new (buffer.data) Header(dtype, bytes, buffer.source)));
 }
 
 std::byte* after(Header& own) { return reinterpret_cast<std::byte*>(&own) + kHeaderBytes; }
@@ -31,7 +32,7 @@ SPOOL_ALWAYS_INLINE inline Tensor make_owner(DType dtype, std::int64_t size) {
 
 // For elements that do not lie in the header's own buffer.
 SPOOL_NOINLINE void release_elements(Header& own) noexcept {
-  if (own.base.defined()) return;
+  if (own.base) return;
   if (own.device.is_cpu()) return std::destroy_at(reinterpret_cast<Keeper*>(after(own)));
   std::destroy_at(reinterpret_cast<DeviceBuffer*>(after(own)));
 }
@@ -43,8 +44,13 @@ void destroy_header(Counted* counted) noexcept {
   const std::size_t bytes = own->buffer_bytes;
   const Allocation buffer{own, own->buffer_source};
   if (own->holding != Holding::own || !own->device.is_cpu()) release_elements(*own);
+  if (Extras* extras = own->extras.load(std::memory_order_relaxed)) destroy_extras(extras);
   own->~Header();
   release_buffer(buffer, bytes);
+}
+
+bool has_keeper(const Tensor& owner) {
+  return is_borrowed(owner) && reinterpret_cast<Keeper*>(after(header(owner)))->use_count() > 0;
 }
 
 bool may_alias(const Tensor& a, const Tensor& b) {
@@ -105,7 +111,7 @@ Tensor make_view(const Tensor& source, const Shape& shape, Layout layout) {
   own.data = viewed.data + (own.size == 0 ? 0 : layout.offset * static_cast<std::int64_t>(size_of(own.dtype)));
   own.holding = viewed.holding;
   own.device = viewed.device;
-  own.base = viewed.base.defined() ? viewed.base : source;
+  own.base = viewed.base ? viewed.base : TensorAccess::handle(source);
   own.contiguous = is_contiguous(shape, layout.strides);
   own.shape = shape;
   own.strides = own.contiguous ? contiguous_strides(shape) : std::move(layout.strides);

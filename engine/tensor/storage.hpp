@@ -17,21 +17,31 @@ namespace spool::detail {
 /// Whose the elements are: spool's, or the caller's, who may or may not let them be written.
 enum class Holding : std::uint8_t { own, borrowed, read_only };
 
+using HeaderHandle = Shared<Header, destroy_header>;
+
+/// See dispatch/provenance.hpp.
+struct Extras;
+void destroy_extras(Extras* extras) noexcept;
+
 struct Header : Counted {
   DType dtype;
-  bool contiguous = true;
+  bool contiguous : 1 = true;
+  /// Whether this is a parameter's own header: see dispatch/parameters.hpp.
+  bool is_parameter : 1 = false;
   Holding holding = Holding::own;
   /// Where `data` points. The CPU in an abstract tensor.
   Device device;
   /// On the owner: changes whenever the elements may have, so that a tape can tell a saved tensor is stale.
   std::atomic<std::uint32_t> version{0};
-  /// On the owner: the Edits that are open.
+  /// On the owner: the Edits that are open, and the loans to other libraries.
   std::atomic<std::uint32_t> editors{0};
   std::int64_t size = 1;
   /// Null in an abstract tensor.
   std::byte* data = nullptr;
   /// A view's owner. In an abstract tensor, what is known of its elements, if anything: see op/inference.hpp.
-  Tensor base;
+  HeaderHandle base;
+  /// Usually null.
+  std::atomic<Extras*> extras{nullptr};
   std::size_t buffer_bytes;
   const Allocator* buffer_source;
   Shape shape;
@@ -44,9 +54,11 @@ struct Header : Counted {
 struct TensorAccess {
   static Header* header(const Tensor& tensor) { return tensor.header_.get(); }
   static bool unique(const Tensor& tensor) { return tensor.header_.unique(); }
-  static Tensor adopt(Header* header) {
+  static bool& watched(const Tensor& tensor) { return tensor.watched_; }
+  static const HeaderHandle& handle(const Tensor& tensor) { return tensor.header_; }
+  static Tensor make(HeaderHandle header) {
     Tensor tensor;
-    tensor.header_ = decltype(tensor.header_)(header);
+    tensor.header_ = std::move(header);
     return tensor;
   }
 };
@@ -58,18 +70,25 @@ inline std::size_t byte_size(const Tensor& tensor) { return header(tensor).size 
 /// The header that owns a concrete tensor's elements.
 inline Header& owner(const Tensor& tensor) {
   Header& own = header(tensor);
-  return own.base.defined() ? header(own.base) : own;
+  return own.base ? *own.base.get() : own;
 }
+/// The same as a tensor.
+inline Tensor storage_of(const Tensor& tensor) {
+  return TensorAccess::make(header(tensor).base ? header(tensor).base : TensorAccess::handle(tensor));
+}
+
+inline Extras* extras(const Tensor& tensor) { return header(tensor).extras.load(std::memory_order_acquire); }
 
 inline std::uint32_t version(const Tensor& tensor) { return owner(tensor).version.load(std::memory_order_relaxed); }
 inline void mark_written(const Tensor& tensor) { owner(tensor).version.fetch_add(1, std::memory_order_relaxed); }
 
 inline bool is_borrowed(const Tensor& tensor) { return header(tensor).holding != Holding::own; }
 
+/// Whether the owner of borrowed elements keeps them alive.
+bool has_keeper(const Tensor& owner);
+
 /// Whether no other Tensor shares its version. That is no leave to overwrite it: the elements may be borrowed, or lent.
-inline bool is_only_handle(const Tensor& tensor) {
-  return TensorAccess::unique(tensor) && !header(tensor).base.defined();
-}
+inline bool is_only_handle(const Tensor& tensor) { return TensorAccess::unique(tensor) && !header(tensor).base; }
 
 /// Whether writing to one tensor could change the other.
 bool may_alias(const Tensor& a, const Tensor& b);
@@ -88,6 +107,12 @@ Tensor allocate(DType dtype, const Shape& shape, Device device);
 Tensor allocate_scalar(DType dtype);
 
 Tensor make_view(const Tensor& source, const Shape& shape, Layout layout);
+/// The same elements under a header of their own.
+inline Tensor make_alias(const Tensor& source) { return make_view(source, source.shape(), {source.strides()}); }
+/// The same elements as a mere value, which neither follows a parameter nor remembers where it came from.
+inline Tensor bare_value(const Tensor& tensor) {
+  return header(tensor).is_parameter || extras(tensor) ? make_alias(tensor) : tensor;
+}
 
 Tensor make_borrowed(Holding holding, void* data, DType dtype, const Shape& shape, const Shape& strides,
                      std::shared_ptr<const void> keeper);

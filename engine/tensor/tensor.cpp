@@ -1,6 +1,7 @@
 #include <spool/tensor.hpp>
 
 #include "device/memory.hpp"
+#include "graph/captures.hpp"
 #include "runtime/text.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/storage.hpp"
@@ -18,6 +19,7 @@ const Header& checked(const Tensor& tensor) {
 
 template <class T>
 T read(const Tensor& tensor, std::int64_t offset) {
+  note_read(tensor);
   if (!header(tensor).device.is_cpu()) return read<T>(make_view(tensor, {}, {{}, offset}).to(Device()), 0);
   return visit(tensor.dtype(), [&]<class Stored>(Stored) { return convert<T>(elements<Stored>(tensor)[offset]); });
 }
@@ -27,6 +29,16 @@ bool is_broadcast(const Header& own) {
     if (own.strides[axis] == 0 && own.shape[axis] > 1) return true;
   }
   return false;
+}
+
+void require_span(const Tensor& tensor, DType expected) {
+  if (!tensor.device().is_cpu()) {
+    fail("the tensor is on {}, where the host cannot reach its elements: use to(), to_vector() or copy_from()",
+         tensor.device().name());
+  }
+  if (tensor.dtype() != expected)
+    fail("the tensor holds {}, not {}: use cast() or to_vector()", tensor.dtype(), expected);
+  if (!tensor.is_contiguous()) fail("the tensor is a view with gaps or reordered axes: call contiguous() first");
 }
 
 void require_writable(const Header& own) {
@@ -45,24 +57,25 @@ bool Tensor::is_contiguous() const { return checked(*this).contiguous; }
 bool Tensor::is_writable() const {
   return checked(*this).holding != Holding::read_only && !is_broadcast(header(*this));
 }
-const void* Tensor::address() const { return checked(*this).data; }
+const void* Tensor::address() const {
+  const void* first = checked(*this).data;
+  note_read(*this);
+  return first;
+}
 Device Tensor::device() const { return checked(*this).device; }
 
 Tensor Tensor::to(Device target) const { return device() == target ? *this : copy_to(*this, target); }
 
 const void* Tensor::elements(DType expected) const {
-  if (!device().is_cpu()) {
-    fail("the tensor is on {}, where the host cannot reach its elements: use to(), to_vector() or copy_from()",
-         device().name());
-  }
-  if (dtype() != expected) fail("the tensor holds {}, not {}: use cast() or to_vector()", dtype(), expected);
-  if (!is_contiguous()) fail("the tensor is a view with gaps or reordered axes: call contiguous() first");
-  return header_->data;
+  require_span(*this, expected);
+  return address();
 }
 
 void* Tensor::begin_edit(DType expected) {
-  elements(expected);
+  require_span(*this, expected);
   require_writable(header(*this));
+  // An Edit can read too. What the traced function itself writes through it does not make the plan stale.
+  if (context.captures) context.captures->add_edit(*this);
   ++owner(*this).editors;
   mark_written(*this);
   return header_->data;
@@ -114,7 +127,9 @@ Tensor Tensor::clone() const { return copy_to(*this, device()); }
 Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
 
 Tensor Tensor::cast(DType dtype) const {
-  if (!device().is_cpu()) return dtype == header_->dtype ? clone() : cast_on_device(*this, dtype);
+  const bool on_host = device().is_cpu();
+  note_read(*this);
+  if (!on_host) return dtype == header_->dtype ? clone() : cast_on_device(*this, dtype);
   const Tensor source = contiguous();
   Tensor result = allocate(dtype, shape());
   visit(source.dtype(), [&]<class From>(From) {

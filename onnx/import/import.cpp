@@ -1,5 +1,6 @@
 #include "import/import.hpp"
 
+#include "dispatch/parameters.hpp"
 #include "import/expansion.hpp"
 #include "json/document.hpp"
 #include "proto/tensors.hpp"

@@ -2,6 +2,7 @@
 #include <spool/ops/index.hpp>
 
 #include "core/shapes.hpp"
+#include "dispatch/parameters.hpp"
 
 namespace spool {
 
@@ -55,7 +56,7 @@ Var Var::operator[](std::initializer_list<Index> indices) const {
       axis += rank() - named;
     }
   }
-  return x;
+  return present_value(std::move(x));
 }
 
 }  // namespace spool

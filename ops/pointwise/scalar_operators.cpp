@@ -5,6 +5,7 @@
 #include "core/shapes.hpp"
 #include "device/memory.hpp"
 #include "dispatch/interpreter.hpp"
+#include "dispatch/parameters.hpp"
 #include "pointwise/exact.hpp"
 #include "pointwise/from_definition.hpp"
 
@@ -116,7 +117,7 @@ Var polygamma(int order, const Operand& x) {
 
 Var cast(const Operand& x, DType dtype) {
   const Var value = var_of(x);
-  return value.dtype() == dtype ? value : op<"Cast">({value}, {{"to", std::string(to_string(dtype))}});
+  return value.dtype() == dtype ? present_value(value) : op<"Cast">({value}, {{"to", std::string(to_string(dtype))}});
 }
 
 Tensor detail::cast_on_device(const Tensor& tensor, DType dtype) {

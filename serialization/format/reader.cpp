@@ -2,6 +2,7 @@
 #include <set>
 
 #include "catalogue.hpp"
+#include "dispatch/parameters.hpp"
 #include "files/limits.hpp"
 #include "format/attribute_text.hpp"
 #include "format/format.hpp"

@@ -138,10 +138,6 @@ Tensor StoredArray::read(ByteStream& stream) const {
   return tensor;
 }
 
-Var parameter_owning(Tensor elements, std::string name) {
-  return VarAccess::make(std::move(elements), 0, 0, new ParameterCell(std::move(name)));
-}
-
 void append_bytes(std::string& out, const Tensor& tensor) {
   out.append(elements<char>(tensor.to(Device()).contiguous()), byte_size(tensor));
 }

@@ -47,9 +47,6 @@ struct StoredArray {
   Tensor read(ByteStream& stream) const;
 };
 
-/// A parameter that takes over a tensor that was just read, where parameter() would copy it.
-Var parameter_owning(Tensor elements, std::string name);
-
 /// Appends the elements in row-major order.
 void append_bytes(std::string& out, const Tensor& tensor);
 

@@ -177,3 +177,49 @@ TEST_CASE("bad loops and branches are refused") {
   CHECK_REFUSES(cond(w, same, same, {x}), "condition", "float64");
   CHECK_REFUSES(cond(true, same, [](const Var& v) { return sum(v); }, {x}), "[2]", "[]");
 }
+
+TEST_CASE("under vmap, the branch that an example does not take has no effect on it") {
+  const Var w = noise(1, {2, 2});
+  const std::vector<Function> guarded = {
+      [](Var w, Var x) {
+        return cond(
+            sum(x * x) > 0, [&] { return sum(matmul(x / norm(x), w)); }, [&] { return number(0); })[0];
+      },
+      [](Var w, Var x) {
+        const Var row = cast(x[0], int64) - 3;
+        return cond(
+            row >= 0, [&] { return sum(sin(w[row])); }, [&] { return sum(w * x); })[0];
+      },
+      [](Var w, Var x) {
+        const auto solved = [&] { return sum(solve(w * x[0], x)); };
+        return cond(
+            x[0] > 0, [&] { return cond(x[1] > 0, solved, [&] { return sum(w); }); }, [&] { return sum(w * w); })[0];
+      }};
+  for (const Function& one : guarded) {
+    const Function mapped = [&](Var w, Var xs) { return sum(vmap(one, {unmapped, 0})(w, xs)); };
+    const Function looped = [&](Var w, Var xs) { return one(w, xs[0]) + one(w, xs[1]); };
+    const Graph at_any_size = trace(grad(mapped, {0, 1}), {{"w", float64, {2, 2}}, {"xs", float64, {"batch", 2}}});
+    for (const Var xs : {matrix<double>({{0, 0}, {3, 4}}), matrix<double>({{0, 0}, {0, 0}})}) {
+      const Vars expected = grad(looped, {0, 1})({w, xs});
+      CHECK(all_near(grad(mapped, {0, 1})({w, xs}), expected));
+      CHECK(all_near(compile(grad(mapped, {0, 1}))({w, xs}), expected));
+      CHECK(all_near(at_any_size({w, xs}), expected));
+      CHECK(near(hessian(mapped)(w, xs), hessian(looped)(w, xs), 1e-9));
+      CHECK(near(vmap(grad(mapped), {unmapped, 0})(w, stack({xs, xs * 0}))[0], expected[0]));
+    }
+    CHECK(near(at_any_size({w, zeros({0, 2}, float64)})[0], zeros({2, 2}, float64)));
+    CHECK(near(grad(mapped)(w, zeros({0, 2}, float64)), zeros({2, 2}, float64)));
+  }
+}
+
+TEST_CASE("a pattern follows both branches, example by example") {
+  const auto one = [](Var x) {
+    return cond(
+        x[0] > 0, [&] { return sin(x[1]); }, [&] { return x[2] * 2; })[0];
+  };
+  const Function f = vmap(one);
+  const Var x = noise(2, {6, 3});
+  const SparseJacobian slopes(f, x);
+  CHECK(slopes(x).row_starts.back() == 12);
+  CHECK(near(sum(slopes(x).values), sum(jacobian(f)(x))));
+}

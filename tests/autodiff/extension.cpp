@@ -1,3 +1,5 @@
+#include <spool/plan.hpp>
+
 #include "autodiff/agreement.hpp"
 
 using namespace spool;
@@ -121,7 +123,7 @@ TEST_CASE("every operator that lacks a rule is listed at once") {
   const auto apart = [&](const Var& v) { return checkpoint(a)(scan(b, {v}, {}, {.length = 2}).state[0]); };
   CHECK_REFUSES(grad(apart)(x), "OpaqueA, OpaqueB");
   CHECK_REFUSES(grad(checkpoint(apart))(x), "OpaqueA, OpaqueB");
-  CHECK_REFUSES(grad([&](const Var& v) { return cond(v > 0, a, b, {v}); })(x), "OpaqueA, OpaqueB");
+  CHECK_REFUSES(compile(grad([&](const Var& v) { return cond(v > 0, a, b, {v}); }))(x), "OpaqueA, OpaqueB");
   const auto shielded = [&](const Var& v) { return b(checkpoint(custom_vjp(a, doubled))(v)); };
   CHECK_REFUSES(grad(shielded)(x), "rule: OpaqueB");
   for (const Function& form : std::vector<Function>{f, looped, partly_looped, apart})

@@ -136,9 +136,9 @@ TEST_CASE("a tape refuses what another thread computed from its Reals") {
     const Real x = tape.watch(3);
     strayed = elsewhere([&] { return x * x + 1; });
     CHECK(strayed.value() == 10);
-    CHECK_REFUSES(strayed * x, "another thread");
+    CHECK_REFUSES(tape.gradient(strayed * x, x), "another thread");
     CHECK_REFUSES(tape.gradient(strayed, x), "another thread");
-    CHECK_REFUSES(pack({x, strayed}), "another thread");
+    CHECK_REFUSES(tape.backward(pack({x, strayed})), "another thread");
 
     const Real stopped = elsewhere([&] {
       const NoGrad no_grad;

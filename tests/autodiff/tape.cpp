@@ -112,7 +112,7 @@ TEST_CASE("writing to a saved tensor never gives a wrong gradient") {
     const Edit<double> open = w.value().edit<double>();
     const Var y = sin(w);
     open[0] = 0;
-    CHECK_REFUSES(tape.gradient(y, w), "Sin", "writ");
+    CHECK(near(tape.gradient(y, w), cos(numbers({1, 2}))));
   }
   SUBCASE("a tensor that no rule reads") {
     const Var y = w + data;

@@ -125,7 +125,7 @@ TEST_CASE("what outlives a call has a copy of the caller's memory, or nothing") 
   const auto lent = [&] { return wrap(std::span(*values), {2000}, {.owner = values}); };
   const Var w = parameter(lent(), "w");
   const Graph graph = trace([&](const Var& x) { return sum(x * w * lent()); }, {{"x", float64, {"batch"}}});
-  const Function compiled = compile([&](const Var& x) { return x * lent(); });
+  const Function compiled = compile([](const Var& x) { return x * x; });
   const Var product = compiled(lent());
   {
     Tape tape;
@@ -142,15 +142,26 @@ TEST_CASE("what outlives a call has a copy of the caller's memory, or nothing") 
     CHECK(total.item() == 2000);
 }
 
-TEST_CASE("a tape notices a write through the wrapped tensor, but not one through the caller's pointer") {
+TEST_CASE("no write to a wrapped tensor changes a gradient") {
   double values[] = {1, 2};
   Tensor x = wrap(std::span(values));
   Tape tape;
   const Var watched = tape.watch(x), y = sum(square(watched));
   values[0] = 5;
-  CHECK(tape.gradient(y, watched).to_vector() == Numbers{10, 4});
-  x.edit<double>()[0] = 1;
-  CHECK_THROWS_AS(tape.gradient(y, watched), Error);
+  x.edit<double>()[1] = 7;
+  CHECK(tape.gradient(y, watched).to_vector() == Numbers{2, 4});
+}
+
+TEST_CASE("a compiled function holds the owner of memory that it wraps, and follows that memory") {
+  const auto values = std::make_shared<std::vector<double>>(3, 1.0);
+  {
+    const Function total = compile([&] { return sum(wrap(std::span(*values), {3}, {.owner = values})); });
+    CHECK(total().item() == 3);
+    (*values)[1] = 5;
+    CHECK(total().item() == 7);
+    CHECK(last_compiled_call().ran_as_plan);
+  }
+  CHECK(values.use_count() == 1);
 }
 
 }  // namespace

@@ -32,6 +32,9 @@ struct OperatorSpec {
   std::function<Vars(const Vars& inputs)> outputs_like = {};
   /// Replaces the derivative of `body`. A kernel without one refuses to be differentiated.
   VjpRule vjp = {};
+  /// For a kernel: a promise that equal inputs give equal outputs, and that it has no other effect. Its calls may then
+  /// be merged, folded, dropped and repeated.
+  bool pure = false;
 };
 
 /// Registers an operator for the rest of the process, so that graphs hold it as one node and load() knows it.

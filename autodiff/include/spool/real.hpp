@@ -18,8 +18,8 @@ struct RealAccess;
 /// A double, and a key to what the active tapes and transforms know about it. It copies like a plain number.
 ///
 /// Tracked Reals come from Tape::watch() or unpack(). Once their tape has ended, and on other threads, they are
-/// constants. Their tape refuses what another thread computes from them, unless that thread has a NoGrad or a tape of
-/// its own. Their functions are in scalars.hpp.
+/// constants. Their tape refuses to differentiate what another thread computes from them, unless that thread has a
+/// NoGrad. Their functions are in scalars.hpp.
 class Real : public scalars::Base<Real> {
  public:
   /// Zero.
@@ -88,10 +88,10 @@ std::istream& operator>>(std::istream& stream, Real& x);
 
 namespace detail {
 
-/// The key for a result of `inputs` if their tape is another thread's and this one has none. Otherwise 0.
-std::uint64_t stray_key(std::span<const Real> inputs);
+/// The key for a result of `inputs` if this thread has no tape, and another thread's may depend on them. Otherwise 0.
+std::uint64_t unrecorded_key(std::span<const Real> inputs);
 /// Gets ready to record an operation that could not be: makes room, and turns keys that match nothing into constants.
-/// False if an input names a Var.
+/// False if an input names a Var, or comes from another thread.
 bool prepare_statement(std::span<Real> inputs);
 /// Applies an operator to the Vars that the inputs stand for.
 Real apply_boxed(const char* op, std::span<const Real> inputs);
@@ -169,7 +169,7 @@ struct Applier<Real> {
   template <class D>
   SPOOL_NOINLINE static Real record_slowly(Number y, Real a, Real b) {
     Real inputs[] = {a, b};
-    if (const std::uint64_t key = stray_key(inputs)) return {y.v, key};
+    if (const std::uint64_t key = unrecorded_key(inputs)) return {y.v, key};
     if (prepare_statement(inputs)) return record<D>(y, inputs[0], inputs[1]);
     return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));
   }

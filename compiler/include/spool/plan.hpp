@@ -58,7 +58,8 @@ class Plan {
 
   /// Replays the plan, with no allocation, lock or look-up. Every tensor is contiguous and has the type and shape
   /// of its port, and outputs are writable and overlap nothing else. `parameters` follow parameters(); if there are
-  /// none, it reads, and perhaps updates, the graph's own. Updates are written only by a run that succeeds.
+  /// none, it reads, and perhaps updates, the graph's own. Updates are written only by a run that succeeds. A parameter
+  /// of which a snapshot or a view is alive first moves to new memory, which does allocate.
   ///
   /// On a GPU it waits for the work to finish, and allocates when the tensors' addresses are new to the workspace.
   /// Every tensor is on that GPU, except that an input or parameter of one number or a few integers need not be.
@@ -116,8 +117,22 @@ Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& size
 Plan compile_for(const Graph& graph, std::span<const Tensor> examples);
 
 /// A drop-in for `f` that traces and compiles it once for each combination of input shapes, and keeps the most
-/// recently used `capacity` plans. Under a tape or another transform it simply calls `f`.
+/// recently used `capacity` plans. It compiles again once a tensor that `f` captures has been written or rebound. Under
+/// a tape or another transform it simply calls `f`.
 Function compile(Function f, std::size_t capacity = 16);
+
+/// How a call of a function from compile(f) ran.
+struct CompiledCall {
+  /// Whether a plan gave the results.
+  bool ran_as_plan = false;
+  /// Whether the call first had to trace `f`.
+  bool traced = false;
+  /// Why there was no plan. Empty if there was.
+  std::string reason;
+};
+
+/// The call of such a function that last returned on this thread.
+CompiledCall last_compiled_call();
 
 }  // namespace spool
 SPOOL_API_END

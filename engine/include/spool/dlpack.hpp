@@ -74,11 +74,11 @@ template <class Managed>
   if (!tensor.device().is_cpu())
     throw Error("to_dlpack: the tensor is on " + tensor.device().name() + ": move it to the CPU with to()");
   struct Loan {
-    Tensor tensor;
+    std::shared_ptr<const void> elements;
     Shape shape, strides;
     Managed managed;
   };
-  std::unique_ptr<Loan> loan(new Loan{tensor, tensor.shape(), tensor.strides(), {}});
+  std::unique_ptr<Loan> loan(new Loan{detail::lend(tensor), tensor.shape(), tensor.strides(), {}});
   Managed& managed = loan->managed;
   if constexpr (Versioned<Managed>) {
     managed.version = {kMajorVersion, 0};

@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <iosfwd>
 #include <span>
+#include <spool/detail/captures.hpp>
 #include <spool/detail/counted.hpp>
 #include <spool/device.hpp>
 #include <spool/dtype.hpp>
@@ -28,8 +29,20 @@ class Tensor {
  public:
   /// No tensor. Assign one before use.
   Tensor() = default;
+  Tensor(const Tensor& other) noexcept : header_(other.header_) { other.note_use(); }
+  Tensor(Tensor&& other) noexcept : header_(std::move(other.header_)) { other.note_change(); }
+  Tensor& operator=(Tensor other) noexcept {
+    note_change();
+    header_ = std::move(other.header_);
+    return *this;
+  }
+  ~Tensor() { note_change(); }
+
   /// Whether this handle holds a tensor.
-  bool defined() const { return static_cast<bool>(header_); }
+  bool defined() const {
+    note_use();
+    return static_cast<bool>(header_);
+  }
 
   /// The type of the elements, the size of each axis, and the number of axes.
   DType dtype() const;
@@ -91,14 +104,26 @@ class Tensor {
 
  private:
   friend struct detail::TensorAccess;
+  friend class Var;
   template <Element T>
   friend class Edit;
+
+  // A plan from compile(f) is stale once a handle that `f` used has been rebound.
+  void note_use() const noexcept {
+    if (detail::open_capture_logs.load(std::memory_order_relaxed) != 0) [[unlikely]]
+      detail::watch_handle(*this);
+  }
+  void note_change() noexcept {
+    if (watched_) [[unlikely]]
+      detail::handle_changes(*this);
+  }
 
   const void* elements(DType expected) const;
   void* begin_edit(DType expected);
   void end_edit() noexcept;
 
   detail::Shared<detail::Header, detail::destroy_header> header_;
+  mutable bool watched_ = false;
 };
 
 /// A writable span over a tensor. Its lifetime tells tapes when the elements may change, so do not keep

@@ -40,18 +40,18 @@ class Var {
   /// The same value on `target`. Gradients flow back through this. A trace records nothing for it.
   Var to(Device target) const;
 
-  /// The elements, contiguous, on device(). Throws while tracing, where a value that was read would be frozen into the
-  /// graph.
+  /// The elements, contiguous, on device(). They live at least as long as this Var, or a parameter until it is
+  /// assigned. Throws while tracing, where a value that was read would be frozen into the graph.
   Tensor value() const;
   /// The only element, converted to T.
   template <Element T = double>
   T item() const {
-    return value().item<T>();
+    return readable().item<T>();
   }
   /// All elements in row-major order, converted to T.
   template <Element T = double>
   std::vector<T> to_vector() const {
-    return value().to_vector<T>();
+    return readable().to_vector<T>();
   }
 
   /// NumPy's basic indexing on the first axis: `x[2]`, `x[Range(1, -1)]`.
@@ -63,7 +63,8 @@ class Var {
   bool is_parameter() const;
   /// A parameter's name, which may be empty.
   const std::string& name() const;
-  /// Overwrites a parameter. While tracing, the write becomes part of the graph.
+  /// Overwrites a parameter. Values that were taken from it before, views included, stay as they were. While tracing,
+  /// the write becomes part of the graph.
   void assign(const Var& value) const;
   /// What Tape::backward has accumulated for a parameter: not defined() until then.
   Var grad() const;
@@ -73,10 +74,14 @@ class Var {
  private:
   friend struct detail::VarAccess;
 
+  /// The tensor with any strides. Throws like value().
+  const Tensor& readable() const;
+
   Tensor tensor_;
   detail::Shared<detail::Layer, detail::destroy_layer> layer_;
   std::uint64_t owner_ = 0;
   std::uint32_t slot_ = 0;
+  std::uint32_t thread_ = 0;
 };
 
 /// The arguments or the results of a function.

@@ -14,6 +14,9 @@ template <class T>
 concept MaybeConstElement = Element<std::remove_const_t<T>>;
 
 void check_fits_span(const Shape& shape, const Shape& strides, std::size_t count);
+
+/// Keeps a tensor alive for another library, and has tapes and compiled functions look out for its writes.
+std::shared_ptr<const void> lend(const Tensor& tensor);
 }  // namespace detail
 
 /// How the elements lie, and what keeps them alive.

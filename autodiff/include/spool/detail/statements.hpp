@@ -31,7 +31,7 @@ struct Cursor {
   Word* next;
   /// Any statement fits if it starts before this.
   Word* limit;
-  /// The key of slot 0.
+  /// The key of slot 0, with kMarked once the tape has a mark.
   std::uint64_t first_key;
   std::uint64_t slots;
 };
@@ -42,8 +42,8 @@ extern constinit thread_local Cursor cursor;
 inline constexpr std::uint64_t kBoxed = std::uint64_t{1} << 63;
 /// That Var has no one value: it is being traced or mapped.
 inline constexpr std::uint64_t kAbstract = std::uint64_t{1} << 62;
-/// The value was computed from the one that the rest of the key names, but on another thread, which recorded nothing.
-inline constexpr std::uint64_t kStray = std::uint64_t{1} << 61;
+/// The value may depend on what another thread's tape tracks. The key's run has a mark, so that the tape can reject it.
+inline constexpr std::uint64_t kMarked = std::uint64_t{1} << 61;
 
 }  // namespace spool::detail
 SPOOL_API_END

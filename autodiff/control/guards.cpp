@@ -1,0 +1,198 @@
+#include "control/guards.hpp"
+
+#include <spool/extend.hpp>
+
+#include "op/inference.hpp"
+
+namespace spool::detail {
+namespace {
+
+// A size as a vector of one element, if it is fixed or one of the values has it.
+std::optional<Var> size_from(Dim size, std::span<const Var> values) {
+  if (is_known(size)) return to_tensor({size});
+  for (const Var& value : values) {
+    const auto* found = std::find(dims(value).begin(), dims(value).end(), size);
+    if (found != dims(value).end()) return extent(value, found - dims(value).begin());
+  }
+  return {};
+}
+
+bool has_fixed_shapes(const GraphData& graph) {
+  return std::all_of(graph.values.begin(), graph.values.end(),
+                     [](const Value& value) { return is_known(value.type.shape()); });
+}
+
+bool is_plain_branch(const Node& node) {
+  const AttrValue* same_shapes = node.attrs.find("same_shapes");
+  return node.op->name == "If" && (!same_shapes || std::get<bool>(*same_shapes));
+}
+
+// An If node together with those in its branches, in theirs, and so on.
+struct Nest {
+  explicit Nest(const Attrs& attrs) {
+    for (const char* name : {"then_branch", "else_branch"}) {
+      for (const Node& node : std::get<Subgraph>(*attrs.find(name))->nodes) {
+        if (!is_plain_branch(node)) continue;
+        const Nest inner(node.attrs);
+        count += inner.count;
+        depth = std::max(depth, 1 + inner.depth);
+      }
+    }
+  }
+
+  std::int64_t count = 1;
+  std::int64_t depth = 1;
+};
+
+Vars flat_if(const Var& active, const Call& call);
+Vars flat_function(const Var& active, const Function& f, const Vars& arguments);
+
+// A call with effects, which runs only when `active`, and whose gradient does not run it again.
+Vars run_once_if(const Var& active, const Call& call) {
+  const auto with_inputs = [&](const Vars& inputs) { return Call{call.op, inputs, call.attrs, call.outputs}; };
+  if (call.op.lower)
+    return flat_function(
+        active, [&](const Vars& inputs) { return lower(with_inputs(inputs)); }, call.from(0));
+  if (call.op.unfold) {
+    const auto unfolded = [&](const Vars& inputs) {
+      const std::optional<Vars> results = call.op.unfold(with_inputs(inputs));
+      if (!results) refuse_to_repeat_effects(call);
+      return *results;
+    };
+    return flat_function(active, unfolded, call.from(0));
+  }
+  const Function guarded = [&](const Vars& inputs) {
+    return run_if(
+        active, [&](const Vars& given) { return call.with_inputs(given); }, inputs);
+  };
+  if (!call.op.vjp) return guarded(call.from(0));
+  const auto rule = [&](const Vars& inputs, const Vars& outputs, const Vars& cotangents) {
+    return run_if(active, rule_as_function(call), joined(joined(inputs, outputs), cotangents));
+  };
+  return custom_vjp(guarded, rule)(call.from(0));
+}
+
+// Applies a graph so that each stretch of nodes between its If nodes and effects runs only when `active`.
+class GuardedReplay {
+ public:
+  GuardedReplay(const GraphData& graph, Var active)
+      : graph_(graph), active_(std::move(active)), values_(graph.values.size()), last_use_(graph.values.size()) {
+    for (std::size_t n = 0; n < graph.nodes.size(); ++n) {
+      for (const ValueId input : graph.nodes[n].inputs) last_use_[input] = n;
+    }
+    for (const ValueId output : graph.outputs) last_use_[output] = graph.nodes.size();
+  }
+
+  Vars operator()(const Vars& arguments) && {
+    for (std::size_t i = 0; i < arguments.size(); ++i) values_[graph_.inputs[i]] = arguments[i];
+    for (const ValueId constant : graph_.constants) values_[constant] = graph_.type(constant);
+    std::size_t first = 0;
+    for (std::size_t n = 0; n < graph_.nodes.size(); ++n) {
+      const Node& node = graph_.nodes[n];
+      if (!is_plain_branch(node) && !has_effects(*node.op, node.attrs)) continue;
+      apply_stretch(std::exchange(first, n + 1), n);
+      const Scoped origin(context.origin, &node.origin);
+      const Vars inputs = values_of(node.inputs);
+      const Call call{*node.op, inputs, node.attrs, node.outputs};
+      const Vars results = is_plain_branch(node) ? flat_if(active_, call) : run_once_if(active_, call);
+      std::copy(results.begin(), results.end(), values_.begin() + node.first_output);
+    }
+    apply_stretch(first, graph_.nodes.size());
+    return values_of(graph_.outputs);
+  }
+
+ private:
+  Vars values_of(std::span<const ValueId> ids) const {
+    Vars vars;
+    for (const ValueId id : ids) vars.push_back(values_[id]);
+    return vars;
+  }
+
+  void apply_stretch(std::size_t first, std::size_t end) {
+    const std::span<const Node> nodes = std::span(graph_.nodes).subspan(first, end - first);
+    std::vector<ValueId> needed_later;
+    for (const Node& node : nodes) {
+      for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) {
+        if (last_use_[id] >= end) needed_later.push_back(id);
+      }
+    }
+    if (needed_later.empty()) return;
+    const auto stretch = [&](const Vars&) {
+      for (const Node& node : nodes) {
+        const Scoped origin(context.origin, &node.origin);
+        apply({*node.op, values_of(node.inputs), node.attrs, node.outputs}, &values_[node.first_output]);
+      }
+      return values_of(needed_later);
+    };
+    const Vars results = run_if(active_, stretch, {});
+    for (std::size_t k = 0; k < results.size(); ++k) {
+      // The results of an If have no known elements, and these may decide a shape.
+      const Tensor known = known_elements(graph_.type(needed_later[k]));
+      values_[needed_later[k]] = known.defined() && !has_symbols(known) ? Var(known) : results[k];
+    }
+  }
+
+  const GraphData& graph_;
+  Var active_;
+  Vars values_;
+  std::vector<std::size_t> last_use_;
+};
+
+Vars flat_function(const Var& active, const Function& f, const Vars& arguments) {
+  const Closure traced = trace_closure(f, types_of(arguments));
+  // A size that is only known at run time would be lost between two stretches.
+  if (!has_fixed_shapes(*traced.graph) && !traced.graph->has_effects)
+    return run_if(active, as_function(traced.graph), joined(arguments, traced.captures));
+  return GuardedReplay(*traced.graph, active)(joined(arguments, traced.captures));
+}
+
+// The results are of no use unless `active`.
+Vars flat_if(const Var& active, const Call& call) {
+  const Var condition = reshape(call[0], Shape());
+  Vars results = flat_function(active && condition, as_function(call.graph("then_branch")), call.from(1));
+  const Vars others = flat_function(active && !condition, as_function(call.graph("else_branch")), call.from(1));
+  for (std::size_t j = 0; j < results.size(); ++j) results[j] = where(condition, results[j], others[j]);
+  return results;
+}
+
+}  // namespace
+
+Vars run_if(const Var& active, const Function& f, const Vars& arguments) {
+  const Closure work = trace_closure(f, types_of(arguments));
+  const Vars inputs = joined(arguments, work.captures);
+  // A size that only the work itself can tell becomes 1, which broadcasts.
+  BranchShapes shapes = BranchShapes::same;
+  const auto idle = [&](const Vars& given) {
+    Vars zeros;
+    for (const ValueId output : work.graph->outputs) {
+      const Tensor& type = work.graph->type(output);
+      Vars sizes = {to_tensor({})};
+      for (const Dim size : type.shape()) {
+        const std::optional<Var> found = size_from(size, given);
+        if (!found) shapes = BranchShapes::free;
+        sizes.push_back(found.value_or(to_tensor({1})));
+      }
+      zeros.push_back(filled(0, type.dtype(), settled(concat(sizes))));
+    }
+    return zeros;
+  };
+  const Closure nothing = trace_closure(idle, types_of(inputs));
+  return apply_if(active, work.graph, nothing.graph, inputs, shapes);
+}
+
+// Nothing can depend on the results of a lone kernel that has no rule.
+bool must_not_repeat(const GraphData& branch) {
+  return branch.has_effects && (branch.nodes.size() > 1 || branch.nodes[0].op->derivative != Derivative::missing);
+}
+
+std::optional<Vars> flatten_branches(const Call& call) {
+  const GraphData &if_true = *call.graph("then_branch"), &if_false = *call.graph("else_branch");
+  if (!call.flag("same_shapes")) return {};
+  const Nest nest(call.attrs);
+  // Flat, every branch costs a little, taken or not. That pays for a chain, and not for a balanced tree.
+  const bool pays = nest.depth * nest.depth > 4 * nest.count && has_fixed_shapes(if_true) && has_fixed_shapes(if_false);
+  if (!pays && !must_not_repeat(if_true) && !must_not_repeat(if_false)) return {};
+  return flat_if(scalar(true), call);
+}
+
+}  // namespace spool::detail

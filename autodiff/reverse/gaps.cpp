@@ -1,0 +1,63 @@
+// Values that depend on what a tape tracks, though it did not see them made. dispatch/provenance.hpp says how they
+// arise.
+#include "graph/captures.hpp"
+#include "reverse/recorder.hpp"
+
+namespace spool::detail {
+
+Recorder::Slot Recorder::slot_from_provenance(const Var& var) {
+  const Tensor& tensor = tensor_of(var);
+  const ParameterView* view = tracks_parameters_ ? parameter_view(tensor) : nullptr;
+  const ThreadMark mark = recorded_mark(tensor);
+  const bool from_tracked = mark.is_from_another_thread() && mark.tracked >= id();
+  const bool from_parameter = mark.is_from_another_thread() && mark.parameter_derivative >= id() && tracks_parameters_;
+  if (!is_float(tensor.dtype()) || !(view || from_tracked || from_parameter)) return kUntracked;
+  if (const auto known = adopted_.find(&header(tensor)); known != adopted_.end()) return known->second.slot;
+
+  Slot slot = kUntracked;
+  if (view && can_remake(*view)) {
+    if (context.captures) context.captures->add_parameter(tensor_of(view->parameter));
+    const Scoped innermost(context.top, this);
+    slot = slot_for(remake(*view));
+  } else {
+    if (view) slot_for(view->parameter);
+    slot = slots_++;
+    gaps_.push_back({slot, view ? view->parameter : Var(), from_tracked});
+  }
+  adopted_.emplace(&header(tensor), Adopted{tensor, slot});
+  return slot;
+}
+
+bool Recorder::may_lead_to(const Gap& gap, std::span<const Slot> targets, Targets kind) const {
+  if (kind == Targets::every_parameter || (kind == Targets::scalars_too && gap.from_tracked)) return true;
+  const auto is_target = [&](Slot slot) { return std::find(targets.begin(), targets.end(), slot) != targets.end(); };
+  if (gap.parameter.defined()) return is_target(parameter_slots_.at(cell_of(gap.parameter)));
+  const auto came_before = [&](Slot target) { return target < gap.slot; };
+  if (gap.from_tracked && std::any_of(targets.begin(), targets.end(), came_before)) return true;
+  return std::any_of(parameter_slots_.begin(), parameter_slots_.end(),
+                     [&](const auto& entry) { return is_target(entry.second); });
+}
+
+ThreadMark Recorder::mark() const {
+  ThreadMark all = mark_;
+  all.merge(scalars_ ? scalars_->mark() : ThreadMark());
+  return all;
+}
+
+void Recorder::mark_gradients(std::span<const Var> seeds, Vars& gradients) const {
+  ThreadMark mark = this->mark();
+  for (const Var& seed : seeds) {
+    if (seed.defined()) mark.merge(mark_from(seed));
+  }
+  if (!is_worth_keeping(mark)) return;
+  for (Var& gradient : gradients) {
+    if (is_plain(gradient) && !is_abstract(tensor_of(gradient))) gradient = with_mark(tensor_of(gradient), mark);
+  }
+}
+
+void Recorder::Gap::refuse() const {
+  if (parameter.defined()) refuse_view("gradient", parameter);
+  refuse_other_thread("gradient");
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,100 @@
+#include "dispatch/parameters.hpp"
+
+#include "device/memory.hpp"
+#include "graph/captures.hpp"
+#include "graph/tracer.hpp"
+
+namespace spool {
+
+using namespace detail;
+
+namespace {
+
+ParameterCell& parameter_cell(const Var& var, std::string_view method) {
+  if (!cell_of(var)) fail("{}() needs a parameter, and this Var was not made by parameter()", method);
+  return *cell_of(var);
+}
+
+bool is_shared(const Tensor& parameter) { return !header(parameter).base.unique(); }
+
+// The version goes on counting, so that a tape that saved the parameter sees the change.
+void move_to(const Tensor& parameter, Tensor storage) noexcept {
+  header(storage).version = version(parameter) + 1;
+  header(parameter).data = header(storage).data;
+  header(parameter).base = TensorAccess::handle(storage);
+}
+
+}  // namespace
+
+Var detail::parameter_owning(Tensor elements, std::string name) {
+  Tensor own = make_alias(elements);
+  header(own).is_parameter = true;
+  return VarAccess::make(std::move(own), 0, 0, new ParameterCell(std::move(name)));
+}
+
+void detail::unshare(const Tensor& parameter) {
+  if (is_shared(parameter)) move_to(parameter, parameter.clone());
+}
+
+void detail::assign_all(std::span<const Assignment> assignments) {
+  for (const auto& [parameter, value] : assignments) {
+    const ParameterCell& cell = parameter_cell(parameter, "assign");
+    if (value.dtype() == parameter.dtype() && dims(value) == parameter.shape()) continue;
+    fail("cannot assign {} to parameter \"{}\", which is {}", describe(value.dtype(), dims(value)), cell.name,
+         describe(parameter.dtype(), parameter.shape()));
+  }
+  if (Tracer* tracer = active_tracer()) {
+    for (const auto& [parameter, value] : assignments) tracer->assign(parameter, value);
+    return;
+  }
+
+  // All the values are taken first, so one that is among the parameters is read before it is written.
+  SmallVector<Tensor, 4> values, new_storage;
+  for (const Assignment& assignment : assignments) {
+    require_readable(assignment.value);
+    values.push_back(bare_value(tensor_of(assignment.value)));
+  }
+  for (const Assignment& assignment : assignments) {
+    const Tensor& own = tensor_of(assignment.parameter);
+    new_storage.push_back(is_shared(own) ? allocate(own.dtype(), own.shape(), own.device()) : Tensor());
+  }
+  for (std::size_t i = 0; i < assignments.size(); ++i) {
+    Tensor own = tensor_of(assignments[i].parameter);
+    (new_storage[i].defined() ? new_storage[i] : own).copy_from(values[i]);
+    if (new_storage[i].defined()) move_to(own, std::move(new_storage[i]));
+  }
+}
+
+Var parameter(const Var& initial, std::string name) {
+  require_readable(initial);
+  return parameter_owning(tensor_of(initial).clone(), std::move(name));
+}
+
+bool Var::is_parameter() const {
+  tensor_.note_use();
+  return cell_of(*this) != nullptr;
+}
+
+const std::string& Var::name() const {
+  tensor_.note_use();
+  return parameter_cell(*this, "name").name;
+}
+
+void Var::assign(const Var& value) const {
+  const Assignment assignment{*this, value};
+  assign_all({&assignment, 1});
+}
+
+Var Var::grad() const {
+  tensor_.note_use();
+  parameter_cell(*this, "grad");
+  return accumulated_gradient(*this);
+}
+
+void Var::clear_grad() const {
+  ParameterCell& cell = parameter_cell(*this, "clear_grad");
+  const std::lock_guard lock(cell.gradient_mutex);
+  cell.gradient = {};
+}
+
+}  // namespace spool
