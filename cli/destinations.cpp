@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <spool/detail/program_io.hpp>
+
 namespace spool::cli {
 namespace {
 
@@ -9,6 +11,8 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kGraphUse = "the graph";
 constexpr std::string_view kOutputUse = "-o";
+// A log grows in place. Every other file is replaced.
+constexpr std::string_view kLogUse = "--log";
 
 // A pipe or a device has no contents to lose, and may have no canonical name.
 bool is_stream(const fs::path& path) {
@@ -21,12 +25,19 @@ bool is_stream(const fs::path& path) {
 NamedFile file_of(const CommandLine& line, const Option& option) { return {option.name, line.value(option)}; }
 
 void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& read, std::vector<NamedFile> written) {
-  std::map<fs::path, std::string_view> uses;
+  std::vector<NamedFile> uses;
   // Gives the file's earlier use, if it has one.
   const auto use = [&](const NamedFile& file) {
     if (file.path.empty() || is_stream(file.path)) return std::string_view();
-    const auto [earlier, added] = uses.emplace(fs::weakly_canonical(fs::absolute(file.path)), file.option);
-    return added ? std::string_view() : earlier->second;
+    const fs::path path = detail::output_file(file.path);
+    std::error_code ignored;
+    for (const NamedFile& earlier : uses) {
+      // Writing in place would reach a file's hard links too.
+      if (earlier.path == path || (file.option == kLogUse && fs::equivalent(earlier.path, path, ignored)))
+        return earlier.option;
+    }
+    uses.push_back({file.option, path});
+    return std::string_view();
   };
   use({kGraphUse, graph.read});
   for (const NamedFile& file : read) use(file);
@@ -39,9 +50,10 @@ void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& r
       throw UsageError(fmt::format("{} and {} are both {}", other, file.option, file.path.native()));
     }
     if (fs::is_directory(file.path)) throw Error(fmt::format("cannot write {}: it is a folder", file.path.native()));
-    if (!fs::is_directory(fs::absolute(file.path).parent_path())) {
+    if (!is_stream(file.path) && !fs::is_directory(detail::output_file(file.path).parent_path())) {
       throw Error(fmt::format("cannot write {}: its folder does not exist", file.path.native()));
     }
+    file.option == kLogUse ? detail::check_writable(file.path) : detail::check_replaceable(file.path);
   }
 }
 

@@ -21,7 +21,7 @@ struct GraphPaths {
   std::filesystem::path written;
 };
 
-/// Throws if a file to be written is a folder, has no folder, or has another use too.
+/// Throws if a file to be written is a folder or read-only, has no folder that takes it, or has another use too.
 void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& read, std::vector<NamedFile> written);
 
 }  // namespace spool::cli

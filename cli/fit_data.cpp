@@ -7,6 +7,8 @@
 #include <spool/format.hpp>
 #include <spool/ops.hpp>
 
+#include "command.hpp"
+
 namespace spool::cli {
 namespace {
 
@@ -25,6 +27,7 @@ void check_mapping(const Graph& graph, const FitColumns& columns) {
 
 FitData::FitData(Graph graph, const FitColumns& columns)
     : graph_(std::move(graph)), file_(columns.file), table_(Table::load(columns.file)), complete_(table_.rows()) {
+  for (const std::string& notice : table_.notices()) report(notice);
   check_mapping(graph_, columns);
   std::iota(complete_.begin(), complete_.end(), 0);
   for (const Port& input : graph_.inputs()) inputs_.push_back(read_input(input, columns));

@@ -10,6 +10,8 @@
 #include <spool/detail/program_io.hpp>
 #include <spool/ops/movement.hpp>
 
+#include "command.hpp"
+
 namespace spool::cli {
 namespace {
 
@@ -162,11 +164,15 @@ NamedTensors read_training_data(const std::filesystem::path& path, const std::ve
     return sources.contains(input.name) ? sources.at(input.name) : Names();
   };
 
+  std::set<std::string> wanted;
+  for (const Port& input : inputs) wanted.insert(chosen(input).empty() ? input.name : chosen(input)[0]);
+
   NamedTensors data;
-  const std::variant<NamedTensors, Table> contents = detail::load_data_file(path);
+  const std::variant<NamedTensors, Table> contents = detail::load_data_file(path, wanted);
   if (const auto* tensors = std::get_if<NamedTensors>(&contents)) {
     for (const Port& input : inputs) data[input.name] = pick(path, *tensors, input, chosen(input));
   } else {
+    for (const std::string& notice : std::get<Table>(contents).notices()) report(notice);
     const CsvFile file(path, std::get<Table>(contents));
     for (const Port& input : inputs) data[input.name] = file.read(input, chosen(input));
   }

@@ -4,6 +4,7 @@ spool_layer(serialization USES compiler SOURCES
   files/file_bytes.cpp
   files/files.cpp
   files/limits.cpp
+  files/permissions.cpp
   files/zip.cpp
   format/attribute_text.cpp
   format/graph_files.cpp
@@ -18,9 +19,13 @@ spool_layer(serialization USES compiler SOURCES
   json/writing.cpp
   tables/letter_case.cpp
   tables/numerals.cpp
+  tables/profile.cpp
   tables/records.cpp
+  tables/rows.cpp
   tables/sheet.cpp
   tables/table.cpp
+  tables/tally.cpp
+  tables/totals.cpp
   tensors/idx.cpp
   tensors/json_tensor.cpp
   tensors/npy.cpp

@@ -41,6 +41,7 @@ int main(int argc, char** argv) {
     return 2;
   }
   const Table table = Table::load(argv[1]);
+  for (const std::string& notice : table.notices()) fmt::print(stderr, "{}\n", notice);
   const Var hours = table.column("hours");
   const Var measured = table.column("concentration");
 

@@ -9,7 +9,9 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <utility>
 
+#include "files/permissions.hpp"
 #include "runtime/text.hpp"
 
 namespace spool::detail {
@@ -75,18 +77,22 @@ bool StagedFile::Temporary::has_its_name() const {
          opened.st_ino == named.st_ino;
 }
 
-StagedFile::StagedFile(fs::path target, std::string_view contents, std::string_view series)
+StagedFile::StagedFile(const fs::path& target, std::string_view contents)
+    : StagedFile(target, contents, target, target.filename().native()) {}
+
+StagedFile::StagedFile(fs::path target, std::string_view contents, const fs::path& principal, std::string_view series)
     : target_(std::move(target)), name_(target_.filename()), folder_(open_folder(target_.parent_path())) {
-  struct stat old {};
-  const bool exists = ::stat(target_.c_str(), &old) == 0;
-  if (exists && !S_ISREG(old.st_mode)) fail("cannot write {}: it is not a regular file", target_.native());
-  create_temporary(series.empty() ? name_ : series);
+  for (const fs::path* path : {&principal, &std::as_const(target_)}) {
+    struct stat old {};
+    if (::stat(path->c_str(), &old) == 0 && !S_ISREG(old.st_mode))
+      fail("cannot write {}: it is not a regular file", path->native());
+  }
+  refuse_read_only(principal);
+  create_temporary(series);
   const int file = temporary_->file.get();
-  // It stays writable for now, so that the next save can lock it if this one is killed.
-  if (exists) ::fchmod(file, (old.st_mode & kReadWrite) | S_IWUSR);
+  copy_permissions(principal, file);  // First, so that private contents are never open to others.
   if (!is_within_size_limit(contents.size()) || !write_all(file, contents) || !flush_to_disk(file))
     fail_errno("write", target_);
-  if (exists) ::fchmod(file, old.st_mode & kReadWrite);
 }
 
 // The names repeat from save to save, so that what a kill left is found without listing the folder.

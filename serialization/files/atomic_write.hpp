@@ -14,9 +14,12 @@ void write_file(const std::filesystem::path& path, std::string_view contents);
 /// staged before any is committed, so that a full disk changes none of them.
 class StagedFile {
  public:
-  /// `target` is resolved(). A save clears what a killed save of the same `series` left, which is by default the
-  /// target's name: give one if that name differs from save to save.
-  StagedFile(std::filesystem::path target, std::string_view contents, std::string_view series = {});
+  /// `target` is resolved(). It keeps its permissions, and is refused if it is read-only.
+  StagedFile(const std::filesystem::path& target, std::string_view contents);
+  /// For a side file, whose name differs from save to save. It takes the permissions of the `principal` file that it
+  /// belongs to, and a save clears what a killed save of the same `series` left.
+  StagedFile(std::filesystem::path target, std::string_view contents, const std::filesystem::path& principal,
+             std::string_view series);
 
   /// Replaces the target. It allocates only to report a failure.
   void commit();

@@ -68,11 +68,18 @@ std::string InputFile::read_all() const {
 std::string read_file(const fs::path& path) { return InputFile(path).read_all(); }
 
 fs::path resolved(const fs::path& path) {
-  std::error_code error;
+  constexpr int kMaxLinks = 40;  // As Linux has it.
+  std::error_code error, ignored;
   fs::path result = fs::absolute(path, error);
-  if (!error) result = fs::weakly_canonical(result, error);
-  if (error) fail("cannot find \"{}\": {}", path.native(), error.message());
-  return result;
+  for (int links = 0; !error; ++links) {
+    result = fs::weakly_canonical(result, error);
+    if (error) break;
+    // That leaves a link in place if its target does not exist.
+    if (!fs::is_symlink(result, ignored)) return result;
+    result = result.parent_path() / fs::read_symlink(result, error);
+    if (links == kMaxLinks) error = std::make_error_code(std::errc::too_many_symbolic_link_levels);
+  }
+  fail("cannot find \"{}\": {}", path.native(), error.message());
 }
 
 }  // namespace spool::detail

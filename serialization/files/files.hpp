@@ -11,7 +11,7 @@ namespace spool::detail {
 /// Also reads pipes.
 std::string read_file(const std::filesystem::path& path);
 
-/// The absolute path with its symbolic links followed. The file need not exist.
+/// The absolute path with its symbolic links followed. The file need not exist, and neither need a link's target.
 std::filesystem::path resolved(const std::filesystem::path& path);
 
 /// Throws "cannot `action` `path`", with the reason that errno gives.

@@ -107,7 +107,7 @@ void save(const Graph& graph, const fs::path& path, SaveOptions options) {
   const fs::path parent = target.parent_path();
   const FolderLock lock(parent);
   std::optional<StagedFile> side;
-  if (!side_name.empty()) side.emplace(parent / side_name, side_bytes, side_file_name(name, ""));
+  if (!side_name.empty()) side.emplace(parent / side_name, side_bytes, target, side_file_name(name, ""));
   StagedFile main(target, json);
   if (side) side->commit();
   main.commit();

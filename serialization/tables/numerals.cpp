@@ -70,6 +70,8 @@ bool is_missing(std::string_view cell) {
   return std::any_of(std::begin(kWords), std::end(kWords), [&](auto word) { return same_word(cell, word); });
 }
 
+bool is_value(std::string_view cell) { return is_numeral(cell) || same_word(cell, "true") || same_word(cell, "false"); }
+
 char doubtful_mark(std::string_view cell) {
   if (!has_mark(cell) || !read_numeral(cell, ',') || !read_numeral(cell, '.')) return '\0';
   return cell[cell.find_first_of(".,")];

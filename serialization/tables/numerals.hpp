@@ -22,6 +22,9 @@ bool is_numeral(std::string_view cell);
 /// Whether a cell is empty, or is one of the usual words for no value.
 bool is_missing(std::string_view cell);
 
+/// Whether a cell is a number, TRUE or FALSE.
+bool is_value(std::string_view cell);
+
 /// The mark in a cell like 1,234 or 1.234, which is a number with either mark but not the same one. Otherwise 0.
 char doubtful_mark(std::string_view cell);
 

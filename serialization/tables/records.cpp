@@ -20,7 +20,7 @@ Counts count_cells(std::string_view source, const IsSeparator& is_separator) {
   Counts counts;
   char previous = '\n';
   for (const char c : source) {
-    counts.records += ends_line(previous) && !ends_line(c);
+    counts.records += ends_line(previous) && !(previous == '\r' && c == '\n');
     counts.cells += is_separator(c) && !ends_line(c) && !(c == ' ' && previous == ' ');
     previous = c;
   }
@@ -34,12 +34,23 @@ class Scanner {
 
   bool done() const { return rest_.empty(); }
   std::int64_t line() const { return line_; }
+  std::size_t left() const { return rest_.size(); }
 
-  /// Appends the next cell, and tells whether another follows it in the same record.
-  bool read_cell(std::string& out) {
+  /// Of the record that comes next.
+  Opening opening() {
+    skip_spaces();
+    if (rest_.starts_with('"')) return Opening::quote;
+    if (!rest_.starts_with('#')) return Opening::plain;
+    const std::size_t after = rest_.find_first_not_of('#');
+    return after != std::string_view::npos && rest_[after] == ' ' ? Opening::comment_mark : Opening::hash;
+  }
+
+  /// Appends the next cell, notes the line on which it ends, and tells whether another follows it in the same record.
+  bool read_cell(std::string& out, std::int64_t& last_line) {
     skip_spaces();
     const std::optional<std::string> quoted = rest_.starts_with('"') ? read_quoted() : std::nullopt;
     out += trimmed(quoted ? std::string_view(*quoted) : read_plain());
+    last_line = line_;
     if (done()) return false;
     if (skip_line_end()) return false;
     rest_.remove_prefix(1);
@@ -104,20 +115,22 @@ Records::Records(std::string_view source, char separator, std::size_t most) {
     characters_.reserve(source.size());
   }
   bool gap = false;
-  for (Scanner scanner(source, separator); !scanner.done() && records_.size() < most;) {
-    Record record{scanner.line(), bounds_.size() - 1, 0, 0, gap};
+  std::size_t filled = 0;
+  for (Scanner scanner(source, separator); !scanner.done() && filled < most;) {
+    const std::size_t offset = source.size() - scanner.left();
+    Record record{scanner.line(), bounds_.size() - 1, 0, 0, gap, scanner.opening()};
+    std::int64_t last_line = 0;
     for (bool more = true; more;) {
-      more = scanner.read_cell(characters_);
+      more = scanner.read_cell(characters_, last_line);
       ++record.size;
       if (characters_.size() > bounds_.back()) record.extent = record.size;
       bounds_.push_back(characters_.size());
     }
     gap = record.extent == 0;
-    if (gap) {
-      bounds_.resize(record.first + 1);
-    } else {
-      records_.push_back(record);
-    }
+    if (gap) bounds_.resize(record.first + 1);
+    filled += gap ? 0 : 1;
+    records_.push_back(record);
+    if (last_line > record.line) multiline_.push_back({record.line, offset, source.size() - scanner.left() - offset});
   }
 }
 
@@ -127,7 +140,7 @@ std::uint64_t memory_for_records(std::string_view source) {
 }
 
 std::string_view Records::cell(const Record& record, std::size_t column) const {
-  if (column >= record.size) return {};
+  if (column >= record.extent) return {};
   const std::size_t at = record.first + column;
   return {characters_.data() + bounds_[at], bounds_[at + 1] - bounds_[at]};
 }

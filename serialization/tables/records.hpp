@@ -9,6 +9,16 @@
 
 namespace spool::detail {
 
+/// How a record's text starts.
+enum class Opening : std::uint8_t {
+  plain,
+  quote,
+  /// One or more # and then a space.
+  comment_mark,
+  /// A # that is followed by anything else.
+  hash,
+};
+
 struct Record {
   std::int64_t line;
   /// Where its cells start among all of the file's.
@@ -17,14 +27,23 @@ struct Record {
   /// One past its last cell that is not empty.
   std::size_t extent;
   bool follows_gap;
+  Opening opening;
 };
 
-/// Cells lose their quotes and the space around them. Records of empty cells are left out.
+/// A record that has line ends within quotes, and where it is in the source.
+struct MultilineRecord {
+  std::int64_t line;
+  std::size_t offset;
+  std::size_t length;
+};
+
+/// Cells lose their quotes and the space around them. An empty line is a record of one empty cell.
 class Records {
  public:
-  /// Reads up to `most` records. A space as the separator stands for any run of spaces.
+  /// Reads up to `most` records that are not empty. A space as the separator stands for any run of spaces.
   Records(std::string_view source, char separator, std::size_t most = SIZE_MAX);
 
+  const std::vector<MultilineRecord>& multiline() const { return multiline_; }
   const std::vector<Record>& all() const { return records_; }
   /// Leaves none here, though cell() still reads them.
   std::vector<Record> release() { return std::exchange(records_, {}); }
@@ -33,6 +52,7 @@ class Records {
 
  private:
   std::vector<Record> records_;
+  std::vector<MultilineRecord> multiline_;
   std::string characters_;
   std::vector<std::size_t> bounds_{0};
 };

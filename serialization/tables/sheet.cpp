@@ -7,17 +7,20 @@
 
 #include "files/limits.hpp"
 #include "runtime/text.hpp"
+#include "tables/profile.hpp"
+#include "tables/rows.hpp"
+#include "tables/totals.hpp"
 
 namespace spool::detail {
 namespace {
 
-// The records that decide the layout.
-constexpr std::size_t kSample = 200;
-// Commas come after tabs and semicolons, whose files may have them in every number.
+// Where two fit equally well, commas come after tabs and semicolons, whose files may have them in every number.
 constexpr char kSeparators[] = {'\t', ';', ',', ' '};
 constexpr char kNoSeparator = '\n';
 
-bool is_name(std::string_view cell) { return !is_missing(cell) && !is_numeral(cell); }
+bool is_name(std::string_view cell) { return !is_missing(cell) && !is_value(cell); }
+
+bool is_datum(std::string_view cell) { return !cell.empty() && !is_name(cell); }
 
 bool has_cell(const Records& records, const Record& record, bool (*test)(std::string_view)) {
   for (std::size_t column = 0; column < record.extent; ++column) {
@@ -26,20 +29,24 @@ bool has_cell(const Records& records, const Record& record, bool (*test)(std::st
   return false;
 }
 
-bool is_comment(const Records& records, const Record& record) {
-  const std::string_view first = records.cell(record, 0);
-  return first.starts_with("# ") || first.starts_with("##") || (first == "#" && record.extent == 1);
+// Whether such a line is a row can only be told once the columns are known, so it has no say in what they are.
+bool may_be_comment(const Records& records, const Record& record) {
+  if (record.opening != Opening::hash) return record.opening == Opening::comment_mark;
+  return record.size == 1 && (records.cell(record, 0) == "#" || records.cell(record, 0).starts_with("##"));
 }
 
-std::vector<Record> without_comments(const Records& records, std::span<const Record> some) {
-  std::vector<Record> kept;
-  std::copy_if(some.begin(), some.end(), std::back_inserter(kept),
-               [&](const Record& record) { return !is_comment(records, record); });
-  return kept;
+// The first records that are not empty.
+std::vector<Record> top_of(const Records& records) {
+  std::vector<Record> top;
+  for (auto record = records.all().begin(); record != records.all().end() && top.size() < kSampleSize; ++record) {
+    if (record->extent > 0) top.push_back(*record);
+  }
+  return top;
 }
 
-std::span<const Record> sample_of(const std::vector<Record>& all) {
-  return {all.data(), std::min(all.size(), kSample)};
+std::vector<Record> without_comments(const Records& records, std::vector<Record> some) {
+  std::erase_if(some, [&](const Record& record) { return may_be_comment(records, record); });
+  return some;
 }
 
 std::size_t usual_extent(const std::vector<Record>& sample) {
@@ -52,7 +59,7 @@ std::size_t usual_extent(const std::vector<Record>& sample) {
 // Whether a name stands above a number somewhere.
 bool heads(const Records& records, const Record& upper, const Record& lower) {
   for (std::size_t column = 0; column < upper.extent; ++column) {
-    if (is_name(records.cell(upper, column)) && is_numeral(records.cell(lower, column))) return true;
+    if (is_name(records.cell(upper, column)) && is_value(records.cell(lower, column))) return true;
   }
   return false;
 }
@@ -60,24 +67,33 @@ bool heads(const Records& records, const Record& upper, const Record& lower) {
 // Titles and notes differ from the header in being narrower than the data, in holding numbers, or in having an
 // empty line below them.
 Record find_header(const Records& records) {
-  const std::span<const Record> top = sample_of(records.all());
+  const std::vector<Record> top = top_of(records);
   const std::vector<Record> sample = without_comments(records, top);
   if (sample.empty()) fail("it has no header and no data");
   const std::size_t extent = usual_extent(sample);
   const auto is_wordy = [&](const Record& record) {
-    return has_cell(records, record, is_name) && !has_cell(records, record, is_numeral);
+    return has_cell(records, record, is_name) && !has_cell(records, record, is_datum);
   };
   const auto is_wide = [&](const Record& record) { return record.extent >= extent; };
-  const auto could_head = [&](const Record& record) { return is_wide(record) && is_wordy(record); };
+  const auto wide = std::find_if(sample.begin(), sample.end(), is_wide);
+  // A later row whose numbers are all missing is wordy too, but has no name above the numbers of the others.
+  const auto could_head = [&](const Record& record) {
+    const auto is_headed = [&](const Record& other) {
+      return other.line > record.line && heads(records, record, other);
+    };
+    const auto is_valued = [&](const Record& other) { return has_cell(records, other, is_value); };
+    return is_wide(record) && is_wordy(record) &&
+           (record.line == wide->line || std::any_of(sample.begin(), sample.end(), is_headed) ||
+            std::none_of(sample.begin(), sample.end(), is_valued));
+  };
 
   if (auto header = std::find_if(sample.begin(), sample.end(), could_head); header != sample.end()) {
     for (auto next = header + 1; next != sample.end() && is_wordy(*next); ++next) {
-      if (next->follows_gap && is_wide(*next)) header = next;
+      if (next->follows_gap && could_head(*next)) header = next;
     }
     return *header;
   }
   // Some names may be numbers, such as years.
-  const auto wide = std::find_if(sample.begin(), sample.end(), is_wide);
   if (wide + 1 != sample.end() && heads(records, wide[0], wide[1])) return *wide;
   // The line above is a comment, as numpy.savetxt writes its header, or else is too narrow, as check_widths() will say.
   const auto data =
@@ -89,42 +105,24 @@ Record find_header(const Records& records) {
 std::vector<std::string> names_in(const Sheet& sheet, const Record& header) {
   std::vector<std::string> names;
   for (std::size_t column = 0; column < header.size; ++column) names.emplace_back(sheet.records.cell(header, column));
+  if (header.opening != Opening::comment_mark) return names;
   if (names[0].starts_with("# ")) names[0] = std::string(trimmed(std::string_view(names[0]).substr(1)));
   if (names[0] == "#" && sheet.separator == ' ') names.erase(names.begin());
   return names;
 }
 
-// A row of another width than the header's may have its numbers in the wrong columns. It may only leave out
-// columns of text at its end, as people do with remarks.
-void check_widths(const Sheet& sheet) {
-  std::size_t least = 0;
-  for (const Record& row : sheet.rows) {
-    for (std::size_t end = std::min(row.extent, sheet.names.size()); end > least; --end) {
-      if (is_numeral(sheet.records.cell(row, end - 1))) least = end;
+// A log that gained a column has a second header, and its first rows would pass for notes above that.
+void refuse_earlier_table(const Sheet& sheet) {
+  const std::vector<Record> top = without_comments(sheet.records, top_of(sheet.records));
+  for (std::size_t i = 0; i + 1 < top.size() && top[i + 1].line < sheet.header_line; ++i) {
+    bool same_names = top[i].extent <= sheet.names.size();
+    for (std::size_t column = 0; same_names && column < top[i].extent; ++column) {
+      same_names = sheet.records.cell(top[i], column) == sheet.names[column];
     }
-  }
-  for (const Record& row : sheet.rows) {
-    if (row.size >= least && row.extent <= sheet.names.size()) continue;
-    const char* fix = row.size < least         ? "keep the separators of empty cells, and start a note with \"# \""
-                      : sheet.separator == ',' ? "name every column, and put quotes around a cell with a comma in it"
-                                               : "name every column";
-    fail("line {} has {} cell{}, but the header on line {} has {}: {}", row.line, row.size, row.size == 1 ? "" : "s",
-         sheet.header_line, sheet.names.size(), fix);
-  }
-}
-
-// Totals would pass for one more observation.
-void refuse_totals(const Sheet& sheet) {
-  static constexpr std::string_view kWords[] = {"total", "totals", "grand total", "sum", "mean", "average"};
-  if (sheet.rows.size() < 2) return;
-  const auto label_of = [&](const Record& row) { return sheet.records.cell(row, 0); };
-  const std::string_view label = label_of(sheet.rows.back());
-  const std::string_view word = label.substr(0, label.find(':'));
-  if (std::any_of(std::begin(kWords), std::end(kWords), [&](auto known) { return same_word(word, known); }) &&
-      std::none_of(sheet.rows.begin(), sheet.rows.end() - 1,
-                   [&](const Record& row) { return label_of(row) == label; })) {
-    fail("line {} starts with {}, like a summary of the rows above: remove it, or rename it if it is data",
-         sheet.rows.back().line, quote_cell(label));
+    if (same_names && heads(sheet.records, top[i], top[i + 1])) {
+      fail("lines {} and {} are both headers, of different widths: keep one table in a file", top[i].line,
+           sheet.header_line);
+    }
   }
 }
 
@@ -133,36 +131,56 @@ Sheet lay_out(const std::string& file, std::string_view source, char separator, 
   const Record header = find_header(sheet.records);
   sheet.header_line = header.line;
   sheet.names = names_in(sheet, header);
+  if (sheet.names.empty()) fail("it has no header and no data");
+  refuse_earlier_table(sheet);
   sheet.rows = sheet.records.release();
-  std::erase_if(sheet.rows,
-                [&](const Record& row) { return row.line <= header.line || is_comment(sheet.records, row); });
-  check_widths(sheet);
+  std::erase_if(sheet.rows, [&](const Record& row) { return row.line <= header.line; });
+  select_rows(sheet, source);
   return sheet;
 }
 
 bool cuts_most_lines(std::string_view source, char separator) {
-  const Records records(source, separator, kSample);
-  const std::vector<Record> sample = without_comments(records, records.all());
+  const Records records(source, separator, kSampleSize);
+  const std::vector<Record> sample = without_comments(records, top_of(records));
   return 2 * std::count_if(sample.begin(), sample.end(), [](const Record& record) { return record.size > 1; }) >
          std::ssize(sample);
 }
 
-// The first that cuts most lines, and cuts them as it does the header.
+// How well a separator explains a file: by the rows that it cuts as it does the header, and then by the numbers that
+// it sets apart.
+using SeparatorScore = std::pair<std::size_t, std::size_t>;
+
+SeparatorScore score_of(const Sheet& sheet) {
+  SeparatorScore score;
+  for (const Record& row : sheet.rows) {
+    score.first += row.size >= sheet.names.size() ? 1 : 0;
+    for (std::size_t column = 0; column < row.extent; ++column)
+      score.second += is_value(sheet.records.cell(row, column)) ? 1 : 0;
+  }
+  return score;
+}
+
 char find_separator(std::string_view source) {
   std::optional<std::string> complaint;
+  std::optional<std::pair<SeparatorScore, char>> best;
   for (const char separator : kSeparators) {
-    if (complaint && separator == ' ') break;  // Spaces in text must not hide a fault in the real columns.
+    // Spaces in text must not hide the real columns, or a fault in them.
+    if (separator == ' ' && (complaint || (best && best->first.second > 0))) break;
     bool plausible = false;
     try {
       plausible = cuts_most_lines(source, separator);
-      if (plausible && lay_out({}, source, separator, kSample).names.size() > 1) return separator;
+      if (!plausible) continue;
+      const Sheet sheet = lay_out({}, source, separator, kSampleSize);
+      const SeparatorScore score = score_of(sheet);
+      if (sheet.names.size() > 1 && (!best || score > best->first)) best = {score, separator};
     } catch (const Error& error) {
       if (plausible && !complaint) complaint = error.what();
     }
   }
+  if (best) return best->second;
   try {
     // One column, whose commas are decimal marks.
-    const Sheet single = lay_out({}, source, kNoSeparator, kSample);
+    const Sheet single = lay_out({}, source, kNoSeparator, kSampleSize);
     const bool numeric = !single.rows.empty() && !is_name(single.records.cell(single.rows[0], 0));
     const bool one_name = single.names[0].find_first_of("\t;,") == std::string::npos;
     if (one_name && (numeric || !complaint)) return kNoSeparator;
@@ -178,16 +196,29 @@ char find_separator(std::string_view source) {
 
 Sheet read_sheet(const std::string& file, std::string_view source) {
   if (source.find('\0') != std::string_view::npos) fail("it is not text: save it as CSV, in UTF-8");
+  // Excel's hint at the separator, which is not needed. Its line end stays, so that the lines keep their numbers.
+  constexpr std::string_view kHint = "sep=";
+  if (source.starts_with(kHint) && source.find_first_of("\r\n") == kHint.size() + 1)
+    source.remove_prefix(kHint.size() + 1);
   MemoryTally().add(memory_for_records(source), "the table");
   Sheet sheet = lay_out(file, source, find_separator(source));
-  refuse_totals(sheet);
   for (std::size_t column = 0; column < sheet.names.size(); ++column) {
     if (!sheet.names[column].empty()) sheet.columns.emplace(case_folded(sheet.names[column]), column);
   }
   for (const Record& row : sample_of(sheet.rows)) {
     for (std::size_t column = 0; column < row.extent; ++column) sheet.notation.observe(sheet.records.cell(row, column));
   }
+  remove_totals(sheet, source);
   return sheet;
+}
+
+void Sheet::note_left_out(const std::vector<std::int64_t>& lines, std::string_view reason) {
+  constexpr std::size_t kMaxListed = 5;
+  if (lines.empty()) return;
+  std::vector<std::string> listed;
+  for (std::size_t i = 0; i < std::min(lines.size(), kMaxListed); ++i) listed.push_back(to_text(lines[i]));
+  notices.push_back(text("{}: left out line{} {}{}, {}", file, lines.size() == 1 ? "" : "s", join(listed),
+                         lines.size() > kMaxListed ? text(" and {} more", lines.size() - kMaxListed) : "", reason));
 }
 
 }  // namespace spool::detail

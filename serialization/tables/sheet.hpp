@@ -20,6 +20,11 @@ struct Sheet {
   std::vector<Record> rows;
   /// What the first rows show, across all columns.
   Notation notation;
+  /// About lines that could have been rows, and are not.
+  std::vector<std::string> notices;
+
+  /// Adds a notice, unless there are no lines. `reason` completes "left out line 3, ".
+  void note_left_out(const std::vector<std::int64_t>& lines, std::string_view reason);
 };
 
 /// `file` is only kept, for later messages.

@@ -96,8 +96,7 @@ class ColumnReader {
   Tensor read() const {
     Tensor result = allocate(dtype_of<T>, {std::ssize(sheet_.rows)});
     T* out = elements<T>(result);
-    for (const Record& row : sheet_.rows)
-      *out++ = within([&] { return place(row); }, [&] { return value<T>(cell(row)); });
+    for (const Record& row : sheet_.rows) *out++ = within([&] { return place(row); }, [&] { return value<T>(row); });
     return result;
   }
 
@@ -125,11 +124,15 @@ class ColumnReader {
   }
 
   template <Element T>
-  T value(std::string_view cell) const {
+  T value(const Record& row) const {
+    const std::string_view cell = this->cell(row);
     if (const std::optional<Numeral> numeral = read_numeral(cell, mark_for(cell))) return parse<T>(numeral->plain);
     if (same_word(cell, "true") || same_word(cell, "false")) return same_word(cell, "true");
     if (!is_missing(cell)) fail("{} is not a number", quote_cell(cell));
     if (missing_ == Missing::nan && is_float(dtype_of<T>)) return std::numeric_limits<T>::quiet_NaN();
+    if (row.extent == 0 && row.opening != Opening::quote) {
+      fail("the value is missing: in a single column, an empty line is an empty cell. Remove it if it is only spacing");
+    }
     fail("the value is missing{}", cell.empty() ? "" : text(" ({})", quote_cell(cell)));
   }
 
@@ -158,6 +161,8 @@ std::vector<std::string> Table::names() const {
 }
 
 std::int64_t Table::rows() const { return std::ssize(sheet_->rows); }
+
+const std::vector<std::string>& Table::notices() const { return sheet_->notices; }
 
 bool Table::has(std::string_view name) const { return !columns_named(*sheet_, name).empty(); }
 

@@ -4,6 +4,7 @@
 
 #include "files/atomic_write.hpp"
 #include "files/files.hpp"
+#include "files/permissions.hpp"
 #include "graph/replay.hpp"
 #include "json/writing.hpp"
 #include "tensor/storage.hpp"
@@ -112,6 +113,12 @@ void write_results(const Results& results, const std::function<void(std::string_
 }
 
 void write_output(const std::filesystem::path& path, std::string_view contents) { write_file(path, contents); }
+
+std::filesystem::path output_file(const std::filesystem::path& path) { return resolved(path); }
+
+void check_replaceable(const std::filesystem::path& path) { const StagedFile never_committed(resolved(path), {}); }
+
+void check_writable(const std::filesystem::path& path) { refuse_read_only(path); }
 
 std::string json_string(std::string_view characters) { return json_of(characters); }
 

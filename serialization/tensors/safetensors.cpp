@@ -47,14 +47,19 @@ HeaderEntry read_header_entry(Json::Member member, std::uint64_t data_size) {
   return {std::string(member.key), std::move(array), begin, end};
 }
 
-// In the order of their bytes.
-std::vector<HeaderEntry> read_header_entries(const FileBytes& header, std::uint64_t data_size) {
+// In the order of their bytes. Those that are not wanted go to `unread` instead.
+std::vector<HeaderEntry> read_header_entries(const FileBytes& header, std::uint64_t data_size,
+                                             const WantedTensors& wanted, NamedTensors& unread) {
   const JsonDocument document(header.copy());
   std::vector<HeaderEntry> entries;
   entries.reserve(document.root().members().size());
   MemoryTally memory;
   for (const Json::Member member : document.root().members()) {
     if (member.key == kSafetensorsMetadata) continue;
+    if (wanted && !wanted->contains(std::string(member.key))) {
+      unread.emplace(member.key, Tensor());
+      continue;
+    }
     within([&] { return text("tensor \"{}\"", member.key); },
            [&] {
              entries.push_back(read_header_entry(member, data_size));
@@ -101,13 +106,13 @@ std::string encode_safetensors(const NamedTensors& tensors) {
 
 bool is_safetensors(const FileBytes& file) { return file.part(sizeof(HeaderLength) - 2).starts_with({"\0\0{", 3}); }
 
-NamedTensors decode_safetensors(const FileBytes& file) {
+NamedTensors decode_safetensors(const FileBytes& file, const WantedTensors& wanted) {
   HeaderLength length = 0;
   if (file.has(0, sizeof length)) std::memcpy(&length, file.part(0, sizeof length).copy().data(), sizeof length);
   if (length == 0 || !file.has(sizeof length, length)) fail("it is cut short, or is not a safetensors file");
   const FileBytes data = file.part(sizeof length + length);
   NamedTensors tensors;
-  for (const HeaderEntry& entry : read_header_entries(file.part(sizeof length, length), data.size())) {
+  for (const HeaderEntry& entry : read_header_entries(file.part(sizeof length, length), data.size(), wanted, tensors)) {
     ByteStream stream = data.part(entry.begin, entry.end - entry.begin).stream();
     tensors.emplace(entry.name, within([&] { return text("tensor \"{}\"", entry.name); },
                                        [&] { return entry.array.read(stream); }));

@@ -1,7 +1,7 @@
 // The safetensors format: the length of a JSON header, the header, and then little-endian elements.
 #pragma once
 
-#include <spool/data.hpp>
+#include <spool/detail/data_file.hpp>
 #include <string>
 #include <string_view>
 
@@ -18,6 +18,6 @@ std::string encode_safetensors(const NamedTensors& tensors);
 bool is_safetensors(const FileBytes& file);
 
 /// Checks the whole header before it reads any tensor.
-NamedTensors decode_safetensors(const FileBytes& file);
+NamedTensors decode_safetensors(const FileBytes& file, const WantedTensors& wanted = {});
 
 }  // namespace spool::detail

@@ -19,40 +19,54 @@ namespace {
 
 constexpr std::string_view kMemberExtension = ".npy";
 
+std::string array_name(const ZipMember& member) {
+  return member.name.substr(
+      0, member.name.size() - (member.name.ends_with(kMemberExtension) ? kMemberExtension.size() : 0));
+}
+
 template <class Visit>
 void for_each_member(const std::vector<ZipMember>& members, const Visit& visit) {
   for (const ZipMember& member : members) {
-    if (member.name.ends_with('/') || member.name.starts_with("__MACOSX/")) continue;  // What zipping by hand adds.
     within([&] { return text("member \"{}\"", member.name); }, [&] { visit(member); });
   }
 }
 
-NamedTensors decode_npz(const FileBytes& archive) {
-  const std::vector<ZipMember> members = zip_members(archive);
+NamedTensors decode_npz(const FileBytes& archive, const WantedTensors& wanted) {
+  std::vector<ZipMember> members = zip_members(archive);
+  // Zipping by hand adds these.
+  std::erase_if(members, [](const ZipMember& member) {
+    return member.name.ends_with('/') || member.name.starts_with("__MACOSX/");
+  });
   for_each_member(members, [](const ZipMember& member) {
     if (member.name.ends_with("data.pkl")) fail("this is a PyTorch pickle: save it with safetensors.torch.save_file");
     if (member.name == "xl/workbook.xml") fail("this is an Excel workbook: save it as CSV");
   });
+  NamedTensors tensors;
+  if (wanted) {
+    const auto is_unwanted = [&](const ZipMember& member) { return !wanted->contains(array_name(member)); };
+    for (const ZipMember& member : members) {
+      if (is_unwanted(member)) tensors.emplace(array_name(member), Tensor());
+    }
+    std::erase_if(members, is_unwanted);
+  }
+
   MemoryTally memory;
   for_each_member(members, [&](const ZipMember& member) {
     ByteStream stream = member.contents();
     memory.add(read_npy_header(stream).bytes_in_memory());
   });
   for_each_member(members, std::mem_fn(&ZipMember::check_size));
-
-  NamedTensors tensors;
   for_each_member(members, [&](const ZipMember& member) {
-    std::string_view name = member.name;
-    if (name.ends_with(kMemberExtension)) name.remove_suffix(kMemberExtension.size());
     ByteStream stream = member.contents();
-    if (!tensors.emplace(name, read_npy_header(stream).read(stream)).second) fail("the archive has it twice");
+    if (!tensors.emplace(array_name(member), read_npy_header(stream).read(stream)).second)
+      fail("the archive has it twice");
   });
   return tensors;
 }
 
-NamedTensors decode_tensors(const FileBytes& file) {
+NamedTensors decode_tensors(const FileBytes& file, const WantedTensors& wanted = {}) {
   if (file.starts_with(kNpyMagic)) fail("this is an .npy file, whose one array has no name: use numpy.savez");
-  return is_zip(file) ? decode_npz(file) : decode_safetensors(file);
+  return is_zip(file) ? decode_npz(file, wanted) : decode_safetensors(file, wanted);
 }
 
 std::string encode_npz(const NamedTensors& tensors, bool compress) {
@@ -83,11 +97,12 @@ NamedTensors load_tensors(const std::filesystem::path& path) {
 
 NamedTensors tensors_from_bytes(std::string_view bytes) { return decode_tensors(FileBytes(bytes)); }
 
-std::variant<NamedTensors, Table> detail::load_data_file(const std::filesystem::path& path) {
+std::variant<NamedTensors, Table> detail::load_data_file(const std::filesystem::path& path,
+                                                         const WantedTensors& wanted) {
   const FileBytes file = FileBytes::open(path);
   const bool named_as_tensors = path.extension() == ".npz" || path.extension() == ".safetensors";
   if (named_as_tensors || is_zip(file) || is_safetensors(file) || file.starts_with(kNpyMagic)) {
-    return within(path.native(), [&] { return decode_tensors(file); });
+    return within(path.native(), [&] { return decode_tensors(file, wanted); });
   }
   return Table::from_csv(within(path.native(), [&] { return file.copy(); }), path.native());
 }

@@ -77,6 +77,25 @@ TEST_CASE("data files: memory, streams and pipes give what a path does") {
   CHECK_REFUSES(read_stream(absent), "never opened");
 }
 
+TEST_CASE("data files: a tensor that is not wanted may be of any type") {
+  const std::string archive = zipped({{"w.npy", byte_array(2)},
+                                      {"classes.npy", npy("'<U1'", "(1,)", "a\0\0\0"s)},
+                                      {"notes.npy", npy("'|O'", "()", "pickle")},
+                                      {"README", "text"}},
+                                     true);
+  const std::string safetensors = with_header(R"({"w": {"dtype": "U8", "shape": [2], "data_offsets": [0, 2]},
+      "classes": {"dtype": "F8_E4M3", "shape": [1], "data_offsets": [2, 3]}})",
+                                              "\7\7\7");
+  for (const std::string& bytes : {archive, safetensors}) {
+    const auto read = [&](const std::string& name) {
+      return std::get<NamedTensors>(detail::load_data_file(FilledPipe(bytes).path(), std::set{name}));
+    };
+    CHECK(near(read("w").at("w"), tensor<std::int32_t>({7, 7})));
+    CHECK(read("w").contains("classes"));
+    CHECK_REFUSES(read("classes"), "classes");
+  }
+}
+
 TEST_CASE("npy: a large array in Fortran order and big-endian") {
   const Shape shape{37, 5, 101};
   std::string bytes;

@@ -107,6 +107,16 @@ TEST_CASE_FIXTURE(LineShell, "fit skips and counts missing observations") {
   CHECK(has(fit("total.json --data undriven.csv --skip-missing"), "b", "value", 2));
 }
 
+TEST_CASE_FIXTURE(LineShell, "fit and train say which rows they leave out") {
+  write("summed.csv", contents(*this / "line.csv") + "Summe,15,\n");
+  CHECK(has(fit("line.json --data summed.csv"), "b", "value", 0.8));
+  for (const std::string words : {"fit line.json", "train line.json --quiet --epochs 1 -o out.json"}) {
+    const Outcome outcome = spool(words + " --data summed.csv");
+    CHECK(outcome.status == 0);
+    CHECK(contains(outcome.errors, "summed.csv: left out line 7, holding the sums"));
+  }
+}
+
 TEST_CASE_FIXTURE(LineShell, "fit checks where it will write before it starts") {
   const std::string words = "fit line.json --data line.csv ", data = contents(*this / "line.csv");
   check_fails(words + "--log ./line.csv", 2, "--data and --log are both");
@@ -114,6 +124,15 @@ TEST_CASE_FIXTURE(LineShell, "fit checks where it will write before it starts") 
   check_fails(words + "--plot line.json", 2, "the graph and --plot are both");
   CHECK(contents(*this / "line.csv") == data);
   check_fails(words + "--log log.csv --plot absent/fit.svg", 1, "folder does not exist");
+  fs::create_symlink("out.json", *this / "link.csv");
+  check_fails(words + "--log link.csv -o out.json", 2, "-o and --log are both");
+  fs::create_hard_link(*this / "line.csv", *this / "same.csv");
+  check_fails(words + "--log same.csv", 2, "--data and --log are both");
+  fs::permissions(write("kept", "old"), fs::perms::owner_read);
+  for (const std::string outputs : {"--log log.csv -o kept", "--log log.csv --plot kept", "--log kept"}) {
+    check_fails(words + outputs, 1, "kept: it is read-only");
+  }
+  CHECK(contents(*this / "kept") == "old");
   CHECK_FALSE(names().contains("log.csv"));
   CHECK(has(fit("line.json --data line.csv -o line.json --log /dev/null"), "b", "value", 0.8));
 }

@@ -63,8 +63,11 @@ class Table {
 
   /// The header's names, in file order.
   std::vector<std::string> names() const;
-  /// The rows under the header that are not empty.
+  /// The rows of data under the header.
   std::int64_t rows() const;
+  /// Messages for the user about lines that were left out though they look like rows: totals, rows that are commented
+  /// out, and rows of empty cells.
+  const std::vector<std::string>& notices() const;
   /// Letter case counts only where it tells two columns apart.
   bool has(std::string_view name) const;
   /// A vector of rows() numbers. A type that has no NaN always refuses a missing cell.

@@ -32,6 +32,15 @@ void write_results(const Results& results, const std::function<void(std::string_
 /// Replaces a file atomically.
 void write_output(const std::filesystem::path& path, std::string_view contents);
 
+/// The absolute path of the file that writing to `path` reaches, through any links.
+std::filesystem::path output_file(const std::filesystem::path& path);
+
+/// Throws what a save to `path` would, unless that is for lack of room. It changes nothing.
+void check_replaceable(const std::filesystem::path& path);
+
+/// Throws if a file that is to be written in place is read-only.
+void check_writable(const std::filesystem::path& path);
+
 /// Text in quotes, as JSON has it.
 std::string json_string(std::string_view characters);
 

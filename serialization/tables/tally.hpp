@@ -1,0 +1,48 @@
+// The sum and the mean of a column as it is read, and how unlikely it is that a cell equals one of them by chance.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <optional>
+#include <string_view>
+
+namespace spool::detail {
+
+/// A number, and the precision to which it is written.
+struct Figure {
+  double value;
+  /// Its digits as a whole number. The last of them counts 10 to the `exponent`.
+  std::int64_t digits;
+  int exponent;
+};
+
+/// `mark` is the decimal mark to try first.
+std::optional<Figure> read_figure(std::string_view cell, char mark);
+
+/// Odds are against a coincidence: about the number of other values that a row of data could as well have had. They
+/// are 1 for a match that tells nothing, as among zeros, and 0 for a cell that does not match.
+class Tally {
+ public:
+  void add(const Figure& figure);
+
+  bool sums_to(const Figure& figure) const;
+  /// This also allows for a total that was taken before its terms were rounded.
+  double odds_of_sum(const Figure& figure) const;
+  double odds_of_mean(const Figure& figure) const;
+
+ private:
+  /// The least difference that the figures can show.
+  double resolution() const;
+
+  std::int64_t count_ = 0;
+  std::int64_t nonzero_ = 0;
+  double sum_ = 0;
+  double magnitude_ = 0;
+  double low_ = std::numeric_limits<double>::infinity();
+  double high_ = -std::numeric_limits<double>::infinity();
+  /// Every figure is a multiple of step_ times 10 to the exponent_.
+  std::int64_t step_ = 0;
+  int exponent_ = 0;
+};
+
+}  // namespace spool::detail

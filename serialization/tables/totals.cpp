@@ -1,0 +1,256 @@
+// No word marks a row as totals, since "Total" may be a firm and "Summe" a sum. The evidence is the odds against its
+// numbers matching the other rows by chance, weighted by how its labels differ from theirs. So 1, 2, 3 is data.
+#include "tables/totals.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "runtime/text.hpp"
+#include "tables/profile.hpp"
+#include "tables/tally.hpp"
+
+namespace spool::detail {
+namespace {
+
+constexpr std::string_view kNoTotals = "# no totals";
+
+// With less evidence than the first a row is data, and from the second on it is left out. In between it is refused.
+constexpr double kDoubtful = 10;
+constexpr double kCertain = 1000;
+
+enum class Statistic { sum, mean };
+
+// By Statistic and Novelty. Data often lies near its mean, so a mean needs more support from its label than a sum does.
+constexpr double kLabelWeights[2][3] = {{0.01, 1, 100}, {0, 0.005, 5}};
+// Totals may have a ratio or an index beside their sums, so a column that does not match only weakens the evidence.
+constexpr double kMismatchWeight = 0.25;
+// Totals are seldom put first, and a table in falling order often starts with a large row.
+constexpr double kFirstRowWeight = 0.1;
+
+// These bound the work on a large table.
+constexpr std::size_t kComparedColumns = 32;
+constexpr std::size_t kFooterRows = 4;
+constexpr std::size_t kMaxGroupRows = 10'000;
+
+// The odds from several cells together.
+class JointOdds {
+ public:
+  void add(double odds) {
+    if (odds == 0) product_ *= kMismatchWeight;
+    // Columns that are multiples of one another match together and have equal odds, so they count once.
+    const auto is_same = [&](double other) { return std::abs(other - odds) <= 1e-6 * odds; };
+    if (!(odds > 1) || counted_.size() == kComparedColumns || std::any_of(counted_.begin(), counted_.end(), is_same))
+      return;
+    counted_.push_back(odds);
+    product_ *= odds;
+  }
+  /// Zero unless some cell's match tells something.
+  double value() const { return counted_.empty() ? 0 : product_; }
+
+ private:
+  std::vector<double> counted_;
+  double product_ = 1;
+};
+
+// The evidence that some rows summarise the others.
+struct Summary {
+  /// In the order of the file.
+  std::vector<std::size_t> rows;
+  std::string_view holds;
+  double evidence = 0;
+  Novelty novelty = Novelty::none;
+};
+
+class TotalsFinder {
+ public:
+  explicit TotalsFinder(const Sheet& sheet)
+      : sheet_(sheet),
+        rows_(sheet.rows),
+        width_(std::min(sheet.names.size(), kComparedColumns)),
+        mark_(sheet.notation.mark()    ? sheet.notation.mark()
+              : sheet.separator == ';' ? ','
+                                       : '.') {
+    const std::vector<ColumnProfile> profiles = profile_columns(sheet.records, rows_, width_);
+    for (std::size_t column = 0; column < width_; ++column) {
+      if (profiles[column].is_numeric()) numeric_.push_back(column);
+    }
+  }
+
+  /// The likeliest summary. Its evidence may be next to none.
+  Summary find() const {
+    const std::size_t count = rows_.size(), footer = std::max(count, kFooterRows + 2) - kFooterRows;
+    Tallies but_first(numeric_.size());
+    for (std::size_t row = 1; row < footer; ++row) add(but_first, row);
+    std::vector<Tallies> above;  // For each row of the footer.
+    for (std::size_t row = footer; row < count; ++row) {
+      add(above.emplace_back(but_first), 0);
+      add(but_first, row);
+    }
+
+    Summary best;
+    const auto consider = [&](Summary other) {
+      if (other.evidence > best.evidence) best = std::move(other);
+    };
+    for (const Statistic statistic : {Statistic::sum, Statistic::mean})
+      consider(judge(count - 1, statistic, above.back(), rows_.first(count - 1)));
+    if (best.evidence < kDoubtful && above.size() > 1) consider(sum_and_mean(above[above.size() - 2]));
+    consider(subtotals(count));
+    consider(subtotals(count - 1));
+    Summary first = judge(0, Statistic::sum, but_first, rows_.subspan(1));
+    first.evidence *= kFirstRowWeight;
+    consider(std::move(first));
+    for (std::size_t row = footer; row + 1 < count && best.evidence < kDoubtful; ++row)
+      refuse_rows_below(row, above[row - footer]);
+    return best;
+  }
+
+ private:
+  /// One for each numeric column.
+  using Tallies = std::vector<Tally>;
+
+  std::optional<Figure> figure(std::size_t row, std::size_t i) const {
+    return read_figure(sheet_.records.cell(rows_[row], numeric_[i]), mark_);
+  }
+
+  void add(Tallies& tallies, std::size_t row) const {
+    for (std::size_t i = 0; i < tallies.size(); ++i) {
+      if (const std::optional<Figure> cell = figure(row, i)) tallies[i].add(*cell);
+    }
+  }
+
+  void compare(JointOdds& odds, std::size_t row, Statistic statistic, const Tallies& tallies) const {
+    for (std::size_t i = 0; i < tallies.size(); ++i) {
+      if (const std::optional<Figure> cell = figure(row, i)) {
+        odds.add(statistic == Statistic::sum ? tallies[i].odds_of_sum(*cell) : tallies[i].odds_of_mean(*cell));
+      }
+    }
+  }
+
+  Novelty novelty_of(std::size_t row, const std::vector<ColumnProfile>& profiles) const {
+    Novelty novelty = Novelty::none;
+    for (std::size_t column = 0; column < width_; ++column) {
+      novelty = std::max(novelty, profiles[column].novelty_of(sheet_.records.cell(rows_[row], column)));
+    }
+    return novelty;
+  }
+
+  static double label_weight(Statistic statistic, Novelty novelty) {
+    return kLabelWeights[static_cast<int>(statistic)][static_cast<int>(novelty)];
+  }
+
+  Summary judge(std::size_t row, Statistic statistic, const Tallies& tallies, std::span<const Record> data) const {
+    JointOdds odds;
+    compare(odds, row, statistic, tallies);
+    if (odds.value() == 0) return {};
+    const Novelty novelty = novelty_of(row, profile_columns(sheet_.records, data, width_));
+    return {{row},
+            statistic == Statistic::sum ? "the sums" : "the means",
+            odds.value() * label_weight(statistic, novelty),
+            novelty};
+  }
+
+  // The last two rows, in either order. Each vouches for the other, so the stronger evidence serves for both.
+  Summary sum_and_mean(const Tallies& tallies) const {
+    const std::size_t upper = rows_.size() - 2, lower = upper + 1;
+    for (const bool sum_first : {true, false}) {
+      const Summary sum = judge(sum_first ? upper : lower, Statistic::sum, tallies, rows_.first(upper));
+      const Summary mean = judge(sum_first ? lower : upper, Statistic::mean, tallies, rows_.first(upper));
+      if (sum.evidence == 0 || mean.evidence == 0) continue;
+      return {{upper, lower},
+              "the sums and the means",
+              std::max(sum.evidence, mean.evidence),
+              std::min(sum.novelty, mean.novelty)};
+    }
+    return {};
+  }
+
+  // Whether most of a row's numbers are exactly these sums. Zeros match too easily to count.
+  bool is_sum_of(std::size_t row, const Tallies& tallies) const {
+    int balance = 0;
+    for (std::size_t i = 0; i < tallies.size(); ++i) {
+      if (const std::optional<Figure> cell = figure(row, i))
+        balance += !tallies[i].sums_to(*cell) ? -1 : cell->value != 0 ? 1 : 0;
+    }
+    return balance > 0;
+  }
+
+  // The rows before `end`, if they all divide into groups that end in their sums. A row at `end` must be the grand
+  // total.
+  Summary subtotals(std::size_t end) const {
+    Summary summary{{}, "the sums of groups"};
+    JointOdds odds;
+    Tallies all(numeric_.size());
+    std::vector<Record> data;
+    for (std::size_t row = end; row > 0;) {
+      const std::size_t total = --row;
+      Tallies group(numeric_.size());
+      do {
+        if (row == 0 || total - row == kMaxGroupRows) return {};
+        add(group, --row);
+        add(all, row);
+        if (data.size() < kSampleSize) data.push_back(rows_[row]);
+      } while (!is_sum_of(total, group));
+      compare(odds, total, Statistic::sum, group);
+      summary.rows.push_back(total);
+    }
+    if (summary.rows.size() < 2) return {};
+    std::reverse(summary.rows.begin(), summary.rows.end());
+    if (end < rows_.size()) {
+      if (!is_sum_of(end, all)) return {};
+      compare(odds, end, Statistic::sum, all);
+      summary.rows.push_back(end);
+    }
+    const std::vector<ColumnProfile> profiles = profile_columns(sheet_.records, data, width_);
+    summary.novelty = Novelty::outlier;
+    for (const std::size_t row : summary.rows) summary.novelty = std::min(summary.novelty, novelty_of(row, profiles));
+    summary.evidence = odds.value() * label_weight(Statistic::sum, summary.novelty);
+    return summary;
+  }
+
+  // What follows a summary may be further statistics, notes or more data.
+  void refuse_rows_below(std::size_t row, const Tallies& tallies) const {
+    for (const Statistic statistic : {Statistic::sum, Statistic::mean}) {
+      const Summary summary = judge(row, statistic, tallies, rows_.first(row));
+      if (summary.evidence < kCertain || summary.novelty == Novelty::none) continue;
+      fail(
+          "line {} holds {} of the rows above, like a summary, and more lines follow: remove those that are not data, "
+          "or add the line \"{}\" if all are",
+          rows_[row].line, summary.holds, kNoTotals);
+    }
+  }
+
+  const Sheet& sheet_;
+  std::span<const Record> rows_;
+  std::size_t width_;
+  char mark_;
+  std::vector<std::size_t> numeric_;
+};
+
+bool declares_no_totals(std::string_view source) {
+  for (std::size_t at = source.find(kNoTotals); at != std::string_view::npos; at = source.find(kNoTotals, at + 1)) {
+    if (at == 0 || source[at - 1] == '\n' || source[at - 1] == '\r') return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void remove_totals(Sheet& sheet, std::string_view source) {
+  if (sheet.rows.size() < 3 || declares_no_totals(source)) return;
+  const Summary summary = TotalsFinder(sheet).find();
+  if (summary.evidence < kDoubtful) return;
+  std::vector<std::int64_t> lines;
+  for (const std::size_t row : summary.rows) lines.push_back(sheet.rows[row].line);
+  // A row that has no label of its own could be data, whatever the odds.
+  if (summary.evidence < kCertain || summary.novelty == Novelty::none) {
+    fail("line {}{} {} of the other rows, like a summary: remove {}, or add the line \"{}\" if every row is data",
+         lines[0], lines.size() == 1 ? " holds" : text(" and {} more hold", lines.size() - 1), summary.holds,
+         lines.size() == 1 ? "it" : "them", kNoTotals);
+  }
+  std::erase_if(sheet.rows,
+                [&](const Record& row) { return std::binary_search(lines.begin(), lines.end(), row.line); });
+  sheet.note_left_out(
+      lines, text("holding {} of the other rows. If every row is data, add the line \"{}\"", summary.holds, kNoTotals));
+}
+
+}  // namespace spool::detail
