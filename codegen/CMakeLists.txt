@@ -17,4 +17,5 @@ spool_layer(codegen USES serialization SOURCES
   program/save.cpp
   program/unit.cpp
   text/code.cpp
-  text/spelling.cpp)
+  text/spelling.cpp
+  text/system_names.cpp)

@@ -3,6 +3,7 @@
 #include "runtime/text.hpp"
 #include "tensor/elements.hpp"
 #include "text/spelling.hpp"
+#include "text/system_names.hpp"
 
 namespace spool::detail::c99 {
 namespace {
@@ -30,7 +31,8 @@ std::string helper_source(std::string_view name) {
 }
 
 std::string Functions::symbol(const std::string& name) const {
-  return text("{}_{}", name == upper_case(name) ? upper_case(prefix_) : prefix_, name);
+  const std::string plain = text("{}_{}", name == upper_case(name) ? upper_case(prefix_) : prefix_, name);
+  return system_name(plain) == SystemName::none ? plain : plain + '_';
 }
 
 std::string Functions::resolve(std::string_view source) {

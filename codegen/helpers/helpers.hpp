@@ -32,7 +32,7 @@ class Functions {
  public:
   explicit Functions(std::string prefix) : prefix_(std::move(prefix)) {}
 
-  /// The name with the prefix, which is in capitals if the name is.
+  /// The name with the prefix, which is in capitals if the name is. One that the system's headers have gets a final _.
   std::string symbol(const std::string& name) const;
   /// Gives each @name its prefix, and adds the helpers among them.
   std::string resolve(std::string_view source);

@@ -6,12 +6,13 @@
 #include "passes/specialize.hpp"
 #include "plan/program.hpp"
 #include "program/block.hpp"
+#include "text/system_names.hpp"
 
 namespace spool {
 namespace detail::c99 {
 namespace {
 
-// {0} is the prefix and {1} the same in capitals.
+// {0} is the type of a status, and {1} the prefix in capitals.
 constexpr std::string_view kHeaderFrame =
     R"(/* A graph at fixed sizes, exported by spool. Every array is flat and row-major. */
 #ifndef {1}_H_INCLUDED
@@ -25,20 +26,23 @@ extern "C" {{
 #endif
 
 typedef enum {{
-  {1}_OK = 0,
-  {1}_INDEX_OUT_OF_RANGE = 1,
+  {5} = 0,
+{6}  {1}_INDEX_OUT_OF_RANGE = 1,
   {1}_DIVISION_BY_ZERO = 2,
   {1}_SINGULAR_MATRIX = 3,
   {1}_NOT_POSITIVE_DEFINITE = 4,
   {1}_NO_CONVERGENCE = 5
-}} {0}_status;
-{2}
+}} {0};
+{7}{2}
 /* The static memory for intermediate values. It carries nothing from one run to the next. */
 #define {1}_ARENA_BYTES {3}
 
 /* Runs the graph. No output may overlap another argument or a parameter, and only one run may be under way at a time.
    A run that fails leaves the outputs unspecified and the parameters as they were. */
 {4}
+/* The C file checks by this that the header is its own. */
+#define {1}_H_CHECKSUM {8}
+
 #ifdef __cplusplus
 }}
 #endif
@@ -47,7 +51,7 @@ typedef enum {{
 )";
 
 constexpr std::string_view kSourceFrame =
-    R"(/* A graph at fixed sizes, exported by spool. The steps are listed in order in {0}_run, at the end. */
+    R"(/* A graph at fixed sizes, exported by spool. The steps are listed in order in {0}, at the end. */
 #include "{1}"
 
 #include <float.h>
@@ -55,6 +59,9 @@ constexpr std::string_view kSourceFrame =
 
 #if defined(__FAST_MATH__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__)
 #error "This file needs IEEE arithmetic, for NaNs, infinities and long sums. Compile it without -ffast-math."
+#endif
+#if !defined({8}) || {8} != {9}
+#error "This file and its header come from different exports. Export the graph again."
 #endif
 {2}{3}
 {4}{5}{6}  return {7};
@@ -64,6 +71,15 @@ constexpr std::string_view kSourceFrame =
 // Gives no text for no lines.
 std::string section(std::string_view title, const std::string& lines) {
   return lines.empty() ? "" : text("\n/* {} */\n{}", title, lines);
+}
+
+// A symbol that avoids a system header's macro still has its plain name in a program that lacks that header.
+// `declaration` declares {1} as another name for {0}.
+std::string plain_alias(const std::string& symbol, std::string_view declaration) {
+  const std::string plain = symbol.substr(0, symbol.size() - 1);
+  if (!symbol.ends_with('_') || system_name(plain) != SystemName::macro) return "";
+  return text("#ifndef {0} /* A system header gives this name another meaning, so prefer {1}. */\n{2}\n#endif\n", plain,
+              symbol, text(declaration, symbol, plain));
 }
 
 // An input, an output or a parameter.
@@ -103,13 +119,7 @@ class Exporter {
     for (const Type& arena : block.arenas()) define_arena(arena);
   }
 
-  std::string header() const {
-    return text(kHeaderFrame, prefix_, upper_case(prefix_),
-                section("Inputs that decide shapes. They are compiled in, and are not arguments.", fixed_.str()) +
-                    section("The number of elements in each array.", sizes_.str()) +
-                    section("The parameters, which may be read and written between runs.", declarations_.str()),
-                arena_bytes_, signature(";"));
-  }
+  std::string header() const { return header_with(checksum()); }
 
   std::string source(const std::string& header_name) const {
     Code locals(1);
@@ -117,13 +127,31 @@ class Exporter {
     for (const std::string& name : argument_names_) {
       if (!unit_.uses(name)) locals.line("(void){};", name);
     }
-    return text(kSourceFrame, prefix_, header_name,
+    return text(kSourceFrame, unit_.symbol("run"), header_name,
                 section("Parameters.", parameters_) + section("Constants.", unit_.constants()) +
                     section("Intermediate values, which share memory when their lives do not overlap.", arenas_.str()),
-                unit_.functions(), signature(" {"), locals.str(), unit_.body().str(), unit_.symbol("OK"));
+                unit_.functions(), signature(" {"), locals.str(), unit_.body().str(), unit_.symbol("OK"),
+                unit_.symbol("H_CHECKSUM"), checksum());
   }
 
  private:
+  std::string header_with(const std::string& checksum) const {
+    const std::string ok = unit_.symbol("OK"), status = unit_.symbol("status");
+    return text(kHeaderFrame, status, upper_case(prefix_),
+                section("Inputs that decide shapes. They are compiled in, and are not arguments.", fixed_.str()) +
+                    section("The number of elements in each array.", sizes_.str()) +
+                    section("The parameters, which may be read and written between runs.", declarations_.str()),
+                arena_bytes_, signature(";"), ok, plain_alias(ok, "  {1} = {0},"),
+                plain_alias(status, "typedef {0} {1};"), checksum);
+  }
+
+  // The two files are renamed one after the other, and a stale header would give its users the wrong sizes.
+  std::string checksum() const {
+    std::uint32_t hash = 0x811c9dc5;  // FNV-1a.
+    for (const unsigned char byte : header_with("")) hash = (hash ^ byte) * 0x01000193;
+    return text("{}u", hash);
+  }
+
   PublicArray expose(std::string_view role, ValueId value, const Type& type) {
     const std::string& user_name = graph_.values[value].name;
     const std::string part = identifier_part(user_name);

@@ -1,6 +1,7 @@
 // The exported files as their user meets them: names, linking, refusals and the command.
 #include "batch.hpp"
 #include "perceptron.hpp"
+#include "text/spelling.hpp"
 #ifdef SPOOL_PROGRAM
 #include "serialization/shell.hpp"
 #endif
@@ -69,6 +70,59 @@ int main() {
 })");
   succeed(*this, fmt::format("{0} -c one.c two.c && c++ {1} main.cpp one.o two.o -o main && ./main", c_compiler(),
                              from_environment("SPOOL_C_FLAGS", "")));
+}
+
+TEST_CASE_FIXTURE(Scratch, "no file's name gives a symbol that the system's headers have") {
+  std::string system = "#define _GNU_SOURCE\n";
+  std::istringstream headers(
+      "aio argp arpa/inet arpa/nameser arpa/telnet assert complex ctype dirent dlfcn errno fcntl fenv float fmtmsg "
+      "fnmatch ftw glob grp iconv "
+      "inttypes langinfo limits locale math mcheck monetary mqueue net/if netdb netinet/in netinet/tcp nl_types nss "
+      "poll proc_service pthread "
+      "pwd regex sched search semaphore setjmp signal spawn stdarg stddef stdio stdlib string strings sys/ipc sys/mman "
+      "sys/msg "
+      "sys/resource sys/select sys/sem sys/shm sys/socket sys/stat sys/statvfs sys/syscall sys/time sys/times "
+      "sys/timex sys/types sys/uio "
+      "sys/un sys/utsname sys/wait sysexits syslog tar termios thread_db threads time ulimit unistd utime utmpx wchar "
+      "wctype wordexp");
+  for (std::string name; headers >> name;)
+    system += fmt::format("#if __has_include(<{0}.h>)\n#include <{0}.h>\n#endif\n", name);
+  write("all.h", system);
+  const std::string cc = from_environment("CC", "cc") + " -Wall -Werror -Wno-cpp";
+
+  // The headers themselves say which prefixes are at risk.
+  std::vector<std::string> prefixes = {"f", "r", "w", "x", "si", "o", "s", "e", "sig", "int", "exit", "seek", "in"};
+  std::istringstream endangered(
+      succeed(*this, cc + " -E -dD -P all.h | grep -oE '\\b[A-Za-z][A-Za-z0-9_]*_(OK|status|run|INCLUDED|CHECKSUM)\\b'"
+                          " | sed -E 's/_(OK|status|run|H_INCLUDED|H_CHECKSUM)$//' | grep -v __ | sort -u"));
+  for (std::string prefix; endangered >> prefix;) prefixes.push_back(prefix);
+  std::string ours, sources;
+  std::set<std::string> capitals;
+  for (const std::string& prefix : prefixes) {
+    if (!capitals.insert(detail::c99::upper_case(prefix)).second) continue;
+    save_c(doubling(), *this / (prefix + ".c"), {.sizes = {{"batch", 1}}});
+    ours += fmt::format("#include \"{}.h\"\n", prefix);
+    sources += fmt::format("#include \"{}.c\"\n", prefix);
+  }
+  const std::string program = R"(int main(void) {
+  float x = 3, y;
+  si_status_ status = si_run(&x, &y);
+  return status == SI_OK && f_run(&x, &y) == F_OK_ && r_run(&x, &y) == R_OK_ && y == 6 && R_OK == PLAIN ? 0 : 1;
+})";
+  write("after.c", system + sources + program);
+  write("before.c", "#define _GNU_SOURCE\n" + ours + system + program);
+  write("alone.c", sources + "si_status plain;\nint zero[F_OK + W_OK + X_OK == 0 ? 1 : -1];\n" + program);
+  succeed(*this, fmt::format("{0} -DPLAIN=4 after.c -o after && ./after && {0} -DPLAIN=4 -fsyntax-only before.c && "
+                             "{1} -DPLAIN=0 alone.c -o alone && ./alone",
+                             cc, c_compiler()));
+}
+
+TEST_CASE_FIXTURE(Scratch, "a C file does not compile with the header of another export") {
+  save_c(doubling(), *this / "model.c", {.sizes = {{"batch", 1}}});
+  const std::string stale = contents(*this / "model.h");
+  save_c(doubling(), *this / "model.c", {.sizes = {{"batch", 2}}});
+  write("model.h", stale);
+  CHECK(contains(succeed(*this, "! " + c_compiler() + " -c model.c"), "different exports"));
 }
 
 TEST_CASE_FIXTURE(Scratch, "a run of pointwise operators is one loop, and memory is reused") {
