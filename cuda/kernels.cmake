@@ -1,5 +1,5 @@
 # Compiles each of kernels/*.cu to a fatbin, and puts those in the library as runtime/embedded.hpp declares.
-set(SPOOL_CUDA_ARCHITECTURES "80-real;90" CACHE STRING "The GPUs to compile for, as in CMAKE_CUDA_ARCHITECTURES")
+set(SPOOL_CUDA_ARCHITECTURES "" CACHE STRING "The GPUs to compile for, as in CMAKE_CUDA_ARCHITECTURES. Empty for all")
 set(SPOOL_NVCC_FLAGS "" CACHE STRING "Further options for nvcc")
 
 # A product is rounded before it is added, as in scalar code on the CPU.
@@ -15,8 +15,18 @@ if(SPOOL_WARNINGS_AS_ERRORS)
   list(APPEND nvcc_flags --Werror=all-warnings)
 endif()
 
+# A driver refuses PTX from a toolkit that is newer than itself, so every current GPU gets machine code. That serves the
+# later GPUs of its major version too, except on Tegra. The PTX is for the oldest architecture, and so serves any other.
+set(architectures ${SPOOL_CUDA_ARCHITECTURES})
+if(NOT architectures)
+  set(architectures 80 90-real 100-real 120-real)
+  if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+    list(APPEND architectures 87-real 110-real 121-real)
+  endif()
+endif()
+
 set(numbers "")
-foreach(architecture IN LISTS SPOOL_CUDA_ARCHITECTURES)
+foreach(architecture IN LISTS architectures)
   if(NOT architecture MATCHES "^([0-9]+)(-real|-virtual)?$")
     message(FATAL_ERROR "SPOOL_CUDA_ARCHITECTURES has \"${architecture}\", but takes such as 90, 90-real or 90-virtual")
   endif()

@@ -1,7 +1,7 @@
 #include "fusion/fusion.hpp"
 
 #include "fusion/group_kernels.hpp"
-#include "fusion/nvrtc.hpp"
+#include "fusion/kernel_cache.hpp"
 
 namespace spool::detail::cuda {
 namespace {

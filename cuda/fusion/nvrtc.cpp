@@ -2,25 +2,29 @@
 
 #include <nvrtc.h>
 
-#include <list>
-#include <map>
-#include <mutex>
-#include <unordered_map>
-
 #include "runtime/shared_library.hpp"
 
 namespace spool::detail::cuda {
 namespace {
 
-constexpr std::size_t kMostCachedBytes = std::size_t{32} << 20;
+// NVRTC opens its built-ins by name and does not look in its own folder, so it fails wherever the loader does not
+// search that. A library that is loaded already answers to its name.
+SharedLibrary load_nvrtc() {
+  SharedLibrary library(text("libnvrtc.so.{}", CUDA_VERSION / 1000).c_str(), "NVRTC");
+  int major = 0, minor = 0;
+  SPOOL_SYMBOL(library, nvrtcVersion)(&major, &minor);
+  const std::filesystem::path beside = library.find_beside(text("libnvrtc-builtins.so.{}.{}", major, minor));
+  if (!beside.empty()) const SharedLibrary built_ins(beside.c_str(), "NVRTC's built-ins");
+  return library;
+}
 
 class Nvrtc {
  public:
-  /// A CUBIN. For a GPU that is newer than NVRTC it is PTX, which the driver compiles.
-  std::string compile(const std::string& source, int architecture) const {
-    const int target = nearest_architecture(architecture);
-    const bool exact = target == architecture;
-    const std::string target_option = text("--gpu-architecture={}_{}", exact ? "sm" : "compute", target);
+  std::string compile(const std::string& source, const GpuTraits& gpu) const {
+    const int architecture = gpu.architecture, target = nearest_architecture(architecture);
+    // Machine code serves the later GPUs of its major version too, except on Tegra.
+    const bool native = target == architecture || (target / 10 == architecture / 10 && !gpu.integrated);
+    const std::string target_option = text("--gpu-architecture={}_{}", native ? "sm" : "compute", target);
     // As in the built-in kernels, each product is rounded, so fusing changes no result.
     const char* const options[] = {target_option.c_str(), "--std=c++20", "--fmad=false", "--minimal"};
 
@@ -32,7 +36,7 @@ class Nvrtc {
       fail("NVRTC cannot compile a fused kernel for sm_{}: {}\n{}", architecture, describe_(result),
            read(program, log_size_, log_).c_str());
     }
-    return exact ? read(program, cubin_size_, cubin_) : read(program, ptx_size_, ptx_);
+    return native ? read(program, cubin_size_, cubin_) : read(program, ptx_size_, ptx_);
   }
 
  private:
@@ -60,7 +64,7 @@ class Nvrtc {
     return bytes;
   }
 
-  const SharedLibrary library_{text("libnvrtc.so.{}", CUDA_VERSION / 1000).c_str(), "NVRTC"};
+  const SharedLibrary library_ = load_nvrtc();
   // NOLINTNEXTLINE(bugprone-macro-parentheses): it declares a member.
 #define SPOOL_NVRTC_FUNCTION(member, name) decltype(name)* member = SPOOL_SYMBOL(library_, name)
   SPOOL_NVRTC_FUNCTION(describe_, nvrtcGetErrorString);
@@ -78,57 +82,11 @@ class Nvrtc {
 #undef SPOOL_NVRTC_FUNCTION
 };
 
-class KernelCache {
- public:
-  std::shared_ptr<CUfunc_st> kernel(Gpu& gpu, const std::string& source, const char* name) {
-    // NVRTC changes the process's stack limit while it works, so it does one program at a time.
-    const std::lock_guard lock(mutex_);
-    Entry& entry = find_or_compile(source, traits(gpu).architecture);
-    std::shared_ptr<CUfunc_st> function = entry.loaded[&gpu].lock();
-    if (!function) entry.loaded[&gpu] = function = load_kernel(gpu, entry.image, name);
-    return function;
-  }
-
- private:
-  struct Entry {
-    /// The architecture, which decides the options, and then the source.
-    std::string key;
-    std::string image;
-    std::map<Gpu*, std::weak_ptr<CUfunc_st>> loaded;
-
-    std::size_t bytes() const { return key.size() + image.size(); }
-  };
-
-  Entry& find_or_compile(const std::string& source, int architecture) {
-    std::string key = text("{} {}", architecture, source);
-    if (const auto known = by_key_.find(key); known != by_key_.end()) {
-      entries_.splice(entries_.begin(), entries_, known->second);
-      return entries_.front();
-    }
-    std::list<Entry> fresh;  // It joins the others once nothing more can throw.
-    fresh.push_back({std::move(key), nvrtc_.compile(source, architecture)});
-    by_key_.emplace(fresh.front().key, fresh.begin());
-    entries_.splice(entries_.begin(), fresh);
-    for (bytes_ += entries_.front().bytes(); bytes_ > kMostCachedBytes && entries_.size() > 1; entries_.pop_back()) {
-      bytes_ -= entries_.back().bytes();
-      by_key_.erase(entries_.back().key);
-    }
-    return entries_.front();
-  }
-
-  Nvrtc nvrtc_;
-  std::mutex mutex_;
-  /// From the most recently used.
-  std::list<Entry> entries_;
-  std::unordered_map<std::string_view, std::list<Entry>::iterator> by_key_;
-  std::size_t bytes_ = 0;
-};
-
 }  // namespace
 
-std::shared_ptr<CUfunc_st> compiled_kernel(Gpu& gpu, const std::string& source, const char* name) {
-  static KernelCache& cache = *new KernelCache;
-  return cache.kernel(gpu, source, name);
+std::string compile_with_nvrtc(const std::string& source, const GpuTraits& gpu) {
+  static const Nvrtc& nvrtc = *new Nvrtc;
+  return nvrtc.compile(source, gpu);
 }
 
 }  // namespace spool::detail::cuda

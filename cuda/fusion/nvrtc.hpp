@@ -1,4 +1,4 @@
-// Compiling generated source, once for each text.
+// NVIDIA's run-time compiler.
 #pragma once
 
 #include <string>
@@ -7,8 +7,8 @@
 
 namespace spool::detail::cuda {
 
-/// The kernel of that name in `source`. Callers with the same source share one module, and the process keeps the images
-/// that were used last. Any thread may call this. Throws if NVRTC is missing or fails.
-std::shared_ptr<CUfunc_st> compiled_kernel(Gpu& gpu, const std::string& source, const char* name);
+/// A CUBIN, if NVRTC can make one that the GPU runs. Otherwise PTX, which the driver compiles. It needs no driver, and
+/// throws if NVRTC is missing or fails.
+std::string compile_with_nvrtc(const std::string& source, const GpuTraits& gpu);
 
 }  // namespace spool::detail::cuda

@@ -1,7 +1,5 @@
 #include "libraries/cudnn.hpp"
 
-#include <dlfcn.h>
-
 #include <filesystem>
 #include <limits>
 
@@ -37,11 +35,8 @@ SharedLibrary load_cudnn() {
   // That library only passes calls on to others, which it loads from its own folder or else by name. It can end the
   // process if one is missing, so the one with the convolutions, which needs the rest, is tried here first.
   const std::string soname = text("libcudnn_cnn.so.{}", CUDNN_MAJOR);
-  Dl_info found{};
-  dladdr(library.symbol<void>("cudnnCreate"), &found);
-  const auto beside = std::filesystem::path(found.dli_fname ? found.dli_fname : "").replace_filename(soname);
-  std::error_code ignored;
-  const SharedLibrary convolutions(std::filesystem::exists(beside, ignored) ? beside.c_str() : soname.c_str(), "cuDNN");
+  const std::filesystem::path beside = library.find_beside(soname);
+  const SharedLibrary convolutions(beside.empty() ? soname.c_str() : beside.c_str(), "cuDNN");
   return library;
 }
 

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "runtime/state.hpp"
+#include "schedule/device_backend.hpp"
 
 namespace spool::detail::cuda {
 
@@ -48,22 +49,19 @@ class Handles {
   Slot slots_[2];
 };
 
-/// Divides scratch into parts that are aligned to 256 bytes, which cuBLAS demands of a workspace.
+/// Divides scratch into parts that are aligned to kDeviceAlignment, as cuBLAS demands of a workspace.
 class ScratchParts {
  public:
   /// Gives the new part's offset.
-  std::size_t add(std::size_t bytes) { return std::exchange(end_, end_ + aligned(bytes)); }
-  std::size_t bytes() const { return end_ + kBoundary; }
+  std::size_t add(std::size_t bytes) { return std::exchange(end_, end_ + align_for_device(bytes)); }
+  std::size_t bytes() const { return end_ + kDeviceAlignment; }
 
   static std::byte* at(std::byte* scratch, std::size_t offset) {
     const auto address = reinterpret_cast<std::uintptr_t>(scratch);
-    return scratch + (aligned(address) - address) + offset;
+    return scratch + (align_for_device(address) - address) + offset;
   }
 
  private:
-  static constexpr std::size_t kBoundary = 256;
-  static std::size_t aligned(std::size_t bytes) { return (bytes + kBoundary - 1) / kBoundary * kBoundary; }
-
   std::size_t end_ = 0;
 };
 

@@ -18,7 +18,8 @@ CUdevice usable_device(Gpu& gpu) {
   };
   const int major = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
   const int minor = attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
-  gpu.traits = {major * 10 + minor, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)};
+  gpu.traits = {major * 10 + minor, attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT),
+                attribute(CU_DEVICE_ATTRIBUTE_INTEGRATED) != 0};
   constexpr int kOldest = SPOOL_CUDA_OLDEST_ARCHITECTURE;
   if (gpu.traits.architecture < kOldest) {
     fail("cuda:{} cannot be used: its compute capability is {}.{}, and spool was built for {}.{} and later", gpu.index,
@@ -30,12 +31,33 @@ CUdevice usable_device(Gpu& gpu) {
   return device;
 }
 
-CUmodule load_module(Gpu& gpu, const char* image) {
+/// Why a driver that found no machine code in an image could not use PTX instead. Null for any other result.
+const char* why_no_ptx(CUresult result) {
+  switch (result) {
+    case CUDA_ERROR_NO_BINARY_FOR_GPU: return "there is no PTX that serves it";
+    case CUDA_ERROR_UNSUPPORTED_PTX_VERSION: return "the NVIDIA driver is older than the toolkit that made their PTX";
+    case CUDA_ERROR_JIT_COMPILER_NOT_FOUND: return "the NVIDIA driver is installed without its PTX compiler";
+    case CUDA_ERROR_JIT_COMPILATION_DISABLED:
+      return "CUDA_DISABLE_PTX_JIT or CUDA_DISABLE_JIT forbids compiling their PTX";
+    case CUDA_ERROR_INVALID_PTX: return "the NVIDIA driver cannot compile their PTX";
+    default: return nullptr;
+  }
+}
+
+enum class Compiler { nvcc, nvrtc };
+
+CUmodule load_module(Gpu& gpu, const char* image, Compiler compiler) {
   CUmodule module = nullptr;
   const CUresult result = gpu.api.cuModuleLoadData(&module, image);
-  if (result == CUDA_ERROR_NO_BINARY_FOR_GPU) {
-    fail("cuda:{} cannot run spool's kernels: none was compiled for its architecture, sm_{}", gpu.index,
-         gpu.traits.architecture);
+  if (const char* reason = why_no_ptx(result)) {
+    const int architecture = gpu.traits.architecture;
+    const bool driver_can_help =
+        result != CUDA_ERROR_NO_BINARY_FOR_GPU && result != CUDA_ERROR_JIT_COMPILATION_DISABLED;
+    fail("cuda:{} cannot run spool's kernels: none was compiled for its architecture, sm_{}, and {}. {}{}", gpu.index,
+         architecture, reason,
+         compiler == Compiler::nvcc ? text("Build spool with {} in SPOOL_CUDA_ARCHITECTURES", architecture)
+                                    : text("Install an NVRTC that knows sm_{}", architecture),
+         driver_can_help ? ", or update the driver" : "");
   }
   gpu.check(result, "load kernels");
   return module;
@@ -54,7 +76,7 @@ CUfunction find_kernel(Gpu& gpu, CUmodule module, const char* name) {
 
 struct LoadedModule {
   LoadedModule(Gpu& gpu, std::string_view image)
-      : gpu(gpu), image(image), module(load_module(gpu, this->image.c_str())) {}
+      : gpu(gpu), image(image), module(load_module(gpu, this->image.c_str(), Compiler::nvrtc)) {}
   LoadedModule(const LoadedModule&) = delete;
   LoadedModule& operator=(const LoadedModule&) = delete;
 
@@ -117,7 +139,7 @@ CUfunction built_in_kernel(Gpu& gpu, std::string_view name) {
   const std::vector<const char*> images = built_in_images();
   gpu.modules.reserve(images.size());
   for (std::size_t i = 0; i < images.size(); ++i) {
-    if (i == gpu.modules.size()) gpu.modules.push_back(load_module(gpu, images[i]));
+    if (i == gpu.modules.size()) gpu.modules.push_back(load_module(gpu, images[i], Compiler::nvcc));
     if (CUfunction function = find_kernel(gpu, gpu.modules[i], key.c_str())) return gpu.kernels[key] = function;
   }
   fail("spool has no GPU kernel named {}", name);

@@ -22,6 +22,8 @@ struct GpuTraits {
   /// The compute capability, such as 90.
   int architecture;
   int multiprocessors;
+  /// Whether it is part of the processor, as on Tegra.
+  bool integrated;
 };
 const GpuTraits& traits(const Gpu& gpu);
 

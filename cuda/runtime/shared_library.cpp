@@ -1,6 +1,7 @@
 #include "runtime/shared_library.hpp"
 
 #include <dlfcn.h>
+#include <link.h>
 
 #include "runtime/text.hpp"
 #include "toolkit.hpp"
@@ -17,6 +18,18 @@ SharedLibrary::SharedLibrary(const char* soname, const char* what)
   const std::string_view folder = SPOOL_CUDA_LIBRARY_FOLDER;
   if (absent && folder.starts_with('/')) handle_ = dlopen(text("{}/{}", folder, soname).c_str(), RTLD_NOW | RTLD_LOCAL);
   if (!handle_) fail("cannot load {}: {}. Install it, or add its folder to LD_LIBRARY_PATH", what, reason);
+}
+
+std::filesystem::path SharedLibrary::find_beside(const std::string& soname) const {
+  link_map* loaded = nullptr;
+  if (dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) != 0) return {};
+  std::error_code ignored;
+  // The loader may have reached the library through a link from another folder.
+  for (std::filesystem::path path :
+       {std::filesystem::path(loaded->l_name), std::filesystem::canonical(loaded->l_name, ignored)}) {
+    if (path.has_parent_path() && std::filesystem::exists(path.replace_filename(soname), ignored)) return path;
+  }
+  return {};
 }
 
 void* SharedLibrary::address(const char* name) const {

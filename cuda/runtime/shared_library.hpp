@@ -1,6 +1,7 @@
 // NVIDIA's libraries, which are loaded at their first use so that a program starts without them.
 #pragma once
 
+#include <filesystem>
 #include <string>
 
 /// The function `name` of a SharedLibrary, with the type that its header declares. The headers rename many functions by
@@ -22,6 +23,9 @@ class SharedLibrary {
   Function* symbol(const char* name) const {
     return reinterpret_cast<Function*>(address(name));
   }
+
+  /// The path of the file `soname` in this library's own folder, or an empty one if it is not there.
+  std::filesystem::path find_beside(const std::string& soname) const;
 
  private:
   void* address(const char* name) const;

@@ -37,6 +37,14 @@ add_test(NAME cuda.nvrtc
                  ${SPOOL_CUDA_LIBRARY_FOLDER}/libnvrtc.so ${PROJECT_SOURCE_DIR}/../shared/cases/graphs.jsonl)
 set_tests_properties(cuda.nvrtc PROPERTIES LABELS cuda)
 
+# A program of its own, since test_cuda does not start without a driver.
+spool_program(test_cuda_toolkit ${CMAKE_CURRENT_LIST_DIR}/toolkit/nvrtc.cpp)
+target_link_libraries(test_cuda_toolkit PRIVATE spool_test_main spool::cuda_headers)
+target_include_directories(test_cuda_toolkit PRIVATE ${PROJECT_SOURCE_DIR}/cuda)
+add_dependencies(test_cuda test_cuda_toolkit)
+add_test(NAME cuda.toolkit COMMAND ${CMAKE_CURRENT_LIST_DIR}/unlisted.sh $<TARGET_FILE:test_cuda_toolkit>)
+set_tests_properties(cuda.toolkit PROPERTIES LABELS cuda)
+
 add_test(NAME cuda.gpu COMMAND test_cuda)
 set_tests_properties(cuda.gpu PROPERTIES LABELS cuda ENVIRONMENT SPOOL_TEST_REAL_GPU=1 SKIP_RETURN_CODE ${skip_status})
 target_compile_definitions(test_cuda PRIVATE SPOOL_SKIP_STATUS=${skip_status})

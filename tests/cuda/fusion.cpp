@@ -269,6 +269,8 @@ TEST_SUITE("fusion") {
     CHECK_REFUSES(plan_on_gpu(f, x), "NVRTC cannot compile", "NVRTC_ERROR_COMPILATION", "an injected failure");
     simulation->fail("nvrtcCreateProgram", 1);
     CHECK_REFUSES(plan_on_gpu(f, x), "NVRTC cannot compile", "OUT_OF_MEMORY");
+    simulation->fail("cuModuleLoadData", 222);
+    CHECK_REFUSES(plan_on_gpu(f, x), "driver is older than the toolkit", "an NVRTC that knows sm_");
     check_from_gpu(replayed(plan_on_gpu(f, x), moved(x, gpu())), f(x), 0);
   }
 }

@@ -50,6 +50,10 @@ expect 1 'too old: it is for CUDA 12.8, and spool needs 13.0' cuda "$simulated" 
 expect 1 'does not start: .*DRIVER_MISMATCH' cuda "$simulated" SPOOL_SIMULATOR_FAIL=cuInit:803
 expect 1 'compute capability is 6.1' cuda "$simulated" SPOOL_SIMULATOR_ARCHITECTURE=61
 expect 1 'none was compiled for its architecture' cuda "$simulated" SPOOL_SIMULATOR_FAIL=cuModuleLoadData:209
+expect 1 'sm_90, and the NVIDIA driver is older .* with 90 in SPOOL_CUDA_ARCHITECTURES, or update the driver' cuda \
+  "$simulated" SPOOL_SIMULATOR_FAIL=cuModuleLoadData:222
+expect 1 'without its PTX compiler' cuda "$simulated" SPOOL_SIMULATOR_FAIL=cuModuleLoadData:221
+expect 1 'CUDA_DISABLE_PTX_JIT' cuda "$simulated" SPOOL_SIMULATOR_FAIL=cuModuleLoadData:223
 expect 1 'no stream-ordered memory pools' cuda "$simulated" SPOOL_SIMULATOR_POOLS=0
 expect 1 'could not start: .*DEVICE_UNAVAILABLE' cuda "$simulated" SPOOL_SIMULATOR_FAIL=cuDevicePrimaryCtxRetain:46
 expect 1 'cuda:0 is out of memory' cuda "$simulated" SPOOL_SIMULATOR_MEMORY=1
