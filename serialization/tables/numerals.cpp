@@ -38,6 +38,13 @@ bool has_mark(std::string_view cell) {
   return std::any_of(cell.begin(), cell.end(), [](char c) { return c == '.' || c == ','; });
 }
 
+// Whether a cell has digits, one mark and perhaps a minus sign. It can then prove nothing but that mark.
+bool is_plain_decimal(std::string_view cell, char mark) {
+  if (cell.starts_with('-')) cell.remove_prefix(1);
+  const auto others = std::count_if(cell.begin(), cell.end(), [](char c) { return c < '0' || c > '9'; });
+  return others == 1 && cell.find(mark) != std::string_view::npos;
+}
+
 }  // namespace
 
 std::optional<Numeral> read_numeral(std::string_view cell, char mark) {
@@ -73,12 +80,14 @@ bool is_missing(std::string_view cell) {
 bool is_value(std::string_view cell) { return is_numeral(cell) || same_word(cell, "true") || same_word(cell, "false"); }
 
 char doubtful_mark(std::string_view cell) {
-  if (!has_mark(cell) || !read_numeral(cell, ',') || !read_numeral(cell, '.')) return '\0';
+  // Such a cell ends in its mark and three digits, which rules out most without reading them.
+  if (cell.size() < 4 || !has_mark(cell.substr(cell.size() - 4, 1))) return '\0';
+  if (!read_numeral(cell, ',') || !read_numeral(cell, '.')) return '\0';
   return cell[cell.find_first_of(".,")];
 }
 
 void Notation::observe(std::string_view cell) {
-  if (!has_mark(cell)) return;
+  if (!has_mark(cell) || (point && is_plain_decimal(cell, '.')) || (comma && is_plain_decimal(cell, ','))) return;
   const std::optional<Numeral> with_point = read_numeral(cell, '.');
   const std::optional<Numeral> with_comma = read_numeral(cell, ',');
   if (with_point.has_value() == with_comma.has_value()) return;
