@@ -68,10 +68,25 @@ struct Equation {
       for (std::int64_t axis = 0; axis < call.rank(i); ++axis) {
         const std::int64_t label = terms[i].labels[axis];
         if (label < 0) continue;
-        auto& [uses, size] = letters.try_emplace(label, 0, call.shape(i)[axis]).first->second;
-        call.require(may_equal(size, call.shape(i)[axis]), "index {} has sizes {} and {}",
-                     std::string(1, static_cast<char>(label)), size, call.shape(i)[axis]);
+        const Dim given = call.shape(i)[axis];
+        auto& [uses, size] = letters.try_emplace(label, 0, given).first->second;
+        // A size of 1 broadcasts against other inputs, but a diagonal is square.
+        const std::int64_t first = axis_of(terms[i].labels, label);
+        const bool broadcasts = first == axis && (size == 1 || given == 1);
+        const Dim other = first == axis ? size : call.shape(i)[first];
+        call.require(broadcasts || may_equal(other, given), "index {} has sizes {} and {}",
+                     std::string(1, static_cast<char>(label)), other, given);
+        if (size == 1) size = given;
         ++uses;
+      }
+    }
+    // An input that broadcasts along an index does not depend on it.
+    for (Term& term : terms) {
+      for (std::int64_t axis = std::ssize(term.labels) - 1; axis >= 0; --axis) {
+        const std::int64_t label = term.labels[axis];
+        if (label < 0 || dims(term.value)[axis] != 1 || letters.at(label).second == 1) continue;
+        term.value = sum(term.value, {axis});
+        term.labels.erase(term.labels.begin() + axis);
       }
     }
     if (arrow == std::string::npos) {

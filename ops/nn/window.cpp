@@ -38,10 +38,12 @@ Window::Window(const Call& call, const Shape& image, const Shape& taps, bool rou
       after[axis] = total - before[axis];
     }
     const Dim slack = size + before[axis] + after[axis] - reach(axis);
-    call.require(slack >= 0, "a window of {} is larger than the padded input of shape {}", kernel, image);
-    // Rounding up adds a window only if it starts before the trailing padding.
-    const bool extra = rounds_up && automatic == "NOTSET" && slack % stride != 0 &&
-                       (slack / stride + 1) * stride < size + before[axis];
+    // Rounding up lets the last window overhang by less than a stride, even if it is also the first.
+    const bool overhangs = rounds_up && automatic == "NOTSET";
+    call.require(slack > (overhangs ? -stride : -1), "a window of {} is larger than the padded input of shape {}",
+                 kernel, image);
+    // It adds a window only if that starts before the trailing padding.
+    const bool extra = overhangs && slack % stride > 0 && (slack / stride + 1) * stride < size + before[axis];
     output.push_back(slack / stride + (extra ? 2 : 1));
   }
 }

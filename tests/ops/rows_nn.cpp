@@ -223,7 +223,9 @@ void add_pools(Rows& rows) {
   const Rows added = {
       {"MaxPool", [=](X v) { return max_pool(v, kernel, options); }, {x}, pooled(Pool::max, options), {{2, 4, 3}}},
       direct("MaxPool", {{"kernel_shape", kernel}, {"strides", kernel}, {"ceil_mode", true}}, {x},
-             pooled(Pool::max, {kernel, {0, 0, 0, 1}, {1, 1}}), {{1, 1, 1, 1}}),
+             pooled(Pool::max, {kernel, {0, 0, 0, 1}, {1, 1}}), {{1, 1, 0, 1}}),
+      direct("MaxPool", {{"kernel_shape", kernel}, {"strides", kernel}, {"ceil_mode", true}}, {data({kN, 2, 1, 4})},
+             pooled(Pool::max, {kernel, {0, 0, 1, 0}, {1, 1}})),
       direct("MaxPoolGradient", attrs, {y, x}, spread_back(Pool::max), {x.shape}),
       direct("MaxPoolSelect", attrs, {x, x}, pooled(Pool::max, options), {y.shape}),
       {"AveragePool",

@@ -59,13 +59,23 @@ struct RowKernels {
     });
   }
 
-  static T logarithm(double x) { return sizeof(T) == 4 ? __builtin_logf(static_cast<float>(x)) : __builtin_log(x); }
+  // A total near 1 has rounded away the other terms beside the peak's, so those are summed again without it.
+  static T log_of_total(const Rows& rows, Index row, double peak, double total) {
+    if (!(total < 1.001)) return sizeof(T) == 4 ? __builtin_logf(static_cast<float>(total)) : __builtin_log(total);
+    const T* x = x_of(rows, row);
+    const L shift = peak;
+    const double rest = fold_row<T, Summing>(rows.length, [&](Index i, Index count) {
+      const L gap = L::load(x + i, count) - shift;
+      return where(gap == L(0), L(0), exp(gap));
+    });
+    return sizeof(T) == 4 ? rest * (1 - rest * (0.5 - rest * (1.0 / 3))) : __builtin_log1p(rest);
+  }
 
   [[gnu::flatten]] static void log_softmax(const Rows& rows) {
     in_stages(rows, find_peak(rows), sum_exponentials<false>(rows), [&](Index row, double peak, double total) {
       const T* x = x_of(rows, row);
       const L shift = peak;
-      const L log_total = logarithm(total);
+      const L log_total = log_of_total(rows, row, peak, total);
       write(out_of(rows, row), rows.length,
             [&](Index i, Index count) { return (L::load(x + i, count) - shift) - log_total; });
     });
@@ -87,7 +97,8 @@ struct RowKernels {
 
   [[gnu::flatten]] static void cross_entropy(const Rows& rows, const std::int64_t* labels) {
     in_stages(rows, find_peak(rows), sum_exponentials<false>(rows), [&](Index row, double peak, double total) {
-      static_cast<T*>(rows.out)[row] = logarithm(total) - (x_of(rows, row)[labels[row]] - static_cast<T>(peak));
+      static_cast<T*>(rows.out)[row] =
+          log_of_total(rows, row, peak, total) - (x_of(rows, row)[labels[row]] - static_cast<T>(peak));
     });
   }
 
