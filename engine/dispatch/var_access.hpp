@@ -31,6 +31,8 @@ struct ParameterCell final : Layer {
   explicit ParameterCell(std::string label) : Layer(Kind::parameter, {}), name(std::move(label)) {}
 
   std::string name;
+  /// Set if it was imported from a file that does not say whether it is a weight or a fixed buffer.
+  bool undecided = false;
   std::mutex gradient_mutex;
   Var gradient;
 };
@@ -84,6 +86,7 @@ inline bool is_plain(const Var& var) { return owner_of(var) == 0 && !layer_of(va
 inline ParameterCell* cell_of(const Var& var) {
   return owner_of(var) == 0 ? static_cast<ParameterCell*>(layer_of(var)) : nullptr;
 }
+inline bool is_undecided(const Var& var) { return cell_of(var) && cell_of(var)->undecided; }
 
 /// The value without its outermost tag. That leaves a traced or mapped value with no elements, so using it fails.
 inline Var untagged(const Var& var) {

@@ -51,7 +51,9 @@ Graph Graph::to(Device target) const {
   GraphData copy = *data_;
   copy.device = target;
   for (Parameter& entry : copy.parameters) {
+    const bool undecided = is_undecided(entry.var);
     entry.var = parameter_owning(copy_to(tensor_of(entry.var), target), entry.var.name());
+    cell_of(entry.var)->undecided = undecided;
   }
   return Graph(std::make_shared<const GraphData>(std::move(copy)));
 }
@@ -63,8 +65,9 @@ Vars Graph::operator()(const Vars& arguments) const {
   // An output may be a view of a constant, and whoever gets it may write to it.
   for (Var& output : outputs) {
     const auto is_viewed = [&](ValueId id) { return &owner(data_->type(id)) == &owner(tensor_of(output)); };
-    if (std::any_of(data_->constants.begin(), data_->constants.end(), is_viewed) ||
-        data_->uploads.holds(tensor_of(output))) {
+    // A custom rule can give a constant a derivative, which a copy would lose.
+    if (is_plain(output) && (std::any_of(data_->constants.begin(), data_->constants.end(), is_viewed) ||
+                             data_->uploads.holds(tensor_of(output)))) {
       output = tensor_of(output).clone();
     }
     output = placed(present_value(std::move(output)), target);

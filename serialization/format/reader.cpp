@@ -89,7 +89,7 @@ class Reader {
     return json;
   }
   static std::string_view name_of(Json entry) {
-    if (!entry.find("name")) entry.allow_only({"name", "dtype", "shape", "data", "tensor"});
+    if (!entry.find("name")) entry.allow_only({"name", "dtype", "shape", "data", "tensor", "undecided"});
     return read_field(entry, "name", &Json::string);
   }
   const Var& value(Json name) const { return values_[wiring_.slot(name.string())]; }
@@ -113,13 +113,18 @@ class Reader {
   }
 
   Var read_parameter(Json entry, const std::string& name) {
-    return tracer_.lift(parameter_owning(read_tensor(entry), name));
+    entry.allow_only({"name", "dtype", "shape", "data", "tensor", "undecided"});
+    const Var parameter = parameter_owning(read_tensor(entry), name);
+    cell_of(parameter)->undecided = entry.find("undecided") && read_field(entry, "undecided", &Json::flag);
+    return tracer_.lift(parameter);
   }
 
-  Var read_constant(Json entry, const std::string& name) { return tracer_.add_constant(name, read_tensor(entry)); }
+  Var read_constant(Json entry, const std::string& name) {
+    entry.allow_only({"name", "dtype", "shape", "data", "tensor"});
+    return tracer_.add_constant(name, read_tensor(entry));
+  }
 
   Tensor read_tensor(Json entry) const {
-    entry.allow_only({"name", "dtype", "shape", "data", "tensor"});
     const DType dtype = read_field(entry, "dtype", read_dtype);
     const Shape shape = read_field(entry, "shape", read_shape);
     if (!entry.find("tensor")) return read_data(entry, dtype, shape);

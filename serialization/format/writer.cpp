@@ -37,8 +37,10 @@ class Writer {
     const auto size_names = size_names_of(graph_);
     write_section("inputs", graph_.inputs, [&](ValueId id) { write_input(id, size_names); });
     if (!graph_.parameters.empty()) {
-      write_section("parameters", graph_.parameters,
-                    [&](const Parameter& parameter) { write_tensor(parameter.value, tensor_of(parameter.var)); });
+      write_section("parameters", graph_.parameters, [&](const Parameter& parameter) {
+        write_tensor(parameter.value, tensor_of(parameter.var));
+        if (is_undecided(parameter.var)) out_ += ", \"undecided\": true";
+      });
     }
     if (!graph_.constants.empty()) {
       write_section("constants", graph_.constants, [&](ValueId id) { write_tensor(id, graph_.type(id)); });

@@ -81,15 +81,16 @@ std::string node_section(const GraphData& graph) {
 std::string summary(const Graph& graph) {
   const GraphData& data = data_of(graph);
   std::vector<ValueId> parameters;
-  Rows updates;
+  Rows updates, undecided;
   for (const Parameter& parameter : data.parameters) {
     parameters.push_back(parameter.value);
+    if (is_undecided(parameter.var)) undecided.emplace_back(data.values[parameter.value].name, "a weight or a buffer");
     if (parameter.update == parameter.value) continue;
     updates.emplace_back(data.values[parameter.value].name, "becomes " + data.values[parameter.update].name);
   }
   return section("Inputs", value_rows(data, data.inputs)) + tensor_section(data, "Parameters", parameters) +
-         tensor_section(data, "Constants", data.constants) + node_section(data) + section("Updates", updates) +
-         section("Outputs", value_rows(data, data.outputs)) +
+         section("Undecided parameters", undecided) + tensor_section(data, "Constants", data.constants) +
+         node_section(data) + section("Updates", updates) + section("Outputs", value_rows(data, data.outputs)) +
          (data.metadata.empty() ? "" : text("Metadata\n  {}\n", data.metadata));
 }
 

@@ -33,6 +33,18 @@ std::set<std::string> matching(const std::vector<std::string>& patterns, const s
   return matches;
 }
 
+void refuse_undecided(const std::map<std::string, Var>& trained) {
+  std::vector<std::string> names;
+  for (const auto& [name, parameter] : trained) {
+    if (is_undecided(parameter)) names.push_back(name);
+  }
+  if (names.empty()) return;
+  fail(
+      "the imported model does not say whether these tensors are weights or fixed buffers: {}. Name the buffers with "
+      "--freeze, and if any are weights, add --train '*'. In C and C++ those options are \"freeze\" and \"train\"",
+      join(names));
+}
+
 }  // namespace
 
 Objective::Objective(const Graph& graph, const TrainOptions& options)
@@ -121,6 +133,7 @@ std::map<std::string, Var> Objective::trained(const TrainOptions& options) const
     }
   }
   if (trained.empty()) fail("\"{}\" depends on no float parameter that is left to train", loss_name());
+  if (chosen.empty()) refuse_undecided(trained);
   return trained;
 }
 
