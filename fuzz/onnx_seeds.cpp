@@ -78,7 +78,7 @@ Seeds onnx_seeds() {
   for (const Graph& graph : table_graphs()) {
     try {
       // Long ones are slow, and have nothing that the short ones lack.
-      if (std::string bytes = to_onnx(graph); bytes.size() < 1500) seeds.push_back(std::move(bytes));
+      if (std::string bytes = to_onnx(graph); bytes.size() < 2500) seeds.push_back(std::move(bytes));
     } catch (const Error&) {  // NOLINT(bugprone-empty-catch): not every operator has an ONNX form
     }
   }

@@ -1,5 +1,6 @@
 spool_layer(onnx USES serialization SOURCES
   export/builder.cpp
+  export/provenance.cpp
   export/save.cpp
   export/windows.cpp
   export/rules/control.cpp
@@ -9,11 +10,14 @@ spool_layer(onnx USES serialization SOURCES
   export/rules/network.cpp
   export/rules/reduction.cpp
   export/rules/shape.cpp
+  import/dataflow.cpp
   import/expansion.cpp
+  import/fixed_tables.cpp
   import/folder.cpp
   import/import.cpp
   import/load.cpp
   import/node.cpp
+  import/provenance.cpp
   import/rules/arithmetic.cpp
   import/rules/attention.cpp
   import/rules/control.cpp
@@ -30,9 +34,11 @@ spool_layer(onnx USES serialization SOURCES
   import/rules/signal.cpp
   import/rules/windows.cpp
   import/scope.cpp
+  import/uses.cpp
   import/weights.cpp
   proto/decode.cpp
   proto/external.cpp
+  proto/fingerprint.cpp
   proto/outline.cpp
   proto/survey.cpp
   proto/tensors.cpp

@@ -26,6 +26,12 @@ Vars translated(const Export& node) {
   return lower(node);
 }
 
+// Whether importing these steps gives the same operator again.
+bool is_faithful(const OpDef& op, std::span<const Step> steps) {
+  if (!rules().contains(op.name) || op.has_subgraphs() || has_ties(op)) return false;
+  return op.name == "Identity" || (steps.size() == 1 && steps[0].op == op.name);
+}
+
 }  // namespace
 
 const std::map<std::string_view, Translate>& rules() {
@@ -106,8 +112,9 @@ Vars Builder::emit(std::string_view op, std::span<const Var> inputs, const Types
 
 Vars Builder::apply_graph(const GraphData& graph, std::span<const Var> arguments) {
   Vars values(graph.values.size());
-  const auto bind = [&, keeps_names = place_.empty()](ValueId id, Var value) {
-    if (keeps_names) {
+  const bool is_outermost = place_.empty();
+  const auto bind = [&](ValueId id, Var value) {
+    if (is_outermost) {
       std::string& name = result_.values[id_of(value)].name;
       if (name.empty()) name = graph.values[id].name;
     }
@@ -121,8 +128,12 @@ Vars Builder::apply_graph(const GraphData& graph, std::span<const Var> arguments
     const Node& node = graph.nodes[n];
     Vars inputs;
     for (const ValueId input : node.inputs) inputs.push_back(values[input]);
+    const std::size_t first_step = body_->steps.size();
+    Vars results = apply_node(graph, node, inputs);
+    // A source holds its subgraphs whole.
+    if (is_outermost) note_source(node, inputs, results, first_step);
     ValueId next = node.first_output;
-    for (Var& output : apply_node(graph, node, inputs)) bind(next++, std::move(output));
+    for (Var& output : results) bind(next++, std::move(output));
   }
   Vars outputs;
   for (const ValueId output : graph.outputs) outputs.push_back(values[output]);
@@ -143,6 +154,30 @@ Vars Builder::apply_node(const GraphData& graph, const Node& node, const Vars& i
   Vars outputs;
   for (ValueId j = 0; j < node.outputs; ++j) outputs.push_back(add_value(type_of(graph.type(node.first_output + j))));
   return outputs;
+}
+
+void Builder::note_source(const Node& node, const Vars& inputs, Vars& outputs, std::size_t first_step) {
+  const auto is_real = [](const Var& value) { return is_float(value.dtype()); };
+  const auto steps = [&] { return std::span(body_->steps).subspan(first_step); };
+  if (std::none_of(outputs.begin(), outputs.end(), is_real) || std::all_of(inputs.begin(), inputs.end(), is_constant) ||
+      is_faithful(*node.op, steps()))
+    return;
+  Source source{node.op, node.attrs, {}, {}, {}};
+  for (const Var& input : inputs) {
+    source.inputs.push_back(id_of(input));
+    source.types.push_back(tensor_of(input));
+  }
+  std::set<ValueId> unclaimed;
+  for (const Step& step : steps()) unclaimed.insert(step.outputs.begin(), step.outputs.end());
+  for (Var& output : outputs) {
+    source.outputs.emplace_back();
+    if (!is_real(output)) continue;
+    // Import replaces the value, so it must be one that stands for nothing else.
+    if (unclaimed.erase(id_of(output)) == 0) output = var_for(renamed(output, {}));
+    source.outputs.back() = slot_of(output);
+  }
+  for (Step& step : steps()) step.source = result_.sources.size();
+  result_.sources.push_back(std::move(source));
 }
 
 Body Builder::nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures) {
@@ -212,8 +247,16 @@ void Builder::finish(Body& body, std::vector<bool>& used) {
   const auto is_dead = [&](const Step& step) {
     return std::none_of(step.outputs.begin(), step.outputs.end(), [&](ValueId id) { return used[id]; });
   };
+  std::optional<std::size_t> last_source;
   for (auto step = body.steps.rbegin(); step != body.steps.rend(); ++step) {
     if (is_dead(*step)) continue;
+    if (const std::optional<std::size_t> number = step->source;
+        number && std::exchange(last_source, number) != number) {
+      const Source& source = result_.sources[*number];
+      for (std::size_t i = 0; i < source.inputs.size(); ++i) {
+        if (source.needs_input(i)) used[source.inputs[i]] = true;
+      }
+    }
     for (const ValueId input : step->inputs) used[input] = true;
     for (Body& nested : step->bodies) finish(nested, used);
   }

@@ -25,6 +25,24 @@ struct Step {
   std::vector<ValueId> inputs, outputs;
   Attrs attrs;
   std::vector<Body> bodies;
+  /// Which of the translation's sources it is a part of, if any.
+  std::optional<std::size_t> source = {};
+};
+
+/// A node of the graph whose ONNX form might not import with the same derivatives.
+struct Source {
+  const OpDef* op;
+  Attrs attrs;
+  std::vector<ValueId> inputs;
+  /// The inputs' elements if they are constants, or else abstract tensors.
+  std::vector<Tensor> types;
+  /// Only floats have derivatives, so the other outputs are empty.
+  std::vector<std::optional<ValueId>> outputs;
+
+  /// Whether the model must compute an input for the derivatives' sake, even if the form does not read it.
+  bool needs_input(std::size_t i) const {
+    return is_abstract(types[i]) && !(op->shape_only.has(i) && is_known(types[i].shape()));
+  }
 };
 
 /// A graph in ONNX's operators. Each value that it uses has a name of its own.
@@ -33,6 +51,7 @@ struct Translation {
   /// The values that have elements.
   std::vector<ValueId> parameters, constants;
   Body body;
+  std::vector<Source> sources;
   /// Those of `body`, with their named sizes.
   std::vector<Port> inputs, outputs;
 };
@@ -66,6 +85,7 @@ class Builder final : public Interpreter {
   ValueId renamed(const Var& var, std::string name);
   void add_output(const Var& value, Port port);
   Vars apply_node(const GraphData& graph, const Node& node, const Vars& inputs);
+  void note_source(const Node& node, const Vars& inputs, Vars& outputs, std::size_t first_step);
   void check_refusals() const;
   std::string unused_name(std::string_view stem);
   void finish(Body& body, std::vector<bool>& used);

@@ -49,6 +49,9 @@ inline Outputs same(const Export& node) { return node.as(node.op.name, node.from
 inline Outputs lowered(const Export& node) { return lower(node); }
 
 inline bool is_constant(const Var& var) { return !is_abstract(tensor_of(var)); }
+inline bool has_ties(const OpDef& op) {
+  return std::any_of(op.attrs.begin(), op.attrs.end(), [](const AttrSpec& spec) { return spec.name == "ties"; });
+}
 inline Var is_nan(const Var& x) { return x != x; }
 
 /// Every rule, by operator.

@@ -3,9 +3,11 @@
 #include <spool/onnx.hpp>
 
 #include "export/operators.hpp"
+#include "export/provenance.hpp"
 #include "export/rule.hpp"
 #include "files/atomic_write.hpp"
 #include "json/document.hpp"
+#include "proto/fingerprint.hpp"
 #include "proto/tensors.hpp"
 #include "tensors/raw_array.hpp"
 
@@ -163,6 +165,10 @@ std::string encode_graph(const Translation& translation) {
   return graph.done();
 }
 
+std::string encode_entry(std::string_view key, std::string_view value) {
+  return Message<EntryField>().bytes(EntryField::key, key).bytes(EntryField::value, value).done();
+}
+
 // ONNX's metadata is text by key, so any other value is written as JSON.
 void add_metadata(const std::string& json, Message<ModelField>& model) {
   if (json.empty()) return;
@@ -171,19 +177,22 @@ void add_metadata(const std::string& json, Message<ModelField>& model) {
   const JsonDocument document(wrapped, "metadata");
   for (const Json::Member member : document.root().at("metadata").members()) {
     const std::string value = member.value.is_string() ? std::string(member.value.string()) : member.value.dump();
-    model.bytes(ModelField::metadata_props,
-                Message<EntryField>().bytes(EntryField::key, member.key).bytes(EntryField::value, value).done());
+    if (member.key != onnx::kProvenanceKey) model.bytes(ModelField::metadata_props, encode_entry(member.key, value));
   }
 }
 
 std::string encode_model(const GraphData& graph) {
+  const Translation translation = Builder::translate(graph);
+  const std::string encoded = encode_graph(translation);
   Message<ModelField> model;
   model.integer(ModelField::ir_version, kIrVersion)
       .bytes(ModelField::producer_name, "spool")
-      .bytes(ModelField::graph, encode_graph(Builder::translate(graph)))
+      .bytes(ModelField::graph, encoded)
       .bytes(ModelField::opset_import,
              Message<OpsetField>().bytes(OpsetField::domain, "").integer(OpsetField::version, kOpset).done());
   add_metadata(graph.metadata, model);
+  model.bytes(ModelField::metadata_props,
+              encode_entry(onnx::kProvenanceKey, write_provenance(graph, translation, onnx::decode_graph(encoded))));
   return model.done();
 }
 

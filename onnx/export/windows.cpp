@@ -12,9 +12,9 @@ Shape reaches(const Window& window) {
 }  // namespace
 
 Placement::Placement(const Call& call, const Var& image, const Shape& kernel)
-    : window(call, dims(image), kernel),
-      auto_pad(call.text("auto_pad")),
+    : auto_pad(call.text("auto_pad")),
       rounds_up(call.attrs.find("ceil_mode") && call.flag("ceil_mode") && auto_pad == "NOTSET"),
+      window(call, dims(image), kernel, rounds_up),
       sizes(shape_of(image, 2)),
       before(to_tensor(window.before)),
       after(to_tensor(window.after)) {
@@ -32,8 +32,12 @@ Placement::Placement(const Call& call, const Var& image, const Shape& kernel)
 
 std::optional<Attrs> Placement::attributes() const {
   const Attrs attrs{{"kernel_shape", window.kernel}, {"strides", window.strides}, {"dilations", window.dilations}};
-  // `window` rounds down. Opset 21 rounds up in another way than spool, later opsets and the runtimes do.
-  if (rounds_up && (!is_constant(counts) || known_integer(sum(counts - to_tensor(window.output))) != 0)) return {};
+  // Opset 21 rounds up in another way than spool, later opsets and the runtimes do, so no window may overhang.
+  if (rounds_up && !is_constant(counts)) return {};
+  for (std::size_t axis = 0; rounds_up && axis < window.rank(); ++axis) {
+    const Dim end = (window.output[axis] - 1) * window.strides[axis] + window.reach(axis);
+    if (end > window.before[axis] + window.input[axis] + window.after[axis]) return {};
+  }
   if (is_constant(before)) return attrs.with("pads", concatenated(window.before, window.after));
   for (std::size_t axis = 0; axis < window.rank(); ++axis) {
     if (window.dilations[axis] > 1 || window.strides[axis] > window.kernel[axis]) return {};

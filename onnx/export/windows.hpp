@@ -13,9 +13,9 @@ struct Placement {
   /// The attributes of an ONNX operator with these windows, if runtimes agree on their meaning.
   std::optional<Attrs> attributes() const;
 
-  Window window;
   std::string auto_pad;
   bool rounds_up;
+  Window window;
   Var sizes, before, after, counts;
 };
 

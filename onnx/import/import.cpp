@@ -28,7 +28,8 @@ void stop_unless(const Check& check) {
 Import::Import(const ModelProto& model, std::optional<std::filesystem::path> file, const OnnxOptions& options)
     : files_(std::move(file), options.external_data),
       options_(options),
-      weights_(model),
+      producer_(model.producer),
+      provenance_(model),
       has_half_weights_(std::any_of(model.graph.initializers.begin(), model.graph.initializers.end(),
                                     [](const TensorProto& weights) { return is_half(weights.type); })),
       memory_(model.memory) {
@@ -38,6 +39,21 @@ Import::Import(const ModelProto& model, std::optional<std::filesystem::path> fil
   }
   check_expansion(model.graph, *this);
   check_initializers(model.graph);
+  weights_.emplace(model, provenance_,
+                   Dataflow(model.graph, [&](const NodeProto& node) { return function_for(node); }));
+  for (const auto* values : {&model.graph.inputs, &model.graph.outputs, &model.graph.values}) {
+    for (const ValueProto& value : *values) {
+      if (!value.shape) continue;
+      for (const ValueProto::Dimension& dimension : *value.shape) size_names_.emplace(dimension.name);
+    }
+  }
+  if (provenance_.passed_over_any)
+    notice("some nodes were changed after spool exported them, and have the derivatives of their ONNX operators");
+}
+
+std::string Import::unused_size_name(std::string stem) {
+  while (!size_names_.insert(stem).second) stem += '_';
+  return stem;
 }
 
 // So that a model that is too large or cut short is refused before any of its weights are read. A type that is not
@@ -71,8 +87,12 @@ Var Import::initializer(const TensorProto& proto) {
   Var& value = initializers_[&proto];
   if (value.defined()) return value;
   const Tensor elements = tensor(proto);
-  return value = weights_.is_weight(proto.name, elements) ? parameter_owning(elements, std::string(proto.name))
-                                                          : Var(elements);
+  const Role role = weights_->role_of(proto, elements);
+  if (role == Role::constant) return value = elements;
+  value = parameter_owning(elements, std::string(proto.name));
+  cell_of(value)->undecided = role == Role::undecided;
+  if (role != Role::weight) trained_everywhere_.insert(cell_of(value));
+  return value;
 }
 
 Var Import::frozen(const Var& value) {

@@ -23,13 +23,19 @@ class Import {
   Tracer& tracer() { return tracer_; }
   /// The sizes that the model has read from tensors.
   std::set<Dim>& sizes() { return sizes_; }
+  std::string_view producer() const { return producer_; }
+  Provenance& provenance() { return provenance_; }
+  /// A name for a size that the model leaves unnamed. It is `stem`, unless another size has that name.
+  std::string unused_size_name(std::string stem);
   const FunctionProto* function_for(const NodeProto& node) const;
 
   /// Half precision becomes float32, but only in a model that has weights of that type.
   DType dtype(DataType type) const;
   Tensor tensor(const TensorProto& proto);
-  /// A parameter for float weights, and a constant for anything else. Asking again gives the same one.
+  /// A constant, or a parameter if it may be a weight. Asking again gives the same one.
   Var initializer(const TensorProto& proto);
+  /// Whether a value is a parameter that may be trained even where an operator reads it as a setting.
+  bool is_trained_everywhere(const Var& value) const { return trained_everywhere_.contains(cell_of(value)); }
   /// A constant in place of a parameter. Any other value stays as it is.
   Var frozen(const Var& value);
 
@@ -54,13 +60,17 @@ class Import {
   ExternalFiles files_;
   const OnnxOptions& options_;
   std::map<std::array<std::string_view, 3>, const FunctionProto*> functions_;
-  WeightFinder weights_;
+  std::string_view producer_;
+  Provenance provenance_;
+  std::optional<WeightFinder> weights_;
   bool has_half_weights_;
   std::int64_t nodes_ = 0;
   MemoryTally memory_;
   std::map<const TensorProto*, Var> initializers_;
   std::map<const ParameterCell*, Var> frozen_;
+  std::set<const ParameterCell*> trained_everywhere_;
   std::set<Dim> sizes_;
+  std::set<std::string, std::less<>> size_names_;
   std::set<std::string> notices_;
   /// Places, by what they are and the reason.
   std::map<std::pair<std::string, std::string>, Places> refusals_;

@@ -5,6 +5,7 @@
 #include "json/document.hpp"
 #include "json/writing.hpp"
 #include "passes/patterns.hpp"
+#include "proto/fingerprint.hpp"
 #include "proto/tensors.hpp"
 
 namespace spool {
@@ -38,6 +39,7 @@ void check_output(const ValueProto& declared, const Var& value, const Import& im
 std::string metadata_json(const Entries& entries, Import& import) {
   std::vector<std::string> members;
   for (const auto& [key, value] : entries) {
+    if (key == kProvenanceKey) continue;
     if (is_utf8(key) && is_utf8(value)) {
       members.push_back(text("{}: {}", json_of(key), json_of(value)));
     } else {
@@ -70,7 +72,6 @@ Graph import_model(const FileBytes& bytes, std::optional<std::filesystem::path> 
   std::vector<std::string> names;
   for (const ValueProto& declared : model.graph.outputs) {
     try {
-      if (std::count(names.begin(), names.end(), declared.name) > 0) fail("it is listed twice");
       check_output(declared, outputs[names.size()], import);
     } catch (const OutOfMemory&) {
       throw;

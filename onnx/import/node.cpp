@@ -8,6 +8,8 @@ OnnxNode::OnnxNode(const NodeProto& proto, Vars inputs, Scope& scope)
 
 std::int64_t OnnxNode::opset() const { return scope_.opset(); }
 
+std::string_view OnnxNode::producer() const { return scope_.import().producer(); }
+
 const Var& OnnxNode::operator[](std::size_t i) const {
   if (!has_input(i)) fail("input {} is missing", i);
   return inputs_[i];
@@ -19,11 +21,16 @@ Vars OnnxNode::from(std::size_t first) const {
   return rest;
 }
 
-Var OnnxNode::literal(std::size_t i) const { return scope_.import().frozen((*this)[i]); }
+Var OnnxNode::statistic(std::size_t i) const { return scope_.import().frozen((*this)[i]); }
+
+Var OnnxNode::literal(std::size_t i) const {
+  return scope_.import().is_trained_everywhere((*this)[i]) ? (*this)[i] : statistic(i);
+}
 
 std::optional<Tensor> OnnxNode::known(std::size_t i) const {
   const Tensor& tensor = tensor_of((*this)[i]);
-  return is_abstract(tensor) ? std::nullopt : std::optional(tensor.contiguous());
+  if (is_abstract(tensor) || scope_.import().is_trained_everywhere((*this)[i])) return std::nullopt;
+  return tensor.contiguous();
 }
 
 Tensor OnnxNode::constant(std::size_t i, std::string_view name) const {

@@ -21,6 +21,8 @@ class OnnxNode {
 
   /// The version of the default domain that the node is written in.
   std::int64_t opset() const;
+  /// The program that wrote the model, such as "pytorch".
+  std::string_view producer() const;
 
   std::size_t size() const { return inputs_.size(); }
   bool has_input(std::size_t i) const { return i < size() && inputs_[i].defined(); }
@@ -28,9 +30,11 @@ class OnnxNode {
   const Var& operator[](std::size_t i) const;
   /// The inputs from `first` on. Throws if one was left out.
   Vars from(std::size_t first) const;
-  /// An input that is a setting or a statistic, and so is not to be trained even if it is a float initializer.
+  /// An input that is never trained, even if it is a parameter elsewhere.
+  Var statistic(std::size_t i) const;
+  /// An input that is a setting. It is trained only if the exporter or the user says that it is a weight.
   Var literal(std::size_t i) const;
-  /// The elements of such an input, if they are known while importing.
+  /// The elements of a setting, if they are known while importing and will not change.
   std::optional<Tensor> known(std::size_t i) const;
   /// The same, refusing the node if they are not. `name` is the input's, for the message.
   Tensor constant(std::size_t i, std::string_view name) const;

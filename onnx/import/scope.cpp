@@ -1,5 +1,6 @@
 #include "import/scope.hpp"
 
+#include "graph/replay.hpp"
 #include "import/folder.hpp"
 #include "import/rule.hpp"
 #include "json/document.hpp"
@@ -31,7 +32,7 @@ std::vector<const ValueProto*> free_inputs(const GraphProto& graph) {
   return inputs;
 }
 
-Port port_for(const ValueProto& value, const Import& import) {
+Port port_for(const ValueProto& value, Import& import) {
   if (value.kind.empty()) fail("it declares no type");
   if (value.kind != "a tensor") fail("it is {}, and only tensors are supported", value.kind);
   Port port{std::string(value.name), import.dtype(value.type)};
@@ -40,7 +41,7 @@ Port port_for(const ValueProto& value, const Import& import) {
     const bool named = !dimension.name.empty() && dimension.name != "?";
     port.shape.push_back(dimension.size >= 0 ? Size(dimension.size)
                          : named             ? Size(std::string(dimension.name))
-                                             : Size(text("{}_{}", value.name, port.shape.size())));
+                                 : Size(import.unused_size_name(text("{}_{}", value.name, port.shape.size()))));
   }
   return port;
 }
@@ -134,6 +135,7 @@ void Scope::apply_nodes(const std::vector<NodeProto>& nodes) {
       Tracer& tracer = import_.tracer();
       Var& output = outputs[j];
       if (!output.defined()) output = stand_in(node.outputs[j]);
+      if (depth_ == 0 && output.defined()) output = restored(node.outputs[j], output);
       if (depth_ == 0 && tracer.owns(output) && tracer.is_node_output(output) && tracer.name(output).empty())
         tracer.name(output) = node.outputs[j];
       define(node.outputs[j], output);
@@ -189,6 +191,33 @@ Vars Scope::apply_function(const FunctionProto& function, const NodeProto& call,
   for (std::size_t j = 0; j < call.outputs.size(); ++j)
     outputs.push_back(call.outputs[j].empty() ? Var() : scope.value(function.outputs[j]));
   return outputs;
+}
+
+// The ONNX nodes are imported too, so that whatever else reads them still works. The rest are pruned.
+Var Scope::restored(std::string_view name, const Var& imported) const {
+  Provenance& provenance = import_.provenance();
+  const auto entry = provenance.results.find(name);
+  if (entry == provenance.results.end()) return imported;
+  Provenance::Source& source = provenance.sources[entry->second.source];
+  try {
+    if (source.results.empty()) {
+      Vars arguments;
+      for (const std::string_view input : source.inputs) arguments.push_back(value(input));
+      if (!std::all_of(arguments.begin(), arguments.end(), std::mem_fn(&Var::defined))) return imported;
+      for (std::size_t n = 0; n < source.graph.node_count(); ++n) import_.count_node();
+      source.results = Replay(data_of(source.graph))(arguments);
+    }
+    const Var& result = source.results[entry->second.index];
+    if (result.dtype() != imported.dtype() || !may_equal(dims(result), dims(imported)))
+      fail("it gives {}, but the model {}", describe(result.dtype(), dims(result)),
+           describe(imported.dtype(), dims(imported)));
+    return result;
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error& error) {
+    import_.refuse("spool's record of", text("\"{}\"", name), error.what());
+    return imported;
+  }
 }
 
 Var Scope::stand_in(std::string_view name) const {

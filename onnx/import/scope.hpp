@@ -43,6 +43,8 @@ class Scope {
   void apply_nodes(const std::vector<NodeProto>& nodes);
   Vars apply_node(const NodeProto& node);
   Vars apply_function(const FunctionProto& function, const NodeProto& call, const Vars& arguments);
+  /// The value with the derivatives that it had when spool exported it, if it did.
+  Var restored(std::string_view name, const Var& imported) const;
   Var stand_in(std::string_view name) const;
 
   Import& import_;
@@ -62,6 +64,6 @@ class Scope {
 std::vector<const ValueProto*> free_inputs(const GraphProto& graph);
 
 /// Throws unless the value is a tensor with a supported type and a rank.
-Port port_for(const ValueProto& value, const Import& import);
+Port port_for(const ValueProto& value, Import& import);
 
 }  // namespace spool::detail::onnx

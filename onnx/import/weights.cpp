@@ -1,5 +1,7 @@
 #include "import/weights.hpp"
 
+#include "import/fixed_tables.hpp"
+
 namespace spool::detail::onnx {
 namespace {
 
@@ -20,53 +22,85 @@ void for_each_quoted(const Entries& metadata, std::string_view key, const Visit&
   }
 }
 
-bool is_named_as_buffer(std::string_view name) {
-  return name.ends_with("running_mean") || name.ends_with("running_var") || name.ends_with("mask") ||
-         name.ends_with("inv_freq");
+// PyTorch's TorchScript exporter writes literals as Constant nodes. Simplifiers turn those into initializers, the
+// integer ones too.
+bool may_store_literals(const ModelProto& model) {
+  const GraphProto& graph = model.graph;
+  if (model.producer != "pytorch") return true;
+  return std::none_of(graph.nodes.begin(), graph.nodes.end(),
+                      [](const NodeProto& node) { return node.op == "Constant"; }) &&
+         std::any_of(graph.initializers.begin(), graph.initializers.end(),
+                     [](const TensorProto& tensor) { return tensor.type == DataType::int64; });
 }
 
-// These names belong to values in the middle of a graph. A matrix among them is usually a weight, transposed.
-bool is_named_as_literal(std::string_view name, int rank) {
-  const bool made_up = name.starts_with("val_") || name.find("_output_") != std::string_view::npos;
-  return made_up && (rank < 2 || name.find("Constant") != std::string_view::npos);
-}
-
-// A mask to add holds a huge negative number, and a causal one to compare with is a lower triangle of ones.
-template <class T>
-bool holds_mask(std::span<const T> values, const Shape& shape) {
-  constexpr T kHugelyNegative = -1e9;
-  if (std::any_of(values.begin(), values.end(), [](T value) { return value <= kHugelyNegative; })) return true;
-  const std::int64_t side = shape.size() < 2 ? 0 : shape.back();
-  if (side < 3 || std::ssize(values) / side != side) return false;
-  for (std::int64_t i = 0; i < std::ssize(values); ++i) {
-    if (values[i] != (i % side <= i / side ? 1 : 0)) return false;
-  }
-  return true;
+// Whether a tensor has the shape that one of its uses gives to a weight.
+bool fits_a_weight(Uses uses, const Tensor& elements) {
+  const int axes = long_axes(elements);
+  return (uses.has(Use::lookup) && elements.rank() >= 2) || (uses.has(Use::position) && axes >= 2) ||
+         (uses.has(Use::bias) && axes <= 1 && elements.rank() >= 1) || (uses.has(Use::layer_scale) && axes == 1) ||
+         ((uses.has(Use::norm_affine) || uses.has(Use::token)) && axes >= 1);
 }
 
 }  // namespace
 
-WeightFinder::WeightFinder(const ModelProto& model) : takes_all_(model.producer == "spool") {
-  for_each_quoted(model.graph.metadata, kSignatureKey, [&](std::string_view before, std::string_view name) {
-    recorded_[name] = before.ends_with(": PARAMETER target=");
+WeightFinder::WeightFinder(const ModelProto& model, const Provenance& provenance, const Dataflow& flow)
+    : uses_(find_uses(flow)),
+      takes_all_(model.producer == "spool" && !provenance.exists()),
+      stores_literals_(may_store_literals(model)),
+      has_one_candidate_(
+          std::count_if(uses_.begin(), uses_.end(), [](const auto& entry) { return !entry.second.empty(); }) == 1) {
+  read_dynamo_records(model.graph);
+  for (const std::string_view name : provenance.weights) recorded_[name] = Role::recorded_weight;
+  for (const std::string_view name : provenance.undecided) recorded_[name] = Role::undecided;
+}
+
+void WeightFinder::read_dynamo_records(const GraphProto& graph) {
+  for_each_quoted(graph.metadata, kSignatureKey, [&](std::string_view before, std::string_view name) {
+    recorded_[name] = before.ends_with(": PARAMETER target=") ? Role::recorded_weight : Role::constant;
   });
-  if (recorded_.empty()) return;
-  std::map<std::string_view, bool> folded;
-  for (const ValueProto& value : model.graph.values) {
+  is_from_dynamo_ = graph.metadata.contains(kSignatureKey);
+  if (!is_from_dynamo_) return;
+  stores_literals_ = true;
+  std::map<std::string_view, Role> folded;
+  for (const ValueProto& value : graph.values) {
     for_each_quoted(value.metadata, kFoldedFromKey, [&](std::string_view, std::string_view source) {
-      folded[value.name] |= recorded_.contains(source) && recorded_.at(source);
+      Role& role = folded.try_emplace(value.name, Role::constant).first->second;
+      if (recorded_.contains(source) && recorded_.at(source) != Role::constant) role = Role::recorded_weight;
     });
   }
+  records_folding_ = !folded.empty();
   recorded_.merge(folded);
 }
 
-bool WeightFinder::is_weight(std::string_view name, const Tensor& elements) const {
-  if (!is_float(elements.dtype())) return false;
-  if (takes_all_) return true;
-  if (const auto entry = recorded_.find(name); entry != recorded_.end()) return entry->second;
-  if (elements.size() == 0 || is_named_as_buffer(name) || is_named_as_literal(name, elements.rank())) return false;
-  return elements.dtype() == float32 ? !holds_mask(elements.data<float>(), elements.shape())
-                                     : !holds_mask(elements.data<double>(), elements.shape());
+Role WeightFinder::role_of(const TensorProto& proto, const Tensor& elements) {
+  if (!is_float(elements.dtype())) return Role::constant;
+  if (takes_all_) return Role::weight;
+  if (const auto entry = recorded_.find(proto.name); entry != recorded_.end()) return entry->second;
+  if (elements.size() == 0) return Role::constant;
+  // Only a graph that is a function's default attribute is not analysed.
+  const Uses uses = uses_.contains(&proto) ? uses_.at(&proto) : Use::other;
+  if (!is_from_dynamo_) {
+    const Role role = role_by_use(uses, elements);
+    if (role == Role::weight && uses.has(Use::lookup)) tables_.push_back(elements);
+    return role == Role::undecided && has_one_candidate_ ? Role::weight : role;
+  }
+  // Dynamo lists every parameter, so any other tensor is a literal, or one that its optimiser made of them. That may be
+  // a bias from batch norm or, if it kept no record of folding, anything.
+  const Role role = role_by_use(is_uniform(elements) ? uses.without(Use::norm_input) : uses, elements);
+  return role == Role::undecided && (records_folding_ || elements.size() == 1) ? Role::constant : role;
+}
+
+Role WeightFinder::role_by_use(Uses uses, const Tensor& elements) const {
+  if (uses.has(Use::layer) || uses.has(Use::norm_input)) return Role::weight;
+  if (uses.empty() || is_mask(elements) || is_sinusoidal(elements)) return Role::constant;
+  if (fits_a_weight(uses, elements)) return Role::weight;
+  const auto is_tied = [&](const Tensor& table) { return is_transpose(elements, table); };
+  if (uses.has(Use::product) && std::any_of(tables_.begin(), tables_.end(), is_tied)) return Role::weight;
+
+  if (elements.size() == 1) uses = uses.without(Use::epsilon);
+  if (stores_literals_ && is_uniform(elements)) uses = uses.without(Use::setting);
+  if (elements.size() > 1 && is_frequency_ladder(elements)) uses = uses.without(Use::frequency);
+  return uses.empty() ? Role::constant : Role::undecided;
 }
 
 }  // namespace spool::detail::onnx

@@ -1,25 +1,47 @@
 // Which initializers are trained. ONNX itself does not say: exporters store statistics, masks and literals beside the
-// weights.
+// weights. An exporter's record decides where there is one, and otherwise how a tensor is used. Its name never does.
 #pragma once
 
 #include <spool/tensor.hpp>
 
-#include "proto/model.hpp"
+#include "import/provenance.hpp"
+#include "import/uses.hpp"
 
 namespace spool::detail::onnx {
 
+enum class Role {
+  constant,
+  /// A weight by its use. Exporters merge equal tensors, so where it is also read as a setting it is a constant.
+  weight,
+  /// A weight by the exporter's record, wherever it is read.
+  recorded_weight,
+  /// It could be a weight or a buffer, so whoever trains the model must say.
+  undecided,
+};
+
 class WeightFinder {
  public:
-  /// Reads what the exporter recorded of each initializer's origin.
-  explicit WeightFinder(const ModelProto& model);
+  WeightFinder(const ModelProto& model, const Provenance& provenance, const Dataflow& flow);
 
-  /// Follows the record if there is one, and otherwise guesses. `elements` is contiguous.
-  bool is_weight(std::string_view name, const Tensor& elements) const;
+  /// `elements` is contiguous.
+  Role role_of(const TensorProto& proto, const Tensor& elements);
 
  private:
-  /// spool itself writes nothing but parameters as initializers.
+  void read_dynamo_records(const GraphProto& graph);
+  Role role_by_use(Uses uses, const Tensor& elements) const;
+
+  std::unordered_map<const TensorProto*, Uses> uses_;
+  std::map<std::string_view, Role> recorded_;
+  /// The embedding tables so far, to which a later matrix may be tied.
+  std::vector<Tensor> tables_;
+  /// Without a record, spool wrote nothing but parameters as initializers.
   bool takes_all_;
-  std::map<std::string_view, bool> recorded_;
+  /// Whether an initializer may be a literal of the program, and not only a parameter or a buffer.
+  bool stores_literals_;
+  /// Whether a gradient can reach only one initializer, so that there is nothing else to train.
+  bool has_one_candidate_;
+  bool is_from_dynamo_ = false;
+  bool records_folding_ = false;
 };
 
 }  // namespace spool::detail::onnx

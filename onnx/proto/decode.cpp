@@ -245,6 +245,8 @@ ModelProto decode_model(const FileBytes& file) {
   return model;
 }
 
+GraphProto decode_graph(std::string_view bytes) { return decoded(graph_proto, bytes, "graph"); }
+
 TensorProto decode_tensor(std::string_view bytes) { return decoded(tensor_proto, bytes, "tensor"); }
 
 }  // namespace spool::detail::onnx

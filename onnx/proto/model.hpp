@@ -101,6 +101,8 @@ struct ModelProto {
 bool is_utf8(std::string_view characters);
 
 ModelProto decode_model(const FileBytes& file);
+/// These point into `bytes`, and check no limits.
+GraphProto decode_graph(std::string_view bytes);
 TensorProto decode_tensor(std::string_view bytes);
 
 }  // namespace spool::detail::onnx

@@ -26,6 +26,6 @@ enum class DataType : std::int64_t { undefined = 0, float32 = 1, int32 = 6, int6
 
 /// The default domain's versions that can be imported.
 inline constexpr std::int64_t kOldestOpset = 9;
-inline constexpr std::int64_t kNewestOpset = 26;
+inline constexpr std::int64_t kNewestOpset = 29;
 
 }  // namespace spool::detail::onnx

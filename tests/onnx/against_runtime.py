@@ -1,4 +1,4 @@
-"""Checks exported graphs with onnx.checker, and their values in ONNX Runtime against spool's own.
+"""Checks exported graphs with onnx.checker, and their values in ONNX Runtime and after import against spool's own.
 
 Each case is exported as it is, as its gradient, and as the gradient of that. A FILE holds further cases as JSON Lines,
 or is an ONNX model whose case lies beside it as .json.
@@ -81,6 +81,8 @@ def check_graph(program: str, case: Case, graph: Path) -> str:
         results = session.run(list(wanted), {name: array_of(tensor) for name, tensor in setting.items()})
         for (name, want), got in zip(wanted.items(), results, strict=True):
             compare(name, got, array_of(want), case.relative)
+        for name, got in json.loads(spool(program, "run", path, "--inputs", inputs, "--threads", "1")).items():
+            compare(f"{name}, imported again,", array_of(got), array_of(wanted[name]), case.relative)
     return "passed"
 
 

@@ -2,7 +2,8 @@
 
 Exporters rename, transpose, reorder and join weights. So every trained number is given a value of its own, and is
 found again by that value. A number that is missing from spool's parameters fails the check, and so does a stranger
-among them, such as a running statistic or a literal.
+among them, such as a running statistic or a literal. Each model must also train with no --train or --freeze, unless its
+case says that the older exporter leaves a tensor undecided.
 """
 
 import argparse
@@ -117,6 +118,36 @@ class Decoder(nn.Module):
         return F.linear(y, self.tokens.weight) * self.temperature
 
 
+class Rotary(nn.Module):
+    """Its buffers are sinusoids, rotary tables and frequencies, and a mask. Its norm is written out."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(11, 8)
+        self.learned = nn.Parameter(torch.zeros(1, 16, 8))
+        self.register_buffer("rates", 100 ** -(torch.arange(4) / 4))
+        angles = torch.arange(16)[:, None] * self.rates
+        self.register_buffer("table", torch.stack([angles.sin(), angles.cos()], -1).flatten(1))
+        self.register_buffer("cosines", angles.cos().repeat(1, 2))
+        self.register_buffer("sines", angles.sin().repeat(1, 2))
+        self.register_buffer("future", torch.full((16, 16), -1e4).triu(1))
+        self.scale = nn.Parameter(torch.zeros(8))
+        self.project = nn.Linear(8, 24, bias=False)
+        self.head = nn.Linear(8, 3)
+
+    def forward(self, x: Tensor) -> Tensor:
+        def rotated(z: Tensor, cosines: Tensor, sines: Tensor) -> Tensor:
+            return z * cosines + torch.cat([-z[..., 4:], z[..., :4]], -1) * sines
+
+        length = x.shape[1]
+        y = self.tokens(x) + self.table[:length] + self.learned[:, :length]
+        heads = self.project(self.scale * (y * torch.rsqrt(y.pow(2).mean(-1, keepdim=True) + 1e-6)))
+        angles = (torch.arange(length)[:, None] * self.rates).repeat(1, 2)
+        q = rotated(heads[..., :8], angles.cos(), angles.sin())
+        k = rotated(heads[..., 8:16], self.cosines[:length], self.sines[:length])
+        return self.head(y + (q @ k.transpose(1, 2) + self.future[:length, :length]).softmax(-1) @ heads[..., 16:])
+
+
 class WithLoss(nn.Module):
     def __init__(self, model: nn.Module) -> None:
         super().__init__()
@@ -136,13 +167,18 @@ class Case:
     survives_folding: bool = True
     # An axis that torch.export cannot leave free.
     fixed_by_dynamo: int | None = None
+    # The parameters that only dynamo's record tells from buffers.
+    undecided: tuple[str, ...] = ()
 
 
 CASES = {
     "mobilenet": Case(MobileNetBlock, lambda b, n: torch.randn(b, 4, n, 6), {0: "batch", 2: "height"}, False),
     "unet": Case(UNet, lambda b, n: torch.randn(b, 3, 8 * n, 16), {0: "batch", 2: "height"}),
     "lstm": Case(Tagger, lambda b, n: torch.randn(b, n, 5), {0: "batch", 1: "sequence"}, fixed_by_dynamo=1),
-    "decoder": Case(Decoder, lambda b, n: torch.randint(11, (b, n)), {0: "batch", 1: "sequence"}),
+    "decoder": Case(
+        Decoder, lambda b, n: torch.randint(11, (b, n)), {0: "batch", 1: "sequence"}, undecided=("model.temperature",)
+    ),
+    "rotary": Case(Rotary, lambda b, n: torch.randint(11, (b, n)), {0: "batch", 1: "sequence"}),
 }
 
 
@@ -202,6 +238,19 @@ def error(name: str, got: np.ndarray, expected: Tensor) -> float:
     return share
 
 
+def check_training(spool: Path, case: Case, folder: Path, before: list[dict], dynamo: bool) -> None:
+    undecided = tuple(parameter["name"] for parameter in before if parameter.get("undecided"))
+    if undecided != (() if dynamo else case.undecided):
+        raise Mismatch(f"the undecided tensors are {undecided}")
+    np.savez(folder / "data.npz", x=case.make_input(2, 3).numpy())
+    options = ["--loss", "loss", "--epochs", 1, "--quiet", *(["--train", "*"] if undecided else [])]
+    call(spool, "train", folder / "model.onnx", "--data", folder / "data.npz", *options, "-o", folder / "tuned.onnx")
+    call(spool, "import", folder / "tuned.onnx", "-o", folder / "tuned.json", "--single-file")
+    after = json.loads((folder / "tuned.json").read_text())["parameters"]
+    if still := [parameter["name"] for parameter in after if parameter["data"] in [old["data"] for old in before]]:
+        raise Mismatch(f"training left {', '.join(still)} alone")
+
+
 def check(spool: Path, case: Case, folder: Path, dynamo: bool, fold: bool) -> str:
     torch.manual_seed(0)
     model = WithLoss(case.model()).eval()
@@ -210,6 +259,7 @@ def check(spool: Path, case: Case, folder: Path, dynamo: bool, fold: bool) -> st
     call(spool, "import", folder / "model.onnx", "-o", folder / "graph.json", "--single-file")
     graph = json.loads((folder / "graph.json").read_text())
     positions = locate(model, graph["parameters"])
+    check_training(spool, case, folder, graph["parameters"], dynamo)
     shape = graph["inputs"][0]["shape"]
     named = [isinstance(shape[axis], str) for axis in case.named_axes]
 

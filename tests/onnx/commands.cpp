@@ -61,6 +61,20 @@ TEST_CASE_FIXTURE(OnnxShell, "an output whose name ends in .onnx is ONNX") {
   CHECK(near(load_onnx(*this / "fitted.onnx").parameter("w"), tensor<float>({40.0F / 14}), 1e-4));
 }
 
+TEST_CASE_FIXTURE(OnnxShell, "train asks about undecided tensors, also in a converted file") {
+  write("two.onnx",
+        model(graph({input("x", {"batch", 2})}, {node("Mul", {"x", "a"}, {"h"}), node("Add", {"h", "b"}, {"y"})}, {"y"},
+                    {floats("a", {2}, {2, 3}), floats("b", {2}, {4, 5})})));
+  output("import two.onnx -o two.json");
+  output("export two.json -o again.onnx");
+  const std::string options = " --data rows.csv --standard-loss mse --quiet -o t.json";
+  for (const char* file : {"two.onnx", "two.json", "again.onnx"})
+    check_fails(fmt::format("train {}{}", file, options), 1, "buffers: a, b.");
+  output("train again.onnx --train '*' --freeze b" + options);
+  CHECK(load(*this / "t.json").parameter("a").to_vector() != Numbers{2, 3});
+  CHECK(load(*this / "t.json").parameter("b").to_vector() == Numbers{4, 5});
+}
+
 TEST_CASE_FIXTURE(OnnxShell, "notices and refusals go to standard error") {
   write("half.onnx", scaling(header("w", kHalf, {2}) + fields(5, Shape{0x3c00, 0x3c00})));
   const Outcome outcome = spool("run half.onnx --inputs x.json");

@@ -129,6 +129,11 @@ TEST_CASE("Loop runs for its trip count") {
   CHECK(power_loop({"n", "flag"})(Vars(inputs.begin(), inputs.end()))[1].to_vector() == Numbers{0, 1, 2, 3});
 }
 
+TEST_CASE("a Loop with no condition input ignores its body's condition") {
+  check_squares(power_loop({"three", ""}, node("Less", {"i", "n"}, {"more"})),
+                {tensor<float>({1}), scalar<std::int64_t>(0), scalar(true)}, 64, {192});
+}
+
 TEST_CASE("a Loop that may end early is refused") {
   CHECK_REFUSES(power_loop({"", "yes"}), "Loop \"y\"", "until a condition fails");
   CHECK_REFUSES(power_loop({"three", "yes"}, node("Less", {"i", "n"}, {"more"})), "until a condition fails");

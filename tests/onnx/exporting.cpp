@@ -33,8 +33,7 @@ Graph classifier() {
   return trace(f, {{"images", float32, {"batch", 1, 6, 6}}}, {"scores", "loss"});
 }
 
-void check_round_trip(const Graph& graph, const Vars& arguments) {
-  const Graph back = from_onnx(to_onnx(graph));
+void check_same(const Graph& back, const Graph& graph, const Vars& arguments) {
   CHECK(parameters_of(back) == parameters_of(graph));
   CHECK(described(back.inputs()) == described(graph.inputs()));
   const Vars got = back(arguments), wanted = graph(arguments);
@@ -43,6 +42,14 @@ void check_round_trip(const Graph& graph, const Vars& arguments) {
     CHECK(back.outputs()[j].name == graph.outputs()[j].name);
     CHECK(near(got[j], wanted[j].value(), 1e-4));
   }
+}
+
+// Without spool's record, import sees only the ONNX nodes, as other runtimes do.
+void check_round_trip(const Graph& graph, const Vars& arguments) {
+  std::string model = to_onnx(graph);
+  check_same(from_onnx(model), graph, arguments);
+  model[model.rfind("spool.export")] = '_';
+  check_same(from_onnx(model), graph, arguments);
 }
 
 TEST_CASE("an exported graph and its gradient come back with their values, names and parameters") {

@@ -110,41 +110,69 @@ TEST_CASE("network operators refuse what they cannot do exactly") {
                 "GRU", "input 1");
 }
 
-// The parameters of a model that outputs its initializers.
-Strings trained_among(const std::map<std::string, Tensor>& tensors, const Bytes& record = {},
-                      const Bytes& producer = {}) {
-  Strings nodes, outputs, initializers;
-  for (const auto& [name, values] : tensors) {
-    outputs.push_back("minus " + name);
-    nodes.push_back(node("Neg", {name}, {outputs.back()}));
-    initializers.push_back(floats(name, values.shape(), values.to_vector<float>()));
-  }
-  return parameter_names(from_onnx(model(graph({}, nodes, outputs, initializers) + record) + producer));
+TEST_CASE("a window may overhang a small input if the size is rounded up") {
+  const Strings window = {list("kernel_shape", {3, 3}), list("strides", {2, 2}), integer("ceil_mode", 1)};
+  const Var x = tensor<float>({1, 4, 2, 1}, {1, 1, 2, 2});
+  const Graph largest = single_node(node("MaxPool", {"x"}, {"y"}, window), 4);
+  CHECK(near(largest(x), full({1, 1, 1, 1}, 4)));
+  CHECK(grad([&](const Var& at) { return sum(largest(at)); })(x).to_vector() == Numbers{0, 1, 0, 0});
+  CHECK(near(single_node(node("AveragePool", {"x"}, {"y"}, window), 4)(x), full({1, 1, 1, 1}, 2)));
+  CHECK_REFUSES(largest(ones({1, 1, 1, 2})), "larger than the padded input");
 }
 
-TEST_CASE("masks, statistics and literals are told from weights by their names and values") {
-  const std::map<std::string, Tensor> tensors = {{"temperature", ones({})},
-                                                 {"norm.weight", ones({3, 3})},
-                                                 {"val_1", ones({2, 2})},
-                                                 {"val_2", ones({2})},
-                                                 {"/a/Constant_output_0", ones({2, 2})},
-                                                 {"norm.running_var", ones({2})},
-                                                 {"attention.bias", tril(ones({1, 3, 3})).value()},
-                                                 {"future", tensor<float>({0, -3e38F})}};
-  CHECK(trained_among(tensors) == Strings{"norm.weight", "temperature", "val_1"});
-  CHECK(trained_among(tensors, {}, field(2, "spool")).size() == tensors.size());
-}
-
-TEST_CASE("PyTorch's record of its parameters outweighs names") {
-  const auto folded = [](const std::string& name, const std::string& sources) {
-    return field(13, field(1, name) + field(4, entry("pkg.onnxscript.optimizer.folded_from", sources)));
+TEST_CASE("AveragePool counts an overhang as padding from opset 22, but not for PyTorch") {
+  const Bytes only =
+      node("AveragePool", {"x"}, {"y"},
+           {list("kernel_shape", {2}), list("strides", {2}), integer("ceil_mode", 1), integer("count_include_pad", 1)});
+  const auto means = [&](std::int64_t opset, const std::string& producer) {
+    const Bytes bytes = model(graph({input("x", {1, 1, "n"})}, {only}, {"y"}), opset) + field(2, producer);
+    return from_onnx(bytes)(tensor<float>({1, 3, 8}, {1, 1, 3})).to_vector();
   };
-  const Bytes signature = field(16, entry("pkg.torch.export.ExportedProgram.graph_signature",
-                                          "\n# inputs\np_mask: PARAMETER target='mask'\np_w: PARAMETER target='w'\n"
-                                          "b_table: BUFFER target='table' persistent=True\nx: USER_INPUT\n"));
-  CHECK(trained_among({{"mask", ones({2})}, {"table", ones({2})}, {"val_1", ones({2})}, {"val_2", ones({2, 2})}},
-                      signature + folded("val_1", "['val_0', 'w']") + folded("val_2", "['table']")) ==
-        Strings{"mask", "val_1"});
+  CHECK(means(21, "other") == Numbers{2, 8});
+  CHECK(means(22, "other") == Numbers{2, 4});
+  CHECK(means(22, "pytorch") == Numbers{2, 8});
+}
+
+TEST_CASE("a loss too small to change 1 keeps its precision") {
+  const Var scores = matrix<float>({{-18, 0, -18}});
+  const double expected = 2 * std::exp(-18);
+  const Graph loss = single_node(node("SoftmaxCrossEntropyLoss", {"x", "label"}, {"y", "logs"}), 2,
+                                 {integers("label", {1}, {1})}, 18, {"y", "logs"});
+  const Vars results = loss(Vars{scores});
+  CHECK(near(results[0] / expected, 1, 1e-5));
+  CHECK(near(results[1][{0, 1}] / expected, -1, 1e-5));
+}
+
+TEST_CASE("Einsum broadcasts a size of 1 between its inputs") {
+  const auto contracted = [](const std::string& equation, const Var& x) {
+    const Bytes only = node("Einsum", {"x", "w"}, {"y"}, {word("equation", equation)});
+    return single_node(only, 2, {floats("w", {2, 2}, {1, 2, 3, 4})})(x).to_vector();
+  };
+  CHECK(contracted("ij,jk->ik", matrix<float>({{1}, {10}})) == Numbers{4, 6, 40, 60});
+  CHECK(contracted("ij,ij->i", matrix<float>({{1, 10}})) == Numbers{21, 43});
+  CHECK(contracted("ii,ik", matrix<float>({{2}})) == Numbers{8, 12});
+  CHECK_REFUSES(contracted("ii,ik", matrix<float>({{1, 2}})), "sizes 1 and 2");
+  CHECK_REFUSES(contracted("ij,jk", ones({1, 3})), "sizes 3 and 2");
+}
+
+TEST_CASE("BatchNormalization takes a vector as one channel") {
+  const Graph norm =
+      single_node(node("BatchNormalization", {"x", "w", "b", "m", "v"}, {"y"}), 1,
+                  {floats("w", {1}, {2}), floats("b", {1}, {1}), floats("m", {1}, {3}), floats("v", {1}, {4})});
+  CHECK(near(norm(tensor<float>({5, 1})), tensor<float>({3, -1}), 1e-5));
+}
+
+TEST_CASE("Attention caps before it masks, and a query that sees no key gives zeros with finite gradients") {
+  Bytes cap = field(1, "softcap") + field(20, 1);
+  protozero::pbf_writer(cap).add_float(2, 2);
+  const Bytes only = node("Attention", {"x", "x", "x", "mask"}, {"y"}, {cap});
+  const Bytes added = floats("mask", {2, 2}, {-INFINITY, -INFINITY, 0, -INFINITY});
+  for (const Bytes& mask : {added, header("mask", kBool, {2, 2}) + fields(5, Shape{0, 0, 1, 0})}) {
+    const Graph attention = single_node(only, 4, {mask}, 23);
+    const Var x = tensor<float>({3, 100}, {1, 1, 2, 1});
+    CHECK(attention(x).to_vector() == Numbers{0, 3});
+    CHECK(grad([&](const Var& at) { return sum(attention(at)); })(x).to_vector() == Numbers{1, 0});
+  }
 }
 
 }  // namespace

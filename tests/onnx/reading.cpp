@@ -32,6 +32,22 @@ TEST_CASE("an initializer that is listed as an input is a weight, and sizes keep
   CHECK(parameter_names(imported) == Strings{"w"});
 }
 
+TEST_CASE("an output may be listed twice") {
+  const Graph imported =
+      from_json(to_json(from_onnx(model(graph({input("x", {1})}, {node("Neg", {"x"}, {"y"})}, {"y", "x", "y", "x"})))));
+  Strings names;
+  for (const Port& output : imported.outputs()) names.push_back(output.name);
+  CHECK(names == Strings{"y", "x", "y_2", "x_2"});
+  CHECK(concat(imported(Vars{tensor<float>({3})})).to_vector() == Numbers{-3, 3, -3, 3});
+}
+
+TEST_CASE("a size with no name does not take the name of another") {
+  const Graph imported = from_onnx(model(graph({input("a", {"?"}), input("b", {"a_0"})},
+                                               {node("Concat", {"a", "b"}, {"y"}, {integer("axis", 0)})}, {"y"})));
+  CHECK(imported.inputs()[1].shape == std::vector<Size>{"a_0"});
+  CHECK(imported(ones({1}), zeros({2})).to_vector() == Numbers{1, 0, 0});
+}
+
 TEST_CASE("half-precision weights widen, with one notice") {
   const auto check = [](const Bytes& w, const std::string& notice) {
     Strings notices;

@@ -179,6 +179,7 @@ def reductions(t: str) -> Groups:
         + [
             op("Einsum", x, matrix, equation="...j,jk->k..."),
             op("Einsum", Input(["n", "n"], t), equation="ii"),
+            op("Einsum", Input(["n", 1], t), matrix, equation="ij,jk->ik"),
         ],
     )
 
@@ -258,6 +259,14 @@ def network(t: str) -> Groups:
             f"average pool {image.shape}",
             [op("AveragePool", image, count_include_pad=counts, **pool) for pool in pools for counts in (False, True)],
         )
+    overhanging = {"kernel_shape": [4, 6], "strides": [3, 3], "ceil_mode": True}
+    yield (
+        "overhanging pools",
+        [
+            op(name, image, **overhanging)
+            for name, image in product(("MaxPool", "AveragePool"), (Input([1, 2, "n", "m"], t), Input([1, 2, 2, 7], t)))
+        ],
+    )
     line, volume = Input(["n", 2, "h"], t), Input([1, 2, 3, "m", 3], t)
     yield (
         "other ranks",
@@ -364,6 +373,12 @@ def integers(t: str) -> Groups:
     yield "unary", [op(name, x) for name in "Abs Cube Neg Relu Sign Square CumSum ArgMax ArgMin ArgSort".split()]
     yield "binary", [op(name, x, y) for name in "Add Sub Mul Div Pow Max Min MatMul CubeGradient".split() + COMPARISONS]
     yield "reductions", [op(name, x, axes=[1]) for name in ("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin")]
+    yield "long sum", [op("ReduceSum", op("Expand", given(top - 2, t), [5_000_001]))]
+    yield (
+        "products",
+        [op("ReduceProd", x), op("ReduceProd", x, axes=[-1], keepdims=False), op("ReduceProd", x, given([0]))]
+        + [op("ReduceProd", x, given([1]), keepdims=False), op("ReduceProd", Input(["none", 2], t), axes=[0])],
+    )
     yield (
         "others",
         [op("ReduceProd", y), op("Clip", x, min=-1, max=5), op("ExpandGradient", x, y), op("Cast", x, to="int32")],

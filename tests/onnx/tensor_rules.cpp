@@ -86,6 +86,15 @@ TEST_CASE("Ties and corners have PyTorch's gradients") {
   CHECK(slopes_of(one_node("Elu", {2}), tensor<float>({0, 1000})) == Numbers{1, 1});
 }
 
+TEST_CASE("HammingWindow has other coefficients from opset 29") {
+  const auto first = [](std::int64_t opset) {
+    const Bytes window = graph({}, {node("HammingWindow", {"n"}, {"y"})}, {"y"}, {integers("n", {}, {4})});
+    return from_onnx(model(window, opset))(Vars())[0][0];
+  };
+  CHECK(near(first(28), 4.0 / 46, 1e-6));
+  CHECK(near(first(29), 0.08, 1e-6));
+}
+
 TEST_CASE("Bounds and exponents are not trained") {
   const Graph imported = from_onnx(model(
       graph({input("x", {1})},

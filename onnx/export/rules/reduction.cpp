@@ -18,6 +18,9 @@ class Reduction {
     axes_ = where(axes_ < 0, axes_ + node.rank(), axes_);
   }
 
+  /// Counted from the front.
+  const Var& axes() const { return axes_; }
+
   /// The ONNX operator, as it is.
   Var plain(std::string_view op, const Var& x, bool keeps) const {
     if (dims(axes_)[0] == 0) return x;
@@ -56,18 +59,52 @@ class Reduction {
   bool keeps_;
 };
 
-// ONNX Runtime sums integers in float64 and saturates. Halves of 32 bits stay exact, and wrap when they are joined.
+// ONNX Runtime sums integers in float64 and saturates. Pieces of 16 bits stay exact, and wrap when they are joined.
+Var integer_sum(const Reduction& over, const Var& x) {
+  constexpr std::int64_t kPiece = 1 << 16;
+  Var rest = cast(x, int64), total;
+  std::int64_t scale = 1;
+  for (std::size_t left = size_of(x.dtype()) / 2; left-- > 0;) {
+    const Var higher = left == 0 ? Var() : rest / kPiece;
+    const Var piece = over.plain("ReduceSum", left == 0 ? rest : rest - higher * kPiece);
+    total = total.defined() ? total + piece * scale : piece;
+    rest = higher;
+    if (left > 0) scale *= kPiece;
+  }
+  return cast(total, x.dtype());
+}
+
 Outputs export_sum(const Export& node) {
   const Reduction over(node);
   const Var& x = node[0];
+  if (!is_float(x.dtype())) return integer_sum(over, x);
   const auto total = [&](const Var& terms) { return over.plain("ReduceSum", terms); };
-  if (x.dtype() == int32) return cast(total(cast(x, int64)), int32);
-  if (x.dtype() == int64) {
-    constexpr std::int64_t kHalf = std::int64_t{1} << 32;
-    const Var high = x / kHalf;
-    return total(high) * kHalf + total(x - high * kHalf);
-  }
   return over.count().value_or(0) > kLongestSingleSum ? cast(total(cast(x, float64)), x.dtype()) : total(x);
+}
+
+// Keeps the axis. The loop has one step to spare, because ONNX Runtime cannot scan an empty axis.
+Var product_along(const Var& x, int axis) {
+  const Var factors = move_axis(x, axis, 0), one = filled(1, x.dtype(), shape_of(factors, 1));
+  const auto step = [](const Vars& values) { return Vars{values[0] * values[1]}; };
+  return unsqueeze(scan(step, {one}, {concat({factors, unsqueeze(one, {0})})}).state[0], {axis});
+}
+
+// It multiplies integers in float64 too, so those take a loop for each axis.
+Outputs export_product(const Export& node) {
+  const Reduction over(node);
+  if (is_float(node.dtype())) return over.plain("ReduceProd", node[0]);
+  Var x = node[0];
+  if (is_constant(over.axes())) {
+    for (const std::int64_t axis : tensor_of(over.axes()).to_vector<std::int64_t>())
+      x = product_along(x, static_cast<int>(axis));
+    return over.dropped(x);
+  }
+  // Each product is put after its factors, and the axes then choose one or the other.
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    const Var reduced = sum(cast(over.axes() == axis, int64), {}, true), size = extent(x, axis);
+    x = slice(concat({x, product_along(x, axis)}, axis), axis, reduced * size, size + reduced);
+  }
+  return over.dropped(x);
 }
 
 // ONNX leaves the mean of nothing undefined.
@@ -162,7 +199,7 @@ Rules reduction_rules() {
       {"ReduceMax", export_extreme},
       {"ReduceMean", export_mean},
       {"ReduceMin", export_extreme},
-      {"ReduceProd", [](const Export& node) -> Outputs { return Reduction(node).plain("ReduceProd", node[0]); }},
+      {"ReduceProd", export_product},
       {"ReduceSum", export_sum},
       {"TopK", lowered},
   };

@@ -31,26 +31,77 @@ Var repeated_for_queries(const Var& x, const Var& queries) {
   return reshape(repeated, shape_with(x, 1, extent(queries, 1)));
 }
 
-Var with_attention_mask(const OnnxNode& node, const Var& scores) {
-  Var mask = node[3];
-  const bool selects = mask.dtype() == boolean;
-  if (node.opset() >= 24 && mask.rank() > 0 && dims(mask).back() != dims(scores).back()) {
-    const Sizes amounts = {0, max(extent(scores, -1) - extent(mask, -1), 0)};
-    mask = op<"Pad">({mask, amounts.vector(), full({}, selects ? 0 : kMaskedScore, mask.dtype()), to_tensor({-1})});
-  }
-  return selects ? where(mask, scores, kMaskedScore) : scores + mask;
-}
+// Which keys each query sees, and what is added to their scores.
+class AttentionMask {
+ public:
+  AttentionMask(OnnxNode& node, const Var& scores) {
+    if (node.has_input(4) != node.has_input(5)) fail("past_key and past_value must be given together");
+    if (node.has_input(4) && node.has_input(6)) fail("nonpad_kv_seqlen cannot be combined with past_key");
+    const Var key = positions(scores, 3), lengths = node.has_input(6) ? unsqueeze(node[6], {1, 2, 3}) : Var();
+    // The queries follow the keys that are already in the cache.
+    Var query = positions(scores, 2);
+    if (node.has_input(4)) query += extent(node[4], 2);
+    if (lengths.defined()) query += lengths - extent(scores, 2);
 
-Var masked_scores(OnnxNode& node, Var scores) {
-  if (node.has_input(3)) scores = with_attention_mask(node, scores);
-  if (node.flag("is_causal")) {
-    const Var query = positions(scores, 2);
-    const Var last_seen = node.has_input(4) ? query + extent(node[4], 2) : query;
-    scores = where(positions(scores, 3) <= last_seen, scores, kMaskedScore);
+    const std::int64_t left = window(node, "left_window_size"), right = window(node, "right_window_size");
+    if (node.flag("is_causal")) require(key <= query);
+    if (left >= 0) require(query - key <= left);
+    if (right >= 0) require(key - query <= right);
+    if (lengths.defined()) require(key < lengths);
+    if (node.has_input(3)) {
+      const Var mask = padded(node, scores);
+      if (mask.dtype() == boolean) {
+        require(mask);
+      } else {
+        bias_ = mask;
+      }
+    }
+    // Every query sees the first key otherwise.
+    if (left < 0 && !lengths.defined() && !node.has_input(3)) return;
+    Var seen = bias_.defined() ? bias_ != kMaskedScore : visible_;
+    if (bias_.defined() && visible_.defined()) seen = seen && visible_;
+    sees_nothing_ = sum(cast(seen, int32), -1, true) == 0;
   }
-  if (node.has_input(6)) scores = where(positions(scores, 3) < unsqueeze(node[6], {1, 2, 3}), scores, kMaskedScore);
-  return scores;
-}
+
+  Var applied(const Var& scores) const { return masked(scores, visible_, bias_); }
+
+  /// The softmax. A row that sees no key is left unmasked, so that neither it nor its gradient is NaN.
+  Var weights(const Var& scores) const {
+    if (!sees_nothing_.defined()) return softmax(applied(scores));
+    return softmax(masked(scores, visible_.defined() ? visible_ || sees_nothing_ : Var(),
+                          bias_.defined() ? cleared(bias_) : Var()));
+  }
+
+  /// `rows`, but with zeros for each query that sees no key.
+  Var cleared(const Var& rows) const { return sees_nothing_.defined() ? where(sees_nothing_, 0, rows) : rows; }
+
+ private:
+  static std::int64_t window(OnnxNode& node, std::string_view name) {
+    const std::int64_t size = node.opset() < 25 ? -1 : node.integer(name, -1);
+    if (size < -1) fail("{} is {}, but must be at least -1", name, size);
+    return size;
+  }
+
+  // From opset 24, a mask that is too short hides the remaining keys.
+  static Var padded(const OnnxNode& node, const Var& scores) {
+    const Var& mask = node[3];
+    if (mask.rank() == 0) return unsqueeze(mask, {0});
+    if (node.opset() < 24 || dims(mask).back() == dims(scores).back()) return mask;
+    const Sizes amounts = {0, max(extent(scores, -1) - extent(mask, -1), 0)};
+    const Var hidden = full({}, mask.dtype() == boolean ? 0 : kMaskedScore, mask.dtype());
+    return op<"Pad">({mask, amounts.vector(), hidden, to_tensor({-1})});
+  }
+
+  static Var masked(Var scores, const Var& visible, const Var& bias) {
+    if (bias.defined()) scores = scores + bias;
+    return visible.defined() ? where(visible, scores, kMaskedScore) : scores;
+  }
+
+  void require(const Var& condition) { visible_ = visible_.defined() ? visible_ && condition : condition; }
+
+  /// Each is not defined() if it would have no effect.
+  Var visible_, bias_, sees_nothing_;
+};
 
 Results lower_attention(OnnxNode& node) {
   node.ignore("softmax_precision");
@@ -62,18 +113,16 @@ Results lower_attention(OnnxNode& node) {
   const Var keys = after_past(1, 4), values = after_past(2, 5);
   const Var scale = node.has("scale") ? Var(full({}, node.number("scale"), queries.dtype()))
                                       : reciprocal(sqrt(cast(extent(queries, 3), queries.dtype())));
-  // The cap follows the masks, and so would bring back what they exclude.
+  const Var scores = matmul(queries * scale, matrix_transpose(repeated_for_queries(keys, queries)));
   const double cap = node.number("softcap", 0);
-  if (cap > 0 && (node.flag("is_causal") || node.has_input(6) || (node.has_input(3) && node[3].dtype() == boolean)))
-    fail("softcap is supported only with no mask, or with a mask of floats");
+  const Var capped = cap > 0 ? tanh(scores / cap) * cap : scores;
+  const AttentionMask mask(node, capped);
+  const Var weights = mask.weights(capped);
+  const Var y = mask.cleared(matmul(weights, repeated_for_queries(values, queries)));
 
-  Vars stages = {matmul(queries * scale, matrix_transpose(repeated_for_queries(keys, queries)))};
-  stages.push_back(masked_scores(node, stages.back()));
-  stages.push_back(cap > 0 ? tanh(stages.back() / cap) * cap : stages.back());
-  stages.push_back(softmax(stages.back()));
+  const Vars stages = {scores, capped, mask.applied(capped), mask.cleared(weights)};
   const std::int64_t shown = node.integer("qk_matmul_output_mode", 0);
   if (shown < 0 || shown >= std::ssize(stages)) fail("qk_matmul_output_mode {} is not supported", shown);
-  const Var y = matmul(stages.back(), repeated_for_queries(values, queries));
   return Vars{heads_as_given(node, y), keys, values, stages[shown]};
 }
 
@@ -103,7 +152,7 @@ Results lower_rotary_embedding(OnnxNode& node) {
 
 Rules attention_rules() {
   return {
-      {"Attention", {3, 7}, lower_attention, "`softcap` only with no mask, or with a mask of floats"},
+      {"Attention", {3, 7}, lower_attention},
       {"RotaryEmbedding", {3, 4}, lower_rotary_embedding, "The size of a head must be fixed"},
   };
 }

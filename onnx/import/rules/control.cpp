@@ -98,7 +98,9 @@ Results lower_loop(OnnxNode& node) {
   const Function body = node.graph("body");
   const auto step = [&](const Vars& arguments) {
     const Vars results = body(joined({arguments.back(), scalar(true)}, sublist(arguments, 0, arguments.size() - 1)));
-    if (results.empty() || !is_always_true(results[0])) fail(kEndsEarly);
+    if (results.empty()) fail("its body gives no condition");
+    // With no condition as an input, the specification ignores the body's.
+    if (node.has_input(1) && !is_always_true(results[0])) fail(kEndsEarly);
     return sublist(results, 1);
   };
   const Scanned results = scan(step, node.from(2), {arange(count)});
@@ -113,7 +115,8 @@ Rules control_rules() {
       {"Loop",
        {0, Arity::kAny},
        lower_loop,
-       "It needs a trip count, and a body whose condition is always true. What it carries keeps its shape"},
+       "It needs a trip count. If it has a condition too, the body's must always be true. What it carries keeps its "
+       "shape"},
       {"Scan", {1, Arity::kAny}, lower_scan},
   };
 }

@@ -21,8 +21,12 @@ Var sum_of_inputs(const OnnxNode& node) {
 Results import_mod(OnnxNode& node) {
   const bool truncated = node.flag("fmod");
   if (!is_float(node[0].dtype())) return (truncated ? truncated_remainder : floored_remainder)(node[0], node[1]);
-  if (!truncated) fail("floats need fmod to be 1");
-  return fmod(node[0], node[1]);
+  if (!truncated && node.opset() < 28) fail("floats need fmod to be 1 before opset 28");
+  const Var &divisor = node[1], rest = fmod(node[0], divisor);
+  if (truncated) return rest;
+  const Var floored = where(rest != 0 && logical_xor(rest < 0, divisor < 0), rest + divisor, rest);
+  // These give a zero the divisor's sign, and unlike copysign() they keep its slope.
+  return where(divisor < 0, -(0 - floored), floored + 0);
 }
 
 Results import_pow(OnnxNode& node) {
@@ -123,6 +127,13 @@ Results import_gelu(OnnxNode& node) {
   return approximate == "none" ? gelu(node[0]) : op<"Gelu">({node[0]}, {{"approximate", approximate}});
 }
 
+Var swish(OnnxNode& node) { return node[0] * sigmoid(node[0] * node.number("alpha", 1)); }
+
+Var gated(const OnnxNode& node, const Var& gate) {
+  if (!may_equal(dims(gate), dims(node[1]))) fail("the shapes {} and {} must be equal", dims(gate), dims(node[1]));
+  return gate * node[1];
+}
+
 }  // namespace
 
 Rules elementwise_rules() {
@@ -133,6 +144,7 @@ Rules elementwise_rules() {
       same_in_spool<"Abs">(), same_in_spool<"Neg">(), same_in_spool<"Sign">(), same_in_spool<"Reciprocal">(),
       same_in_spool<"Ceil">(), same_in_spool<"Floor">(), same_in_spool<"Round">(),
       same_in_spool<"Sqrt">(), same_in_spool<"Exp">(), same_in_spool<"Log">(), same_in_spool<"Erf">(),
+      same_in_spool<"Expm1">(29), same_in_spool<"Log1p">(29),
       same_in_spool<"Sin">(), same_in_spool<"Cos">(), same_in_spool<"Tan">(),
       same_in_spool<"Asin">(), same_in_spool<"Acos">(), same_in_spool<"Atan">(),
       same_in_spool<"Sinh">(), same_in_spool<"Cosh">(), same_in_spool<"Tanh">(),
@@ -148,8 +160,8 @@ Rules elementwise_rules() {
       {"Max", kVariadic, [](OnnxNode& n) -> Results { return max(n.from(0), Ties::split); }, kSplitTies},
       {"Min", kVariadic, [](OnnxNode& n) -> Results { return min(n.from(0), Ties::split); }, kSplitTies},
       {"Mod", {2}, import_mod},
-      {"Pow", {2}, import_pow, "An exponent of rank 0 is not trained"},
-      {"Clip", {1, 3}, import_clip, "The bounds are not trained"},
+      {"Pow", {2}, import_pow},
+      {"Clip", {1, 3}, import_clip},
 
       {"Equal", {2}, import_equal},
       {"Where", {3}, import_where},
@@ -174,7 +186,9 @@ Rules elementwise_rules() {
       {"HardSigmoid", {1},
        [](OnnxNode& n) -> Results { return hard_sigmoid(n[0], n.number("alpha", 0.2F), n.number("beta", 0.5)); }},
       {"HardSwish", {1}, [](OnnxNode& n) -> Results { return n[0] * hard_sigmoid(n[0], 1.0 / 6, 0.5); }},
-      {"Swish", {1}, [](OnnxNode& n) -> Results { return n[0] * sigmoid(n[0] * n.number("alpha", 1)); }},
+      {"Swish", {1}, [](OnnxNode& n) -> Results { return swish(n); }},
+      {"SwiGLU", {2}, [](OnnxNode& n) -> Results { return gated(n, swish(n)); }, {}, 28},
+      {"GeGLU", {2}, [](OnnxNode& n) -> Results { return gated(n, import_gelu(n)[0]); }, {}, 29},
       {"Mish", {1}, [](OnnxNode& n) -> Results { return n[0] * tanh(softplus(n[0])); }},
       {"Softsign", {1}, [](OnnxNode& n) -> Results { return n[0] / (1 + abs(n[0])); }},
   };

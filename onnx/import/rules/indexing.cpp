@@ -18,12 +18,26 @@ Var laid_along(const Var& vector, int axis, int rank) {
   return axis + 1 == rank ? vector : unsqueeze(vector, axis_range(1, rank - axis));
 }
 
+// Each term is divided before it is added, so that no sum overflows. Integers carry their remainders along.
+Var scatter_mean(const Var& x, const Var& indices, const Var& updates, int axis) {
+  if (x.dtype() == boolean) fail("the reduction \"mean\" needs numbers");
+  const DType wide = is_float(x.dtype()) ? float64 : int64;
+  const Var first = cast(x, wide), others = cast(updates, wide);
+  const Var counts = scatter_add(ones_like(first), indices, ones_like(others), axis);
+  const Var shares = gather_elements(counts, indices, axis);
+  const Var mean = scatter_add(first / counts, indices, others / shares, axis);
+  if (wide == float64) return cast(mean, x.dtype());
+  const Var rest = scatter_add(truncated_remainder(first, counts), indices, truncated_remainder(others, shares), axis);
+  return cast(mean + (rest - floored_remainder(rest, counts)) / counts, x.dtype());
+}
+
 // Of the writes to one place the last wins. So the updates are sorted until the last is, or holds, the result of all.
 Var scatter_reduced(const Var& x, const Var& indices, const Var& updates, int axis, const std::string& reduction) {
   if (reduction == "none") return scatter(x, indices, updates, axis);
   if (reduction == "add") return scatter_add(x, indices, updates, axis);
   if (!may_equal(dims(indices), dims(updates)))
     fail("the updates have shape {}, but the indices {}", dims(updates), dims(indices));
+  if (reduction == "mean") return scatter_mean(x, indices, updates, axis);
   if (reduction == "mul") {
     const Var places = checked_indices(indices, x, axis);
     const Var order = argsort(places, axis);
@@ -50,16 +64,20 @@ struct AddressedRows {
         !may_equal(part(dims(x), 0, batch_axes), part(dims(tuples), 0, batch_axes)))
       fail("indices of shape {} do not fit shape {} with {} batch axes", dims(tuples), dims(x), batch_axes);
     const Dim length = dims(tuples).back();
-    if (!is_known(length) || length < 1 || length > x.rank() - batch_axes)
-      fail("the last size of the indices {} must be fixed, from 1 to {}", dims(tuples), x.rank() - batch_axes);
+    if (!is_known(length) || length > x.rank() - batch_axes)
+      fail("the last size of the indices {} must be fixed, and at most {}", dims(tuples), x.rank() - batch_axes);
     merged = static_cast<int>(batch_axes + length);
     rows = merged == 1 ? x : reshape(x, {extent(x, 0, merged), shape_of(x, merged)});
-    const auto component = [&](std::int64_t i) { return gather(tuples, i, -1); };
+    // An empty tuple addresses all that lies below the batch axes.
+    const Var origin = length == 0 ? filled(0, int64, shape_of(tuples, 0, tuples.rank() - 1)) : Var();
+    const auto component = [&](std::int64_t i) { return length == 0 ? origin : gather(tuples, i, -1); };
+    indices = origin;
     for (int axis = 0; axis < merged; ++axis) {
       const Var next =
           axis < batch_axes ? positions(component(0), axis) : checked_indices(component(axis - batch_axes), x, axis);
       indices = axis == 0 ? next : indices * single_element(extent(x, axis)) + next;
     }
+    if (length == 0) indices = indices + origin;
   }
 
   int merged;

@@ -8,8 +8,12 @@ namespace {
 
 Results lower_gemm(OnnxNode& node) {
   const auto factor = [&](std::size_t i, std::string_view transposed) {
-    if (node[i].rank() != 2) fail("input {} has shape {}, but must be a matrix", i, dims(node[i]));
-    return node.flag(transposed) ? transpose(node[i]) : node[i];
+    const Var& x = node[i];
+    const bool any_rank = i == 0 && node.opset() >= 29;
+    if (any_rank ? x.rank() == 0 : x.rank() != 2)
+      fail("input {} has shape {}, but must {}", i, dims(x), any_rank ? "have an axis" : "be a matrix");
+    if (!node.flag(transposed) || x.rank() == 1) return x;
+    return x.rank() == 2 ? transpose(x) : matrix_transpose(x);
   };
   const auto times = [](double scale, const Var& x) { return scale == 1 ? x : x * scale; };
   const Var a = factor(0, "transA"), b = factor(1, "transB");

@@ -32,15 +32,18 @@ Var standardized_rows(OnnxNode& node, const Var& x) { return op<"Standardize">({
 // Before opset 14, asking for the statistics is what selects training.
 Results lower_batch_normalization(OnnxNode& node) {
   const DType dtype = node[0].dtype();
-  const Vars inputs = {node[0], cast(node[1], dtype), cast(node[2], dtype), cast(node.literal(3), dtype),
-                       cast(node.literal(4), dtype)};
+  // A vector is a batch with one channel.
+  const bool is_vector = node[0].rank() == 1;
+  const auto as_given = [&](const Var& y) { return is_vector ? squeeze(y, {1}) : y; };
+  const Vars inputs = {is_vector ? unsqueeze(node[0], {1}) : node[0], cast(node[1], dtype), cast(node[2], dtype),
+                       cast(node.statistic(3), dtype), cast(node.statistic(4), dtype)};
   const Attrs attrs{{"epsilon", epsilon_of(node)}};
   const double momentum = node.number("momentum", 0.9);
   const bool training = node.opset() < 14 ? node.has_output(1) || node.has_output(2) : node.flag("training_mode");
-  if (!training) return builtin<"BatchNormalization">()(inputs, attrs);
+  if (!training) return as_given(builtin<"BatchNormalization">()(inputs, attrs));
   const Vars results = builtin<"BatchNormalization">().apply_all(
       inputs, attrs.with("momentum", momentum).with("training_mode", true), 3);
-  return Vars{results[0], cast(results[1], node[3].dtype()), cast(results[2], node[4].dtype())};
+  return Vars{as_given(results[0]), cast(results[1], node[3].dtype()), cast(results[2], node[4].dtype())};
 }
 
 Results lower_instance_normalization(OnnxNode& node) {
@@ -105,11 +108,11 @@ Results lower_lp_normalization(OnnxNode& node) {
 }
 
 Results lower_mean_variance_normalization(OnnxNode& node) {
-  constexpr double kAddedToDeviation = 1e-9;
+  const double epsilon = node.opset() < 29 ? 1e-9 : node.number("epsilon", 1e-9F);
   const Var& x = node[0];
   const Axes axes = node.integers("axes", Shape{0, 2, 3});
   const Var centred = x - mean(x, axes, true);
-  return centred / (sqrt(mean(square(centred), axes, true)) + kAddedToDeviation);
+  return centred / (sqrt(mean(square(centred), axes, true)) + epsilon);
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ Results import_constant_of_shape(OnnxNode& node) {
 }
 
 Results import_range(OnnxNode& node) {
+  node.ignore("stash_type");  // It concerns only half precision.
   const Var start = single_element(setting_input(node, 0)), limit = single_element(setting_input(node, 1)),
             delta = single_element(setting_input(node, 2));
   if (!is_float(start.dtype())) return arange(start, limit, delta);
@@ -158,12 +159,17 @@ struct BlockedImages {
   Var batch, channels, rows, columns;
 };
 
-Results import_depth_to_space(OnnxNode& node) {
-  const auto [block, batch, channels, rows, columns] = BlockedImages(node);
+// Whether the channels are ordered by their place in a block first.
+bool orders_by_block(OnnxNode& node) {
   const std::string mode = node.text("mode", "DCR");
   if (mode != "DCR" && mode != "CRD") fail("the mode \"{}\" is not supported", mode);
+  return mode == "DCR";
+}
+
+Results import_depth_to_space(OnnxNode& node) {
+  const auto [block, batch, channels, rows, columns] = BlockedImages(node);
   const Var depth = channels / (block * block);
-  const Var spread = mode == "DCR"
+  const Var spread = orders_by_block(node)
                          ? transpose(reshape(node[0], {batch, block, block, depth, rows, columns}), {0, 3, 4, 1, 5, 2})
                          : transpose(reshape(node[0], {batch, depth, block, block, rows, columns}), {0, 1, 4, 2, 5, 3});
   return reshape(spread, {batch, depth, rows * block, columns * block});
@@ -173,7 +179,8 @@ Results import_space_to_depth(OnnxNode& node) {
   const auto [block, batch, channels, rows, columns] = BlockedImages(node);
   const Var down = rows / block, across = columns / block;
   const Var blocks = reshape(node[0], {batch, channels, down, block, across, block});
-  return reshape(transpose(blocks, {0, 3, 5, 1, 2, 4}), {batch, channels * (block * block), down, across});
+  const Axes order = orders_by_block(node) ? Axes{0, 3, 5, 1, 2, 4} : Axes{0, 1, 3, 5, 2, 4};
+  return reshape(transpose(blocks, order), {batch, channels * (block * block), down, across});
 }
 
 }  // namespace

@@ -24,6 +24,12 @@ Var cosine_window(OnnxNode& node, double level, double first, double second) {
   return cast(level - first * cos(phase) + second * cos(2 * phase), node.dtype("output_datatype", float32));
 }
 
+Results import_hamming_window(OnnxNode& node) {
+  if (node.opset() < 29) return cosine_window(node, 25.0 / 46, 21.0 / 46, 0);
+  const double alpha = node.number("alpha", 0.54F), beta = node.number("beta", 0.46F);
+  return cosine_window(node, alpha, beta, 0);
+}
+
 // The transform of `x` [..., samples, 1 or 2] as a matrix product. Samples that are missing count as zeros.
 // The inverse is always that of a one-sided spectrum.
 Var fourier_transform(const Var& x, const Var& length, bool inverse, bool onesided) {
@@ -92,13 +98,13 @@ Results import_mel_weights(OnnxNode& node) {
 Rules signal_rules() {
   return {
       {"HannWindow", {1}, [](OnnxNode& n) -> Results { return cosine_window(n, 0.5, 0.5, 0); }},
-      {"HammingWindow", {1}, [](OnnxNode& n) -> Results { return cosine_window(n, 25.0 / 46, 21.0 / 46, 0); }},
+      {"HammingWindow", {1}, import_hamming_window},
       {"BlackmanWindow", {1}, [](OnnxNode& n) -> Results { return cosine_window(n, 0.42, 0.5, 0.08); }},
       {"DFT",
        {1, 3},
        import_dft,
        "Not the two-sided inverse. The axis must be constant. Time grows with the length squared"},
-      {"STFT", {2, 4}, import_stft, "The window is not trained. Time grows with the frame length squared"},
+      {"STFT", {2, 4}, import_stft, "Time grows with the frame length squared"},
       {"MelWeightMatrix", {5}, import_mel_weights},
   };
 }

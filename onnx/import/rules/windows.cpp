@@ -105,7 +105,18 @@ Results lower_max_unpool(OnnxNode& node) {
 
 Results lower_average_pool(OnnxNode& node) {
   const Attrs attrs = pool_placement(node);
-  return op<"AveragePool">({node[0]}, node.flag("count_include_pad") ? attrs.with("count_include_pad", true) : attrs);
+  const bool counts_padding = node.flag("count_include_pad");
+  const Var y = op<"AveragePool">({node[0]}, counts_padding ? attrs.with("count_include_pad", true) : attrs);
+  // Where a window overhangs the padding, the current version counts that part as padding too. PyTorch does not.
+  if (!counts_padding || !attrs.find("ceil_mode") || attrs.find("auto_pad") || node.opset() < 22 ||
+      node.producer() == "pytorch")
+    return y;
+  const Tensor axes = to_tensor(spatial_axes_of(y));
+  const Var none = zeros_like(axes), overhang = Var(spatial_list(node, "strides", 1)) - 1;
+  const Var amounts = spatial_list(node, "pads", 0, 2) + concat({none, overhang});
+  const Var padded = op<"Pad">({node[0], amounts, zeros({}, y.dtype()), axes});
+  const Var means = op<"AveragePool">({padded}, attrs.without("pads").without("ceil_mode"));
+  return op<"Slice">({means, none, shape_of(y, 2), axes});
 }
 
 // The p-norm, from a function that sums. Its gradient at zero is 0.
@@ -140,7 +151,12 @@ Results lower_global_max_pool(OnnxNode& node) {
 
 Rules window_rules() {
   return {
-      {"AveragePool", {1}, lower_average_pool, {}, 1},
+      {"AveragePool",
+       {1},
+       lower_average_pool,
+       "From opset 22, `count_include_pad` also counts the overhang that `ceil_mode` adds, as ONNX's reference does, "
+       "unless PyTorch wrote the model",
+       1},
       {"Conv", {2, 3}, lower_conv, {}, 1},
       {"ConvTranspose", {2, 3}, lower_conv_transpose, "`output_padding` must be below the strides", 1},
       {"GlobalAveragePool", {1}, lower_global_average_pool, {}, 1},

@@ -1,0 +1,173 @@
+#include "export/provenance.hpp"
+
+#include "core/trace.hpp"
+#include "export/rule.hpp"
+#include "format/format.hpp"
+#include "graph/replay.hpp"
+#include "json/writing.hpp"
+#include "op/inference.hpp"
+#include "proto/fingerprint.hpp"
+
+namespace spool::detail::exporting {
+namespace {
+
+template <class Test>
+bool any_node(const GraphData& graph, const Test& test) {
+  const auto inside = [&](const Attr& attr) {
+    const auto* subgraph = std::get_if<Subgraph>(&attr.value);
+    return subgraph && any_node(**subgraph, test);
+  };
+  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
+    return test(node) || std::any_of(node.attrs.items().begin(), node.attrs.items().end(), inside);
+  });
+}
+
+// An operator that is nothing but its body, as a user's is.
+bool is_only_a_body(const OpDef& op) { return op.lower && !op.bind && !op.vjp && !rules().contains(op.name); }
+
+// Whether the user chose a derivative that the node's values do not imply.
+bool steers_gradient(const Node& node) {
+  if (node.op->name == "StopGradient" || node.op->name == "CustomGradient") return true;
+  return has_ties(*node.op) && Call{*node.op, {}, node.attrs}.text("ties") != "split";
+}
+
+// A parameter that an operator's body captured is no input of its node, so the model holds it as a constant.
+GraphData without_parameters(GraphData graph) {
+  for (const Parameter& parameter : std::exchange(graph.parameters, {})) {
+    graph.values[parameter.value].type = tensor_of(parameter.var).to(Device());
+    graph.constants.push_back(parameter.value);
+  }
+  return graph;
+}
+
+// Replaces users' operators by their bodies, since the program that imports the model may not define them.
+class Inliner final : public Interpreter {
+ public:
+  Inliner() { activate(); }
+
+  void process(const Call& call, Var* outputs) override {
+    if (is_only_a_body(call.op)) return apply_lowered(call, outputs);
+    Attrs attrs = call.attrs;
+    for (const Attr& attr : call.attrs.items()) {
+      const auto* subgraph = std::get_if<Subgraph>(&attr.value);
+      if (subgraph && any_node(**subgraph, [](const Node& node) { return is_only_a_body(*node.op); }))
+        attrs = attrs.with(attr.name, inlined(**subgraph));
+    }
+    const auto outside = suspend();
+    apply({call.op, call.inputs, attrs, call.outputs}, outputs);
+  }
+
+  static Vars run(const Function& f, const Vars& arguments) {
+    const Inliner inliner;
+    return f(arguments);
+  }
+
+ private:
+  static Subgraph inlined(const GraphData& graph) {
+    const Eagerly apart_from_the_node;
+    Tracer tracer(Tracer::Scope::top_level);
+    Vars arguments;
+    for (const ValueId input : graph.inputs) arguments.push_back(tracer.add_input({}, graph.type(input)));
+    const Vars results = run([&](const Vars& given) { return Replay(graph)(given); }, arguments);
+    return std::make_shared<const GraphData>(without_parameters(tracer.finish(results)));
+  }
+};
+
+void add_reads(const Step& step, std::set<ValueId>& reads) {
+  reads.insert(step.inputs.begin(), step.inputs.end());
+  for (const Body& body : step.bodies) {
+    for (const Step& nested : body.steps) add_reads(nested, reads);
+  }
+}
+
+class ProvenanceWriter {
+ public:
+  ProvenanceWriter(const Translation& translation, const onnx::GraphProto& encoded) : values_(translation.values) {
+    for (const onnx::NodeProto& node : encoded.nodes) protos_[node.name] = &node;
+  }
+
+  /// `steps` are those that are left of the source's form.
+  void add(const Source& source, const std::vector<const Step*>& steps) {
+    std::set<ValueId> reads;
+    for (const Step* step : steps) add_reads(*step, reads);
+    std::vector<ValueId> inputs;
+    const GraphData graph = graph_of(source, reads, inputs);
+
+    std::vector<const onnx::NodeProto*> protos;
+    for (const ValueId id : inputs) reads.erase(id);
+    for (const ValueId id : reads) {
+      const auto constant = is_abstract(values_[id].type) ? protos_.end() : protos_.find(values_[id].name);
+      if (constant != protos_.end()) protos.push_back(constant->second);
+    }
+    for (const Step* step : steps) protos.push_back(protos_.at(values_[step->outputs[0]].name));
+    const onnx::Fingerprint fingerprint(protos);
+    std::map<std::string_view, std::size_t> numbers;
+    for (const std::string_view name : fingerprint.values) numbers.emplace(name, numbers.size());
+
+    std::vector<std::string> names, read, made;
+    for (const onnx::NodeProto* proto : protos) names.push_back(json_of(proto->name));
+    for (const ValueId id : inputs) {
+      const std::string& name = values_[id].name;
+      read.push_back(numbers.contains(name) ? to_text(numbers.at(name)) : json_of(name));
+    }
+    for (const std::optional<ValueId> id : source.outputs)
+      made.push_back(id && numbers.contains(values_[*id].name) ? to_text(numbers.at(values_[*id].name)) : "null");
+    const auto [entry, added] = graph_numbers_.try_emplace(write_graph(graph), graphs_.size());
+    if (added) graphs_.push_back(json_of(entry->first));
+    nodes_.push_back(
+        text(R"({{"onnx": [{}], "digest": "{}", "graph": {}, "inputs": [{}], "outputs": [{}], "essential": {}}})",
+             join(names), fingerprint.digest, entry->second, join(read), join(made),
+             json_of(any_node(graph, steers_gradient))));
+  }
+
+  std::string members() const { return text(R"("graphs": [{}], "nodes": [{}])", join(graphs_), join(nodes_)); }
+
+ private:
+  // The node as a graph of its own. `inputs` gets the model's values that this graph takes.
+  static GraphData graph_of(const Source& source, const std::set<ValueId>& reads, std::vector<ValueId>& inputs) {
+    const Eagerly apart_from_the_caller;
+    Tracer tracer(Tracer::Scope::top_level);
+    Vars arguments;
+    for (std::size_t i = 0; i < source.inputs.size(); ++i) {
+      const Tensor& type = source.types[i];
+      // Inference needs the elements of a short list of integers.
+      const bool shared = reads.contains(source.inputs[i]) &&
+                          (is_float(type.dtype()) || (!is_abstract(type) && type.size() > kMostKnownElements));
+      if (source.needs_input(i) || shared) {
+        inputs.push_back(source.inputs[i]);
+        arguments.push_back(tracer.add_input({}, make_abstract(type.dtype(), type.shape())));
+      } else {
+        arguments.push_back(is_abstract(type) ? filled(0, type.dtype(), type.shape()) : Var(type));
+      }
+    }
+    const auto node = [&](const Vars& given) {
+      return source.op->apply_all(given, source.attrs, source.outputs.size());
+    };
+    std::vector<std::string> names;
+    for (std::size_t j = 0; j < source.outputs.size(); ++j) names.push_back(text("y{}", j));
+    return without_parameters(data_of(finish_graph(tracer, Inliner::run(node, arguments), names)));
+  }
+
+  const std::vector<Value>& values_;
+  std::map<std::string_view, const onnx::NodeProto*> protos_;
+  std::map<std::string, std::size_t> graph_numbers_;
+  std::vector<std::string> graphs_, nodes_;
+};
+
+}  // namespace
+
+std::string write_provenance(const GraphData& graph, const Translation& translation, const onnx::GraphProto& encoded) {
+  std::vector<std::string> weights, undecided;
+  for (const Parameter& parameter : graph.parameters)
+    (is_undecided(parameter.var) ? undecided : weights).push_back(json_of(graph.values[parameter.value].name));
+  std::map<std::size_t, std::vector<const Step*>> forms;
+  for (const Step& step : translation.body.steps) {
+    if (step.source) forms[*step.source].push_back(&step);
+  }
+  ProvenanceWriter writer(translation, encoded);
+  for (const auto& [source, steps] : forms) writer.add(translation.sources[source], steps);
+  return text(R"({{"version": {}, "weights": [{}], "undecided": [{}], {}}})", onnx::kProvenanceVersion, join(weights),
+              join(undecided), writer.members());
+}
+
+}  // namespace spool::detail::exporting

@@ -1,0 +1,25 @@
+// Tensors whose values show that a formula made them, and no optimiser. Each function takes a contiguous float tensor.
+#pragma once
+
+#include <spool/tensor.hpp>
+
+namespace spool::detail::onnx {
+
+/// The number of axes whose size is not 1.
+int long_axes(const Tensor& tensor);
+
+bool is_uniform(const Tensor& tensor);
+
+/// It has an infinite or hugely negative element, or is a table of zeros and one other value.
+bool is_mask(const Tensor& tensor);
+
+/// A table of sines and cosines of positions, as in sinusoidal and rotary encodings.
+bool is_sinusoidal(const Tensor& tensor);
+
+/// Positive and decreasing, as the frequencies of those encodings are.
+bool is_frequency_ladder(const Tensor& tensor);
+
+/// Whether one matrix is the other's transpose.
+bool is_transpose(const Tensor& a, const Tensor& b);
+
+}  // namespace spool::detail::onnx
