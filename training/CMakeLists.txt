@@ -1,4 +1,5 @@
 spool_layer(training USES serialization SOURCES
+  clipping.cpp
   graph_values.cpp
   layers/attention.cpp
   layers/basic.cpp

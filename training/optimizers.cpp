@@ -23,10 +23,6 @@ void check_decay(std::string_view option, double value) {
   if (non_negative(option, value) >= 1) fail("optimiser: {} must be below 1, but is {}", option, value);
 }
 
-void check_limit(std::string_view function, double limit) {
-  if (!(limit > 0)) fail("{}: the limit must be above 0, but is {}", function, limit);
-}
-
 // Where the state that all parameters share belongs. If they are apart, a number on the host serves each.
 Device shared_device(const Vars& parameters) {
   std::optional<Device> device;
@@ -35,14 +31,6 @@ Device shared_device(const Vars& parameters) {
     device = entry.device();
   }
   return device.value_or(Device());
-}
-
-template <class Change>
-Vars change_defined(Vars gradients, const Change& change) {
-  for (Var& gradient : gradients) {
-    if (gradient.defined()) gradient = change(gradient);
-  }
-  return gradients;
 }
 
 }  // namespace
@@ -205,22 +193,6 @@ Var RmsProp::descent(std::size_t index, const Var& gradient, const Var& rate) {
       gradient / (sqrt(assigned(mean_square, alpha * mean_square + (1 - alpha) * square(gradient))) + epsilon);
   if (momentum != 0) direction = assigned(velocities_[index], momentum * velocities_[index] + direction);
   return cast(rate, gradient.dtype()) * direction;
-}
-
-Vars clip_gradient_norm(const Vars& gradients, double limit) {
-  check_limit("clip_gradient_norm", limit);
-  // norm() and hypot() do not overflow on the very gradients that need clipping, as a sum of squares would.
-  Var total = scalar(0.0);
-  for (const Var& gradient : gradients) {
-    if (gradient.defined()) total = hypot(total, cast(norm(gradient), float64));
-  }
-  const Var scale = min(limit / (total + 1e-6), 1);
-  return change_defined(gradients, [&](const Var& gradient) { return gradient * cast(scale, gradient.dtype()); });
-}
-
-Vars clip_gradient_values(const Vars& gradients, double limit) {
-  check_limit("clip_gradient_values", limit);
-  return change_defined(gradients, [&](const Var& gradient) { return clip(gradient, -limit, limit); });
 }
 
 }  // namespace spool

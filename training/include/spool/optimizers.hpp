@@ -162,7 +162,8 @@ class RmsProp final : public Optimizer {
 };
 
 /// The gradients times min(1, limit / (norm + 1e-6)), as in PyTorch, where the Euclidean norm is that of them all
-/// together. Any that are not defined() stay so.
+/// together, however large. An infinite element counts as the largest finite number, and a NaN makes every element NaN.
+/// Any that are not defined() stay so.
 Vars clip_gradient_norm(const Vars& gradients, double limit);
 
 /// The gradients with each element limited to [-limit, limit].
