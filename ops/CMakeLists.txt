@@ -6,11 +6,13 @@ spool_layer(ops USES engine SOURCES
   cpu/dispatch.cpp
   cpu/folds.cpp
   cpu/tile_program.cpp
+  linalg/cofactors.cpp
   linalg/decompositions.cpp
   linalg/eigenvectors.cpp
   linalg/einsum.cpp
   linalg/factorisations.cpp
   linalg/matmul.cpp
+  linalg/repeated_eigenvalues.cpp
   movement/arranging.cpp
   movement/gathering.cpp
   movement/indexing.cpp
@@ -18,6 +20,7 @@ spool_layer(ops USES engine SOURCES
   movement/views.cpp
   nn/convolution.cpp
   nn/convolution_kernels.cpp
+  nn/moments.cpp
   nn/normalization.cpp
   nn/pooling.cpp
   nn/row_kernel.cpp
@@ -30,6 +33,7 @@ spool_layer(ops USES engine SOURCES
   pointwise/vector_operators.cpp
   random/random.cpp
   reduce/cumulative.cpp
+  reduce/norm_at_zero.cpp
   reduce/ordering.cpp
   reduce/reductions.cpp)
 target_link_libraries(spool_ops PRIVATE Eigen3::Eigen)

@@ -65,6 +65,8 @@ class Dependence final : public Interpreter {
     dependent = dependent && call.op.derivative != Derivative::none;
     // An operator's own rule may differ from that of its lowering, so only the stand-in for a rule is followed.
     if (dependent && call.op.lower && !(call.op.vjp && call.op.uses_rules(call))) return apply_lowered(call, outputs);
+    // These add to a norm's rule only where that already reads every element.
+    if (dependent && call.op.name.starts_with("NormAtZero")) return apply_lowered(call, outputs);
     if (dependent && call.op.name == "Checkpoint") {
       std::copy_n(Replay(*call.graph("body"))(call.inputs).begin(), call.outputs, outputs);
       return;

@@ -144,6 +144,7 @@ void Recorder::process(const Call& call, Var* outputs) {
   for (std::size_t j = 0; j < call.outputs; ++j) {
     if (is_float(outputs[j].dtype())) outputs[j] = tagged(std::move(outputs[j]), first_slot + static_cast<Slot>(j));
   }
+  if (op.for_higher_order && below()) op.for_higher_order(call, outputs);
 }
 
 Vars pull_through(const std::function<Vars(const Vars&)>& f, std::span<const Var> inputs, std::span<const bool> wanted,

@@ -51,21 +51,35 @@ typedef struct {
   float total, excess, part;
   int terms;
 } @long_sum;)"},
+    {"add_compensated", R"(
+/* `excess` is what rounding has added to the total so far. */
+static inline void @add_compensated(float *total, float *excess, float x) {
+  const float addend = x - *excess;
+  const float sum = *total + addend;
+  const float error = (sum - *total) - addend;
+  *total = sum;
+  *excess = isfinite(error) ? error : 0;
+})"},
     {"accumulate", R"(
 static inline void @accumulate(@long_sum *sum, float x) {
   sum->part += x;
   if (++sum->terms == 32) {
-    const float addend = sum->part - sum->excess;
-    const float total = sum->total + addend;
-    const float excess = (total - sum->total) - addend;
-    sum->total = total;
-    sum->excess = isfinite(excess) ? excess : 0;
+    @add_compensated(&sum->total, &sum->excess, sum->part);
     sum->part = 0;
     sum->terms = 0;
   }
 })"},
     {"total", R"(
 static inline float @total(const @long_sum *sum) { return sum->total + (sum->part - sum->excess); })"},
+
+    {"row_unit", R"(
+/* A power of two that brings a row's largest magnitude near 1, as far as epsilon can be scaled with it. */
+static $T @row_unit_$S($T peak, $T epsilon) {
+  $T unit = 1;
+  while (peak * unit > 256 && unit > 64 * $L_MIN) unit /= 256;
+  while (peak * unit < 1 && epsilon * unit * unit < 1 && unit < 1 / (64 * $L_MIN)) unit *= 256;
+  return unit;
+})"},
 };
 
 }  // namespace

@@ -79,24 +79,79 @@ static $T @log_determinant_$S($T *a, int32_t n) {
 static void @identity_$S($T *a, int32_t n) {
   for (int32_t i = 0; i < n * n; ++i) a[i] = i % (n + 1) == 0 ? 1.0$F : 0.0$F;
 })"},
-    {"cofactors", R"(
-/* The determinant times the inverse of the transpose, or minor by minor where there is no inverse. */
-static void @cofactors_$S(const $T *a, int32_t n, $T *y, $T *work) {
-  for (int32_t i = 0; i < n * n; ++i) work[i] = a[i % n * n + i / n];
-  @identity_$S(y, n);
-  const int sign = @eliminate_$S(work, n, y, n);
-  if (@substitute_$S(work, n, false, y, n)) {
-    const $T scale = ($T)sign * @diagonal_product_$S(work, n);
-    for (int32_t i = 0; i < n * n; ++i) y[i] *= scale;
-    return;
-  }
-  for (int32_t i = 0; i < n * n; ++i) {
-    int32_t filled = 0;
-    for (int32_t j = 0; j < n * n; ++j) {
-      if (j / n != i / n && j % n != i % n) work[filled++] = a[j];
+    {"subtract_line", R"(
+static void @subtract_line_$S($T *target, $T factor, const $T *source, int32_t count, int32_t step) {
+  for (int32_t i = 0; i < count; ++i) target[i * step] -= factor * source[i * step];
+})"},
+    {"eliminate_fully", R"(
+/* Makes a diagonal by complete pivoting, and keeps each step's multipliers below and beside its pivot. The `order`
+   matrices that follow a go through the same steps. Gives the sign of the swaps. */
+static int @eliminate_fully_$S($T *a, int32_t n, int32_t order, int32_t *pivots) {
+  int sign = 1;
+  for (int32_t k = 0; k < n; ++k) {
+    int32_t best = k * n + k;
+    for (int32_t i = k * n; i < n * n; ++i) {
+      if (i % n >= k && (fabs$F(a[i]) > fabs$F(a[best]) || isnan(a[i]))) best = i;
     }
-    const $T value = @determinant_$S(work, n - 1);
-    y[i] = (i / n + i % n) % 2 == 0 ? value : -value;
+    pivots[k] = best;
+    if ((best / n != k) != (best % n != k)) sign = -sign;
+    @swap_$S(a + k * n + k, a + best / n * n + k, n - k, 1);
+    @swap_$S(a + k * n + k, a + k * n + best % n, n - k, n);
+    const $T pivot = a[k * n + k];
+    for (int32_t i = k + 1; pivot != 0 && i < n; ++i) {
+      a[i * n + k] /= pivot;
+      @subtract_line_$S(a + i * n + k + 1, a[i * n + k], a + k * n + k + 1, n - k - 1, 1);
+    }
+    for (int32_t j = k + 1; pivot != 0 && j < n; ++j) a[k * n + j] /= pivot;
+    for (int32_t d = 1; d <= order; ++d) {
+      $T *e = a + d * n * n;
+      @swap_$S(e + k * n, e + best / n * n, n, 1);
+      @swap_$S(e + k, e + best % n, n, n);
+      for (int32_t i = k + 1; i < n; ++i) @subtract_line_$S(e + i * n, a[i * n + k], e + k * n, n, 1);
+      for (int32_t j = k + 1; j < n; ++j) @subtract_line_$S(e + j, a[k * n + j], e + k, n, n);
+    }
+  }
+  return sign;
+})"},
+    {"cofactor_term", R"(
+/* For one choice of rows, adds the product of the other pivots times the determinant that those rows of the result and
+   the directions make in the same columns. Rows that repeat add nothing. */
+static void @cofactor_term_$S(const $T *a, int32_t n, int32_t order, const int32_t *rows, int sign, $T *y, $T *work) {
+  for (int32_t d = 0; d <= order; ++d) {
+    for (int32_t j = 0; j < d; ++j) {
+      if (rows[j] == rows[d]) return;
+    }
+  }
+  for (int32_t i = 0; i < n; ++i) work[i * n + i] = a[i * n + i];
+  for (int32_t d = 0; d <= order; ++d) work[rows[d] * n + rows[d]] = 1;
+  const $T others = @diagonal_product_$S(work, n);
+  for (int32_t column = 0; column <= order; ++column, sign = -sign) {
+    int32_t filled = 0;
+    for (int32_t d = 1; d <= order; ++d) {
+      for (int32_t j = 0; j <= order; ++j) {
+        if (j != column) work[filled++] = a[(d * n + rows[d]) * n + rows[j]];
+      }
+    }
+    y[rows[0] * n + rows[column]] += ($T)sign * others * @determinant_$S(work, order);
+  }
+})"},
+    {"cofactors", R"(
+/* The cofactors of a, differentiated along the `order` matrices that follow it. Destroys those, and uses the room of
+   one more. `indices` has room for n + order + 1. */
+static void @cofactors_$S($T *a, int32_t n, int32_t order, $T *y, int32_t *indices) {
+  const int sign = @eliminate_fully_$S(a, n, order, indices);
+  int32_t *rows = indices + n;
+  @clear_$S(y, n * n);
+  for (int32_t d = 0; d <= order; ++d) rows[d] = 0;
+  for (int32_t d = 0; order < n && d <= order;) {
+    @cofactor_term_$S(a, n, order, rows, sign, y, a + (order + 1) * n * n);
+    for (d = 0; d <= order && ++rows[d] == n; ++d) rows[d] = 0;
+  }
+  for (int32_t k = n - 1; k >= 0; --k) {
+    for (int32_t j = k + 1; j < n; ++j) @subtract_line_$S(y + k, a[k * n + j], y + j, n, n);
+    for (int32_t i = k + 1; i < n; ++i) @subtract_line_$S(y + k * n, a[i * n + k], y + i * n, n, 1);
+    @swap_$S(y + k * n, y + indices[k] / n * n, n, 1);
+    @swap_$S(y + k, y + indices[k] % n, n, n);
   }
 })"},
     {"symmetrize", R"(
@@ -174,6 +229,10 @@ static bool @eigensystem_$S($T *a, int32_t n, $T *values, $T *vectors) {
     }
     const $T sign = copysign$F(1, vectors[peak * n + j]);
     for (int32_t i = 0; i < n; ++i) vectors[i * n + j] *= sign;
+  }
+  /* Values that only rounding separates become equal, because the gradient would divide by that noise. */
+  for (int32_t j = 1; j < n; ++j) {
+    if (values[j] - values[j - 1] <= 8 * $L_EPSILON * fabs$F(values[j])) values[j] = values[j - 1];
   }
   return true;
 })"},

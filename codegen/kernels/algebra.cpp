@@ -75,9 +75,16 @@ void write_determinant(Procedure& code, const Call& call) {
 }
 
 void write_cofactor(Procedure& code, const Call& call) {
-  const Pointer a = code.input(0, "a"), y = code.output(0, "y");
+  Pointers inputs;
+  for (std::size_t i = 0; i < call.size(); ++i) inputs.push_back(code.input(i, i == 0 ? "a" : text("direction{}", i)));
+  const Pointer y = code.output(0, "y");
   const Matrices each(code, call);
-  each.run("cofactors", {each.matrix(a), each.n, each.matrix(y), each.work()});
+  const std::int64_t size = each.order * each.order, count = std::ssize(inputs);
+  const Pointer work = code.temporary("work", y.dtype, (count + 1) * size);
+  const Pointer indices = code.temporary("indices", int32, each.order + count);
+  for (std::int64_t i = 0; i < count; ++i)
+    each.run("copy", {work.plus(i * size).address(), each.matrix(inputs[i]), to_text(size)});
+  each.run("cofactors", {work.name, each.n, to_text(count - 1), each.matrix(y), indices.name});
 }
 
 void write_cholesky(Procedure& code, const Call& call) {

@@ -61,10 +61,12 @@ void write_scatter(Procedure& code, const Call& call) {
           y = code.output(0, "y");
   const Shape strides = contiguous_strides(call.shape());
   copy_strided(code, call.shape(), x, call.strides(), y, strides);
+  const bool adds = call.text("reduction") == "add";
+  const ScatteredSums sums(code, y.dtype, adds ? call.shape(1)[call.axis()] : 1);
   Nest nest(code);
   walk_indices(code, nest, call, indices, y, strides, updates, call.strides(2));
-  const bool adds = call.text("reduction") == "add";
-  code.line("{} = {};", *y, adds ? formula(y.dtype == boolean ? "Or" : "Add", y.dtype, {*y, *updates}) : *updates);
+  if (adds) return sums.add(y, *updates);
+  code.line("{} = {};", *y, *updates);
 }
 
 void write_range(Procedure& code, const Call& call) {

@@ -1,14 +1,9 @@
 #include "kernels/procedure.hpp"
 
+#include "cpu/kernel_table.hpp"
 #include "kernels/pointwise.hpp"
 
 namespace spool::detail::c99 {
-namespace {
-
-// Up to here, a plain float32 sum is off by at most a few parts in a million.
-constexpr std::int64_t kLongestPlainSum = 64;
-
-}  // namespace
 
 Pointer Procedure::input(std::size_t position, const std::string& name) {
   return arguments_.emplace_back(Argument{{name, inputs_[position].dtype}, false, position}).pointer;
@@ -40,7 +35,7 @@ std::string helper_call(std::string_view helper, DType dtype, const Strings& arg
 }
 
 Sum::Sum(Code& code, std::string name, DType dtype, std::int64_t terms)
-    : code_(code), name_(std::move(name)), dtype_(dtype), compensated_(dtype == float32 && terms > kLongestPlainSum) {
+    : code_(code), name_(std::move(name)), dtype_(dtype), compensated_(dtype == float32 && terms > kMaxPlainTerms) {
   code.line("{} {} = {};", compensated_ ? "@long_sum" : type_name(dtype), name_, compensated_ ? "{0, 0, 0, 0}" : "0");
 }
 
@@ -51,6 +46,18 @@ void Sum::add(const std::string& term) const {
 }
 
 std::string Sum::total() const { return compensated_ ? text("@total(&{})", name_) : name_; }
+
+ScatteredSums::ScatteredSums(Procedure& code, DType dtype, std::int64_t terms)
+    : code_(code), compensated_(dtype == float32 && terms > kMaxPlainTerms) {
+  if (!compensated_) return;
+  const std::int64_t count = product(code.output_shape());
+  code.line("{};", helper_call("clear", dtype, {code.temporary("excess", dtype, count).name, to_text(count)}));
+}
+
+void ScatteredSums::add(const Pointer& place, const std::string& term) const {
+  if (compensated_) return code_.line("@add_compensated(&{}, &excess[{}], {});", *place, place.position(), term);
+  code_.line("{} = {};", *place, formula(place.dtype == boolean ? "Or" : "Add", place.dtype, {*place, term}));
+}
 
 const Rule* find_rule(std::string_view op) {
   static const Rules rules[] = {algebra_rules(), movement_rules(), reduction_rules(), row_rules(), window_rules()};

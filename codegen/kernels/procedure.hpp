@@ -64,6 +64,18 @@ class Sum {
   bool compensated_;
 };
 
+/// Sums in the elements of output 0, each of which takes at most so many terms. Many float32s get compensation.
+class ScatteredSums {
+ public:
+  ScatteredSums(Procedure& code, DType dtype, std::int64_t terms);
+
+  void add(const Pointer& place, const std::string& term) const;
+
+ private:
+  Code& code_;
+  bool compensated_;
+};
+
 /// Writes the body for a call whose inputs have their real strides. At least one output has elements.
 struct Rule {
   std::string_view op;

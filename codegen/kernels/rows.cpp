@@ -59,12 +59,31 @@ class Rows {
     code_.fail_if(text("{0} < 0 || {0} >= {1}", own(labels), length_), "INDEX_OUT_OF_RANGE");
     code_.line("const int32_t label = (int32_t){};", own(labels));
   }
-  /// Defines `mean` and `scale`, and gives a standardised element.
+  /// Defines `scale` and `own`, whose product is 1 / √(variance + epsilon), and gives a standardised element. A row
+  /// that is not ordinary, in the sense of nn/row_range.hpp, is measured again in a better unit and less the error of
+  /// its mean.
   std::string standardized(const Pointer& x, double epsilon) const {
-    define("mean", mean("sum", at(x)));
-    const std::string variance = mean("squares", text("({0} - mean) * ({0} - mean)", at(x)));
-    define("scale", "1 / " + libm("sqrt", text("{} + {}", variance, literal(dtype_, epsilon))));
-    return text("({} - mean) * scale", at(x));
+    const std::string type(type_name(dtype_)), padding = literal(dtype_, epsilon);
+    const std::string deviation = text("(({} * unit - mean) - residual)", at(x));
+    code_.line("{} mean = {}, unit = 1, residual = 0, own = 1;", type, mean("sum", at(x)));
+    code_.line("{} variance = {};", type, mean("squares", text("({0} - mean) * ({0} - mean)", at(x))));
+    define("padded", "variance + " + padding);
+    {
+      Nest careful(code_);
+      const double least = dtype_ == float32 ? 0x1p-100 : 0x1p-900;
+      careful.only_if(text("!(mean * mean <= 64 * padded && padded > {} && padded < {})", literal(dtype_, least),
+                           literal(dtype_, 1 / least)));
+      code_.line("{} peak = 0;", type);
+      each("peak", libm("fmax", "peak, " + libm("fabs", at(x))));
+      code_.line("unit = {};", helper_call("row_unit", dtype_, {"peak", padding}));
+      code_.line("mean = {};", mean("scaled", at(x) + " * unit"));
+      code_.line("residual = {};", mean("errors", at(x) + " * unit - mean"));
+      code_.line("variance = {};", mean("scaled_squares", text("{0} * {0}", deviation)));
+      // A constant row has only epsilon to divide by, which a small unit could make zero.
+      code_.line("own = variance == 0 && unit < 1 ? 1 : unit;");
+    }
+    define("scale", "1 / " + libm("sqrt", text("variance + {} * own * own", padding)));
+    return deviation + " * scale";
   }
 
  private:
@@ -127,7 +146,7 @@ void write_standardize_gradient(Procedure& code, const Call& call) {
   rows.define("mean_dy", rows.mean("sum_dy", rows.at(dy)));
   rows.define("mean_dy_y", rows.mean("sum_dy_y", rows.chain_mul(rows.at(dy), rows.at(dx))));
   rows.each(rows.at(dx), text("{} - mean_dy - ({})", rows.at(dy), rows.chain_mul("mean_dy_y", rows.at(dx))));
-  rows.each(rows.at(dx), rows.chain_mul(rows.at(dx), "scale"));
+  rows.each(rows.at(dx), rows.chain_mul(rows.at(dx), "(scale * own)"));
 }
 
 }  // namespace

@@ -49,7 +49,11 @@ class Term {
   }
   friend Term abs(const Term& x) { return is_float(x.dtype()) ? libm("fabs", {x}) : helper("abs", {x}); }
   friend Term floor(const Term& x) { return libm("floor", {x}); }
-  friend Term round(const Term& x) { return libm("nearbyint", {x}); }
+  /// With ties to even. nearbyint would follow the rounding mode.
+  friend Term round(const Term& x) {
+    const Term away = libm("round", {x});
+    return where(abs(away - x) == 0.5, 2 * libm("round", {x / 2}), away);
+  }
   friend Term sqrt(const Term& x) { return libm("sqrt", {x}); }
   friend Term exp(const Term& x) { return libm("exp", {x}); }
   friend Term expm1(const Term& x) { return libm("expm1", {x}); }

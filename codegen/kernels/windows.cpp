@@ -207,9 +207,10 @@ void write_max_pool(Procedure& code, const Call& call) {
 
 void write_max_pool_gradient(Procedure& code, const Call& call) {
   Pointer dy = code.input(0, "dy"), x = code.input(1, "x"), dx = code.cleared_output("dx");
+  const ScatteredSums sums(code, dx.dtype, max_readers(pooling_windows(call)));
   const Pools pools(code, call, dy);
   pools.find_largest(x);
-  code.line("{} += {};", *dx.plus("best"), *dy);
+  sums.add(dx.plus("best"), *dy);
 }
 
 void write_average_pool(Procedure& code, const Call& call) {
@@ -222,10 +223,11 @@ void write_average_pool(Procedure& code, const Call& call) {
 
 void write_average_pool_gradient(Procedure& code, const Call& call) {
   Pointer dy = code.input(0, "dy"), dx = code.cleared_output("dx");
+  const ScatteredSums sums(code, dx.dtype, max_readers(pooling_windows(call)));
   const Pools pools(code, call, dy);
   code.line("const {} share = {} / {};", type_name(dx.dtype), *dy,
             pools.divisor(dx.dtype, call.flag("count_include_pad")));
-  pools.each_tap(dx, [&](const Pointer& place) { code.line("{} += share;", *place); });
+  pools.each_tap(dx, [&](const Pointer& place) { sums.add(place, "share"); });
 }
 
 }  // namespace

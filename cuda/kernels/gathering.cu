@@ -1,5 +1,6 @@
 // Reading and writing by index. Updates that meet in one element are applied by one thread, in the CPU's order.
 #include "kernels/gathering.hpp"
+#include "kernels/long_sum.hpp"
 
 namespace spool::detail::cuda {
 namespace {
@@ -50,12 +51,16 @@ __device__ void scatter_sorted(const ScatterArguments& p) {
     const auto chosen = static_cast<std::int64_t>(key);
     if (chosen == p.length || (rival >= 0 && rival < p.line_length && line[rival].key == key)) continue;
     T& target = static_cast<T*>(p.out)[at.of[2] + chosen * p.step];
-    T value = target;
+    LongSum<T> sum(p.adds ? target : T());
     for (std::int64_t j = slot; j < p.line_length && line[j].key == key; ++j) {
       const T update = static_cast<const T*>(p.updates)[at.of[1] + line[j].position * p.update_step];
-      value = p.adds ? wrapping_add(value, update) : update;
+      if (p.adds) {
+        sum.add(update);
+      } else {
+        sum = LongSum<T>(update);
+      }
     }
-    target = value;
+    target = sum.total();
   }
 }
 

@@ -1,4 +1,5 @@
 // Pooling. A thread makes one element of the result, from terms in the CPU's order, so the gradients need no atomics.
+#include "kernels/long_sum.hpp"
 #include "kernels/pooling.hpp"
 
 namespace spool::detail::cuda {
@@ -130,32 +131,32 @@ __device__ void max_pool_winners(const PoolArguments& p) {
 template <class T>
 __device__ void max_pool_gradient(const PoolArguments& p) {
   fill_planes<T>(p, &PoolAxis::input, p.out, [&](const PoolPlace& element, std::int64_t index) {
-    T sum = 0;
+    LongSum<T> sum;
     for_each_reader(p, element, [&](const PoolPlace& window) {
       const std::int64_t at = index_at(p, &PoolAxis::output, window);
-      if (p.winners[at] == index) sum += static_cast<const T*>(p.values)[at];
+      if (p.winners[at] == index) sum.add(static_cast<const T*>(p.values)[at]);
     });
-    return sum;
+    return sum.total();
   });
 }
 
 template <class T>
 __device__ void average_pool(const PoolArguments& p) {
   fill_planes<T>(p, &PoolAxis::output, p.out, [&](const PoolPlace& window, std::int64_t) {
-    T sum = 0;
-    for_each_tap(p, window, [&](std::int64_t tap) { sum += static_cast<const T*>(p.values)[tap]; });
-    return sum * window_weight<T>(p, window);
+    LongSum<T> sum;
+    for_each_tap(p, window, [&](std::int64_t tap) { sum.add(static_cast<const T*>(p.values)[tap]); });
+    return sum.total() * window_weight<T>(p, window);
   });
 }
 
 template <class T>
 __device__ void average_pool_gradient(const PoolArguments& p) {
   fill_planes<T>(p, &PoolAxis::input, p.out, [&](const PoolPlace& element, std::int64_t) {
-    T sum = 0;
+    LongSum<T> sum;
     for_each_reader(p, element, [&](const PoolPlace& window) {
-      sum += static_cast<const T*>(p.values)[index_at(p, &PoolAxis::output, window)] * window_weight<T>(p, window);
+      sum.add(static_cast<const T*>(p.values)[index_at(p, &PoolAxis::output, window)] * window_weight<T>(p, window));
     });
-    return sum;
+    return sum.total();
   });
 }
 

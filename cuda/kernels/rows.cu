@@ -3,6 +3,7 @@
 #include <spool/detail/pointwise/scalar.hpp>
 
 #include "kernels/rows.hpp"
+#include "nn/row_range.hpp"
 
 namespace spool::detail::cuda {
 namespace {
@@ -33,10 +34,11 @@ class Row {
     return sum(term) / static_cast<double>(p_.length);
   }
 
-  __device__ S peak() const {
+  template <class Term>
+  __device__ S peak(Term term) const {
     const auto larger = [](S a, S b) { return pointwise::Max::value(a, b).v; };
     T peak = -std::numeric_limits<T>::infinity();
-    for (std::int64_t k = member_.lane(); k < length_; k += p_.teams.lanes) peak = larger(peak, x(k));
+    for (std::int64_t k = member_.lane(); k < length_; k += p_.teams.lanes) peak = larger(peak, term(k));
     return member_.fold(peak, larger);
   }
 
@@ -73,7 +75,9 @@ __device__ void for_each_row(const RowArguments& p, Body body) {
 template <class T>
 struct Exponentials {
   __device__ explicit Exponentials(const Row<T>& row)
-      : row(row), peak(row.peak()), total(row.sum([&](std::int64_t k) { return exp(shifted(k)); })) {}
+      : row(row),
+        peak(row.peak([&](std::int64_t k) { return row.x(k); })),
+        total(row.sum([&](std::int64_t k) { return exp(shifted(k)); })) {}
 
   __device__ Scalar<T> shifted(std::int64_t k) const { return row.x(k) - peak; }
   __device__ Scalar<T> share(std::int64_t k) const { return exp(shifted(k)) * (1 / total); }
@@ -83,17 +87,34 @@ struct Exponentials {
 };
 
 template <class T>
-struct Moments {
-  __device__ Moments(const Row<T>& row, double epsilon)
-      : row(row),
-        mean(row.mean([&](std::int64_t k) { return row.x(k); })),
-        scale(1 / std::sqrt(row.mean([&](std::int64_t k) { return centred(k) * centred(k); }) + epsilon)) {}
+struct RowMoments {
+  __device__ RowMoments(const Row<T>& row, double epsilon) : row(row) {
+    const auto variance_now = [&] { return row.mean([&](std::int64_t k) { return centred(k) * centred(k); }); };
+    mean = row.mean([&](std::int64_t k) { return row.x(k); });
+    double variance = variance_now(), own = 1;
+    // The passes have barriers, so the whole block takes them if one of its rows must. The others keep their moments.
+    const bool ordinary = is_ordinary_row<T>(mean.v, variance + epsilon);
+    if (__syncthreads_or(!ordinary) != 0) {
+      const double peak = row.peak([&](std::int64_t k) { return abs(row.x(k)); }).v;
+      if (!ordinary) unit = row_unit<T>(peak, epsilon);
+      mean = row.mean([&](std::int64_t k) { return row.x(k) * unit; });
+      const double error = row.mean([&](std::int64_t k) { return centred(k); });
+      if (!ordinary) residual = error;
+      variance = variance_now();
+      own = variance == 0 && unit.v < 1 ? 1 : unit.v;
+    }
+    const double inverse = 1 / std::sqrt(variance + epsilon * own * own);
+    factor = inverse;
+    scale = inverse * own;
+  }
 
-  __device__ Scalar<T> centred(std::int64_t k) const { return row.x(k) - mean; }
-  __device__ Scalar<T> standardized(std::int64_t k) const { return centred(k) * scale; }
+  __device__ Scalar<T> centred(std::int64_t k) const { return (row.x(k) * unit - mean) - residual; }
+  __device__ Scalar<T> standardized(std::int64_t k) const { return centred(k) * factor; }
 
   const Row<T>& row;
-  Scalar<T> mean, scale;
+  Scalar<T> unit = 1, mean = 0, residual = 0, factor = 0;
+  /// 1 / √(variance + epsilon).
+  Scalar<T> scale = 0;
 };
 
 template <class T>
@@ -145,7 +166,7 @@ __device__ void cross_entropy_gradient(const RowArguments& p) {
 template <class T>
 __device__ void standardize(const RowArguments& p) {
   for_each_row<T>(p, [&](const Row<T>& row) {
-    const Moments<T> moments(row, p.epsilon);
+    const RowMoments<T> moments(row, p.epsilon);
     row.write([&](std::int64_t k) { return moments.standardized(k); });
   });
 }
@@ -153,7 +174,7 @@ __device__ void standardize(const RowArguments& p) {
 template <class T>
 __device__ void standardize_gradient(const RowArguments& p) {
   for_each_row<T>(p, [&](const Row<T>& row) {
-    const Moments<T> moments(row, p.epsilon);
+    const RowMoments<T> moments(row, p.epsilon);
     const Scalar<T> mean_dy = row.mean([&](std::int64_t k) { return row.dy(k); });
     const Scalar<T> mean_dy_y = row.mean([&](std::int64_t k) { return chain_mul(row.dy(k), moments.standardized(k)); });
     row.write([&](std::int64_t k) {

@@ -120,6 +120,10 @@ struct OpDef {
   /// For a `vjp` that computes the outputs again. Where that would be slow or wrong, this gives the same results from
   /// other operators, which are differentiated in the call's place.
   std::optional<Vars> (*unfold)(const Call&) = nullptr;
+  /// For an operator whose rule has no derivative at some points where a function of its outputs has. A tape whose
+  /// gradient may be differentiated again calls this after recording the operator. It replaces the outputs by equal
+  /// values, through operators that supply the missing derivative.
+  void (*for_higher_order)(const Call&, Var* outputs) = nullptr;
   /// Gives every output with the batch as its first axis.
   std::function<Vars(const Batched&)> batch;
 

@@ -9,10 +9,12 @@ Registry& registry() {
   static Registry* const instance = [] {
     auto filled = std::make_unique<Registry>();
     for (const auto family :
-         {vector_operators, scalar_operators, selecting_operators, reduction_operators, cumulative_operators,
-          ordering_operators, view_operators, slicing_operators, gathering_operators, arranging_operators,
-          product_operators, einsum_operators, factorisation_operators, softmax_operators, normalization_operators,
-          convolution_operators, pooling_operators, random_operators}) {
+         {vector_operators,       scalar_operators,        selecting_operators,   reduction_operators,
+          norm_at_zero_operators, cumulative_operators,    ordering_operators,    view_operators,
+          slicing_operators,      gathering_operators,     arranging_operators,   product_operators,
+          einsum_operators,       factorisation_operators, cofactor_operators,    repeated_eigenvalue_operators,
+          softmax_operators,      normalization_operators, convolution_operators, pooling_operators,
+          random_operators}) {
       for (OpDef& definition : family()) filled->add(std::move(definition));
     }
     return filled.release();

@@ -22,6 +22,9 @@ using FoldLoop = void (*)(const void* block, std::int64_t rows, std::int64_t col
 using SpreadLoop = void (*)(const void* from, std::int64_t from_step, std::int64_t rows, std::int64_t columns,
                             void* block);
 
+/// Up to this many terms, a plain float32 sum is off by at most about two parts in a million.
+inline constexpr std::int64_t kMaxPlainTerms = 64;
+
 enum class Fold { sum, product, max, min };
 
 struct MatrixView {
@@ -90,8 +93,10 @@ struct Pooling {
   /// For maxima, the planes that decide which position wins.
   const void* keys = nullptr;
   void* out = nullptr;
+  /// Whether an element of `out` may be a float32 sum of more than kMaxPlainTerms.
+  bool long_sums = false;
 };
-/// `scratch` has room for 2 · inputs + windows registers.
+/// `scratch` has room for 2 · inputs + windows registers, and `inputs` more for long sums.
 using PoolLoop = void (*)(const Pooling&, void* scratch);
 
 inline constexpr int kMostPointwiseInputs = 3;

@@ -34,8 +34,14 @@ bool has_zero_on_diagonal(const double* a, std::int64_t n) { return (ConstMap(a,
 
 Determinant determinant(const double* a, std::int64_t n) {
   if (n == 0) return {1, 0};
-  return with_lu(a, n, [](const auto& lu) {
-    return Determinant{lu.determinant(), lu.matrixLU().diagonal().array().abs().log().sum()};
+  return with_lu(a, n, [n](const auto& lu) {
+    const double* factors = lu.matrixLU().data();
+    double value = lu.determinant();
+    if (!std::isnormal(value)) {
+      value = static_cast<double>(lu.permutationP().determinant()) *
+              product_in_range(n, [&](std::int64_t i) { return factors[i * n + i]; });
+    }
+    return Determinant{value, lu.matrixLU().diagonal().array().abs().log().sum()};
   });
 }
 

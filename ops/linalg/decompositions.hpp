@@ -1,11 +1,28 @@
 // Factorisations of one row-major n × n matrix of doubles, by Eigen. Those up to kLargestOnStack do not allocate.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 namespace spool::detail {
 
 inline constexpr std::int64_t kLargestOnStack = 32;
+
+/// The product of `factor(i)` for i below `count`. Only the result can overflow or underflow.
+template <class Factor>
+double product_in_range(std::int64_t count, Factor factor) {
+  double product = 1;
+  std::int64_t i = 0;
+  for (; i < count && std::isnormal(product * factor(i)); ++i) product *= factor(i);
+  if (i == count) return product;
+  int exponent = 0;
+  for (product = std::frexp(product, &exponent); i < count; ++i) {
+    int own = 0, carried = 0;
+    product = std::frexp(product * std::frexp(factor(i), &own), &carried);
+    if (std::isfinite(product)) exponent += own + carried;
+  }
+  return std::ldexp(product, exponent);
+}
 
 struct Determinant {
   double value;

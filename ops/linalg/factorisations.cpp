@@ -1,5 +1,8 @@
 // Operators on batches of square matrices. They compute in double, whatever their type.
+#include "linalg/factorisations.hpp"
+
 #include <cmath>
+#include <numeric>
 #include <spool/ops/linalg.hpp>
 
 #include "core/batching.hpp"
@@ -12,13 +15,15 @@ namespace {
 
 constexpr const char* kSingular = "matrix {} of the batch is singular";
 
-// The matrices of one item of the batch, as doubles. Input 0 is followed by room for another of its size.
+// The matrices of one item of the batch, as doubles.
 struct Item {
   std::int64_t n;
   std::int64_t columns;
   double* a;
   double* out;
   double* second_out;
+  /// The precision of the operator's own type.
+  double epsilon;
 };
 
 // `compute` gives a fault's pattern, or null. If there is a second input, the output starts as a copy of it.
@@ -32,8 +37,8 @@ auto bind_each_matrix(Compute compute) {
                       columns = call.shape(call.size() - 1).back(),
                       lower = call.op.attrs.empty() || call.flag("lower")](const Buffers& buffers) {
       auto* a = buffers.temporary<double>();
-      const Item item{n, columns, a, a + 2 * n * n, a + 2 * n * n + sizes[0]};
       return visit_float(dtype, [&]<class T>(T) -> Fault {
+        const Item item{n, columns, a, a + n * n, a + n * n + sizes[0], std::numeric_limits<T>::epsilon()};
         for (std::int64_t i = 0; i < count; ++i) {
           std::copy_n(buffers.in<T>(0) + i * n * n, n * n, item.a);
           if (solves) std::copy_n(buffers.in<T>(1) + i * sizes[0], sizes[0], item.out);
@@ -48,7 +53,7 @@ auto bind_each_matrix(Compute compute) {
         return {};
       });
     };
-    return {run, (2 * n * n + sizes[0] + sizes[1]) * sizeof(double)};
+    return {run, (n * n + sizes[0] + sizes[1]) * sizeof(double)};
   };
 }
 
@@ -59,46 +64,44 @@ void symmetrize(const Item& item, double* target) {
   }
 }
 
-// det(A) · A⁻ᵀ, or minor by minor where there is no inverse.
-const char* cofactors(const Item& item, bool) {
+// Makes eigenvalues equal if only rounding separates them, because the gradient would divide by that noise. What
+// rounding can do is measured by |v|ᵀ·|A|·|v|, so the small eigenvalues of a graded matrix stay apart.
+void merge_ties(const Item& item) {
   const std::int64_t n = item.n;
-  double* work = item.a + n * n;
-  for (std::int64_t i = 0; i < n * n; ++i) work[i] = i % (n + 1) == 0 ? 1 : 0;
-  if (solve_in_place(item.a, n, work, n)) {
-    const double scale = determinant(item.a, n).value;
-    for (std::int64_t i = 0; i < n * n; ++i) item.out[i] = scale * work[i % n * n + i / n];
-    return nullptr;
-  }
-  for (std::int64_t i = 0; i < n * n; ++i) {
-    double* next = work;
-    for (std::int64_t j = 0; j < n * n; ++j) {
-      if (j / n != i / n && j % n != i % n) *next++ = item.a[j];
+  double* values = item.out;
+  const auto reach = [&](std::int64_t k) {
+    double total = 0;
+    for (std::int64_t i = 0; i < n; ++i) {
+      for (std::int64_t j = 0; j < n; ++j)
+        total += std::abs(item.second_out[i * n + k] * item.a[i * n + j] * item.second_out[j * n + k]);
     }
-    item.out[i] = ((i / n + i % n) % 2 == 0 ? 1 : -1) * determinant(work, n - 1).value;
+    return total;
+  };
+  const double noise = 8 * std::sqrt(static_cast<double>(n)) * std::numeric_limits<double>::epsilon();
+  const double largest = std::max(std::abs(values[0]), std::abs(values[n - 1]));
+  const auto tied = [&](std::int64_t i, std::int64_t j) {
+    const double gap = values[j] - values[i];
+    return gap <= 4 * item.epsilon * std::abs(values[i]) ||
+           (gap <= noise * largest && gap <= noise * (reach(i) + reach(j)));
+  };
+  for (std::int64_t first = 0, end = 1; first < n; first = end++) {
+    while (end < n && tied(first, end)) ++end;
+    std::fill(values + first, values + end, std::midpoint(values[first], values[end - 1]));
   }
-  return nullptr;
 }
 
 const char* eigensystem(const Item& item, bool) {
   symmetrize(item, item.second_out);
-  if (std::all_of(item.a, item.a + item.n * item.n, [](double x) { return std::isfinite(x); })) {
-    return eigenvectors_in_place(item.second_out, item.n, item.out) ? nullptr
-                                                                    : "the eigenvalues of matrix {} did not converge";
+  if (!std::all_of(item.a, item.a + item.n * item.n, [](double x) { return std::isfinite(x); })) {
+    std::fill_n(item.out, item.n * (item.n + 1), std::nan(""));
+    return nullptr;
   }
-  std::fill_n(item.out, item.n * (item.n + 1), std::nan(""));
+  if (!eigenvectors_in_place(item.second_out, item.n, item.out)) return "the eigenvalues of matrix {} did not converge";
+  merge_ties(item);
   return nullptr;
 }
 
-// Checks that input 0 is a batch of square matrices, and gives its shape without the last `dropped` axes.
-Type square_matrices(const Call& call, std::int64_t dropped = 0) {
-  const Shape& a = call.shape();
-  call.require(a.size() >= 2 && may_equal(a.back(), a[a.size() - 2]), "input 0 has shape {}, but must end in a square",
-               a);
-  return {call.dtype(), part(a, 0, a.size() - dropped)};
-}
-
 Types infer_scalars(const Call& call) { return {square_matrices(call, 2)}; }
-Types infer_matrices(const Call& call) { return {square_matrices(call)}; }
 
 Types infer_solve(const Call& call) {
   const Shape &a = call.shape(0), &b = call.shape(1);
@@ -149,14 +152,6 @@ OpDef solver(OpDef definition) {
 
 Var as_matrices(const Var& scalars) { return unsqueeze(scalars, {-2, -1}); }
 Var identity_like(const Var& a) { return eye(extent(a, -1), a.dtype()); }
-Var symmetric_part(const Var& a) { return 0.5 * (a + matrix_transpose(a)); }
-
-Var cofactor_gradient(const Backward& call) {
-  const Var inverse_transposed = matrix_transpose(inverse(call[0]));
-  const Var &g = call.cotangent(), &cofactor = call.result();
-  return sum(g * inverse_transposed, {-2, -1}, true) * cofactor -
-         matmul(matmul(cofactor, matrix_transpose(g)), inverse_transposed);
-}
 
 // L⁻ᵀ · Φ(Lᵀ·G) · L⁻¹, where Φ keeps the lower triangle and halves the diagonal.
 Var cholesky_gradient(const Backward& call) {
@@ -168,10 +163,10 @@ Var cholesky_gradient(const Backward& call) {
 // Repeated eigenvalues are harmless as long as nothing depends on the choice of their vectors.
 Var eigensystem_gradient(const Backward& call) {
   const Var &values = call.results[0], &vectors = call.results[1];
-  const Var diagonal = positions(vectors, -1) == positions(vectors, -2);
+  const Var diagonal = diagonal_mask(vectors);
   Var inner = zeros_like(vectors);
   if (call.cotangents[1].defined()) {
-    const Var gaps = where(diagonal, 1, unsqueeze(values, {-2}) - unsqueeze(values, {-1}));
+    const Var gaps = where(diagonal, 1, gaps_between(values));
     inner = chain_mul(where(diagonal, 0, matmul(matrix_transpose(vectors), call.cotangents[1])), 1 / gaps);
   }
   if (call.cotangents[0].defined()) inner = where(diagonal, unsqueeze(call.cotangents[0], {-1}), inner);
@@ -179,6 +174,13 @@ Var eigensystem_gradient(const Backward& call) {
 }
 
 }  // namespace
+
+Type square_matrices(const Call& call, std::int64_t dropped) {
+  const Shape& a = call.shape();
+  call.require(a.size() >= 2 && may_equal(a.back(), a[a.size() - 2]), "input 0 has shape {}, but must end in a square",
+               a);
+  return {call.dtype(), part(a, 0, a.size() - dropped)};
+}
 
 OpList factorisation_operators() {
   return {
@@ -202,12 +204,6 @@ OpList factorisation_operators() {
                      .vjp = first_input([](const Backward& call) {
                        return as_matrices(call.cotangent()) * matrix_transpose(inverse(call[0]));
                      })}),
-      factorisation(
-          {.name = "Cofactor",
-           .doc = "The matrix of cofactors, which is the gradient of Det. Its own gradient needs A to be regular.",
-           .infer = infer_matrices,
-           .bind = bind_each_matrix(cofactors),
-           .vjp = first_input(cofactor_gradient)}),
       factorisation({.name = "Cholesky",
                      .doc = "The lower factor of (A + Aᵀ) / 2, which must be positive definite.",
                      .infer = infer_matrices,
@@ -225,7 +221,8 @@ OpList factorisation_operators() {
                        return {square_matrices(call, 1), square_matrices(call)};
                      },
                      .bind = bind_each_matrix(eigensystem),
-                     .vjp = first_input(eigensystem_gradient)}),
+                     .vjp = first_input(eigensystem_gradient),
+                     .for_higher_order = eigensystem_for_higher_order}),
       solver({.name = "Solve",
               .doc = "A⁻¹B. Batches broadcast, and a B of rank 1 is a vector. A may not be exactly singular.",
               .bind = bind_each_matrix([](const Item& item, bool) {

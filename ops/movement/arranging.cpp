@@ -83,16 +83,22 @@ Var pad_with_value(const Var& x, int axis, const Var& before, const Var& after, 
   return slice(padded, axis, max(-before, 0), max(extent(padded, axis) + min(after, 0), 0));
 }
 
-Var pad_by_index(const Var& x, int axis, const Var& before, const Var& after, const std::string& mode) {
-  const Var length = extent(x, axis);
-  const Var wanted = arange(-before, length + after);
+// A negative amount crops first, and the margins repeat what is left.
+Var pad_by_index(const Call& call, const Var& x, int axis, const Var& before, const Var& after) {
+  const std::string& mode = call.text("mode");
+  const Var first = settled(max(-before, 0));
+  const Var kept = slice(x, axis, first, settled(max(extent(x, axis) + min(after, 0), 0)));
+  const Var length = extent(kept, axis);
+  const Var wanted = arange(-max(before, 0), length + max(after, 0));
+  call.require(dims(kept)[axis] != 0 || may_equal(dims(wanted)[0], 0),
+               "axis {} of shape {} has no elements left for mode \"{}\" to repeat", axis, call.shape(), mode);
   const auto wrapped = [&](const Var& period) {
     const Var remainder = wanted - wanted / period * period;
     return where(remainder < 0, remainder + period, remainder);
   };
-  if (mode == "edge") return gather(x, clip(wanted, 0, length - 1), axis);
-  if (mode == "wrap") return gather(x, wrapped(length), axis);
-  return gather(x, length - 1 - abs(wrapped(max(2 * length - 2, 1)) - (length - 1)), axis);
+  if (mode == "edge") return gather(kept, clip(wanted, 0, length - 1), axis);
+  if (mode == "wrap") return gather(kept, wrapped(max(length, 1)), axis);
+  return gather(kept, length - 1 - abs(wrapped(max(2 * length - 2, 1)) - (length - 1)), axis);
 }
 
 Vars lower_pad(const Call& call) {
@@ -110,7 +116,7 @@ Vars lower_pad(const Call& call) {
     const Var after = entry(call[1], i + std::ssize(axes));
     x = call.text("mode") == "constant"
             ? pad_with_value(x, axis, before, after, call.size() > 2 ? call[2] : zeros({}, x.dtype()))
-            : pad_by_index(x, axis, before, after, call.text("mode"));
+            : pad_by_index(call, x, axis, before, after);
   }
   return {x};
 }
@@ -152,7 +158,7 @@ OpList arranging_operators() {
        .shape_values = {1},
        .lower = lower_tile},
       {.name = "Pad",
-       .doc = "x extended by pads, which lists all the starts and then all the ends. Negative amounts crop.",
+       .doc = "x extended by pads, which lists all the starts and then all the ends. Negative amounts crop first.",
        .signature = "x, pads, [value], [axes]",
        .inputs = {2, 4},
        .typed = {0, 2},

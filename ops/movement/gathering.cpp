@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "core/batching.hpp"
+#include "cpu/kernel_table.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
@@ -35,12 +36,24 @@ class IndexWalk {
     rows_ = product(shape_) == 0 ? 0 : product(shape_, 0, shape_.size() - 1);
   }
 
+  // The neighbouring elements that one index serves. A whole contiguous row is how Gather looks, and is worth a loop of
+  // its own.
+  std::int64_t run_length() const {
+    return strides_[0].back() == 0 && strides_[1].back() == 1 && strides_[2].back() == 1 ? shape_.back() : 1;
+  }
+
   template <class Move>
   Fault operator()(const void* indices, const Move& move) const {
+    return each_run(indices, [&](std::int64_t data, std::int64_t operand, std::int64_t run) {
+      for (std::int64_t j = 0; j < run; ++j) move(data + j, operand + j);
+    });
+  }
+
+  template <class Move>
+  Fault each_run(const void* indices, const Move& move) const {
     const std::int64_t count = shape_.back();
     const std::int64_t steps[] = {strides_[0].back(), strides_[1].back(), strides_[2].back()};
-    // One index for a whole contiguous row is how Gather looks, and is worth a loop of its own.
-    const std::int64_t run = steps[0] == 0 && steps[1] == 1 && steps[2] == 1 ? count : 1;
+    const std::int64_t run = run_length();
     for (std::int64_t row = 0; row < rows_; ++row) {
       const auto start = [&](int operand) { return offset_at(row, shape_, strides_[operand], shape_.size() - 1); };
       const std::int64_t starts[] = {start(0), start(1), start(2)};
@@ -51,8 +64,7 @@ class IndexWalk {
         if (index < -length_ || index >= length_)
           return {"index {} is out of range for an axis of size {}", index, length_};
         const std::int64_t data = starts[1] + i * steps[1] + (index < 0 ? index + length_ : index) * axis_stride_;
-        const std::int64_t operand = starts[2] + i * steps[2];
-        for (std::int64_t j = 0; j < run; ++j) move(data + j, operand + j);
+        move(data, starts[2] + i * steps[2], run);
       }
     }
     return {};
@@ -76,7 +88,58 @@ Kernel bind_gather(const Call& call, const Types&) {
   });
 }
 
+// Adds float32 updates of which many may meet in one place. After every few, a place moves its sum to a total in
+// double. Only such crowded places have one, so a large table with few repeats needs no second copy.
+Kernel bind_long_scatter(const Call& call) {
+  constexpr std::uint8_t kCrowded = 0x80;
+  static_assert(kMaxPlainTerms < kCrowded);
+  const Shape strides = contiguous_strides(call.shape());
+  const IndexWalk walk(call, strides, call.strides(2));
+  const std::int64_t length = walk.run_length(), places = product(call.shape()) / length + 1;
+  const std::int64_t max_crowded = std::min(places, product(call.shape(1)) / length / kMaxPlainTerms);
+  const std::size_t starts_at = max_crowded * length * sizeof(double);
+  const std::size_t slots_at = starts_at + max_crowded * sizeof(std::int64_t);
+  const std::size_t counts_at = slots_at + places * sizeof(std::int32_t);
+  const auto run = [=, copy = StridedCopy(float32, call.shape(), call.strides(), strides)](const Buffers& buffers) {
+    copy(buffers.inputs[0], buffers.outputs[0]);
+    const auto* updates = buffers.in<float>(2);
+    auto* out = buffers.out<float>();
+    auto* totals = buffers.temporary<double>();
+    auto* starts = buffers.temporary<std::int64_t>(starts_at);
+    // For each place, the updates that are in its sum, and whether it is crowded. If so, its slot numbers its total.
+    auto* counts = buffers.temporary<std::uint8_t>(counts_at);
+    auto* slots = buffers.temporary<std::int32_t>(slots_at);
+    std::fill_n(counts, places, 0);
+    std::int32_t crowded = 0;
+    const Fault fault = walk.each_run(buffers.inputs[1], [&](std::int64_t to, std::int64_t from, std::int64_t size) {
+      const std::int64_t place = size == 1 ? to : to / size;
+      if (counts[place] == kMaxPlainTerms) {
+        starts[crowded] = to;
+        std::fill_n(totals + crowded * size, size, 0);
+        slots[place] = crowded++;
+      }
+      if (counts[place] % kCrowded == kMaxPlainTerms) {
+        double* own = totals + slots[place] * size;
+        for (std::int64_t j = 0; j < size; ++j) own[j] += std::exchange(out[to + j], 0);
+        counts[place] = kCrowded;
+      }
+      ++counts[place];
+      for (std::int64_t j = 0; j < size; ++j) out[to + j] += updates[from + j];
+    });
+    for (std::int64_t k = 0; k < crowded; ++k) {
+      float* place = out + starts[k];
+      for (std::int64_t j = 0; j < length; ++j) place[j] = static_cast<float>(place[j] + totals[k * length + j]);
+    }
+    return fault;
+  };
+  return {run, counts_at + places};
+}
+
 Kernel bind_scatter(const Call& call, const Types&) {
+  if (call.dtype() == float32 && call.text("reduction") == "add" && product(call.shape(1)) > 0 &&
+      call.shape(1)[call.axis()] > kMaxPlainTerms) {
+    return bind_long_scatter(call);
+  }
   const Shape strides = contiguous_strides(call.shape());
   return visit(call.dtype(), [&]<class T>(T) -> Kernel {
     return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(), strides),

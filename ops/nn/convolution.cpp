@@ -36,6 +36,8 @@ Convolution describe_convolution(const Call& call, const Roles& roles) {
   std::int64_t groups = call.integer("group");
   call.require(groups >= 0, "group is {}", groups);
   if (!is_known({x[1], w[0], w[1]})) return {call.dtype(), window, x[0]};
+  // No channels and no filters make no groups, as under a vmap over no examples. Every result is then empty.
+  if (groups == 0 && x[1] == 0 && w[0] == 0) return {call.dtype(), window, x[0], 1, 0, 0};
   if (groups == 0) groups = w[1] == 0 ? 1 : std::max<Dim>(x[1] / w[1], 1);
   call.require(x[1] % groups == 0 && x[1] / groups == w[1] && w[0] % groups == 0,
                "an input of shape {} does not fit weights of shape {} with group {}", x, w, groups);

@@ -1,6 +1,7 @@
 #include <spool/ops/nn.hpp>
 
 #include "core/batching.hpp"
+#include "nn/moments.hpp"
 #include "nn/row_kernel.hpp"
 
 namespace spool {
@@ -11,7 +12,9 @@ Vars lower_standardize_gradient(const Call& call) {
   const Var &g = call[0], &x = call[1];
   const Var y = op<"Standardize">({x}, call.attrs);
   const Var centred = g - mean(g, -1, true) - chain_mul(mean(chain_mul(g, y), -1, true), y);
-  return {chain_mul(centred, 1 / sqrt(variance(x, -1, true) + call.number("epsilon")))};
+  const double epsilon = call.number("epsilon");
+  const Moments moments(x, {-1}, epsilon);
+  return {chain_mul(centred, moments.unit / moments.scaled_deviation(epsilon))};
 }
 
 Vars lower_layer_norm(const Call& call) {
@@ -40,14 +43,17 @@ Vars lower_batch_norm(const Call& call) {
                  "input {} has shape {}, which does not fit the channels of {}", i, call.shape(i), call.shape());
   }
   const Axes others = concatenated({0}, axis_range(2, call.rank()));
-  const Var centre = training ? mean(x, others) : call[3];
-  const Var spread = training ? variance(x, others) : call[4];
+  const double epsilon = call.number("epsilon"), momentum = call.number("momentum");
   const auto per_channel = [&](const Var& values) { return unsqueeze(values, others); };
-  const Var y =
-      (x - per_channel(centre)) * per_channel(call[1] / sqrt(spread + call.number("epsilon"))) + per_channel(call[2]);
-  if (!training) return {y};
-  const double momentum = call.number("momentum");
-  return {y, momentum * call[3] + (1 - momentum) * centre, momentum * call[4] + (1 - momentum) * spread};
+  if (!training)
+    return {(x - per_channel(call[3])) * per_channel(call[1] / sqrt(call[4] + epsilon)) + per_channel(call[2])};
+  const Moments moments(x, others, epsilon);
+  const Var factor = per_channel(call[1]) / moments.scaled_deviation(epsilon);
+  const auto blended = [&](const Var& running, const Var& own) {
+    return momentum * running + (1 - momentum) * squeeze(own, others);
+  };
+  return {moments.scaled * factor + (per_channel(call[2]) - moments.offset * factor), blended(call[3], moments.mean()),
+          blended(call[4], moments.variance())};
 }
 
 }  // namespace

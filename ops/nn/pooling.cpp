@@ -78,7 +78,10 @@ Kernel bind(const Call& call, Kind kind, Direction direction) {
                                           : (spreads ? tuned.average_pool_gradient : tuned.average_pool);
   const std::int64_t planes = product(image_of(call), 0, 2), inputs = product(w.input), windows = product(w.output);
   const auto width = static_cast<std::int64_t>(size_of(call.dtype()));
-  const std::size_t task_bytes = align_up((2 * inputs + windows) * tuned.lanes * width);
+  const bool long_sums =
+      call.dtype() == float32 &&
+      (spreads ? max_readers(w) > kMaxPlainTerms : kind == Kind::average && product(w.kernel) > kMaxPlainTerms);
+  const std::size_t task_bytes = align_up(((long_sums && spreads ? 3 : 2) * inputs + windows) * tuned.lanes * width);
   const int tasks = task_count(4 * planes * inputs, planes / tuned.lanes);
   const auto run = [=, tables = Tables(call, w, kind == Kind::average && call.flag("count_include_pad")),
                     keys = call.size() - 1, lanes = tuned.lanes](const Buffers& buffers) {
@@ -88,7 +91,7 @@ Kernel bind(const Call& call, Kind kind, Direction direction) {
       loop({mine.end - mine.begin, inputs, windows, tables.starts.data(), tables.taps.data(), tables.weights.data(),
             buffers.in<std::byte>(0) + skipped * (spreads ? windows : inputs),
             kind == Kind::max ? buffers.in<std::byte>(keys) + skipped * inputs : nullptr,
-            buffers.out<std::byte>() + skipped * (spreads ? inputs : windows)},
+            buffers.out<std::byte>() + skipped * (spreads ? inputs : windows), long_sums},
            buffers.scratch + task * task_bytes);
     });
     return Fault();
@@ -145,6 +148,13 @@ Window pooling_windows(const Call& call) {
   Window window = window_of(call);
   for (std::size_t axis = 0; axis < window.rank(); ++axis) spans_along(call, window, axis);
   return window;
+}
+
+Dim max_readers(const Window& w) {
+  Dim readers = 1;
+  for (std::size_t axis = 0; axis < w.rank(); ++axis)
+    readers *= std::min({(w.reach(axis) + w.strides[axis] - 1) / w.strides[axis], w.kernel[axis], w.output[axis]});
+  return readers;
 }
 
 OpList pooling_operators() {

@@ -7,4 +7,7 @@ namespace spool::detail {
 /// The windows of any of the pooling operators. Throws if one holds only padding.
 Window pooling_windows(const Call& call);
 
+/// A bound on the number of windows that read one element.
+Dim max_readers(const Window& window);
+
 }  // namespace spool::detail

@@ -4,10 +4,12 @@
 
 #include "core/shapes.hpp"
 #include "device/memory.hpp"
+#include "device/placement.hpp"
 #include "dispatch/interpreter.hpp"
 #include "dispatch/parameters.hpp"
 #include "pointwise/exact.hpp"
 #include "pointwise/from_definition.hpp"
+#include "reduce/norm_at_zero.hpp"
 
 namespace spool {
 namespace detail {
@@ -68,7 +70,33 @@ OpDef library_function(pointwise::Pow) {
   static Pointwise pointwise{.loops = {loop_for<Power, float>(), loop_for<Power, double>(),
                                        integer_power_loop<std::int32_t>, integer_power_loop<std::int64_t>},
                              .fault = "integer division by zero: 0 is raised to a negative power"};
-  return pointwise_operator(from_definition<pointwise::Pow>(pointwise), pointwise);
+  OpDef definition = from_definition<pointwise::Pow>(pointwise);
+  // The usual exponent is a positive constant, and then the slope needs none of the steps that guard its range.
+  static const Pointwise::Pull guarded = pointwise.pulls[0];
+  pointwise.pulls[0] = [](const Var& g, std::span<const Var> inputs, const Var& output) {
+    const Var &a = inputs[0], &b = inputs[1];
+    const bool known = is_plain(b) && b.rank() == 0 && !is_abstract(tensor_of(b)) && device_of(b).is_cpu();
+    return known && tensor_of(b).item() >= 0 ? chain_mul(g, chain_mul(b, pow(a, b - 1))) : guarded(g, inputs, output);
+  };
+  return pointwise_operator(std::move(definition), pointwise);
+}
+
+OpDef library_function(pointwise::Hypot) {
+  OpDef definition = library_function<pointwise::Hypot>({});
+  definition.jvp = [](const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+    push_through_slopes(call, tangents, outputs, output_tangents);
+    if (!is_differentiated(call[0]) && !is_differentiated(call[1])) return;
+    Vars parts, moves;
+    for (std::size_t i = 0; i < 2; ++i) {
+      parts.push_back(expand_like(call[i], *outputs));
+      moves.push_back(tangents[i].defined() ? expand_like(tangents[i], *outputs) : Var());
+    }
+    step_from_zero(*outputs, *output_tangents, parts, moves);
+  };
+  definition.for_higher_order = [](const Call& call, Var* outputs) {
+    *outputs = with_curvature_at_zero(*outputs, {expand_like(call[0], *outputs), expand_like(call[1], *outputs)});
+  };
+  return definition;
 }
 
 DType cast_target(const Call& call) { return parse_dtype(call.text("to")).value_or(float32); }

@@ -1,8 +1,10 @@
 // The Reduce family. Axes are an attribute or an input, and may be unknown until run time.
 #include "core/batching.hpp"
 #include "cpu/tile_program.hpp"
+#include "dispatch/interpreter.hpp"
 #include "pointwise/ties.hpp"
 #include "reduce/folding.hpp"
+#include "reduce/norm_at_zero.hpp"
 
 namespace spool {
 namespace detail {
@@ -136,6 +138,26 @@ Var norm_gradient(const Backward& call) {
   return chain_mul(where(at_origin, 0, restored(call, call.cotangent())), call[0] / where(at_origin, 1, length));
 }
 
+Var with_input_rank(const Call& call, const Var& y) {
+  return y.rank() == call.rank() ? y : op<"Unsqueeze">({y, axes_of(call)});
+}
+
+void push_norm(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+  Var result;
+  apply(call, &result);
+  Var length = with_input_rank(call, result);
+  const Var at_origin = length == 0;
+  Var tangent =
+      where(at_origin, 0, reduce_as<"ReduceSum">(call, chain_mul(tangents[0], call[0] / where(at_origin, 1, length))));
+  if (is_differentiated(call[0])) step_from_zero(length, tangent, {call[0]}, {tangents[0]});
+  *outputs = reshape_like(length, result);
+  *output_tangents = reshape_like(tangent, result);
+}
+
+void norm_for_higher_order(const Call& call, Var* outputs) {
+  *outputs = reshape_like(with_curvature_at_zero(with_input_rank(call, *outputs), {call[0]}), *outputs);
+}
+
 Vars lower_logsumexp(const Call& call) {
   const bool keepdims = call.flag("keepdims");
   if (tensor_of(call[0]).size() == 0) return {log(reduce_as<"ReduceSum">(call, call[0], keepdims))};
@@ -243,7 +265,9 @@ OpList reduction_operators() {
                  .lower = lower_norm,
                  .saves_inputs = InputSet::all(),
                  .saves_outputs = true,
-                 .vjp = first_input(norm_gradient)}),
+                 .vjp = first_input(norm_gradient),
+                 .jvp = push_norm,
+                 .for_higher_order = norm_for_higher_order}),
       reduction({.name = "ReduceLogSumExp",
                  .doc = "log Σ eˣ over axes, without overflow. Of all -∞ it is -∞, with gradient 0.",
                  .types = kFloats,

@@ -404,6 +404,15 @@ def own_cases() -> list[Case]:
     cases.append(case("Det/float32", [op("Det", Input(["n", 3, 3], "float32"))]))
     cases.append(case("Det/float64", [op("Det", Input([3, 3], "float64"))], expected="without a Runtime kernel"))
     square = Input([2, 2], "float32")
+    # The gradients of these go through Eigh, which has no form.
+    blocks, values = op("StopGradient", square), op("StopGradient", Input([2], "float32"))
+    on_blocks = [
+        op("EigenBlocks", blocks, values, blocks, outputs=2),
+        op("BlockSylvester", blocks, square),
+        op("BlockEigenvalues", blocks, outputs=2),
+        op("BlockEigenvaluesGradient", blocks, blocks, values),
+    ]
+    cases.append(case("eigenvalue blocks", on_blocks))
     for name in NO_FORM:
         inputs = (
             [given([1, 2]), [3]] if name == "Random" else [square] * (2 if "Solve" in name or "Poly" in name else 1)

@@ -1,5 +1,6 @@
 // Every row of the operator table, exported as C. The C does not depend on the instruction set, so this runs once, as
 // the test codegen.table.
+#include "accuracy_cases.hpp"
 #include "codegen/batch.hpp"
 #include "table.hpp"
 
@@ -43,6 +44,15 @@ TEST_CASE("exported C matches the engine on every row of the table" * doctest::t
     compare(float32, 0);
     compare(float32, 1);
   });
+  for (const AccuracyCase& sample : long_sum_cases()) batch.compare(sample.name, sample.f, sample.arguments, 1e-6);
+  for (const DType dtype : {float32, float64}) {
+    for (const AccuracyCase& sample : normalization_cases(dtype))
+      batch.compare(sample.name, sample.f, sample.arguments);
+    const Var singular = reshape(cast(arange(1, 10), dtype), {3, 3});
+    batch.compare("Hessian of a singular Det", hessian(det), {singular});
+    batch.compare("Hessian of repeated eigenvalues", hessian([](X a) { return sum(cube(eigh(a).values)); }),
+                  {eye(2, dtype)});
+  }
   batch.finish();
 }
 

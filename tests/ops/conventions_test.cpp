@@ -123,6 +123,24 @@ TEST_SUITE("conventions") {
     });
   }
 
+  TEST_CASE("a negative pad crops before the margins repeat what is left") {
+    for_each_setting([](const Setting& s) {
+      const auto padded = [&](std::int64_t before, std::int64_t after, Padding mode) {
+        return s.value([&](X x) { return pad(x, {before}, {after}, mode, 9); }, vector_of({0, 1, 2, 3}));
+      };
+      CHECK(differs(padded(-1, 2, Padding::wrap), {1, 2, 3, 1, 2}) == "");
+      CHECK(differs(padded(3, -2, Padding::wrap), {1, 0, 1, 0, 1}) == "");
+      CHECK(differs(padded(-2, 3, Padding::reflect), {2, 3, 2, 3, 2}) == "");
+      CHECK(differs(padded(2, -3, Padding::reflect), {0, 0, 0}) == "");
+      CHECK(differs(padded(-3, 1, Padding::edge), {3, 3}) == "");
+      CHECK(differs(padded(1, -2, Padding::constant), {9, 0, 1}) == "");
+      for (const Padding mode : {Padding::edge, Padding::reflect, Padding::wrap}) {
+        CHECK(padded(-2, -2, mode).shape() == Shape{0});
+        CHECK(error_of([&] { padded(-4, 1, mode); }) == Contains("no elements left"));
+      }
+    });
+  }
+
   TEST_CASE("long float32 sums stay accurate along every axis") {
     // Adding these one by one in float32 is wrong by 1%.
     constexpr std::int64_t kLength = 1 << 20;

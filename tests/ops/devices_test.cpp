@@ -47,6 +47,11 @@ Vars for_two_examples(const Row& row, const Function& f, Vars arguments) {
   return vmap(f, axes)(arguments);
 }
 
+// These apply Solve or Eigh, which run on the host.
+bool factorises(const Row& row) {
+  return row.op == "Inverse" || row.op == "EigenBlocks" || row.op.starts_with("BlockEigenvalues");
+}
+
 // Lists of sizes may be on the host.
 void check_on_a_device(const std::function<Vars(const Row&, const Vars&)>& compute) {
   const testing::FakeDevices fake;
@@ -62,7 +67,7 @@ void check_on_a_device(const std::function<Vars(const Row&, const Vars&)>& compu
       fake.traffic();
       const Vars results = compute(row, uploaded);
       const testing::Traffic traffic = fake.traffic();
-      if (row.op != "If" && !fake.refused.contains(row.op) && row.op != "Inverse") {
+      if (row.op != "If" && !fake.refused.contains(row.op) && !factorises(row)) {
         CHECK(traffic.waits == 0);
         CHECK(traffic.largest_upload <= 64 * sizeof(double));
       }

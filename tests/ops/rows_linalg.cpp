@@ -148,6 +148,52 @@ Reference contracted(const std::vector<std::string>& terms) {
   };
 }
 
+// Cofactors of order three are quadratic, so a central difference is their derivative.
+Array cofactor_slopes(In m) {
+  const auto moved = [&](double t) { return elementwise(m, [t](const Line& v) { return v[0] + t * v[1]; }); };
+  return generate(m[0].shape,
+                  [&](I i) { return (cofactor(moved(1), i[0], i[1]) - cofactor(moved(-1), i[0], i[1])) / 2; });
+}
+
+Array diagonals(const Array& a) {
+  return generate(without(a.shape, -1), [&](I i) { return a({i[0], i[1], i[1]}); });
+}
+
+Array diagonal_matrices(const Array& values) {
+  return generate({values.shape[0], 3, 3}, [&](I i) { return i[1] == i[2] ? values({i[0], i[1]}) : 0; });
+}
+
+// The operators that carry higher derivatives through repeated eigenvalues.
+void add_block_rows(Rows& rows) {
+  const Input any = data({kN, 3, 3}, -1, 1);
+  const Function blocks = [](X m) {
+    const Eigensystem system = eigh(stop_gradient(m));
+    return applied("EigenBlocks", {}, 2)(Vars{m, system.values, system.vectors});
+  };
+  const Reference block_results = [](In x) -> Arrays {
+    return {diagonal_matrices(of_each({3}, eigenvalues)(x)[0]), of_each({3, 3}, eigenvectors)(x)[0]};
+  };
+  // The steps keep the diagonal's elements well apart.
+  const Function sylvester = [](X m, X r) { return applied("BlockSylvester")(m + 4 * cumsum(ones_like(m)), r); };
+  const Reference solution = [](In x) {
+    return generate(x[0].shape, [&](I i) {
+      const double gap = x[0]({i[0], i[2], i[2]}) - x[0]({i[0], i[1], i[1]}) + 4 * static_cast<double>(i[2] - i[1]);
+      return i[1] == i[2] ? 0 : x[1](i) / gap;
+    });
+  };
+  rows.push_back({"EigenBlocks", blocks, {any}, block_results, {}, true});
+  rows.push_back({"BlockSylvester", sylvester, {any, any}, solution, {}, true});
+  rows.push_back({"BlockEigenvalues",
+                  applied("BlockEigenvalues", {}, 2),
+                  {any},
+                  [](In x) -> Arrays {
+                    return {diagonals(x[0]), filled_with(x[0].shape, 0)};
+                  },
+                  {{2, 3}}});
+  rows.push_back(direct("BlockEigenvaluesGradient", {}, {any, any, data({kN, 3})},
+                        [](In x) { return diagonal_matrices(x[2]); }, {{2, 3, 3}}));
+}
+
 Function summation(const char* equation) {
   return [equation](const Vars& x) { return einsum(equation, x); };
 }
@@ -157,7 +203,7 @@ Function summation(const char* equation) {
 Rows linalg_rows() {
   const Input a = dominant({kN, 3, 3}), any = data({kN, 3, 3}, -1, 1);
   const std::vector<Shape> oblong = {{2, 3}};
-  return {
+  Rows rows = {
       {"MatMul", matmul, {data({kN, 3}), data({3, 4})}, products, {{4, 2}}},
       {"MatMul", matmul, {data({2, kN}), data({kN, 3})}, products, {Shape()}},
       {"MatMul", matmul, {any, any}, products, {{2, 3, 3}}},
@@ -218,7 +264,14 @@ Rows linalg_rows() {
        [](X m, X b) { return solve_triangular(m, b, false); },
        {a, data({3})},
        on_column(solved(0, 9))},
+      direct("Cofactor", {}, {any, any},
+             [](In x) {
+               return each_matrix(x, {3, 3}, cofactor_slopes);
+             },
+             {{2, 3, 3}}),
   };
+  add_block_rows(rows);
+  return rows;
 }
 
 }  // namespace spool::test

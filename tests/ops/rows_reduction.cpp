@@ -118,6 +118,15 @@ Rows reduction_rows() {
   add_reduction(rows, "ReduceMean", mean, average);
   add_reduction(rows, "ReduceProd", prod, product);
   add_reduction(rows, "ReduceL2", norm, length);
+  rows.push_back({"NormAtZero",
+                  applied("NormAtZero", {}, 2),
+                  {positive({kN, 1}), data({kN, 3})},
+                  [](In v) -> Arrays {
+                    return {v[0], filled_with(v[1].shape, 0)};
+                  },
+                  {{2, 1}}});
+  rows.push_back(direct("NormAtZeroGradient", {}, {data({kN, 1}), positive({kN, 1}), data({kN, 3})},
+                        [](In v) { return filled_with(v[2].shape, 0); }, {{kN, 3}}));
   add_reduction(rows, "ReduceLogSumExp", logsumexp, log_sum_exp);
   add_reduction(
       rows, "ReduceMax", [](X v, const Over& over, bool keep) { return reduce_max(v, over, keep, Ties::first); },

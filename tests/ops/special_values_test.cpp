@@ -250,7 +250,8 @@ TEST_SUITE("special values") {
       CHECK(differs(s.value(hessian(product), vector_of({2, 0, 3})), {0, 3, 0, 3, 0, 2, 0, 2, 0}) == "");
       CHECK(differs(s.value(hessian(product), vector_of({0, 0, 3})), {0, 3, 0, 3, 0, 0, 0, 0, 0}) == "");
       CHECK(differs(s.gradient(det, Array{{2, 2}, {1, 2, 2, 4}}), {4, -2, -2, 1}) == "");
-      CHECK(error_of([&] { s.value(hessian(det), Array{{2, 2}, {1, 2, 2, 4}}); }) == doctest::Contains("singular"));
+      CHECK(differs(s.value(hessian(det), Array{{2, 2}, {1, 2, 2, 4}}),
+                    {0, 0, 0, 1, 0, 0, -1, 0, 0, -1, 0, 0, 1, 0, 0, 0}) == "");
     });
   }
 

@@ -285,6 +285,35 @@ TEST_SUITE("operator table") {
     });
   }
 
+  TEST_CASE("vmap takes no examples, and examples with no elements") {
+    for_each_row([](const Row& row) {
+      const Function f = with_loss_gradients(row);
+      Positions mappable;
+      for (std::size_t i = 0; i < row.inputs.size(); ++i) {
+        if (!row.inputs[i].fixed) mappable.push_back(i);
+      }
+      for (const auto& sizes : {Shape{0, kN}, Shape{2, 0}}) {
+        const auto repeated = [&](const Vars& values) {
+          Vars batches;
+          for (const Var& value : values)
+            batches.push_back(expand(value, detail::concatenated({sizes[0]}, value.shape())));
+          return batches;
+        };
+        const Vars example = arguments_for(row, sizes[1]), expected = repeated(f(example));
+        for (const Positions& mapped : subsets_of(mappable)) {
+          if (mapped.size() > 1 && mapped.size() < mappable.size()) continue;
+          INFO(sizes[0], " examples, mapping ", to_string(Shape(mapped.begin(), mapped.end())));
+          std::vector<std::optional<int>> axes(row.inputs.size());
+          for (const std::size_t i : mapped) axes[i] = 0;
+          const Vars batch = replaced(example, mapped, repeated(pick(example, mapped)));
+          CHECK(disparity(vmap(f, axes)(batch), expected, kRounding) == "");
+          const Vars gradients = gradient_function(vmap(row.f, axes))(batch), floats = pick(batch, floats_among(batch));
+          for (std::size_t i = 0; i < gradients.size(); ++i) CHECK(gradients[i].shape() == floats[i].shape());
+        }
+      }
+    });
+  }
+
   TEST_CASE("strides do not change a result") {
     for_each_row([](const Row& row) {
       const Function f = with_loss_gradients(row);

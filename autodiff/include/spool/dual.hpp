@@ -100,6 +100,7 @@ struct Applier<Dual<T, Lanes>> {
     Self result(plain(y));
     if constexpr (kFirst) push<false>(result, a, SlopeOf<D, 0, Number>::at(y, first, second));
     if constexpr (kSecond) push<kFirst>(result, b, SlopeOf<D, 1, Number>::at(y, first, second));
+    if constexpr (std::is_same_v<D, pointwise::Hypot> && !std::is_floating_point_v<T>) leave_origin(result, a, b);
     return result;
   }
 
@@ -136,17 +137,33 @@ struct Applier<Dual<T, Lanes>> {
       return static_cast<T>(input);
   }
 
+  // At the origin a length has a derivative only along a given direction. A second derivative needs that one, or the
+  // square of the length would seem flat. Several lanes have no one direction, so those that move get NaN.
+  static void leave_origin(Self& length, const Self& a, const Self& b) {
+    const auto at_origin = length.value_ == 0;
+    for (std::size_t i = 0; i < Lanes; ++i) {
+      const T speed = of<pointwise::Hypot>(a.tangents_[i], b.tangents_[i]);
+      if constexpr (Lanes == 1) {
+        const T along = chain_div(a.tangents_[i], speed) * a.value_ + chain_div(b.tangents_[i], speed) * b.value_;
+        length.value_ = where(at_origin, along, length.value_);
+      }
+      const T tangent = Lanes == 1 ? speed : chain_mul(speed, std::numeric_limits<T>::quiet_NaN());
+      length.tangents_[i] = where(at_origin, tangent, length.tangents_[i]);
+    }
+  }
+
   // Sets the result's tangents to the input's times a slope, or adds that.
   template <bool Adds, class Slope>
   SPOOL_ALWAYS_INLINE static void push(Self& result, const Self& input, const Slope& given) {
-    const auto slope = formed(given);
-    if constexpr (Lanes > 1 && std::is_same_v<decltype(slope), const Scalar<T>>) {
+    if constexpr ((Lanes > 1 || InParts<Slope>)&&std::is_same_v<decltype(formed(given)), Scalar<T>>) {
       // A finite slope leaves zeros as they are without a test in each lane, which would not vectorise.
-      if (std::isfinite(slope.v)) [[likely]] {
+      const Number slope = formed(given);
+      if (InParts<Slope> ? is_in_range(slope) : std::isfinite(slope.v)) [[likely]] {
         for (std::size_t i = 0; i < Lanes; ++i) put<Adds>(result.tangents_[i], input.tangents_[i] * slope.v);
         return;
       }
     }
+    const auto slope = prepared(given);
     for (std::size_t i = 0; i < Lanes; ++i)
       put<Adds>(result.tangents_[i], plain(times(Number(input.tangents_[i]), slope)));
   }

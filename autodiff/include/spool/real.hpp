@@ -136,7 +136,7 @@ struct Applier<Real> {
   }
 
   // `b` is a constant for an operator with one input.
-  template <class D>
+  template <class D, bool ChecksRange = true>
   SPOOL_ALWAYS_INLINE static Real record(Number y, Real a, Real b) {
     constexpr bool kHasSlopes = SlopeOf<D, 0, Number>::kExists || SlopeOf<D, 1, Number>::kExists;
     if (((a.key_ | b.key_) & (kHasSlopes ? ~std::uint64_t{0} : kAbstract)) == 0) return y.v;
@@ -145,6 +145,10 @@ struct Applier<Real> {
     std::uint64_t second = b.key_ == 0 ? 0 : b.key_ - tape.first_key;
     if (first >= tape.slots || second >= tape.slots || tape.next >= tape.limit) [[unlikely]]
       return record_slowly<D>(y, a, b);
+    if constexpr (ChecksRange && (kInParts<D, 0> || kInParts<D, 1>)) {
+      if ((a.key_ != 0 && !fits<D, 0>(y, a, b)) || (b.key_ != 0 && !fits<D, 1>(y, a, b))) [[unlikely]]
+        return record_in_steps<D>(y, a, b);
+    }
     Word* word = tape.next;
     if constexpr (std::is_same_v<D, pointwise::Add>) {
       word->inputs = pack_inputs(Form::sum, first, second);
@@ -196,6 +200,51 @@ struct Applier<Real> {
       return SlopeOf<D, I, Number>::at(y, a);
     else
       return SlopeOf<D, I, Number>::at(y, a, b);
+  }
+
+  template <class D, int I>
+  static constexpr bool kInParts = [] {
+    if constexpr (SlopeOf<D, I, Number>::kExists)
+      return InParts<decltype(slope_of<D, I>(0, 0, 0))>;
+    else
+      return false;
+  }();
+
+  // Whether one double holds the partial derivative.
+  template <class D, int I>
+  SPOOL_ALWAYS_INLINE static bool fits(Number y, Real a, Real b) {
+    if constexpr (kInParts<D, I>)
+      return is_in_range(times(Number(1), formed(slope_of<D, I>(y, a.value_, b.value_))));
+    else
+      return true;
+  }
+
+  // A partial derivative that is out of range is spread over two statements, as its product with a power of two and
+  // the inverse of that power. Both move the cotangent the same way, so it stays in range if its result does.
+  template <class D>
+  SPOOL_NOINLINE static Real record_in_steps(Number y, Real a, Real b) {
+    const double stretches[] = {stretch<D, 0>(y, a, b), stretch<D, 1>(y, a, b)};
+    if (stretches[0] == 1 && stretches[1] == 1) return record<D, false>(y, a, b);
+    const auto share = [&]<int I>(At<I>, Real input) {
+      if constexpr (SlopeOf<D, I, Number>::kExists) {
+        const Number stretched = times(Number(stretches[I]), slope_of<D, I>(y, a.value_, b.value_));
+        input = record<pointwise::Mul>(y, record<pointwise::Mul>(y, input, 1 / stretches[I]), stretched.v);
+      }
+      return input;
+    };
+    return record<pointwise::Add>(y, share(At<0>(), a), share(At<1>(), b));
+  }
+
+  // That power of two. It is 1 for a partial derivative that fits, or that is truly zero or not finite.
+  template <class D, int I>
+  static double stretch(Number y, Real a, Real b) {
+    if constexpr (kInParts<D, I>) {
+      if (fits<D, I>(y, a, b)) return 1;
+      for (const double power : {0x1p1022, 0x1p-1022}) {
+        if (is_in_range(times(Number(power), slope_of<D, I>(y, a.value_, b.value_)))) return power;
+      }
+    }
+    return 1;
   }
 };
 

@@ -2,6 +2,7 @@
 #include <spool/ops.hpp>
 
 #include "import/rule.hpp"
+#include "nn/moments.hpp"
 
 namespace spool::detail::onnx {
 namespace {
@@ -75,15 +76,17 @@ Results lower_layer_normalization(OnnxNode& node) {
                                   : op<"LayerNormalization">({x, node[1]}, attrs);
   if (!node.has_output(1) && !node.has_output(2)) return y;
   const DType stashed = node.dtype("stash_type", float32);
-  const Axes axes = trailing_axes_of(node);
-  return Vars{y, cast(mean(x, axes, true), stashed),
-              cast(reciprocal(sqrt(variance(x, axes, true) + epsilon_of(node))), stashed)};
+  const Moments moments(x, trailing_axes_of(node), epsilon_of(node));
+  return Vars{y, cast(moments.mean(), stashed),
+              cast(moments.unit / moments.scaled_deviation(epsilon_of(node)), stashed)};
 }
 
 Results lower_rms_normalization(OnnxNode& node) {
   node.ignore("stash_type");
-  const Var& x = node[0];
-  return cast(x / sqrt(mean(square(x), trailing_axes_of(node), true) + epsilon_of(node)), node[1].dtype()) * node[1];
+  const Axes axes = trailing_axes_of(node);
+  const double epsilon = epsilon_of(node);
+  const Var unit = unit_for(sum(abs(stop_gradient(node[0])), axes, true), epsilon), x = node[0] * unit;
+  return cast(x / sqrt(mean(square(x), axes, true) + epsilon * unit * unit), node[1].dtype()) * node[1];
 }
 
 // The mean over neighbouring channels is a pooling, once they are the last axis.
@@ -99,10 +102,10 @@ Results lower_local_response(OnnxNode& node) {
 }
 
 Results lower_lp_normalization(OnnxNode& node) {
-  const Var& x = node[0];
   const std::int64_t p = node.integer("p", 2);
   if (p != 1 && p != 2) fail("p is {}, but must be 1 or 2", p);
   const Axes axes = {node.integer("axis", -1)};
+  const Var x = node[0] * unit_for(sum(abs(stop_gradient(node[0])), axes, true), 0);
   const Var length = p == 1 ? sum(abs(x), axes, true) : norm(x, axes, true);
   return where(length == 0, 0, x / length);
 }
@@ -111,8 +114,8 @@ Results lower_mean_variance_normalization(OnnxNode& node) {
   const double epsilon = node.opset() < 29 ? 1e-9 : node.number("epsilon", 1e-9F);
   const Var& x = node[0];
   const Axes axes = node.integers("axes", Shape{0, 2, 3});
-  const Var centred = x - mean(x, axes, true);
-  return centred / (sqrt(mean(square(centred), axes, true)) + epsilon);
+  const Moments moments(x, axes.empty() ? axis_range(0, x.rank()) : axes, epsilon * epsilon);
+  return (moments.scaled - moments.offset) / (sqrt(moments.scaled_variance) + epsilon * moments.unit);
 }
 
 }  // namespace

@@ -1,5 +1,5 @@
 // Elementary functions on Lanes, valid for every input. A lane's result never depends on its neighbours.
-// bench/accuracy.cpp measures their errors.
+// They must run under a RoundToNearest. bench/accuracy.cpp measures their errors.
 #pragma once
 
 #include "cpu/simd/lanes.hpp"

@@ -3,6 +3,7 @@
 
 #include "cpu/simd/math.hpp"
 #include "cpu/simd/parts.hpp"
+#include "cpu/simd/rounding.hpp"
 
 namespace spool::detail::SPOOL_ISA {
 namespace {
@@ -79,14 +80,26 @@ SPOOL_INLINE bool map(Body body, const void* const* inputs, void* output, std::i
   return true;
 }
 
+// The functions of one float come from math.hpp, but for two that are single instructions. Those two, like the rest
+// of arithmetic, follow the caller's rounding mode.
+template <class D>
+constexpr bool kUsesMath = D::info.takes == Takes::floats&& D::info.arity == 1 && !std::is_same_v<D, pointwise::Sqrt> &&
+                           !std::is_same_v<D, pointwise::Reciprocal>;
+
+struct CallersRounding {};
+template <class D>
+using RoundingFor = std::conditional_t<kUsesMath<D>, RoundToNearest, CallersRounding>;
+
 template <class D, class T>
 [[gnu::flatten]] bool value_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+  [[maybe_unused]] const RoundingFor<D> rounding;
   return map<T, D::info.arity == 3>([](auto... x) { return D::value(x...); }, inputs, output, count, repeated,
                                     std::make_index_sequence<D::info.arity>());
 }
 
-template <class Slope, class T>
+template <class D, class Slope, class T>
 [[gnu::flatten]] bool pull_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+  [[maybe_unused]] const RoundingFor<D> rounding;
   return map<T, false>([](auto... x) { return Slope::pull(x...); }, inputs, output, count, repeated,
                        std::make_index_sequence<1 + Slope::kReads>());
 }
@@ -95,7 +108,7 @@ template <class D, int I, class T>
 constexpr Loop pull_for() {
   using Slope = SlopeOf<D, I, Lanes<T>>;
   if constexpr (Slope::kExists && !Slope::kConstant)
-    return pull_loop<Slope, T>;
+    return pull_loop<D, Slope, T>;
   else
     return nullptr;
 }

@@ -1,6 +1,8 @@
 // Kernels that make a few passes over each row while it is in the first-level cache.
 #include "cpu/simd/fold.hpp"
 #include "cpu/simd/parts.hpp"
+#include "cpu/simd/rounding.hpp"
+#include "nn/row_range.hpp"
 
 namespace spool::detail::SPOOL_ISA {
 namespace {
@@ -21,6 +23,7 @@ struct RowKernels {
   // Each stage finishes a band of rows before the next begins, so that short rows overlap in the processor.
   template <class... Stages>
   static void in_stages(const Rows& rows, Stages... stages) {
+    const RoundToNearest rounding;
     constexpr Index kMostRows = 16;
     const Index band = rows.length > 256 ? 1 : kMostRows;
     double carried[kMostRows][2];
@@ -120,6 +123,7 @@ struct RowKernels {
     };
   }
 
+  // The scale is 0 for a row that is not ordinary.
   static auto find_scale(const Rows& rows) {
     return [&](Index row, const double& mean, double& scale) {
       const T* x = x_of(rows, row);
@@ -128,24 +132,55 @@ struct RowKernels {
         const L deviation = L::load(x + i, count) - centre;
         return deviation * deviation;
       });
-      scale = 1 / __builtin_sqrt(squares / static_cast<double>(rows.length) + rows.epsilon);
+      const double padded = squares / static_cast<double>(rows.length) + rows.epsilon;
+      scale = is_ordinary_row<T>(mean, padded) ? 1 / __builtin_sqrt(padded) : 0;
     };
   }
 
-  static auto standardized(const T* x, L mean, L scale) {
-    return [=](Index i, Index count) { return (L::load(x + i, count) - mean) * scale; };
+  // Works in a unit in which no square leaves the range, and subtracts the mean a second time to remove its error.
+  template <class Finish>
+  [[gnu::flatten, gnu::noinline]] static void standardize_carefully(const Rows& rows, Index row, Finish finish) {
+    const T* x = x_of(rows, row);
+    const auto mean_of = [&](auto term) {
+      return fold_row<T, Summing>(rows.length, term) / static_cast<double>(rows.length);
+    };
+    const double unit =
+        row_unit<T>(fold_row<T, Peaking>(rows.length, [&](Index i, Index count) { return abs(L::load(x + i, count)); }),
+                    rows.epsilon);
+    const auto scaled = [&](Index i, Index count) { return L::load(x + i, count) * unit; };
+    const L mean = mean_of(scaled);
+    const L residual = mean_of([&](Index i, Index count) { return scaled(i, count) - mean; });
+    const auto deviation = [&](Index i, Index count) { return (scaled(i, count) - mean) - residual; };
+    const double variance = mean_of([&](Index i, Index count) { return deviation(i, count) * deviation(i, count); });
+    // A constant row has only epsilon to divide by, which a small unit could make zero.
+    const double own = variance == 0 && unit < 1 ? 1 : unit;
+    const double scale = 1 / __builtin_sqrt(variance + rows.epsilon * own * own);
+    finish(
+        row, [&](Index i, Index count) { return deviation(i, count) * scale; }, scale * own);
   }
 
-  [[gnu::flatten]] static void standardize(const Rows& rows) {
+  // Calls `finish(row, y, scale)`, where y gives the standardised elements and scale is 1 / √(variance + epsilon).
+  template <class Finish>
+  static void standardize_each(const Rows& rows, Finish finish) {
     in_stages(rows, find_mean(rows), find_scale(rows), [&](Index row, double mean, double scale) {
-      write(out_of(rows, row), rows.length, standardized(x_of(rows, row), mean, scale));
+      if (scale == 0) [[unlikely]]
+        return standardize_carefully(rows, row, finish);
+      finish(
+          row,
+          [x = x_of(rows, row), centre = L(mean), factor = L(scale)](Index i, Index count) {
+            return (L::load(x + i, count) - centre) * factor;
+          },
+          scale);
     });
   }
 
+  [[gnu::flatten]] static void standardize(const Rows& rows) {
+    standardize_each(rows, [&](Index row, auto y, double) { write(out_of(rows, row), rows.length, y); });
+  }
+
   [[gnu::flatten]] static void standardize_gradient(const Rows& rows) {
-    in_stages(rows, find_mean(rows), find_scale(rows), [&](Index row, double mean, double scale) {
+    standardize_each(rows, [&](Index row, auto y, double scale) {
       const T* dy = dy_of(rows, row);
-      const auto y = standardized(x_of(rows, row), mean, scale);
       const double share = 1 / static_cast<double>(rows.length);
       const L mean_dy = share * fold_row<Summing>(dy, rows.length);
       const L mean_dy_y = share * fold_row<T, Summing>(rows.length, [&](Index i, Index count) {

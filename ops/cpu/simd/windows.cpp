@@ -98,13 +98,48 @@ struct WindowKernels {
     L* next_;
   };
 
-  template <void (*Pool)(const Pooling&, Band)>
+  using Pool = void (*)(const Pooling&, Band);
+
+  template <Pool Short, Pool Long = Short>
   static void in_bands(const Pooling& pooling, void* scratch) {
+    if constexpr (sizeof(T) == 4) {
+      if (pooling.long_sums) return each_band<Long>(pooling, scratch);
+    }
+    each_band<Short>(pooling, scratch);
+  }
+
+  template <Pool Body>
+  static void each_band(const Pooling& pooling, void* scratch) {
     const Pooling local = pooling;  // Stores cannot alias a local copy, so its fields stay in registers.
     for (Index first = 0; first < local.planes; first += kLanes) {
-      Pool(local, Band(first, smaller(kLanes, local.planes - first), scratch));
+      Body(local, Band(first, smaller(kLanes, local.planes - first), scratch));
     }
   }
+
+  // Kahan's compensated addition, where `excess` is what rounding has added to the total so far.
+  static SPOOL_INLINE void add_compensated(L& total, L& excess, L term) {
+    const L addend = term - excess;
+    const L sum = total + addend;
+    const L error = (sum - total) - addend;
+    excess = where(abs(error) < kInfinity, error, 0);
+    total = sum;
+  }
+
+  // A sum for each position of the input.
+  template <bool Long>
+  struct Totals {
+    Totals(Band& band, Index positions) : sums(band.zeros(positions)), excess(Long ? band.zeros(positions) : nullptr) {}
+
+    SPOOL_INLINE void add(Index position, L term) const {
+      if constexpr (Long)
+        add_compensated(sums[position], excess[position], term);
+      else
+        sums[position] = sums[position] + term;
+    }
+
+    L* sums;
+    L* excess;
+  };
 
   // The first of the largest wins, and the first NaN beats everything.
   static SPOOL_INLINE Mask<T> beats(L key, L best) { return !(key <= best) && best == best; }
@@ -126,10 +161,11 @@ struct WindowKernels {
     band.write(out, p.out, p.windows);
   }
 
+  template <bool Long>
   static SPOOL_INLINE void max_pool_gradient(const Pooling& p, Band band) {
     const L* keys = band.read(p.keys, p.inputs);
     const L* cotangents = band.read(p.values, p.windows);
-    L* out = band.zeros(p.inputs);
+    const Totals<Long> out(band, p.inputs);
     for (Index w = 0; w < p.windows; ++w) {
       const Index begin = p.starts[w], end = p.starts[w + 1];
       L best = keys[p.taps[begin]];
@@ -138,32 +174,41 @@ struct WindowKernels {
       for (Index t = begin; t < end; ++t) {
         const Index tap = p.taps[t];
         const Mask<T> wins = keys[tap] == best || keys[tap] != keys[tap];
-        out[tap] = out[tap] + where(wins, unclaimed, 0);
+        out.add(tap, where(wins, unclaimed, 0));
         unclaimed = where(wins, 0, unclaimed);
       }
     }
-    band.write(out, p.out, p.inputs);
+    band.write(out.sums, p.out, p.inputs);
   }
 
+  template <bool Long>
   static SPOOL_INLINE void average_pool(const Pooling& p, Band band) {
     const L* values = band.read(p.values, p.inputs);
     L* out = band.make(p.windows);
     for (Index w = 0; w < p.windows; ++w) {
-      L sum = 0;
-      for (Index t = p.starts[w]; t < p.starts[w + 1]; ++t) sum = sum + values[p.taps[t]];
+      const auto sum_of = [&](Index begin, Index end) {
+        L part = 0;
+        for (Index t = begin; t < end; ++t) part = part + values[p.taps[t]];
+        return part;
+      };
+      constexpr Index kRun = 32;
+      const Index begin = p.starts[w], end = p.starts[w + 1];
+      L sum = Long ? L(0) : sum_of(begin, end), excess = 0;
+      for (Index t = begin; Long && t < end; t += kRun) add_compensated(sum, excess, sum_of(t, smaller(t + kRun, end)));
       out[w] = sum * p.weights[w];
     }
     band.write(out, p.out, p.windows);
   }
 
+  template <bool Long>
   static SPOOL_INLINE void average_pool_gradient(const Pooling& p, Band band) {
     const L* cotangents = band.read(p.values, p.windows);
-    L* out = band.zeros(p.inputs);
+    const Totals<Long> out(band, p.inputs);
     for (Index w = 0; w < p.windows; ++w) {
       const L share = cotangents[w] * p.weights[w];
-      for (Index t = p.starts[w]; t < p.starts[w + 1]; ++t) out[p.taps[t]] = out[p.taps[t]] + share;
+      for (Index t = p.starts[w]; t < p.starts[w + 1]; ++t) out.add(p.taps[t], share);
     }
-    band.write(out, p.out, p.inputs);
+    band.write(out.sums, p.out, p.inputs);
   }
 
   static void fill(FloatKernels& kernels) {
@@ -171,9 +216,9 @@ struct WindowKernels {
     kernels.gathered_product = gathered_product;
     kernels.transpose = transpose;
     kernels.max_pool = in_bands<max_pool>;
-    kernels.max_pool_gradient = in_bands<max_pool_gradient>;
-    kernels.average_pool = in_bands<average_pool>;
-    kernels.average_pool_gradient = in_bands<average_pool_gradient>;
+    kernels.max_pool_gradient = in_bands<max_pool_gradient<false>, max_pool_gradient<true>>;
+    kernels.average_pool = in_bands<average_pool<false>, average_pool<true>>;
+    kernels.average_pool_gradient = in_bands<average_pool_gradient<false>, average_pool_gradient<true>>;
   }
 };
 

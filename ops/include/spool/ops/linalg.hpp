@@ -11,7 +11,7 @@ inline Var matmul(const Operand& a, const Operand& b) { return detail::call<"Mat
 /// NumPy's einsum, as in `einsum("bij,bjk->bik", {a, b})`. It contracts from left to right.
 Var einsum(std::string_view equation, const Operands& values);
 
-/// The determinant. Its gradient is exact for singular matrices too.
+/// The determinant. Its derivatives of every order are exact for singular matrices too.
 inline Var det(const Operand& a) { return detail::call<"Det">(a); }
 /// The logarithm of the determinant's magnitude.
 inline Var logdet(const Operand& a) { return detail::call<"LogDet">(a); }
@@ -26,7 +26,7 @@ inline Var cholesky(const Operand& a) { return detail::call<"Cholesky">(a); }
 
 /// What eigh() gives.
 struct Eigensystem {
-  /// Ascending.
+  /// Ascending. Those that only rounding would separate are equal.
   Var values;
   /// Unit columns, each with its largest component positive.
   Var vectors;

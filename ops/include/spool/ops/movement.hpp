@@ -69,7 +69,8 @@ Vars split(const Operand& x, const Shape& sizes, int axis = 0);
 /// What pad() adds: one value, the nearest element, a mirror image without that element, or the far end.
 enum class Padding { constant, edge, reflect, wrap };
 
-/// Extends each axis by `before` and `after` elements. Negative amounts crop. `value` is for Padding::constant.
+/// Extends each axis by `before` and `after` elements. Negative amounts crop, and the margins repeat what is left.
+/// `value` is for Padding::constant.
 Var pad(const Operand& x, const Shape& before, const Shape& after, Padding mode = Padding::constant,
         const Operand& value = 0);
 

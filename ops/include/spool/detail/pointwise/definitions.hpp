@@ -45,7 +45,7 @@ struct ChainDiv {
   static constexpr Info info{"ChainDiv", "a / b, but 0 where a is 0: how a cotangent a meets a divisor b.", Takes::floats, 2};
   template <class T> SPOOL_GPU static T value(T a, T b) { return chain_div(a, b); }
   template <class T> static auto slope(At<0>, T, T b) { return OneOver<T>{b}; }
-  template <class T> static auto slope(At<1>, T, T b, T y) { return Absorbing{chain_div(-y, b)}; }
+  template <class T> static auto slope(At<1>, T, T b, T y) { return Quotient<T, true>{-y, b}; }
 };
 
 struct AbsorbingMul {
@@ -110,7 +110,7 @@ struct CubeGradient {
 struct Reciprocal {
   static constexpr Info info{"Reciprocal", "1 / x."};
   template <class T> SPOOL_GPU static T value(T x) { return 1 / x; }
-  template <class T> static T output_slope(T y) { return -y * y; }
+  template <class T> static auto output_slope(T y) { return TwoFactors<T>{-y, y}; }
 };
 
 struct Sqrt {
@@ -134,7 +134,7 @@ struct Expm1 {
 struct Log {
   static constexpr Info info{"Log", "The natural logarithm."};
   template <class T> SPOOL_GPU static T value(T x) { return log(x); }
-  template <class T> static T slope(T x) { return 1 / x; }
+  template <class T> static auto slope(T x) { return OneOver<T>{x}; }
 };
 
 struct Log1p {

@@ -11,7 +11,7 @@ namespace spool::detail {
 /// log |Γ(x)|, safe on any thread.
 SPOOL_GPU double log_gamma(double x);
 
-/// The `order`-th derivative of the digamma function. NaN unless the order is a whole number from 0 to 100.
+/// The `order`-th derivative of the digamma function. NaN unless the order is a whole number that is not negative.
 SPOOL_GPU double polygamma_value(double order, double x);
 
 namespace pointwise {
@@ -21,7 +21,11 @@ struct Pow {
   static constexpr Info info{"Pow", "a to the power b. A negative integer power truncates like division.", Takes::numbers, 2};
   SPOOL_GPU static double value(double a, double b) { return std::pow(a, b); }
   // A zero exponent silences the infinite a⁻¹ at a zero base. There the result is flat in a positive exponent.
-  template <class T> static T slope(At<0>, T a, T b) { return chain_mul(b, of<Pow>(a, b - 1)); }
+  // Under a negative exponent aᵇ⁻¹ leaves the range before aᵇ does, so there the division by a is kept apart.
+  template <class T> static auto slope(At<0>, T a, T b) {
+    const auto negative = b < 0;
+    return Quotient<T>{chain_mul(b, of<Pow>(a, where(negative, b, b - 1))), where(negative, a, 1)};
+  }
   template <class T> static T slope(At<1>, T a, T b, T y) { return chain_mul(y, log(where(a == 0, where(b >= 0, 1, a), a))); }
 };
 
@@ -47,13 +51,13 @@ struct Exp2 {
 struct Log2 {
   static constexpr Info info{"Log2", "The logarithm to base 2."};
   SPOOL_GPU static double value(double x) { return std::log2(x); }
-  template <class T> static T slope(T x) { return std::numbers::log2e / x; }
+  template <class T> static auto slope(T x) { return Quotient<T>{number_like(x, std::numbers::log2e), x}; }
 };
 
 struct Log10 {
   static constexpr Info info{"Log10", "The logarithm to base 10."};
   SPOOL_GPU static double value(double x) { return std::log10(x); }
-  template <class T> static T slope(T x) { return std::numbers::log10e / x; }
+  template <class T> static auto slope(T x) { return Quotient<T>{number_like(x, std::numbers::log10e), x}; }
 };
 
 struct Tan {
@@ -77,15 +81,19 @@ struct Acos {
 struct Atan {
   static constexpr Info info{"Atan", "The inverse tangent."};
   SPOOL_GPU static double value(double x) { return std::atan(x); }
-  template <class T> static T slope(T x) { return 1 / (1 + x * x); }
+  template <class T> static auto slope(T x) {
+    const T square = x * x;
+    const auto far = square > 0x1p60;  // There 1 + x² is x², which may overflow.
+    return TwoFactors<T>{1 / where(far, x, 1), 1 / where(far, x, 1 + square)};
+  }
 };
 
 struct Atan2 {
   static constexpr Info info{"Atan2", "The angle of the point (b, a).", Takes::floats, 2};
   SPOOL_GPU static double value(double a, double b) { return std::atan2(a, b); }
-  template <class T> static T slope(At<0>, T a, T b) { return over_square(b, of<Hypot>(a, b)); }
-  template <class T> static T slope(At<1>, T a, T b) { return over_square(-a, of<Hypot>(a, b)); }
-  template <class T> static T over_square(T x, T length) { return x / length / length; }  // length² could overflow.
+  template <class T> static auto slope(At<0>, T a, T b) { return over_square(b, of<Hypot>(a, b)); }
+  template <class T> static auto slope(At<1>, T a, T b) { return over_square(-a, of<Hypot>(a, b)); }
+  template <class T> static auto over_square(T x, T length) { return Quotient<T>{x / length, length}; }  // length² could overflow.
 };
 
 struct Cosh;

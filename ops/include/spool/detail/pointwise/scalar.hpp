@@ -1,7 +1,9 @@
 // One number with the interface of Lanes: for integers and booleans, and for floats outside of vector loops.
 #pragma once
 
+#include <bit>
 #include <cmath>
+#include <cstdint>
 #include <spool/detail/pointwise/slope.hpp>
 #include <spool/detail/wrapping.hpp>
 
@@ -49,8 +51,18 @@ struct Scalar {
     else
       return x.v < 0 ? -x : x;
   }
+  /// As in slope.hpp, but by one comparison of the exponent, since every division of Reals and Duals asks.
+  friend bool is_in_range(Scalar x) {
+    using Bits = std::conditional_t<sizeof(T) == 4, std::uint32_t, std::uint64_t>;
+    constexpr Bits kMinExponent = Bits{1} << std::numeric_limits<T>::digits;
+    return static_cast<Bits>(2 * std::bit_cast<Bits>(x.v) - kMinExponent) < static_cast<Bits>(-2 * kMinExponent);
+  }
   SPOOL_GPU friend Scalar floor(Scalar x) { return std::floor(x.v); }
-  SPOOL_GPU friend Scalar round(Scalar x) { return std::nearbyint(x.v); }
+  /// With ties to even. std::nearbyint would follow the rounding mode.
+  SPOOL_GPU friend Scalar round(Scalar x) {
+    const T away = std::round(x.v);
+    return std::abs(away - x.v) == T(0.5) ? 2 * std::round(x.v / 2) : away;
+  }
   SPOOL_GPU friend Scalar sqrt(Scalar x) { return std::sqrt(x.v); }
   SPOOL_GPU friend Scalar exp(Scalar x) { return std::exp(x.v); }
   SPOOL_GPU friend Scalar expm1(Scalar x) { return std::expm1(x.v); }

@@ -11,6 +11,7 @@
 
 #include <spool/detail/compiler.h>
 
+#include <limits>
 #include <type_traits>
 
 SPOOL_API_BEGIN
@@ -45,17 +46,29 @@ struct Absorbing {
 };
 template <class T>
 Absorbing(T) -> Absorbing<T>;
-/// The slopes 1 / divisor and numerator / divisor. They are never formed, because they may overflow where their
-/// product with the cotangent does not.
+/// The slopes 1 / divisor, numerator / divisor and first · second. They come in parts, because the whole may overflow
+/// or underflow where its product with the cotangent does not.
 template <class T>
 struct OneOver {
   T divisor;
 };
-template <class T>
+template <class T, bool Absorbs = false>
 struct Quotient {
   T numerator;
   T divisor;
 };
+/// Both parts are on the same side of 1 in magnitude.
+template <class T>
+struct TwoFactors {
+  T first;
+  T second;
+};
+
+template <class Slope>
+concept InParts = requires(Slope slope) {
+  slope.divisor;
+}
+|| requires(Slope slope) { slope.second; };
 
 /// Says how a type of value applies a definition.
 template <class T>
@@ -109,6 +122,39 @@ T absorbing_mul(T a, T b) {
   return of<pointwise::AbsorbingMul>(a, b);
 }
 
+/// Whether x is finite, and neither zero nor so small that it has lost digits.
+template <class T>
+SPOOL_ALWAYS_INLINE inline auto is_in_range(const T& x) {
+  if constexpr (Arithmetic<T>) {
+    constexpr auto kMin = std::numeric_limits<typename T::Element>::min();
+    constexpr auto kMax = std::numeric_limits<typename T::Element>::max();
+    return abs(x) >= kMin && abs(x) <= kMax;
+  } else {
+    return x * (1 / x) < 2;  // This needs no limits, which the type of a Var does not tell.
+  }
+}
+
+/// A Quotient that is ready for cotangents, which meet the factor and are then divided.
+template <class Factor, class T>
+struct ThenDivided {
+  Factor factor;
+  T divisor;
+};
+
+/// The same slope, after the work that does not depend on the cotangent.
+template <class Slope>
+SPOOL_ALWAYS_INLINE inline Slope prepared(const Slope& slope) {
+  return slope;
+}
+/// If the quotient is out of range, the numerator times the cotangent is in range whenever the result is.
+template <class T, bool Absorbs>
+SPOOL_ALWAYS_INLINE inline auto prepared(const Quotient<T, Absorbs>& slope) {
+  const T whole = slope.numerator / slope.divisor;
+  const auto fits = is_in_range(whole);
+  using Factor = std::conditional_t<Absorbs, Absorbing<T>, T>;
+  return ThenDivided<Factor, T>{Factor{where(fits, whole, slope.numerator)}, where(fits, 1, slope.divisor)};
+}
+
 template <class T, class Slope>
 SPOOL_ALWAYS_INLINE inline T times(const T& g, const Slope& slope) {
   if constexpr (std::is_same_v<Slope, One>) {
@@ -121,11 +167,12 @@ SPOOL_ALWAYS_INLINE inline T times(const T& g, const Slope& slope) {
     return absorbing_mul(g, slope.slope);
   } else if constexpr (std::is_same_v<Slope, OneOver<T>>) {
     return chain_div(g, slope.divisor);
-  } else if constexpr (std::is_same_v<Slope, Quotient<T>>) {
-    // A division that shrinks comes before the product, and one that enlarges comes after it.
-    const auto enlarges = abs(slope.divisor) < 1;
-    return chain_div(chain_mul(g, slope.numerator / where(enlarges, 1, slope.divisor)),
-                     where(enlarges, slope.divisor, 1));
+  } else if constexpr (requires { slope.factor; }) {
+    return chain_div(times(g, slope.factor), slope.divisor);
+  } else if constexpr (requires { slope.numerator; }) {
+    return times(g, prepared(slope));
+  } else if constexpr (requires { slope.second; }) {
+    return chain_mul(chain_mul(g, slope.first), slope.second);
   } else {
     return chain_mul(g, slope);
   }
@@ -178,15 +225,21 @@ struct SlopeOf {
   }
 };
 
-/// The same slope with any division done, for those who keep a slope or use it many times.
+/// The same slope with its parts joined, for those who keep a slope or use it many times. They must check its range.
 template <class Slope>
 SPOOL_ALWAYS_INLINE inline auto formed(const Slope& slope) {
   if constexpr (requires { slope.numerator; })
     return slope.numerator / slope.divisor;
   else if constexpr (requires { slope.divisor; })
     return 1 / slope.divisor;
+  else if constexpr (requires { slope.second; })
+    return slope.first * slope.second;
   else
     return slope;
+}
+template <class T>
+SPOOL_ALWAYS_INLINE inline auto formed(const Quotient<T, true>& slope) {
+  return Absorbing{chain_div(slope.numerator, slope.divisor)};
 }
 
 template <class... Definitions>

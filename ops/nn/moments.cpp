@@ -1,0 +1,26 @@
+#include "nn/moments.hpp"
+
+namespace spool::detail {
+
+Var unit_for(const Var& size, double epsilon) {
+  const bool narrow = size.dtype() == float32;
+  const double large = narrow ? 0x1p50 : 0x1p400, step = narrow ? 0x1p80 : 0x1p600;
+  const Var unit = where(size > large, 1 / step, ones_like(size));
+  return epsilon * large * large > 0x1p20 ? unit : where(size > 0 && size < 0x1p10 / large, step, unit);
+}
+
+Moments::Moments(const Var& x, const Axes& axes, double epsilon) {
+  // Differences from one element are exact where the values are nearly equal. The sum gives 0 if there is no element.
+  const Var fixed = stop_gradient(x);
+  Var corner = fixed;
+  for (const std::int64_t axis : axes) corner = slice(corner, static_cast<int>(axis), 0, 1);
+  const Var first = sum(corner, axes, true), differences = fixed - first;
+  const Var shift = spool::mean(differences, axes, true);
+  centre = first + where(abs(shift) < std::numeric_limits<double>::infinity(), shift, 0);
+  unit = unit_for(sum(abs(differences), axes, true), epsilon);
+  scaled = x * unit - centre * unit;
+  offset = spool::mean(scaled, axes, true);
+  scaled_variance = max({spool::mean(square(scaled), axes, true) - square(offset), zeros({}, x.dtype())}, Ties::first);
+}
+
+}  // namespace spool::detail
