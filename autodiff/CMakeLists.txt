@@ -15,6 +15,10 @@ spool_layer(autodiff USES ops SOURCES
   jacobian/index_sets.cpp
   jacobian/sparse.cpp
   jacobian/sparsity.cpp
+  modes/if_training.cpp
+  modes/modes.cpp
+  modes/retrace.cpp
+  modes/unmarked.cpp
   reverse/gaps.cpp
   reverse/grad.cpp
   reverse/graph_gradient.cpp

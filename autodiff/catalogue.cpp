@@ -1,12 +1,14 @@
 #include "catalogue.hpp"
 
 #include "control/subgraphs.hpp"
+#include "modes/modes.hpp"
 
 namespace spool::detail {
 
 Registry& catalogue() {
   static Registry& complete = []() -> Registry& {
-    for (const auto define : {scan_operator, if_operator, checkpoint_operator, custom_gradient_operator}) {
+    for (const auto define :
+         {scan_operator, if_operator, checkpoint_operator, custom_gradient_operator, if_training_operator}) {
       // An earlier attempt may have run out of memory part of the way.
       if (OpDef definition = define(); !registry().find(definition.name)) registry().add(std::move(definition));
     }

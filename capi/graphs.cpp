@@ -1,4 +1,5 @@
 #include <spool/io.hpp>
+#include <spool/modes.hpp>
 #include <spool/onnx.hpp>
 #include <spool/tape.hpp>
 
@@ -95,4 +96,8 @@ spool_status spool_graph_differentiate(const spool_graph* graph, const char* of,
   return make_handle(__func__, out, [&] {
     return spool_graph(with_gradients(handle_at(graph, "graph").value, of ? of : "", strings_at(wrt, count, "wrt")));
   });
+}
+
+spool_status spool_graph_evaluation(const spool_graph* graph, spool_graph** out) {
+  return make_handle(__func__, out, [&] { return spool_graph(evaluation_graph(handle_at(graph, "graph").value)); });
 }

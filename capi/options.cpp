@@ -57,6 +57,7 @@ constexpr Named<Setter<const char*>> kStringOptions[] = {
     {"loss", set_member<&TrainOptions::loss>},
     {"standard_loss", [](TrainOptions& to, const char* word) { to.standard_loss = look_up(kLosses, word, "loss"); }},
     {"target", set_member<&TrainOptions::target>},
+    {"batch_axis", set_member<&TrainOptions::batch_axis>},
     {"train", [](TrainOptions& to, const char* pattern) { to.train.emplace_back(pattern); }},
     {"freeze", [](TrainOptions& to, const char* pattern) { to.freeze.emplace_back(pattern); }},
     {"optimizer", [](TrainOptions& to, const char* word) { to.optimizer = look_up(kOptimizers, word, "optimizer"); }},

@@ -20,7 +20,7 @@ void import_model(const CommandLine& line) {
 void export_c(const CommandLine& line) {
   const GraphFiles files(line);
   CExportOptions options{.prefix = line.value(kPrefix), .sizes = sizes_in(line, files)};
-  const Graph graph = read_graph(files.graph);
+  const Graph graph = in_chosen_mode(read_graph(files.graph), line);
   if (!files.inputs.empty()) options.examples = detail::read_inputs(graph, files.inputs);
   save_c(graph, line.value(kExported), options);
 }
@@ -31,7 +31,7 @@ void export_graph(const CommandLine& line) {
   if (line.operands().size() != 1) throw UsageError("export to ONNX takes one graph file");
   if (line.has(kSizes) || line.has(kInputs) || line.has(kPrefix))
     throw UsageError("--sizes, --inputs and --prefix are for export to C");
-  write_graph(read_graph(line.operands()[0]), line.value(kExported));
+  write_graph(in_chosen_mode(read_graph(line.operands()[0]), line), line.value(kExported));
 }
 
 }  // namespace
@@ -48,7 +48,7 @@ Command export_command() {
   return {"export",
           "GRAPH [NAME=FILE.npy ...] -o OUT",
           "Write a graph as an ONNX model, or as plain C",
-          {kExported, kSizes, kInputs, kPrefix},
+          {kExported, kSizes, kInputs, kPrefix, kTrainingMode},
           export_graph};
 }
 

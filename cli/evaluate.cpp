@@ -47,7 +47,7 @@ void run(const CommandLine& line) {
   const GraphFiles files(line);
   start_threads(line);
   const Device device = start_device(line);
-  const Graph graph = placed(read_graph(files.graph), device);
+  const Graph graph = placed(in_chosen_mode(read_graph(files.graph), line), device);
   const std::vector<Tensor> inputs = placed(detail::read_inputs(graph, files.inputs), device);
   std::optional<FiniteCheck> check;
   if (line.has(kCheckFinite)) check.emplace();
@@ -63,7 +63,8 @@ void grad(const CommandLine& line) {
   if (line.has(kSingleFile) && saved.empty()) throw UsageError("--single-file needs -o OUT.json");
   start_threads(line);
   const Device device = start_device(line);
-  const Graph graph = read_graph(files.graph);
+  // A gradient graph keeps both modes.
+  const Graph graph = saved.empty() ? in_chosen_mode(read_graph(files.graph), line) : read_graph(files.graph);
   if (!saved.empty()) {
     if (!files.inputs.empty()) report("the input values are not used: -o writes a graph, and runs nothing");
     return write_graph(with_gradients(graph, of, wrt), saved, {.single_file = line.has(kSingleFile)});
@@ -87,16 +88,20 @@ void grad(const CommandLine& line) {
 }  // namespace
 
 Command run_command() {
-  return {
-      "run", kGraphOperands, "Print a graph's outputs", {kInputs, kEager, kCheckFinite, kThreads, kDevice, kTf32}, run};
+  return {"run",
+          kGraphOperands,
+          "Print a graph's outputs",
+          {kInputs, kTrainingMode, kEager, kCheckFinite, kThreads, kDevice, kTf32},
+          run};
 }
 
 Command grad_command() {
-  return {"grad",
-          kGraphOperands,
-          "Print a value and its gradients, or save them as a graph",
-          {kOf, kWrt, kInputs, kGradientGraph, kSingleFile, kEager, kCheckFinite, kThreads, kDevice, kTf32},
-          grad};
+  return {
+      "grad",
+      kGraphOperands,
+      "Print a value and its gradients, or save them as a graph",
+      {kOf, kWrt, kInputs, kTrainingMode, kGradientGraph, kSingleFile, kEager, kCheckFinite, kThreads, kDevice, kTf32},
+      grad};
 }
 
 }  // namespace spool::cli

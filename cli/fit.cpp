@@ -165,7 +165,7 @@ void fit(const CommandLine& line) {
   check_format(graph, saved);
   const Vars free = prepare_parameters(line, graph).parameters;
   options.bounds = bounds_in(line, graph, free);
-  const FitData data(detail::graph_of_value(graph, line.value(kResiduals)), columns);
+  const FitData data(detail::graph_of_value(in_chosen_mode(graph, line), line.value(kResiduals)), columns);
   const FitPlot plot(data, line.value(kX), line.value(kY));
 
   const Fit result = solve(line, data, free, options);
@@ -182,8 +182,9 @@ Command fit_command() {
   return {"fit",
           "GRAPH --data FILE.csv",
           "Fit a graph's parameters to a table by least squares",
-          {kFitData, kResiduals, kFitOutput, kSingleFile, kStart, kBounds, kFix, kSigma, kRelativeSigma, kFitColumn,
-           kSkipMissing, kMaxIterations, kTolerance, kLevel, kFitLog, kFitPlot, kX, kY, kThreads},
+          {kFitData, kResiduals,     kFitOutput, kSingleFile,  kStart,         kBounds,    kFix,
+           kSigma,   kRelativeSigma, kFitColumn, kSkipMissing, kMaxIterations, kTolerance, kLevel,
+           kFitLog,  kFitPlot,       kX,         kY,           kTrainingMode,  kThreads},
           fit};
 }
 

@@ -3,9 +3,8 @@
 #include <algorithm>
 #include <cctype>
 #include <fstream>
+#include <spool/modes.hpp>
 #include <spool/onnx.hpp>
-
-#include "command.hpp"
 
 namespace spool::cli {
 namespace {
@@ -31,6 +30,10 @@ Graph read_onnx(const std::filesystem::path& path) {
 
 Graph read_graph(const std::filesystem::path& path) {
   return names_onnx(path) && !holds_json(path) ? read_onnx(path) : load(input_path(path));
+}
+
+Graph in_chosen_mode(const Graph& graph, const CommandLine& line) {
+  return has_modes(graph) && !line.has(kTrainingMode) ? evaluation_graph(graph) : graph;
 }
 
 void write_graph(const Graph& graph, const std::filesystem::path& path, SaveOptions options) {

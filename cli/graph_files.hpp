@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <spool/io.hpp>
 
+#include "command.hpp"
+
 namespace spool::cli {
 
 /// Whether the name ends in .onnx, in any letter case.
@@ -13,6 +15,11 @@ bool names_onnx(const std::filesystem::path& path);
 Graph read_onnx(const std::filesystem::path& path);
 
 Graph read_graph(const std::filesystem::path& path);
+
+inline constexpr Option kTrainingMode{"--training", "", "Keep dropout and batch norm layers in training mode"};
+
+/// A graph that has both modes is used in evaluation mode, unless the command line has kTrainingMode.
+Graph in_chosen_mode(const Graph& graph, const CommandLine& line);
 
 /// `options` are for JSON.
 void write_graph(const Graph& graph, const std::filesystem::path& path, SaveOptions options = {});

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <csignal>
 #include <limits>
+#include <spool/modes.hpp>
 #include <spool/trainer.hpp>
 
 #include "command.hpp"
@@ -24,10 +25,11 @@ constexpr Option kOutput{"-o", "OUT.json", "Where to write the trained graph; a 
 constexpr Option kLoss{"--loss", "Y", "The value to minimise, or the prediction (default: the only output)"};
 constexpr Option kStandardLoss{"--standard-loss", "NAME", "mse, mae, huber, cross-entropy or binary-cross-entropy"};
 constexpr Option kTarget{"--target", "NAME", "The data that a standard loss compares with (default: target)"};
-constexpr Option kSummed{"--summed", "", "The loss adds up the rows of a batch, and does not average them"};
+constexpr Option kSummed{"--summed", "", "Minimise the sum of the loss's elements, and not their mean"};
 constexpr Option kColumn{"--column", "INPUT=A,B", "The columns (A:D for a run) or the tensor that feed an input"};
 constexpr Option kValidation{"--validation", "FILE", "Data to measure the loss on after each epoch"};
-constexpr Option kValidationGraph{"--validation-graph", "G", "The model in evaluation mode, to validate with"};
+constexpr Option kValidationGraph{"--validation-graph", "G",
+                                  "What to validate with (default: GRAPH in evaluation mode)"};
 constexpr Option kTrain{"--train", "A,B", "The only parameters to train; a final * matches any ending"};
 constexpr Option kFreeze{"--freeze", "A,B", "Parameters to leave alone"};
 constexpr Option kOptimizer{"--optimizer", "NAME", "sgd, adam (default), adamw or rmsprop"};
@@ -37,6 +39,7 @@ constexpr Option kWeightDecay{"--weight-decay", "D", "For adamw (default: 0.01)"
 constexpr Option kClipNorm{"--clip-norm", "C", "Scale the gradients down to this joint norm"};
 constexpr Option kEpochs{"--epochs", "N", "The passes over the data, in all (default: 10)"};
 constexpr Option kBatch{"--batch", "N", "The rows in a step, over all processes (default: 32)"};
+constexpr Option kBatchAxis{"--batch-axis", "NAME", "The named size that counts the rows (default: from the graph)"};
 constexpr Option kSeed{"--seed", "N", "Decides the order of the rows (default: 0)"};
 constexpr Option kCheckpoint{"--checkpoint", "FILE", "Where to keep the checkpoint (default: OUT.checkpoint.json)"};
 constexpr Option kCheckpointEvery{"--checkpoint-every", "N", "Steps between checkpoints (default: every 30 seconds)"};
@@ -113,6 +116,7 @@ TrainOptions options_in(const CommandLine& line) {
   options.clip_norm = amount(line, kClipNorm).value_or(options.clip_norm);
   options.epochs = count(line, kEpochs, 1, options.epochs);
   options.batch = count(line, kBatch, 1, options.batch);
+  options.batch_axis = line.value(kBatchAxis);
   options.seed = count(line, kSeed, 0, options.seed);
   options.checkpoint = line.value(kCheckpoint);
   if (!line.has(kCheckpoint)) options.checkpoint = fs::path(line.value(kOutput)).replace_extension(".checkpoint.json");
@@ -129,8 +133,13 @@ void check_files(const CommandLine& line, const fs::path& checkpoint) {
 
 std::atomic<bool> interrupted{false};
 
+// A JSON file keeps both modes, so that training can go on from it. An ONNX model has only one.
+Graph graph_to_write(const CommandLine& line, const Graph& graph) {
+  return names_onnx(line.value(kOutput)) && has_modes(graph) ? evaluation_graph(graph) : graph;
+}
+
 void write_results(const CommandLine& line, const Graph& graph, const Trainer& trainer) {
-  write_graph(graph, line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
+  write_graph(graph_to_write(line, graph), line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
   if (line.has(kWeights)) trainer.save_changed(line.value(kWeights));
   plot_losses(line.value(kPlot), trainer.history());
 }
@@ -146,7 +155,7 @@ void train(const CommandLine& line) {
   options.device = start_device(line);
 
   const Graph graph = read_graph(line.operands()[0]);
-  check_format(graph, line.value(kOutput));
+  check_format(graph_to_write(line, graph), line.value(kOutput));
   if (line.has(kValidationGraph)) options.validation_graph = read_graph(line.value(kValidationGraph));
   Trainer trainer(graph, options);
   const NamedTensors data = read_training_data(input_path(line.value(kData)), trainer.inputs(), sources);
@@ -195,16 +204,37 @@ Command train_command() {
   return {"train",
           "GRAPH --data FILE -o OUT.json",
           "Train a graph's parameters by minibatch",
-          {kData,         kOutput,     kLoss,
-           kStandardLoss, kTarget,     kSummed,
-           kColumn,       kValidation, kValidationGraph,
-           kTrain,        kFreeze,     kOptimizer,
-           kRate,         kMomentum,   kWeightDecay,
-           kClipNorm,     kEpochs,     kBatch,
-           kSeed,         kCheckpoint, kCheckpointEvery,
-           kResume,       kWeights,    kSingleOutputFile,
-           kLog,          kPlot,       kQuiet,
-           kThreads,      kDevice,     kTf32},
+          {kData,
+           kOutput,
+           kLoss,
+           kStandardLoss,
+           kTarget,
+           kSummed,
+           kColumn,
+           kValidation,
+           kValidationGraph,
+           kTrain,
+           kFreeze,
+           kOptimizer,
+           kRate,
+           kMomentum,
+           kWeightDecay,
+           kClipNorm,
+           kEpochs,
+           kBatch,
+           kBatchAxis,
+           kSeed,
+           kCheckpoint,
+           kCheckpointEvery,
+           kResume,
+           kWeights,
+           kSingleOutputFile,
+           kLog,
+           kPlot,
+           kQuiet,
+           kThreads,
+           kDevice,
+           kTf32},
           train};
 }
 

@@ -8,6 +8,12 @@ spool_layer(training USES serialization SOURCES
   layers/module.cpp
   layers/recurrent.cpp
   optimizers.cpp
+  rows/axis_labels.cpp
+  rows/flatten.cpp
+  rows/flow.cpp
+  rows/layout.cpp
+  rows/loss_form.cpp
+  rows/sharing.cpp
   schedules.cpp
   solvers/dense.cpp
   solvers/flat_function.cpp
@@ -16,11 +22,14 @@ spool_layer(training USES serialization SOURCES
   solvers/levenberg_marquardt.cpp
   solvers/on_vectors.cpp
   solvers/quantiles.cpp
+  trainer/batch_function.cpp
   trainer/checkpoint.cpp
   trainer/dataset.cpp
   trainer/objective.cpp
   trainer/placement.cpp
+  trainer/stages.cpp
   trainer/stepper.cpp
+  trainer/structure.cpp
   trainer/team.cpp
   trainer/trainer.cpp)
 target_link_libraries(spool_training PRIVATE Eigen3::Eigen)

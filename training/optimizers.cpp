@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "dispatch/var_access.hpp"
+#include "layers/frozen.hpp"
 #include "revision.hpp"
 #include "runtime/text.hpp"
 
@@ -76,21 +77,32 @@ void Optimizer::step(const Vars& gradients) {
   }
 
   const NoGrad no_grad;
-  // Nothing is written until all is computed. So a step that fails changes nothing, and a gradient may share its
-  // elements with a parameter.
+  // No parameter is written until all is computed, so a gradient may share its elements with one. If the step fails,
+  // the state that a user's descent() has written is put back.
+  Vars earlier;
+  for (const Var& entry : written_state_) {
+    Tracer* tracer = active_tracer();
+    earlier.push_back(tracer ? tracer->lift(entry) : Var(entry.value().clone()));
+  }
   try {
     const Var rate = advance_schedule();
     for (std::size_t i = 0; i < count; ++i) {
-      if (gradients[i].defined()) assigned(parameters_[i], parameters_[i] - descent(i, gradients[i], rate));
+      if (!gradients[i].defined() || is_frozen(parameters_[i])) continue;
+      assigned(parameters_[i], parameters_[i] - descent(i, gradients[i], rate));
     }
   } catch (...) {
     pending_.clear();
+    for (std::size_t i = 0; i < earlier.size(); ++i) written_state_[i].assign(earlier[i]);
     throw;
   }
   for (const auto& [target, value] : std::exchange(pending_, {})) target.assign(value);
 }
 
 Var Optimizer::assigned(const Var& parameter, Var value) {
+  if (value.dtype() != parameter.dtype() || dims(value) != dims(parameter)) {
+    fail("optimiser: the step makes parameter \"{}\" {}, but it is {}", parameter.name(),
+         describe(value.dtype(), dims(value)), describe(parameter.dtype(), dims(parameter)));
+  }
   pending_.emplace_back(parameter, value);
   return value;
 }
@@ -122,8 +134,12 @@ Var Optimizer::advance_schedule() {
   return rate;
 }
 
-// Named after its owner, so that a saved training step is readable.
 Var Optimizer::add_state(const Var& owner, std::string_view role, const Tensor& initial) {
+  return written_state_.emplace_back(add_deferred_state(owner, role, initial));
+}
+
+// Named after its owner, so that a saved training step is readable.
+Var Optimizer::add_deferred_state(const Var& owner, std::string_view role, const Tensor& initial) {
   const Tensor value = initial.defined() ? initial.to(owner.device())
                                          : zeros({}, owner.dtype()).to(owner.device()).broadcast_to(owner.shape());
   return state_.emplace_back(parameter(value, owner.name().empty() ? "" : text("{}.{}", owner.name(), role)));
@@ -132,7 +148,7 @@ Var Optimizer::add_state(const Var& owner, std::string_view role, const Tensor& 
 Sgd::Sgd(Trainables trainables, const SgdOptions& options)
     : Optimizer(std::move(trainables), options.rate), momentum_(non_negative("momentum", options.momentum)) {
   if (momentum_ == 0) return;
-  for (const Var& entry : parameters()) velocities_.push_back(add_state(entry, "velocity"));
+  for (const Var& entry : parameters()) velocities_.push_back(add_deferred_state(entry, "velocity"));
 }
 
 Var Sgd::descent(std::size_t index, const Var& gradient, const Var& rate) {
@@ -148,8 +164,8 @@ Adam::Adam(Trainables trainables, const AdamOptions& options)
   check_decay("beta2", options.beta2);
   non_negative("epsilon", options.epsilon);
   for (const Var& entry : parameters()) {
-    moments_.push_back(
-        {add_state(entry, "first_moment"), add_state(entry, "second_moment"), add_state(entry, "steps", scalar(0.0))});
+    moments_.push_back({add_deferred_state(entry, "first_moment"), add_deferred_state(entry, "second_moment"),
+                        add_deferred_state(entry, "steps", scalar(0.0))});
   }
 }
 
@@ -181,8 +197,8 @@ RmsProp::RmsProp(Trainables trainables, const RmsPropOptions& options)
   non_negative("epsilon", options.epsilon);
   non_negative("momentum", options.momentum);
   for (const Var& entry : parameters()) {
-    mean_squares_.push_back(add_state(entry, "mean_square"));
-    if (options.momentum != 0) velocities_.push_back(add_state(entry, "velocity"));
+    mean_squares_.push_back(add_deferred_state(entry, "mean_square"));
+    if (options.momentum != 0) velocities_.push_back(add_deferred_state(entry, "velocity"));
   }
 }
 

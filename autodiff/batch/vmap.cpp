@@ -1,6 +1,7 @@
 // vmap. A mapped Var looks like one example, and holds the whole batch with the batch axis first.
 #include "batch/vmap.hpp"
 
+#include <spool/ops/random.hpp>
 #include <spool/transforms.hpp>
 
 #include "core/batching.hpp"
@@ -16,7 +17,7 @@ namespace {
 
 class Batcher final : public Interpreter {
  public:
-  explicit Batcher(Var count) : count_(std::move(count)) { activate(); }
+  Batcher(Var count, ExampleKeys keys) : count_(std::move(count)), keys_(keys) { activate(); }
 
   Var as_example(const Var& batch) const {
     Tensor type = make_abstract(batch.dtype(), part(dims(batch), 1, batch.rank()));
@@ -42,6 +43,10 @@ class Batcher final : public Interpreter {
       call.require(!mapped[i] || !op.shape_values.has(i),
                    "input {} decides a shape, so it cannot differ between the examples of a vmap", i);
     }
+    if (keys_ == ExampleKeys::distinct && !varies && &op == &builtin<"ExampleKey">()) {
+      *outputs = split_among_examples(inputs[0]);
+      return;
+    }
     if (varies && !(op.batch && op.uses_rules(call))) return apply_lowered(call, outputs);
 
     const auto outside = suspend();
@@ -59,12 +64,19 @@ class Batcher final : public Interpreter {
   }
 
  private:
+  // Each vmap further out splits the key first.
+  Var split_among_examples(const Var& key) const {
+    const auto outside = suspend();
+    return as_example(move_axis(op<"Random">({example_key(key), count_}, {{"distribution", "bits"}}), -1, 0));
+  }
+
   Var count_;
+  ExampleKeys keys_;
 };
 
 }  // namespace
 
-Vars detail::map_over(const Function& f, std::span<const Var> inputs, std::span<const bool> mapped) {
+Vars detail::map_over(const Function& f, std::span<const Var> inputs, std::span<const bool> mapped, ExampleKeys keys) {
   const auto first = static_cast<std::size_t>(std::find(mapped.begin(), mapped.end(), true) - mapped.begin());
   if (first == inputs.size()) fail("vmap: no argument is mapped");
   for (std::size_t i = first; i < inputs.size(); ++i) {
@@ -73,7 +85,7 @@ Vars detail::map_over(const Function& f, std::span<const Var> inputs, std::span<
            dims(inputs[first])[0]);
     }
   }
-  Batcher batcher(extent(inputs[first], 0));
+  Batcher batcher(extent(inputs[first], 0), keys);
   Vars values;
   for (std::size_t i = 0; i < inputs.size(); ++i)
     values.push_back(mapped[i] ? batcher.as_example(inputs[i]) : inputs[i]);
@@ -97,7 +109,7 @@ Function vmap(Function f, std::vector<std::optional<int>> axes) {
         fail("vmap: argument {} has shape {}, with no axis {}", i, dims(inputs[i]), *axis);
       inputs[i] = move_axis(inputs[i], *axis, 0);
     }
-    return map_over(f, inputs, mapped);
+    return map_over(f, inputs, mapped, ExampleKeys::distinct);
   };
 }
 

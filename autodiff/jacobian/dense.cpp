@@ -1,4 +1,5 @@
 // Dense Jacobians and Hessians: one sweep for each basis vector, all at once under vmap.
+#include "batch/vmap.hpp"
 #include "core/shapes.hpp"
 #include "device/placement.hpp"
 #include "reverse/arguments.hpp"
@@ -26,7 +27,7 @@ Vars forward_blocks(const Function& f, const Vars& xs) {
       tangents[i] = direction;
       return jvp(f, xs, tangents).tangents;
     };
-    const Vars columns = vmap(sweep)({basis(xs[i])});
+    const Vars columns = map_directions(sweep, basis(xs[i]));
     blocks.resize(columns.size() * xs.size());
     for (std::size_t j = 0; j < columns.size(); ++j) {
       blocks[j * xs.size() + i] = reshape(move_axis(columns[j], 0, -1), {shape_of(columns[j], 1), shape_of(xs[i])});

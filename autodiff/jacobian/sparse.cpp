@@ -1,6 +1,7 @@
 #include <spool/sparse.hpp>
 #include <spool/transforms.hpp>
 
+#include "batch/vmap.hpp"
 #include "core/shapes.hpp"
 #include "jacobian/colouring.hpp"
 #include "jacobian/sparsity.hpp"
@@ -55,7 +56,8 @@ Csr SparseJacobian::operator()(const Var& x) const {
   }
   Var swept;
   if (forward_) {
-    swept = vmap([&](const Var& seed) { return jvp(f_, {x}, {seed}).tangents; })(Var(seeds_).to(x.device()));
+    swept = detail::only_result(
+        map_directions([&](const Var& seed) { return jvp(f_, {x}, {seed}).tangents; }, Var(seeds_).to(x.device())));
   } else {
     const Pullback pullback = vjp(f_, {x});
     swept = vmap(pullback.pull)(Var(seeds_).to(pullback.values[0].device()));

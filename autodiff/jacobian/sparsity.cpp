@@ -67,6 +67,7 @@ class Dependence final : public Interpreter {
     if (dependent && call.op.lower && !(call.op.vjp && call.op.uses_rules(call))) return apply_lowered(call, outputs);
     // These add to a norm's rule only where that already reads every element.
     if (dependent && call.op.name.starts_with("NormAtZero")) return apply_lowered(call, outputs);
+    if (dependent && call.op.name == "IfTraining") return apply_lowered(call, outputs);
     if (dependent && call.op.name == "Checkpoint") {
       std::copy_n(Replay(*call.graph("body"))(call.inputs).begin(), call.outputs, outputs);
       return;

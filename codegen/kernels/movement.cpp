@@ -1,6 +1,7 @@
 // Operators that move elements about, or make them from nothing.
 #include "core/builtins.hpp"
 #include "kernels/pointwise.hpp"
+#include "movement/gathering.hpp"
 #include "movement/slicing.hpp"
 
 namespace spool::detail::c99 {
@@ -43,7 +44,7 @@ void walk_indices(Procedure& code, Nest& nest, const Call& call, Pointer indices
   const Dim length = call.shape(0)[call.axis()];
   const std::int64_t stride = std::exchange(data_strides[call.axis()], 0);
   nest.walk("i", call.shape(1), {{&indices, call.strides(1)}, {&data, data_strides}, {&operand, operand_strides}});
-  code.fail_if(text("{0} < {1} || {0} >= {2}", *indices, -length, length), "INDEX_OUT_OF_RANGE");
+  code.fail_if(text("{0} < {1} || {0} >= {2}", *indices, lowest_index(call), length), "INDEX_OUT_OF_RANGE");
   if (stride == 0) return;
   code.line("const int32_t chosen = (int32_t)({0} < 0 ? {0} + {1} : {0});", *indices, length);
   data = data.plus("chosen", stride);

@@ -9,7 +9,7 @@ namespace {
 __device__ std::int64_t chosen_position(const IndexArguments& p, std::int64_t at) {
   const std::int64_t index =
       p.narrow ? static_cast<const std::int32_t*>(p.indices)[at] : static_cast<const std::int64_t*>(p.indices)[at];
-  if (index >= -p.length && index < p.length) return index < 0 ? index + p.length : index;
+  if (index >= p.lowest && index < p.length) return index < 0 ? index + p.length : index;
   report(p, p.out_of_range, index, p.length);
   return p.length;
 }

@@ -9,7 +9,7 @@ struct IndexArguments : KernelArguments {
   const void* indices;
   /// Whether they are int32.
   bool narrow;
-  std::int64_t length, step;
+  std::int64_t lowest, length, step;
   unsigned out_of_range;
 };
 

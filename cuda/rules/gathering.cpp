@@ -1,5 +1,6 @@
 #include "kernels/gathering.hpp"
 
+#include "movement/gathering.hpp"
 #include "rules/grid.hpp"
 #include "rules/pieces.hpp"
 #include "rules/rules.hpp"
@@ -19,6 +20,7 @@ IndexArguments index_arguments(const Call& call, const Shape& data_strides) {
   return {{},
           nullptr,
           call.dtype(1) == int32,
+          lowest_index(call),
           call.shape(0)[call.axis()],
           data_strides[call.axis()],
           fault_code("index {} is out of range for an axis of size {}", current_origin(call.op))};

@@ -20,4 +20,14 @@ inline void mark_sources(const GraphData& graph, std::vector<bool>& marked, std:
   }
 }
 
+/// Also marks whatever reads the elements of a marked value.
+inline void mark_readers(const GraphData& graph, std::vector<bool>& marked) {
+  for (const Node& node : graph.nodes) {
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (marked[node.inputs[i]] && !node.op->shape_only.has(i))
+        std::fill_n(marked.begin() + node.first_output, node.outputs, true);
+    }
+  }
+}
+
 }  // namespace spool::detail

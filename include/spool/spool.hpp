@@ -18,6 +18,7 @@
 #include <spool/io.hpp>
 #include <spool/layers.hpp>
 #include <spool/losses.hpp>
+#include <spool/modes.hpp>
 #include <spool/ode.hpp>
 #include <spool/onnx.hpp>
 #include <spool/ops.hpp>

@@ -1,4 +1,6 @@
 // Reading and writing by index.
+#include "movement/gathering.hpp"
+
 #include <cstring>
 
 #include "core/batching.hpp"
@@ -29,6 +31,7 @@ class IndexWalk {
   IndexWalk(const Call& call, Shape data_strides, const Shape& operand_strides)
       : shape_(call.shape(1)),
         length_(call.shape(0)[call.axis()]),
+        lowest_(lowest_index(call)),
         axis_stride_(std::exchange(data_strides[call.axis()], 0)),
         strides_{call.strides(1), data_strides, operand_strides},
         narrow_(call.dtype(1) == int32) {
@@ -61,7 +64,7 @@ class IndexWalk {
         const std::int64_t at = starts[0] + i * steps[0];
         const std::int64_t index =
             narrow_ ? static_cast<const std::int32_t*>(indices)[at] : static_cast<const std::int64_t*>(indices)[at];
-        if (index < -length_ || index >= length_)
+        if (index < lowest_ || index >= length_)
           return {"index {} is out of range for an axis of size {}", index, length_};
         const std::int64_t data = starts[1] + i * steps[1] + (index < 0 ? index + length_ : index) * axis_stride_;
         move(data, starts[2] + i * steps[2], run);
@@ -73,6 +76,7 @@ class IndexWalk {
  private:
   Shape shape_;
   std::int64_t length_;
+  std::int64_t lowest_;
   std::int64_t axis_stride_;
   Shape strides_[3];
   bool narrow_;
@@ -180,7 +184,7 @@ Vars lower_gather(const Call& call) {
   const std::int64_t axis = call.axis();
   const Var count = extent(indices, 0, indices.rank());
   const Var line = reshape(indices, {count, to_tensor(Shape(call.rank() - 1 - axis, 1))});
-  const Var picked = gather_elements(x, expand(line, shape_with(x, axis, count)), static_cast<int>(axis));
+  const Var picked = op<"GatherElements">({x, expand(line, shape_with(x, axis, count))}, call.attrs.with("axis", axis));
   return {indices.rank() == 1 ? picked : reshape(picked, shape_with(x, axis, shape_of(indices)))};
 }
 
@@ -189,11 +193,12 @@ Vars lower_gather(const Call& call) {
 OpList gathering_operators() {
   return {
       {.name = "Gather",
-       .doc = "The slices of the data at the indices along an axis. A negative index counts from the end.",
+       .doc = "The slices of the data at the indices along an axis. A negative index counts from the end, or without "
+              "`from_end` is an error.",
        .signature = "data, indices",
        .inputs = {2},
        .typed = {0},
-       .attrs = {integer_attr("axis", 0)},
+       .attrs = {integer_attr("axis", 0), flag_attr("from_end", true)},
        .moved = {0},
        .infer = infer_gather,
        .lower = lower_gather},
@@ -202,7 +207,7 @@ OpList gathering_operators() {
        .signature = "data, indices",
        .inputs = {2},
        .typed = {0},
-       .attrs = {integer_attr("axis", 0)},
+       .attrs = {integer_attr("axis", 0), flag_attr("from_end", true)},
        .moved = {0},
        .infer = [](const Call& call) -> Types {
          check_element_indices(call);

@@ -70,6 +70,14 @@ OpList random_operators() {
            .infer = infer_random,
            .bind = bind,
            .derivative = Derivative::none,
+           .batch = batch_as_leading_axis},
+          {.name = "ExampleKey",
+           .doc = "The key itself. Under vmap, each example gets a key of its own, split from this one.",
+           .signature = "key",
+           .types = kInt64,
+           .infer = same_as_input,
+           .lower = [](const Call& call) { return Vars{call[0]}; },
+           .derivative = Derivative::none,
            .batch = batch_as_leading_axis}};
 }
 
@@ -80,6 +88,8 @@ using namespace detail;
 Var split_key(const Operand& key, std::int64_t count) {
   return op<"Random">({var_of(key), to_tensor({count})}, {{"distribution", "bits"}});
 }
+
+Var example_key(const Operand& key) { return op<"ExampleKey">({var_of(key)}); }
 
 Var random_uniform(const Operand& key, const Sizes& shape, DType dtype) {
   return random_floats("uniform", key, shape, dtype);

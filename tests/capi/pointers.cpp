@@ -71,6 +71,7 @@ TEST_CASE("null pointers and handles of the wrong kind give a status") {
   spoil_pointers(spool_graph_port, graph, SPOOL_INPUTS, 0, &port);
   spoil_pointers(spool_graph_get_parameter, graph, w, weights.out());
   spoil_pointers(spool_graph_set_parameter, graph, w, weights);
+  spoil_pointers(spool_graph_evaluation, graph, other.out());
   spoil_pointers(spool_graph_differentiate, graph, nullptr, &w, 1, other.out());
 
   CPlan plan;

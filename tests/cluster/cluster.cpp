@@ -76,6 +76,12 @@ TEST_CASE_FIXTURE(Job, "two processes match one" * doctest::test_suite("jobs")) 
   CHECK(printed.find("\"steps\"") == printed.rfind("\"steps\""));
 }
 
+TEST_CASE("tasks of Slurm's that MPI cannot connect do not each train alone" * doctest::test_suite("jobs")) {
+  setenv("SLURM_STEP_NUM_TASKS", "2", 1);
+  CHECK_REFUSES(mpi_cluster(), "Slurm started 2 tasks", "srun --mpi=pmix");
+  unsetenv("SLURM_STEP_NUM_TASKS");
+}
+
 TEST_CASE_FIXTURE(Job, "a process that dies ends the job, whose checkpoint resumes" * doctest::test_suite("jobs")) {
   const std::string saving = "--checkpoint saved.json --checkpoint-every 1 ";
   // Far more epochs than can end before the kill.

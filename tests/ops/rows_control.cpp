@@ -1,5 +1,6 @@
 // Operators that hold subgraphs. Each body also captures a value, which becomes a further input.
 #include <cmath>
+#include <spool/modes.hpp>
 
 #include "table.hpp"
 
@@ -39,6 +40,10 @@ Var recomputed(X x, X weight) {
   return checkpoint([&](X v) { return sin(v) * weight; })(x);
 }
 
+Var in_training_mode(X x, X weight) {
+  return if_training([&](X v) { return sin(v) * weight; }, [](X v) { return v; }, {x})[0];
+}
+
 Var with_own_rule(X x, X weight) {
   const auto rule = [](const Vars& in, const Vars&, const Vars& g) {
     return Vars{g[0] * cos(in[0]) * in[1], g[0] * sin(in[0])};
@@ -65,6 +70,7 @@ Rows control_rows() {
          return branched({{{}, {1 - v[0]({})}}, v[1], v[2]});
        }},
       {"Checkpoint", recomputed, {x, vector}, weighted_sine},
+      {"IfTraining", in_training_mode, {x, vector}, weighted_sine},
       {"CustomGradient", with_own_rule, {x, x}, weighted_sine},
   };
   for (Row& row : rows) row.floats_only = true;

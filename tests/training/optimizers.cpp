@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <limits>
+#include <spool/layers.hpp>
 #include <spool/ops.hpp>
 #include <spool/optimizers.hpp>
 #include <spool/plan.hpp>
@@ -163,4 +164,47 @@ TEST_CASE("a step with a bad gradient changes nothing") {
 
   sgd.step({scalar(1.0), ones({2})});
   CHECK(a.item() == 0);
+}
+
+TEST_CASE("a frozen parameter keeps its value and its moments, whatever gradient it is given") {
+  for (const bool compiled : {false, true}) {
+    const Module model;
+    const Linear layer(model, 1, 1, {.initializer = init::constant(1)});
+    AdamW adamw(model.trainable());
+    Function step = [&](const Var& g) { adamw.step({g, unsqueeze(g, {0})}); };
+    if (compiled) step = compile(step);
+    step({ones({1})});
+    const double weight = model["weight"].item(), bias = model["bias"].item();
+    (model / "weight").freeze();
+    step({ones({1})});
+    CHECK(model["weight"].item() == weight);
+    CHECK(model["bias"].item() < bias);
+    CHECK(adamw.state().back().item() == 1);
+    model.unfreeze();
+    step({ones({1})});
+    CHECK(model["weight"].item() < weight);
+  }
+}
+
+TEST_CASE("a step of a user's optimiser that fails changes nothing") {
+  struct Summing : Optimizer {
+    explicit Summing(const Vars& trained) : Optimizer(trained, 1) {
+      for (const Var& entry : trained) totals.push_back(add_state(entry, "total"));
+    }
+    Var descent(std::size_t index, const Var& gradient, const Var&) override {
+      totals[index].assign(totals[index] + gradient);
+      return index == 1 ? spoil(totals[index]) : totals[index];
+    }
+    Vars totals;
+    Function spoil = [](const Var& total) { return total; };
+  };
+  const Vars trained{parameter(scalar(1.0)), parameter(scalar(1.0), "second")}, gradients{scalar(2.0), scalar(3.0)};
+  Summing optimizer(trained);
+  optimizer.step(gradients);
+  optimizer.spoil = [](const Var&) -> Var { throw Error("on purpose"); };
+  CHECK(refusal([&] { optimizer.step(gradients); }) == "on purpose");
+  optimizer.spoil = [](const Var& total) { return stack({total, total}); };
+  CHECK(refusal([&] { optimizer.step(gradients); }).starts_with("optimiser: the step makes parameter \"second\""));
+  CHECK(stack({trained[0], trained[1], optimizer.totals[0], optimizer.totals[1]}).to_vector() ==
+        std::vector<double>{-1, -2, 2, 3});
 }

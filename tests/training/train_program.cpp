@@ -6,7 +6,7 @@
 
 #include <csignal>
 
-#include "serialization/scratch.hpp"
+#include "layered.hpp"
 
 using namespace spool;
 using namespace spool::testing;
@@ -36,9 +36,9 @@ class TrainShell : public Scratch {
     write("data.csv", csv);
   }
 
-  pid_t start(const std::string& words) const {
-    const std::string line = fmt::format("cd '{}' && exec '{}' train {} --threads 1 >out 2>errors", path().string(),
-                                         SPOOL_TRAIN_PROGRAM, words);
+  pid_t start(const std::string& words, const std::string& command = "train") const {
+    const std::string line = fmt::format("cd '{}' && exec '{}' {} {} --threads 1 >out 2>errors", path().string(),
+                                         SPOOL_TRAIN_PROGRAM, command, words);
     const pid_t child = fork();
     if (child == 0) _exit(execl("/bin/sh", "sh", "-c", line.c_str(), nullptr));
     REQUIRE(child > 0);
@@ -201,6 +201,28 @@ TEST_CASE_FIXTURE(TrainShell, "train refuses wrong usage") {
   check_fails(run + " -o out.json --rate fast", 2, {"--rate", "fast"});
   check_fails(run + " -o out.json --weights w.bin", 2, {".safetensors"});
   check_fails(run + " -o out.json --log ./data.csv", 2, {"--data and --log are both"});
+}
+
+TEST_CASE_FIXTURE(TrainShell, "a trained file keeps both modes, and runs and exports in evaluation mode") {
+  const NamedTensors data = regression::Layered::data();
+  save(regression::Layered().traced(), *this / "layered.json");
+  save_tensors(data, *this / "layered.npz");
+  const std::string job = "layered.json --data layered.npz --standard-loss mse --batch-axis batch --epochs 1 -o ";
+  train(job + "trained.json");
+  train(job + "trained.onnx");
+  const Graph trained = load(*this / "trained.json");
+  CHECK(has_modes(trained));
+  const Vars x{data.at("x"), data.at("kind")};
+  CHECK(all_near(load_onnx(*this / "trained.onnx")(x), evaluation_graph(trained)(x), 1e-9));
+
+  save(evaluation_graph(trained), *this / "evaluation.json");
+  write("inputs.json", R"({"x": [[1, 2], [3, 5]], "kind": [0, 2]})");
+  const auto printed = [&](const std::string& words) {
+    REQUIRE(wait_for(start(words + " --inputs inputs.json", "run")) == 0);
+    return file("out");
+  };
+  CHECK(printed("trained.json") == printed("evaluation.json"));
+  CHECK(printed("trained.json --training") != printed("evaluation.json"));
 }
 
 #endif

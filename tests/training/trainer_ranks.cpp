@@ -2,7 +2,7 @@
 #include <barrier>
 #include <thread>
 
-#include "regression.hpp"
+#include "layered.hpp"
 
 namespace spool::testing::regression {
 namespace {
@@ -14,6 +14,13 @@ struct Meeting {
   std::vector<std::vector<Tensor>> offers;
 };
 
+// What this thread's rank has sent.
+struct Traffic {
+  int exchanges = 0;
+  std::int64_t floats = 0;
+};
+thread_local Traffic rank_traffic;
+
 class ThreadCluster final : public Cluster {
  public:
   ThreadCluster(Meeting& meeting, int rank) : meeting_(meeting), rank_(rank) {}
@@ -22,6 +29,10 @@ class ThreadCluster final : public Cluster {
   int size() const override { return static_cast<int>(meeting_.offers.size()); }
   void sum(std::span<Tensor> tensors) override {
     meeting_.offers[rank_].clear();
+    std::int64_t floats = 0;
+    for (const Tensor& tensor : tensors) floats += is_float(tensor.dtype()) ? tensor.size() : 0;
+    rank_traffic.exchanges += floats > 0 ? 1 : 0;
+    rank_traffic.floats += floats;
     for (const Tensor& tensor : tensors) meeting_.offers[rank_].push_back(tensor.clone());
     meeting_.barrier.arrive_and_wait();
     for (std::size_t i = 0; i < tensors.size(); ++i) {
@@ -54,6 +65,33 @@ std::vector<std::string> on_ranks(int size, const TrainOptions& options,
   }
   for (std::thread& rank : ranks) rank.join();
   return errors;
+}
+
+// Trains for an epoch alone and on three ranks, and gives what the first of those sent.
+Traffic check_like_one_process(const std::function<Graph()>& model, const NamedTensors& data,
+                               TrainOptions options = {}) {
+  options.optimizer = OptimizerKind::sgd;
+  options.rate = 0.05;
+  options.epochs = 1;
+  options.batch = 7;
+  const auto run = [&](const TrainOptions& own) {
+    const Graph graph = model();
+    Trainer trainer(graph, own);
+    trainer.train(data, data);
+    Vars results = values_of(graph);
+    results.push_back(numbers({trainer.history()[0].loss, trainer.history()[0].validation_loss.value()}));
+    return results;
+  };
+  std::vector<Vars> results(3);
+  Traffic traffic;
+  const auto errors = on_ranks(3, options, [&](int rank, const TrainOptions& own) {
+    results[rank] = run(own);
+    if (rank == 0) traffic = rank_traffic;
+  });
+  REQUIRE(errors[0] + errors[1] + errors[2] == "");
+  CHECK(all_near(results[0], run(options), 1e-11));
+  CHECK(all_near(results[2], results[0], 0));
+  return traffic;
 }
 
 }  // namespace
@@ -90,6 +128,62 @@ TEST_CASE("ranks on several threads train like one process") {
       CHECK(near(number(last[1].validation_loss.value()), reference.history().back().validation_loss.value()));
     }
   }
+}
+
+TEST_CASE("ranks on threads match one process however the loss combines its rows") {
+  const std::vector<Function> losses = {
+      [](const Var& y, const Var& t) { return 0.5 * sum(square(y - t)); },
+      [](const Var& y, const Var& t) { return sum(exp(t) * square(y - t)) / sum(exp(t)); },
+      [](const Var& y, const Var& t) { return sqrt(matmul(y - t, y - t) / cast(shape_of(y)[0], float64)); },
+      [](const Var& y, const Var& t) { return reduce_max(abs(y - t)) + logsumexp(y) + variance(y); },
+      [](const Var& y, const Var& t) { return mean(square(cumsum(y, 0) - t)); },
+      [](const Var& y, const Var& t) {
+        return cross_entropy(matmul(unsqueeze(y, {1}), unsqueeze(y * t, {0})), arange(shape_of(y)[0]));
+      }};
+  for (std::size_t i = 0; i < losses.size(); ++i) {
+    INFO("loss ", i);
+    check_like_one_process([&] { return linear(losses[i]); }, plane(11));
+  }
+
+  // A step takes one exchange, of the loss and the gradients. A regulariser counts once.
+  const auto regularised = [](const Size& rows) {
+    const Var w = parameter(numbers({0.5, -0.25}), "w");
+    return trace([&](const Var& x) { return mean(square(matmul(x, w))) + 0.1 * sum(square(w)); },
+                 {{"x", float64, {rows, 2}}});
+  };
+  for (const Size& rows : {Size("batch"), Size(7)}) {
+    const Traffic traffic = check_like_one_process([&] { return regularised(rows); }, plane(7));
+    CHECK(traffic.exchanges == 2);
+    CHECK(traffic.floats == 3 + 1);
+  }
+}
+
+TEST_CASE("ranks on threads match one process with batch norm and dropout") {
+  check_like_one_process([] { return Layered().traced(); }, Layered::data(12), kRegression);
+}
+
+TEST_CASE("ranks on threads send no activations of convolutions, attention or loops") {
+  std::int64_t weights = 0;
+  const auto network = [] {
+    const Module model({.dtype = float64});
+    const Conv convolution(model / "conv", 2, 2, {3});
+    const MultiHeadAttention attention(model / "attention", 2, 2, {.causal = true, .dropout = 0.25});
+    const LayerNorm norm(model / "norm", 2);
+    const Gru gru(model / "gru", 2, 2);
+    // The data has its steps first.
+    const auto f = [&](const Var& x) {
+      const Var features = swap_axes(max_pool(convolution(transpose(x, {1, 2, 0})), {2}), 1, 2);
+      const Var merged = tanh(flatten(swap_axes(norm(features + attention(features)), 0, 1), 2));
+      return gru(swap_axes(reshape(merged, {2, -1, 2}), 0, 1)).state[0];
+    };
+    return trace(f, {{"x", float64, {6, "batch", 2}}});
+  };
+  for (const auto& entry : network().parameters())
+    weights += is_float(entry.second.dtype()) ? entry.second.value().size() : 0;
+  const NamedTensors data{{"x", noise(1, {6, 7, 2}).value()}, {"target", tensor({0, 1, 1, 0, 1, 0, 0})}};
+  const Traffic traffic = check_like_one_process(network, data, {.standard_loss = StandardLoss::cross_entropy});
+  CHECK(traffic.exchanges == 2);
+  CHECK(traffic.floats == weights + 2);
 }
 
 TEST_CASE_FIXTURE(Scratch, "ranks on threads stop together, and only the first writes files") {

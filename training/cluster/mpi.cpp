@@ -24,12 +24,29 @@ template <class... Parts>
   throw Error(message.str());
 }
 
-// How many processes a launcher says that it started: Open MPI's, or those of MPICH, Intel MPI and Slurm.
-std::optional<long> launched_processes() {
+std::optional<long long> number_in(const char* variable) {
+  const char* value = std::getenv(variable);
+  return value ? std::optional(std::strtoll(value, nullptr, 10)) : std::nullopt;
+}
+
+// A batch script and salloc's shell have the job's SLURM_NTASKS too, but are one process. Slurm gives their steps no
+// number, or one of its reserved ones.
+std::optional<long long> slurm_tasks() {
+  constexpr long long kFirstReservedStep = 0xFFFFFFF0;
+  const long long step = number_in("SLURM_STEP_ID").value_or(-1);
+  if (step >= kFirstReservedStep) return std::nullopt;
+  if (const auto tasks = number_in("SLURM_STEP_NUM_TASKS")) return tasks;
+  return step >= 0 || number_in("SLURM_PROCID").value_or(0) > 0 ? number_in("SLURM_NTASKS") : std::nullopt;
+}
+
+// How many processes a launcher says that it started: Open MPI's, those of MPICH and Intel MPI, or srun. An mpirun
+// comes first, because under Slurm its processes inherit the variables of the step that runs its daemons.
+std::optional<long long> launched_processes() {
   for (const char* variable : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
-    if (const char* value = std::getenv(variable)) return std::strtol(value, nullptr, 10);
+    if (const auto count = number_in(variable)) return count;
   }
-  return std::nullopt;
+  const std::optional<long long> tasks = slurm_tasks();
+  return tasks.value_or(1) > 1 ? tasks : std::nullopt;
 }
 
 #ifdef SPOOL_HAS_MPI
@@ -108,13 +125,18 @@ class MpiCluster final : public Cluster {
     MPI_Comm_set_errhandler(processes_, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_rank(processes_, &rank_);
     MPI_Comm_size(processes_, &size_);
+    // MPI_Finalize deletes the attributes of MPI_COMM_SELF first, while all of MPI still works. So this process takes
+    // its leave even if the program ends MPI itself.
+    MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, leave, &attribute_, nullptr);
+    MPI_Comm_set_attr(MPI_COMM_SELF, attribute_, this);
   }
   MpiCluster(const MpiCluster&) = delete;
   MpiCluster& operator=(const MpiCluster&) = delete;
 
   ~MpiCluster() override {
     if (is_true(MPI_Finalized)) return;
-    if (departed_ < 0) meet(0, true);
+    MPI_Comm_delete_attr(MPI_COMM_SELF, attribute_);
+    MPI_Comm_free_keyval(&attribute_);
     if (owns_mpi_) MPI_Finalize();
   }
 
@@ -133,6 +155,12 @@ class MpiCluster final : public Cluster {
   }
 
  private:
+  static int leave(MPI_Comm, int, void* cluster, void*) {
+    auto& self = *static_cast<MpiCluster*>(cluster);
+    if (self.departed_ < 0) self.meet(0, true);
+    return MPI_SUCCESS;
+  }
+
   // Every sum starts with a meeting, and a process that leaves comes to one more. So the others learn of an error
   // that only it had, where they would otherwise wait for it for ever. Tells whether all signatures are the same.
   bool meet(std::int64_t signature, bool leaving) {
@@ -159,6 +187,7 @@ class MpiCluster final : public Cluster {
 
   bool owns_mpi_;
   MPI_Comm processes_ = MPI_COMM_NULL;
+  int attribute_ = MPI_KEYVAL_INVALID;
   int rank_ = 0;
   int size_ = 1;
   std::int64_t departed_ = -1;
@@ -169,14 +198,22 @@ class MpiCluster final : public Cluster {
 }  // namespace
 
 std::shared_ptr<Cluster> mpi_cluster() {
-  const std::optional<long> launched = launched_processes();
+  const std::optional<long long> launched = launched_processes();
 #ifdef SPOOL_HAS_MPI
   if (!launched && !std::getenv("PMIX_RANK") && !is_true(MPI_Initialized)) return nullptr;
+  if (is_true(MPI_Finalized)) stop("mpi_cluster() was called after MPI_Finalize");
+  // With no process manager to ask, MPI_Init would abort, or make each task a job of its own.
+  const auto is_set = [](const char* variable) { return std::getenv(variable) != nullptr; };
+  const std::array managers{"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "PMI_RANK", "PMIX_RANK"};
+  if (launched && !is_true(MPI_Initialized) && std::none_of(managers.begin(), managers.end(), is_set)) {
+    stop("Slurm started ", *launched,
+         " tasks, but gave MPI no way to connect them: use srun --mpi=pmix or mpirun, or srun -n 1 to train alone");
+  }
   // MPI can start only once in a process, so this lasts until the process ends.
   static const auto cluster = std::make_shared<MpiCluster>();
   if (launched && *launched != cluster->size()) {
     stop(*launched, " processes were started, but MPI sees ", cluster->size(),
-         ": use the mpirun of the MPI that spool was built with");
+         ": use the mpirun of the MPI that spool was built with, or an srun --mpi that it supports");
   }
   return cluster;
 #else

@@ -1,7 +1,9 @@
 // The layers that are one operator and its parameters.
 #include <spool/layers.hpp>
+#include <spool/modes.hpp>
 #include <spool/ops.hpp>
 
+#include "core/builtins.hpp"
 #include "layers/checks.hpp"
 
 namespace spool {
@@ -69,7 +71,9 @@ Embedding::Embedding(Module part, std::int64_t count, std::int64_t width, const 
             {static_cast<double>(count), static_cast<double>(width)});
 }
 
-Var Embedding::operator()(const Var& indices) const { return gather(part_["weight"], indices); }
+Var Embedding::operator()(const Var& indices) const {
+  return op<"Gather">({part_["weight"], indices}, {{"axis", 0}, {"from_end", false}});
+}
 
 LayerNorm::LayerNorm(Module part, std::int64_t width, double epsilon)
     : part_(std::move(part)), width_(width), epsilon_(epsilon) {
@@ -91,16 +95,24 @@ BatchNorm::BatchNorm(Module part, std::int64_t channels, const BatchNormOptions&
 }
 
 Var BatchNorm::operator()(const Var& x) const {
-  const Var weight = part_["weight"], bias = part_["bias"];
-  const Var centre = part_["running_mean"], spread = part_["running_var"];
-  if (!part_.training() || part_.frozen()) return batch_norm(x, weight, bias, centre, spread, options_.epsilon);
+  const auto evaluation = [&](const Var& in, const Var& weight, const Var& bias, const Var& centre, const Var& spread) {
+    return Vars{batch_norm(in, weight, bias, centre, spread, options_.epsilon), centre, spread};
+  };
+  const auto training = [&](const Var& in, const Var& weight, const Var& bias, const Var& centre, const Var& spread) {
+    const BatchNormStep step =
+        batch_norm_training(in, weight, bias, centre, spread, options_.momentum, options_.epsilon);
+    // An empty batch has NaN statistics, which would stay in the running ones for ever.
+    const Var has_elements = prod(shape_of(in)) > 0;
+    return Vars{step.output, where(has_elements, stop_gradient(step.running_mean), centre),
+                where(has_elements, stop_gradient(step.running_variance), spread)};
+  };
+  const Vars arguments{x, part_["weight"], part_["bias"], part_["running_mean"], part_["running_var"]};
+  if (!part_.training() || part_.frozen()) return Function(evaluation)(arguments)[0];
 
-  const BatchNormStep step = batch_norm_training(x, weight, bias, centre, spread, options_.momentum, options_.epsilon);
-  // An empty batch has NaN statistics, which would stay in the running ones for ever.
-  const Var has_elements = prod(shape_of(x)) > 0;
-  part_.parameter("running_mean").assign(where(has_elements, stop_gradient(step.running_mean), centre));
-  part_.parameter("running_var").assign(where(has_elements, stop_gradient(step.running_variance), spread));
-  return step.output;
+  const Vars results = if_training(training, evaluation, arguments);
+  part_.parameter("running_mean").assign(results[1]);
+  part_.parameter("running_var").assign(results[2]);
+  return results[0];
 }
 
 Dropout::Dropout(Module part, double rate) : part_(std::move(part)), rate_(rate) {
@@ -113,7 +125,8 @@ Var Dropout::operator()(const Var& x) const {
   const Var key = part_.parameter("key");
   const Var keys = split_key(key);
   key.assign(keys[0]);
-  return dropout(x, keys[1], rate_);
+  return if_training([&](const Var& in, const Var& own_key) { return dropout(in, own_key, rate_); },
+                     [](const Var& in, const Var&) { return in; }, {x, example_key(keys[1])})[0];
 }
 
 }  // namespace spool

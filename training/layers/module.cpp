@@ -1,7 +1,10 @@
+#include <mutex>
 #include <spool/module.hpp>
 #include <spool/ops/pointwise.hpp>
 #include <spool/ops/random.hpp>
+#include <unordered_map>
 
+#include "layers/frozen.hpp"
 #include "revision.hpp"
 #include "runtime/text.hpp"
 
@@ -19,6 +22,11 @@ struct detail::ModuleTree {
     bool is_trainable() const { return parameter.defined() && !is_state && !frozen; }
   };
 
+  ModuleTree() = default;
+  ModuleTree(const ModuleTree&) = delete;
+  ModuleTree& operator=(const ModuleTree&) = delete;
+  ~ModuleTree();
+
   ModuleOptions options;
   std::map<std::string, Part> parts = {{"", Part()}};
   Tensor revision = zeros({}, int64);
@@ -29,6 +37,19 @@ using namespace detail;
 namespace {
 
 using Part = ModuleTree::Part;
+
+// The model of each parameter. An optimiser is given only the parameters, and must still obey freeze().
+struct ParameterOwners {
+  std::mutex mutex;
+  std::unordered_map<const ParameterCell*, const ModuleTree*> trees;
+};
+
+ParameterOwners& parameter_owners() {
+  // Never destroyed, so that it outlives models in static storage. Making it allocates nothing, and cannot fail.
+  alignas(ParameterOwners) static std::byte memory[sizeof(ParameterOwners)];
+  static auto* const owners = new (memory) ParameterOwners;
+  return *owners;
+}
 
 std::string full_name(const std::string& outer, std::string_view inner) {
   return outer.empty() ? std::string(inner) : outer + "." + std::string(inner);
@@ -59,7 +80,10 @@ const Part& read_switches(const ModuleTree& tree, const std::string& name) {
 void add_parameter(ModuleTree& tree, const std::string& name, const Var& initial, bool is_state) {
   Part& part = tree.parts.at(name);
   if (part.parameter.defined()) fail("the model already has a parameter \"{}\": give each layer its own name", name);
-  part.parameter = parameter(initial.value().to(tree.options.device), name);
+  Var added = parameter(initial.value().to(tree.options.device), name);
+  const std::lock_guard lock(parameter_owners().mutex);
+  parameter_owners().trees[cell_of(added)] = &tree;
+  part.parameter = std::move(added);
   part.is_state = is_state;
 }
 
@@ -68,6 +92,18 @@ void require_parameters(const Module& part, std::string_view action) {
 }
 
 }  // namespace
+
+ModuleTree::~ModuleTree() {
+  const std::lock_guard lock(parameter_owners().mutex);
+  for (const auto& entry : parts) parameter_owners().trees.erase(cell_of(entry.second.parameter));
+}
+
+bool detail::is_frozen(const Var& parameter) {
+  ParameterOwners& owners = parameter_owners();
+  const std::lock_guard lock(owners.mutex);
+  const auto owner = owners.trees.find(cell_of(parameter));
+  return owner != owners.trees.end() && read_switches(*owner->second, parameter.name()).frozen;
+}
 
 Module::Module(const ModuleOptions& options) : tree_(std::make_shared<ModuleTree>()) {
   if (!is_float(options.dtype)) fail("Module: the type is {}, but must be float32 or float64", options.dtype);

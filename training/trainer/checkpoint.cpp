@@ -4,7 +4,9 @@
 
 #include "format/format.hpp"
 #include "format/survey.hpp"
+#include "graph_values.hpp"
 #include "json/writing.hpp"
+#include "trainer/structure.hpp"
 
 namespace spool::detail {
 namespace {
@@ -21,6 +23,17 @@ std::string json_of_history(const std::vector<EpochRecord>& history) {
     out += text(R"({{"step": {}, "loss": {})", record.step, json_of(record.loss));
     if (record.validation_loss) out += ", \"validation_loss\": " + json_of(*record.validation_loss);
     out += '}';
+  });
+  return out;
+}
+
+// The value of "loss_sum", and any members that go with it.
+std::string json_of_tally(const LossTally& tally) {
+  std::string out = json_of(tally.sum);
+  if (tally.weighted.empty()) return out;
+  append_list(out += ", \"weighted_losses\": ", tally.weighted, [&](const LossTally::Weighted& term) {
+    out +=
+        text(R"({{"sum": {}, "weight": {}, "rows": {}}})", json_of(term.sum), json_of(term.weight), json_of(term.rows));
   });
   return out;
 }
@@ -51,9 +64,18 @@ EpochRecord read_epoch(Json epoch, std::int64_t number) {
 }
 
 Position read_position(Json record) {
-  Position position{read_field(record, "step", &Json::integer), read_field(record, "loss_sum", &Json::number),
+  Position position{read_field(record, "step", &Json::integer),
+                    {read_field(record, "loss_sum", &Json::number)},
                     std::string(read_field(record, "data", &Json::string)),
                     std::string(read_field(record, "validation", &Json::string))};
+  if (record.find("weighted_losses")) {
+    for (const Json term : read_field(record, "weighted_losses", &Json::elements)) {
+      position.loss.weighted.push_back(within("\"weighted_losses\"", [&] {
+        return LossTally::Weighted{read_field(term, "sum", &Json::number), read_field(term, "weight", &Json::number),
+                                   read_field(term, "rows", &Json::number)};
+      }));
+    }
+  }
   if (position.step < 0) fail("\"step\" is {}", position.step);
   for (const Json epoch : read_field(record, "history", &Json::elements)) {
     const std::int64_t number = std::ssize(position.history) + 1;
@@ -74,12 +96,10 @@ void check_settings(Json saved, const Settings& settings) {
   if (!differences.empty()) fail("it was made with other settings: {}", join(differences, "; "));
 }
 
-// The text of a graph with only its first `parameters`, and those without their values.
-std::string structure_of(GraphData graph, std::size_t parameters) {
-  graph.metadata.clear();
-  graph.parameters.resize(std::min(parameters, graph.parameters.size()));
-  for (Parameter& parameter : graph.parameters) parameter.var = scalar(0.0);
-  return write_graph(graph);
+// Where the loss is one number, `summed` only says how it is reported, and so need not match.
+bool has_one_element(const GraphData& graph, const std::string& name) {
+  const Tensor& type = graph.type(find_value(graph, name, "loss"));
+  return is_known(type.shape()) && type.size() == 1;
 }
 
 }  // namespace
@@ -121,7 +141,7 @@ void Checkpoint::write(const Position& position, const std::filesystem::path& pa
       R"({{"checkpoint": {{"version": {}, "settings": {}, "data": {}, "validation": {}, "step": {}, "loss_sum": {}, )"
       R"("history": {}}}, "graph": {}}})",
       kCheckpointVersion, json_of_settings(settings), json_of(position.data), json_of(position.validation),
-      position.step, json_of(position.loss_sum), json_of_history(position.history),
+      position.step, json_of_tally(position.loss), json_of_history(position.history),
       whole.metadata.empty() ? "{}" : whole.metadata);
   save(GraphAccess::make(std::make_shared<const GraphData>(std::move(whole))), path);
 }
@@ -134,28 +154,39 @@ Position Checkpoint::restore(const std::filesystem::path& path) const {
   for (const Parameter& parameter : own.parameters) targets.push_back(parameter.var);
   targets.insert(targets.end(), optimizer_state.begin(), optimizer_state.end());
 
+  Vars values;
   Position position = within(text("cannot resume from {}", path.native()), [&] {
     const JsonDocument metadata(saved.metadata.empty() ? "{}" : saved.metadata, "graph");
     const std::optional<Json> record = metadata.root().find("checkpoint");
     if (!record || !record->is_object()) fail("it is a graph, but not a checkpoint");
     suspect_misspelling(*record, {"version", "settings", "data", "validation", "step", "loss_sum", "history"});
     check_version(*record, "the checkpoint", kCheckpointVersion);
-    if (structure_of(saved, own.parameters.size()) != structure_of(own, own.parameters.size())) {
-      fail("it was made with another graph");
-    }
-    check_settings(record->at("settings"), settings);
+    const std::string& loss = settings.at("loss");
+    if (training_structure(saved, loss) != training_structure(own, loss)) fail("it was made with another graph");
+    Settings compared = settings;
+    if (has_one_element(own, loss)) compared.erase("summed");
+    check_settings(record->at("settings"), compared);
     if (saved.parameters.size() != targets.size()) {
       fail("it has {} parameters with the optimiser's, and not {}", saved.parameters.size(), targets.size());
     }
     for (std::size_t i = 0; i < targets.size(); ++i) {
-      const Var& value = saved.parameters[i].var;
+      const Var& value =
+          values.emplace_back(i < own.parameters.size() ? file.parameter(own.values[own.parameters[i].value].name)
+                                                        : saved.parameters[i].var);
       if (value.dtype() == targets[i].dtype() && value.shape() == targets[i].shape()) continue;
       fail("it was made with another graph: \"{}\" was {}{}, and is now {}{}", value.name(), value.dtype(),
            value.shape(), targets[i].dtype(), targets[i].shape());
     }
-    return read_position(*record);
+    Position read = read_position(*record);
+    const bool summed = settings.at("summed") == "true";
+    if ((read_field(record->at("settings"), "summed", &Json::string) == "true") != summed) {
+      // The epoch's batches so far were full, and each loss was counted once for each row, or just once.
+      const double batch = static_cast<double>(std::stoll(settings.at("batch")));
+      read.loss.sum *= summed ? 1 / batch : batch;
+    }
+    return read;
   });
-  for (std::size_t i = 0; i < targets.size(); ++i) targets[i].assign(saved.parameters[i].var);
+  for (std::size_t i = 0; i < targets.size(); ++i) targets[i].assign(values[i]);
   return position;
 }
 

@@ -3,6 +3,8 @@
 
 #include <spool/trainer.hpp>
 
+#include "trainer/tally.hpp"
+
 namespace spool::detail {
 
 /// Whatever decides the course of a run, as text by name.
@@ -13,8 +15,8 @@ Settings settings_of(const TrainOptions& options, const std::string& loss, const
 /// How far a run has come, and through which data.
 struct Position {
   std::int64_t step = 0;
-  /// Added up over the rows that the latest step's epoch has had.
-  double loss_sum = 0;
+  /// Of the rows that the latest step's epoch has had.
+  LossTally loss;
   /// Descriptions that tell one set from another. Both are empty until training starts.
   std::string data;
   std::string validation;

@@ -15,14 +15,6 @@ using namespace detail;
 
 namespace {
 
-// SplitMix64's mixing function. The standard library's shuffle and hash differ between implementations.
-std::uint64_t mix_bits(std::uint64_t word) {
-  word += 0x9e3779b97f4a7c15;
-  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9;
-  word = (word ^ (word >> 27)) * 0x94d049bb133111eb;
-  return word ^ (word >> 31);
-}
-
 std::vector<std::int64_t> row_numbers(std::int64_t rows) {
   std::vector<std::int64_t> numbers(rows);
   std::iota(numbers.begin(), numbers.end(), 0);
@@ -38,8 +30,6 @@ std::vector<Tensor> cut(const std::vector<std::int64_t>& order, std::int64_t bat
   return batches;
 }
 
-bool names_first_size(const Port& port) { return !port.shape.empty() && !port.shape[0].is_fixed(); }
-
 Tensor find_tensor(const NamedTensors& data, const Port& port) {
   if (const auto found = data.find(port.name); found != data.end() && found->second.defined()) return found->second;
   std::vector<std::string> names;
@@ -50,16 +40,16 @@ Tensor find_tensor(const NamedTensors& data, const Port& port) {
        names.empty() ? "nothing" : join(names));
 }
 
-Tensor fitted(const Tensor& given, const Port& port, bool has_rows) {
+Tensor fitted(const Tensor& given, const Port& port, RowAxis rows) {
   Tensor value = within(text("\"{}\"", port.name), [&] { return adapted(given.to(Device()), port.dtype); });
   // One number a row is the same data as a vector or as a column.
-  if (has_rows && value.rank() == 1 && port.shape.size() == 2) value = value.reshaped({value.size(), 1});
-  if (has_rows && value.rank() == 2 && port.shape.size() == 1 && value.shape()[1] == 1) {
+  if (rows.axis == 0 && value.rank() == 1 && port.shape.size() == 2) value = value.reshaped({value.size(), 1});
+  if (rows.axis == 0 && value.rank() == 2 && port.shape.size() == 1 && value.shape()[1] == 1) {
     value = value.reshaped({value.size()});
   }
   bool fits = value.dtype() == port.dtype && value.shape().size() == port.shape.size();
-  for (std::size_t axis = has_rows ? 1 : 0; fits && axis < port.shape.size(); ++axis) {
-    fits = !port.shape[axis].is_fixed() || port.shape[axis].fixed() == value.shape()[axis];
+  for (std::int64_t axis = 0; fits && axis < std::ssize(port.shape); ++axis) {
+    fits = axis == rows.axis || !port.shape[axis].is_fixed() || port.shape[axis].fixed() == value.shape()[axis];
   }
   if (!fits) fail("\"{}\" must feed {}, but is {}{}", port.name, describe(port), given.dtype(), given.shape());
   return value.contiguous();
@@ -76,12 +66,11 @@ std::vector<Tensor> minibatches(std::int64_t rows, std::int64_t batch, std::int6
   return cut(order, batch);
 }
 
-std::int64_t detail::fixed_batch(const std::vector<Port>& inputs) {
-  if (std::any_of(inputs.begin(), inputs.end(), names_first_size)) return 0;
-  for (const Port& port : inputs) {
-    if (!port.shape.empty() && port.shape[0].fixed() > 0) return port.shape[0].fixed();
-  }
-  fail("the loss depends on no input that has rows, so there is nothing to feed data to");
+std::uint64_t detail::mix_bits(std::uint64_t word) {
+  word += 0x9e3779b97f4a7c15;
+  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9;
+  word = (word ^ (word >> 27)) * 0x94d049bb133111eb;
+  return word ^ (word >> 31);
 }
 
 std::string detail::fingerprint(const std::vector<Tensor>& tensors) {
@@ -103,35 +92,48 @@ std::string detail::fingerprint(const std::vector<Tensor>& tensors) {
   return digits;
 }
 
-Dataset::Dataset(const std::vector<Port>& inputs, const NamedTensors& data, std::string_view kind, Device device)
-    : device_(device) {
+Dataset::Dataset(const std::vector<Port>& inputs, BatchLayout layout, const NamedTensors& data, std::string_view kind,
+                 Device device)
+    : layout_(std::move(layout)), device_(device) {
   within(kind, [&] { feed(inputs, data); });
 }
 
 void Dataset::feed(const std::vector<Port>& inputs, const NamedTensors& data) {
-  const std::int64_t batch = fixed_batch(inputs);
+  const std::int64_t batch = layout_.fixed_size();
   std::string counted;
   for (const Port& port : inputs) {
-    const bool has_rows = batch == 0 ? names_first_size(port) : !port.shape.empty() && port.shape[0] == Size(batch);
-    tensors_.push_back(fitted(find_tensor(data, port), port, has_rows));
-    whole_.push_back(has_rows ? Tensor() : tensors_.back().to(device_));
-    if (!has_rows) continue;
-    const std::int64_t rows = tensors_.back().shape()[0];
+    const RowAxis along = layout_.axes[tensors_.size()];
+    tensors_.push_back(fitted(find_tensor(data, port), port, along));
+    whole_.push_back(along ? Tensor() : tensors_.back().to(device_));
+    if (!along) continue;
+    const std::int64_t rows = tensors_.back().shape()[along.axis];
     if (rows == 0) fail("\"{}\" has no rows", port.name);
     if (rows_ != 0 && rows != rows_) fail(R"("{}" has {} rows, but "{}" has {})", port.name, rows, counted, rows_);
     rows_ = rows;
     counted = port.name;
   }
+  if (layout_.is_one_example()) rows_ = 1;
   if (batch != 0 && rows_ % batch != 0) {
-    fail("{} rows do not divide into the graph's fixed batches of {}: give the inputs' first size a name", rows_,
-         batch);
+    fail("{} rows do not divide into the graph's fixed batches of {}: give the batch's size a name", rows_, batch);
   }
+}
+
+std::vector<Tensor> Dataset::types(std::int64_t rows) const {
+  std::vector<Tensor> types;
+  for (std::size_t i = 0; i < tensors_.size(); ++i) {
+    Shape shape = tensors_[i].shape();
+    if (layout_.axes[i]) shape[layout_.axes[i].axis] = rows;
+    types.push_back(make_abstract(tensors_[i].dtype(), shape));
+  }
+  return types;
 }
 
 Vars Dataset::take(const Tensor& rows) const {
   Vars values;
   for (std::size_t i = 0; i < tensors_.size(); ++i) {
-    values.push_back(whole_[i].defined() ? Var(whole_[i]) : gather(tensors_[i], rows).to(device_));
+    values.push_back(whole_[i].defined()
+                         ? Var(whole_[i])
+                         : gather(tensors_[i], rows, static_cast<int>(layout_.axes[i].axis)).to(device_));
   }
   return values;
 }

@@ -3,41 +3,62 @@
 
 #include <spool/trainer.hpp>
 
-#include "graph/graph_data.hpp"
+#include "rows/loss_form.hpp"
+#include "trainer/tally.hpp"
 
 namespace spool::detail {
 
 /// It gives the graph's updates as results and does not write them, so that a step can be checked before it counts.
 class Objective {
  public:
-  Objective(const Graph& graph, const TrainOptions& options);
+  /// The graph in training mode.
+  static Objective training(const Graph& graph, const TrainOptions& options);
+  /// The options' validation graph, or else `trained`, in evaluation mode. It has no updates, and reads the parameters
+  /// of `trained`.
+  static Objective validation(const Graph& trained, const TrainOptions& options);
 
-  /// For validation: drops the updates, and reads the parameters of `trained`.
-  static Objective measuring(const Graph& graph, const Graph& trained, const TrainOptions& options);
-
-  /// From a value for each of inputs() to the loss, and then the next value of each of updated().
+  /// From a value for each of inputs() to the loss, what tally() needs, and then the next value of each of updated().
   Vars operator()(const Vars& batch) const;
+  /// The same, for as long as this lives.
+  Function function() const {
+    return [this](const Vars& batch) { return (*this)(batch); };
+  }
+  /// The position of the first of updated() among the results.
+  std::size_t first_update() const { return form_.terms.empty() ? 1 : 2; }
+  /// The loss of one batch, from the first of its results.
+  LossTally tally(const Vars& results, std::int64_t rows) const;
 
   const std::vector<Port>& inputs() const { return inputs_; }
-  const std::string& loss_name() const { return graph_.values[graph_.outputs[0]].name; }
+  const BatchLayout& layout() const { return layout_; }
+  const std::string& loss_name() const { return loss_name_; }
   /// Whether the loss grows with the number of rows.
-  bool summed() const { return summed_; }
+  bool summed() const { return form_.summed; }
   /// The parameters that the graph updates by itself.
   const std::map<std::string, Var>& updated() const { return updated_; }
   /// The parameters that the options choose for training.
   std::map<std::string, Var> trained(const TrainOptions& options) const;
 
  private:
-  void list_inputs(const std::string& target);
+  /// The graph is in one mode, and its only output is the loss or the prediction.
+  Objective(GraphData graph, const TrainOptions& options);
+
+  std::vector<Tensor> list_inputs(const std::string& target);
   Var loss_of(const Var& value, const Vars& batch) const;
+  Vars with_terms(const Vars& batch) const;
 
   GraphData graph_;
+  std::string loss_name_;
   StandardLoss standard_loss_;
-  bool summed_ = false;
+  /// Whether the elements of the graph's value are added up, and not averaged.
+  bool adds_elements_;
   std::vector<Port> inputs_;
   /// The position of a standard loss's target among the inputs.
   std::size_t target_ = 0;
   std::map<std::string, Var> updated_;
+  BatchLayout layout_;
+  LossForm form_;
+  /// The graph that the terms refer to, if there are any.
+  GraphData flat_;
 };
 
 }  // namespace spool::detail

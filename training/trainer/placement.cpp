@@ -1,12 +1,16 @@
 #include "trainer/placement.hpp"
 
 #include "graph/graph_data.hpp"
+#include "layers/frozen.hpp"
 
 namespace spool::detail {
 
 Placement::Placement(const Graph& given, std::optional<Device> device)
     : device_(device.value_or(given.device())), working_(given) {
   const std::vector<Parameter>& own = data_of(given).parameters;
+  for (const Parameter& parameter : own) {
+    if (is_frozen(parameter.var)) frozen_.push_back(data_of(given).values[parameter.value].name);
+  }
   const auto is_there = [&](const Parameter& parameter) { return parameter.var.device() == device_; };
   if (given.device() == device_ && std::all_of(own.begin(), own.end(), is_there)) return;
   working_ = given.to(device_);
@@ -14,6 +18,7 @@ Placement::Placement(const Graph& given, std::optional<Device> device)
 }
 
 TrainOptions Placement::adapted(TrainOptions options) const {
+  options.freeze.insert(options.freeze.end(), frozen_.begin(), frozen_.end());
   if (!options.validation_graph) return options;
   GraphData validation = data_of(*options.validation_graph);
   validation.device = device_;

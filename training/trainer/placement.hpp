@@ -13,7 +13,8 @@ class Placement {
   const Graph& graph() const { return working_; }
   Device device() const { return device_; }
 
-  /// The options, with a validation graph that shares with graph() whatever it shared with the given one.
+  /// The options, with a validation graph that shares with graph() whatever it shared with the given one. They also
+  /// freeze what a Module has frozen, which a copy of a parameter does not know.
   TrainOptions adapted(TrainOptions options) const;
 
   /// Runs `work` with the given graph's values in graph(), and delivers them however it ends.
@@ -24,6 +25,7 @@ class Placement {
  private:
   Device device_;
   Graph working_;
+  std::vector<std::string> frozen_;
   /// Each given parameter and its copy.
   std::vector<std::pair<Var, Var>> copies_;
 };

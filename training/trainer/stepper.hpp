@@ -3,12 +3,11 @@
 
 #include <spool/optimizers.hpp>
 
-#include "trainer/objective.hpp"
-#include "trainer/team.hpp"
+#include "trainer/batch_function.hpp"
 
 namespace spool::detail {
 
-/// A step has two halves. Between them the processes combine their gradients, and a bad step can still be refused.
+/// A step has two halves. Between them a bad step can still be refused.
 class Stepper {
  public:
   Stepper(const Graph& graph, const TrainOptions& options, Team team);
@@ -16,8 +15,7 @@ class Stepper {
   Stepper& operator=(const Stepper&) = delete;
 
   struct Step {
-    /// Added up over the batch's rows.
-    double loss;
+    LossTally loss;
     /// The gradients, and then the next values of the parameters that the graph updates.
     Vars changes;
   };
@@ -26,31 +24,34 @@ class Stepper {
   void apply(const Step& step) { write_(step.changes); }
 
   /// The mean loss over the rows. Changes nothing, and throws Diverged unless it is finite.
-  double validate(const Dataset& data, std::int64_t batch) const;
+  double validate(const Dataset& data, std::int64_t batch);
   /// Throws Diverged unless the trained parameters are finite.
   void check_parameters() const;
 
   const Objective& objective() const { return objective_; }
-  const Objective& validation() const { return validation_; }
+  /// Made when it is first asked for, since a graph that cannot be validated can still be trained.
+  const Objective& validation();
   const std::map<std::string, Var>& trained() const { return trained_; }
   /// Those and the parameters that the graph updates.
   std::map<std::string, Var> changed() const;
   Vars optimizer_state() const { return optimizer_->state(); }
 
  private:
-  Vars differentiate(const Vars& batch) const;
+  Vars differentiate(const Function& objective, const Vars& batch) const;
   void write(const Vars& changes);
-  [[noreturn]] void diverge(const std::string& what, const Function& f, const Dataset& data, const Tensor& rows) const;
+  [[noreturn]] void diverge(const std::string& what, const BatchFunction& f, const Dataset& data,
+                            const Tensor& rows) const;
 
   Team team_;
   Objective objective_;
-  Objective validation_;
+  Graph graph_;
+  TrainOptions options_;
+  std::optional<Objective> validation_;
   std::map<std::string, Var> trained_;
   std::unique_ptr<Optimizer> optimizer_;
-  double clip_norm_;
-  Function differentiate_;
+  BatchFunction differentiate_;
   Function write_;
-  Function measure_;
+  std::optional<BatchFunction> measure_;
 };
 
 }  // namespace spool::detail

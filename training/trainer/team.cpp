@@ -1,8 +1,7 @@
 #include "trainer/team.hpp"
 
-#include <spool/ops/pointwise.hpp>
-
 #include "runtime/text.hpp"
+#include "trainer/dataset.hpp"
 
 namespace spool::detail {
 
@@ -29,41 +28,17 @@ bool Team::agree(const std::string& text) const {
   return !any(leaders.to_vector<std::int64_t>() != own);
 }
 
-Tensor Team::share(const Tensor& rows, int rank) const {
-  const auto start = [&](std::int64_t of) { return (rows.size() * of + size_ - 1) / size_; };
-  return rows.sliced(0, start(rank), start(rank + 1));
+std::pair<std::int64_t, std::int64_t> Team::share(std::int64_t rows) const {
+  const auto start = [&](std::int64_t rank) { return (rows * rank + size_ - 1) / size_; };
+  return {start(rank_), start(rank_ + 1)};
 }
 
-Vars Team::evaluate(const Function& f, const Dataset& data, const Tensor& rows, std::size_t summed) const {
-  if (size_ == 1) return f(data.take(rows));
-
-  const Tensor own = share(rows, rank_);
-  const bool idle = own.size() == 0;
-  Vars results;
-  try {
-    // A process with no rows still needs the results' shapes.
-    results = f(data.take(idle ? share(rows, 0) : own));
-  } catch (...) {
-    any(true);
-    throw;
-  }
-  if (any(false)) fail("another process failed on its share of the batch");
-
-  const double fraction = static_cast<double>(own.size()) / static_cast<double>(rows.size());
-  // A cluster adds up tensors on the host.
-  std::vector<Tensor> parts;
-  for (const Var& result : results) {
-    if (is_float(result.dtype())) {
-      const double weight = parts.size() < summed ? 1 : fraction;
-      parts.push_back(idle ? zeros(result.shape(), result.dtype()) : (result.to(Device()) * weight).value());
-    } else {
-      parts.push_back(leads() ? result.value().to(Device()).cast(int64) : zeros(result.shape(), int64));
-    }
-  }
-  cluster_->sum(parts);
-  for (std::size_t i = 0; i < parts.size(); ++i)
-    results[i] = cast(parts[i], results[i].dtype()).to(results[i].device());
-  return results;
+void Team::sum(std::vector<Tensor>& tensors, bool failed) const {
+  tensors.push_back(scalar<std::int64_t>(failed ? 1 : 0));
+  cluster_->sum(tensors);
+  const bool any_failed = tensors.back().item() != 0;
+  tensors.pop_back();
+  if (any_failed && !failed) fail("another process failed on its share of the batch");
 }
 
 }  // namespace spool::detail

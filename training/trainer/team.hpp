@@ -2,13 +2,12 @@
 #pragma once
 
 #include <spool/cluster.hpp>
-#include <spool/function.hpp>
-
-#include "trainer/dataset.hpp"
+#include <string>
+#include <vector>
 
 namespace spool::detail {
 
-/// Every process must call any(), agree() and evaluate() in the same order.
+/// Every process must call any(), agree() and sum() in the same order.
 class Team {
  public:
   explicit Team(std::shared_ptr<Cluster> cluster);
@@ -21,12 +20,12 @@ class Team {
   /// Whether every process has the same text.
   bool agree(const std::string& text) const;
 
-  /// The part of a batch that falls to one process. Only rank 0's is never empty.
-  Tensor share(const Tensor& rows, int rank) const;
+  /// Where this process's part of a batch begins and ends.
+  std::pair<std::int64_t, std::int64_t> share(std::int64_t rows) const;
 
-  /// Applies `f` to this process's share, and combines the results of all. The first `summed` are added up, and other
-  /// floats are averaged by rows. The rest are rank 0's. If `f` throws in one process, this throws in all.
-  Vars evaluate(const Function& f, const Dataset& data, const Tensor& rows, std::size_t summed) const;
+  /// Overwrites the tensors' elements with their sums. A process that has `failed` still takes part, so that none waits
+  /// for it, and then this throws in the others.
+  void sum(std::vector<Tensor>& tensors, bool failed) const;
 
  private:
   std::shared_ptr<Cluster> cluster_;

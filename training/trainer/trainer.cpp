@@ -17,14 +17,20 @@ constexpr std::chrono::seconds kCheckpointInterval{30};
 constexpr std::int64_t kStepsBetweenSnapshots = 64;
 
 // Checks the counts, and settles the size of a batch.
-TrainOptions settled(TrainOptions options, const Objective& objective, const Team& team) {
+TrainOptions settled(TrainOptions options, const Objective& objective) {
   if (options.epochs < 0) fail("epochs must be at least 0, but is {}", options.epochs);
   if (options.batch < 0) fail("batch must be at least 0, but is {}", options.batch);
   if (options.checkpoint_every < 0) fail("checkpoint_every must be at least 0, but is {}", options.checkpoint_every);
-  const std::int64_t fixed = fixed_batch(objective.inputs());
+  const std::int64_t fixed = objective.layout().fixed_size();
   if (options.batch == 0) options.batch = fixed == 0 ? kDefaultBatch : fixed;
-  if (fixed != 0 && (options.batch != fixed || team.size() > 1)) {
-    fail("the graph takes only whole batches of {} rows: give its inputs' first size a name", fixed);
+  if (objective.layout().is_one_example() && options.batch != 1) {
+    fail(
+        "cannot make batches of {} rows, because the graph reads its data in order, as one sequence: leave the batch "
+        "size out, give the inputs a size named \"batch\", or name the batch axis",
+        options.batch);
+  }
+  if (fixed != 0 && options.batch != fixed) {
+    fail("the graph takes only whole batches of {} rows: give the batch's size a name", fixed);
   }
   options.summed = objective.summed();
   return options;
@@ -65,7 +71,7 @@ class TrainingRun {
       : team_(options.cluster),
         placement_(graph, options.device),
         stepper_(placement_.graph(), placement_.adapted(options), team_),
-        options_(settled(options, stepper_.objective(), team_)),
+        options_(settled(options, stepper_.objective())),
         checkpoint_{placement_.graph(), stepper_.optimizer_state(),
                     settings_of(options_, stepper_.objective().loss_name(), stepper_.trained())},
         state_(stepper_.optimizer_state()) {
@@ -97,7 +103,7 @@ class TrainingRun {
  private:
   struct Snapshot {
     std::int64_t step;
-    double loss_sum;
+    LossTally loss;
     std::vector<Tensor> state;
   };
 
@@ -132,10 +138,13 @@ class TrainingRun {
   }
 
   bool run_epochs(const NamedTensors& data, const NamedTensors& validation_data, const TrainCallbacks& callbacks) {
-    Feed feed(Dataset(inputs(), data, "the training data", placement_.device()), options_);
+    Feed feed(Dataset(inputs(), stepper_.objective().layout(), data, "the training data", placement_.device()),
+              options_);
     std::optional<Dataset> validation;
     if (!validation_data.empty()) {
-      validation.emplace(stepper_.validation().inputs(), validation_data, "the validation data", placement_.device());
+      const Objective& objective = stepper_.validation();
+      validation.emplace(objective.inputs(), objective.layout(), validation_data, "the validation data",
+                         placement_.device());
     }
     begin(feed, validation);
     try {
@@ -174,12 +183,14 @@ class TrainingRun {
     const Stepper::Step step = stepper_.prepare(feed.data(), feed.rows_at(position_.step));
     last_good_step_ = position_.step;
     if (!snapshot_ || position_.step - snapshot_->step >= kStepsBetweenSnapshots) {
-      snapshot_ = Snapshot{position_.step, position_.loss_sum, {}};
+      snapshot_ = Snapshot{position_.step, position_.loss, {}};
       for (const Var& entry : state_) snapshot_->state.push_back(entry.value().clone());
     }
+    // Nothing may fail once the step is written.
+    LossTally loss = position_.step % feed.steps_per_epoch() == 0 ? LossTally() : position_.loss;
+    loss.add(step.loss);
     stepper_.apply(step);
-    if (position_.step % feed.steps_per_epoch() == 0) position_.loss_sum = 0;
-    position_.loss_sum += step.loss;
+    position_.loss = std::move(loss);
     ++position_.step;
   }
 
@@ -202,8 +213,7 @@ class TrainingRun {
     const std::int64_t rows = batches == per_epoch ? feed.data().rows() : batches * options_.batch;
     // So many epochs mean "until cancelled".
     const std::int64_t epochs = std::min(options_.epochs, std::numeric_limits<std::int64_t>::max() / per_epoch);
-    return {std::ssize(history()) + 1, position_.step, epochs * per_epoch,
-            position_.loss_sum / static_cast<double>(rows)};
+    return {std::ssize(history()) + 1, position_.step, epochs * per_epoch, position_.loss.mean(rows)};
   }
 
   // The update before a bad step is what made it bad, so that is undone too.
@@ -212,7 +222,7 @@ class TrainingRun {
     const std::int64_t goal = last_good_step_;
     for (std::size_t i = 0; i < state_.size(); ++i) state_[i].assign(snapshot_->state[i]);
     position_.step = snapshot_->step;
-    position_.loss_sum = snapshot_->loss_sum;
+    position_.loss = snapshot_->loss;
     while (position_.step < goal) advance(feed);
     position_.history.resize(goal / feed.steps_per_epoch());
   }

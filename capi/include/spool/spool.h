@@ -196,6 +196,9 @@ spool_status spool_graph_set_parameter(spool_graph* graph, const char* name, con
 spool_status spool_graph_differentiate(const spool_graph* graph, const char* of, const char* const* wrt, int64_t count,
                                        spool_graph** out);
 
+/// The graph in evaluation mode, on the same parameters: dropout is off, and batch norm uses its running statistics.
+spool_status spool_graph_evaluation(const spool_graph* graph, spool_graph** out);
+
 // ---- Plans. A plan never changes, so threads can share one, each with its own workspace.
 
 /// Compiles a graph, with a number for each of its named sizes.

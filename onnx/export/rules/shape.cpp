@@ -8,6 +8,13 @@ Outputs first_input(const Export& node) { return node[0]; }
 
 Outputs along_axis(const Export& node) { return node.as(node.op.name, node.from(0), {{"axis", node.axis()}}); }
 
+// ONNX counts a negative index from the end. Where that is an error, the model asks for a position past the end.
+Outputs export_gather(const Export& node) {
+  if (node.flag("from_end")) return along_axis(node);
+  const Var beyond = cast(squeeze(extent(node[0], node.axis()), {0}), node.dtype(1));
+  return node.as(node.op.name, {node[0], where(node[1] < 0, beyond, node[1])}, {{"axis", node.axis()}});
+}
+
 // Its attributes are ONNX's, with the same defaults.
 Outputs with_attributes(const Export& node) { return node.as(node.op.name, node.from(0), node.attrs); }
 
@@ -137,8 +144,8 @@ Rules shape_rules() {
       {"Expand", export_expand},
       {"ExpandGradient", export_expand_gradient},
       {"Flatten", with_attributes},
-      {"Gather", along_axis},
-      {"GatherElements", along_axis},
+      {"Gather", export_gather},
+      {"GatherElements", export_gather},
       {"Identity", first_input},
       {"Pad", export_pad},
       {"Range", export_range},

@@ -22,8 +22,8 @@ class Cluster {
   virtual void sum(std::span<Tensor> tensors) = 0;
 };
 
-/// The processes that mpirun started, or null if it did not start this one. In a build without MPI, it throws if
-/// mpirun started several. A program that calls it links spool::mpi.
+/// The processes that mpirun or srun started, or null if neither started this one. It throws if they started several
+/// that MPI cannot connect, as in a build without MPI. A program that calls it links spool::mpi.
 std::shared_ptr<Cluster> mpi_cluster();
 
 }  // namespace spool

@@ -52,7 +52,7 @@ class Conv {
   bool bias_;
 };
 
-/// A row of "weight", which is [count, width], for each integer.
+/// A row of "weight", which is [count, width], for each integer from 0 to count - 1. Any other is an error.
 class Embedding {
  public:
   Embedding(Module part, std::int64_t count, std::int64_t width, const Initializer& initializer = init::normal());
@@ -97,6 +97,7 @@ class BatchNorm {
 };
 
 /// In training, zeroes each element with probability `rate` and scales up the rest. Each call advances "key".
+/// Under vmap(), each example gets a mask of its own.
 class Dropout {
  public:
   Dropout(Module part, double rate);

@@ -87,12 +87,14 @@ class Module {
   /// Sets the mode that Dropout and BatchNorm obey.
   ///
   /// The switches apply to this part and all within it. A function from compile(f) that uses the model notices a
-  /// change, and compiles again. A Graph or a Plan keeps the switches that it was traced with.
+  /// change, and compiles again. A Graph or a Plan keeps the switches that it was traced with, but one traced in
+  /// training mode also records its evaluation_graph().
   void train() const;
   void eval() const;
   /// False after eval().
   bool training() const;
-  /// No gradient reaches a frozen parameter. Throws if the part has no parameters, as after a misspelling.
+  /// No gradient reaches a frozen parameter, and no optimiser moves it. Throws if the part has no parameters, as after
+  /// a misspelling.
   void freeze() const;
   void unfreeze() const;
   bool frozen() const;

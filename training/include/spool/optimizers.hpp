@@ -20,6 +20,8 @@ struct Trainables {
 };
 
 /// The base of all optimisers. To write your own, call add_state() in the constructor and override descent().
+///
+/// A step that throws changes nothing. No step moves a parameter that its Module has frozen, or advances its state.
 class Optimizer {
  public:
   Optimizer(const Optimizer&) = delete;
@@ -56,9 +58,12 @@ class Optimizer {
   Var add_state(const Var& owner, std::string_view role, const Tensor& initial = {});
 
  private:
-  /// Advances the state of parameter `index`, and gives what to subtract from it. `rate` is a float64 scalar.
+  /// Advances the state of parameter `index` with assign(), and gives what to subtract from it. `rate` is a float64
+  /// scalar.
   virtual Var descent(std::size_t index, const Var& gradient, const Var& rate) = 0;
   Var advance_schedule();
+  /// add_state() for state that is written only through assigned(), and so needs no copy to go back to.
+  Var add_deferred_state(const Var& owner, std::string_view role, const Tensor& initial = {});
   /// Gives `value`, which `parameter` takes only when the whole step has been computed.
   Var assigned(const Var& parameter, Var value);
   friend class Sgd;
@@ -69,6 +74,8 @@ class Optimizer {
   Var rate_;
   Var scheduled_steps_;
   Vars state_;
+  /// The state that descent() writes at once.
+  Vars written_state_;
   std::vector<std::pair<Var, Var>> pending_;
   std::optional<Function> schedule_;
   Tensor revision_ = zeros({}, int64);

@@ -25,11 +25,12 @@ struct TrainOptions {
   /// Compares that value with the data named `target`. Both cross-entropies take logits.
   StandardLoss standard_loss = StandardLoss::none;
   std::string target = "target";
-  /// Says that the loss adds up the rows of a batch, and does not average them. A ReduceSum over them needs no telling.
+  /// Minimises the sum of that value's elements, and not their mean, and reports it as a sum over rows. A loss that the
+  /// graph itself adds up needs no telling.
   bool summed = false;
 
   /// Parameter names, where a final * matches any ending. By default, every float parameter that the loss depends on
-  /// and the graph does not update itself is trained.
+  /// and the graph does not update itself is trained. A batch norm with frozen statistics uses them, and keeps them.
   std::vector<std::string> train = {};
   std::vector<std::string> freeze = {};
 
@@ -52,7 +53,8 @@ struct TrainOptions {
   /// Decides the order of the rows.
   std::int64_t seed = 0;
 
-  /// The same model traced in evaluation mode. Its parameters are the trained graph's, matched by name if need be.
+  /// What to validate with, in place of the graph's own evaluation_graph(). Its parameters are the trained graph's,
+  /// matched by name if need be.
   std::optional<Graph> validation_graph = {};
 
   /// Written now and then, and when train() finishes, is cancelled or diverges.
@@ -66,6 +68,9 @@ struct TrainOptions {
   /// Where the steps run. Defaults to where the graph's parameters are. Anywhere else a copy is trained, whose values
   /// the graph gets after each epoch and when train() ends.
   std::optional<Device> device = {};
+
+  /// The named size that counts the rows. By default the graph's names and structure decide.
+  std::string batch_axis = {};
 };
 
 /// Where training stands after a step.

@@ -11,6 +11,8 @@ namespace spool {
 
 /// A vector of `count` independent keys.
 Var split_key(const Operand& key, std::int64_t count = 2);
+/// The key itself, except under vmap(): there each example gets a key of its own, split from one that they share.
+Var example_key(const Operand& key);
 /// Uniform on [0, 1).
 Var random_uniform(const Operand& key, const Sizes& shape, DType dtype = float32);
 /// Normal, with mean 0 and variance 1.

@@ -1,0 +1,89 @@
+// IfTraining. It runs as its training branch, so plans and exports hold no trace of the other. Its rules transform
+// both branches, so the evaluation mode of a gradient graph is the gradient of the evaluation mode.
+#include <spool/modes.hpp>
+
+#include "batch/vmap.hpp"
+#include "catalogue.hpp"
+#include "control/subgraphs.hpp"
+#include "modes/modes.hpp"
+#include "reverse/recorder.hpp"
+
+namespace spool {
+namespace detail {
+namespace {
+
+Types infer_modes(const Call& call) {
+  Types types = infer_subgraph(call, "training", call.inputs);
+  const Types others = infer_subgraph(call, "evaluation", call.inputs);
+  for (std::size_t j = 0; j < types.size(); ++j) {
+    if (types[j].dtype == others[j].dtype && may_equal(types[j].shape, others[j].shape)) continue;
+    call.fail("result {} is {} in training, but {} in evaluation", j, describe(types[j].dtype, types[j].shape),
+              describe(others[j].dtype, others[j].shape));
+  }
+  return types;
+}
+
+// Applies `transform` to each branch, as a function of the node's inputs.
+Vars in_both_modes(const Call& call, const std::function<Vars(const Function&)>& transform) {
+  return if_training([&] { return transform(as_function(call.graph("training"))); },
+                     [&] { return transform(as_function(call.graph("evaluation"))); });
+}
+
+// The rule repeats the forward pass, which a plan merges with the first one.
+void pull_modes(const Backward& call, std::span<Var> gradients) {
+  const auto pull = [&](const Function& f) { return pull_through(f, call.inputs, call.wanted, call.cotangents); };
+  distribute(in_both_modes(call, pull), call.wanted, gradients);
+}
+
+Vars batch_modes(const Batched& call) {
+  return in_both_modes(call, [&](const Function& f) { return map_over(f, call.inputs, call.mapped); });
+}
+
+}  // namespace
+
+OpDef if_training_operator() {
+  return {.name = "IfTraining",
+          .doc = "Runs `training` on the arguments. The graph's evaluation mode runs `evaluation` in its place.",
+          .signature = "arguments…",
+          .inputs = {0, Arity::kAny},
+          .outputs = {1, Arity::kAny},
+          .typed = {},
+          .attrs = {required_attr("training", AttrKind::graph), required_attr("evaluation", AttrKind::graph)},
+          .infer = infer_modes,
+          .lower = [](const Call& call) { return Replay(*call.graph("training"))(call.inputs); },
+          // Only a graph has use for the other branch.
+          .rules_cover = [](const Call&) { return active_tracer() != nullptr; },
+          .saves_inputs = InputSet::all(),
+          .vjp = pull_modes,
+          .batch = batch_modes};
+}
+
+}  // namespace detail
+
+using namespace detail;
+
+Vars if_training(const Function& training, const Function& evaluation, const Vars& arguments) {
+  if (!active_tracer()) return training(arguments);
+  static const OpDef& definition = *catalogue().find("IfTraining");
+  const Closure first = trace_closure(training, types_of(arguments));
+  const Closure second = trace_closure(evaluation, types_of(arguments));
+  const std::size_t results = first.graph->outputs.size();
+  if (results == 0 || results != second.graph->outputs.size())
+    fail("IfTraining: the branches have {} and {} results", results, second.graph->outputs.size());
+
+  // Both subgraphs take what either captures.
+  const Vars inputs = joined(joined(arguments, first.captures), second.captures);
+  const auto taking_all = [&](const Closure& branch, std::size_t start) {
+    const auto call = [&](const Vars& all) {
+      return Replay(*branch.graph)(
+          joined(sublist(all, 0, arguments.size()), sublist(all, start, branch.captures.size())));
+    };
+    return trace_closure(call, types_of(inputs)).graph;
+  };
+  return definition.apply_all(inputs,
+                              {{"training", taking_all(first, arguments.size())},
+                               {"evaluation", taking_all(second, arguments.size() + first.captures.size())}},
+                              results);
+}
+
+}  // namespace spool

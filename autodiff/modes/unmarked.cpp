@@ -1,0 +1,141 @@
+#include "modes/unmarked.hpp"
+
+#include <cmath>
+#include <set>
+
+#include "graph/marks.hpp"
+#include "modes/retrace.hpp"
+
+namespace spool::detail {
+namespace {
+
+constexpr std::string_view kSayTheMode =
+    "and does not say what it does in evaluation mode: trace that part under if_training()";
+
+std::optional<double> scalar_constant(const GraphData& graph, ValueId id) {
+  if (!graph.is_constant(id) || graph.type(id).size() != 1) return {};
+  return graph.type(id).item();
+}
+
+struct RandomMask {
+  /// Of an element being true.
+  double probability;
+  ValueId shape;
+};
+
+// A comparison of uniform draws with a constant.
+std::optional<RandomMask> as_random_mask(const GraphData& graph, const std::vector<const Node*>& producers,
+                                         ValueId mask) {
+  const Node* comparison = producers[mask];
+  if (!comparison) return {};
+  const std::string& name = comparison->op->name;
+  const bool less = name == "Less" || name == "LessOrEqual";
+  if (!less && name != "Greater" && name != "GreaterOrEqual") return {};
+  for (const int side : {0, 1}) {
+    const Node* draws = producers[comparison->inputs[side]];
+    const std::optional<double> bound = scalar_constant(graph, comparison->inputs[1 - side]);
+    if (!bound || !draws || draws->op->name != "Random") continue;
+    if (Call{*draws->op, {}, draws->attrs}.text("distribution") != "uniform") continue;
+    const double below = std::clamp(*bound, 0.0, 1.0);
+    return RandomMask{less == (side == 0) ? below : 1 - below, draws->inputs[1]};
+  }
+  return {};
+}
+
+// Dropout scales what it keeps by the reciprocal of its share. Taking that out again is exact, unlike multiplying.
+MaskedValue without_rescaling(const GraphData& graph, const Node* product, MaskedValue masked) {
+  if (!product || product->op->name != "Mul") return masked;
+  for (const int side : {0, 1}) {
+    const std::optional<double> scale = scalar_constant(graph, product->inputs[side]);
+    if (scale && (*scale == 0 ? masked.factor == 0 : std::abs(1 / *scale - masked.factor) < 2e-7))
+      return {product->inputs[1 - side], 1, masked.shape};
+  }
+  return masked;
+}
+
+}  // namespace
+
+std::map<ValueId, MaskedValue> find_dropout(const GraphData& graph) {
+  const std::vector<const Node*> producers = producers_of(graph);
+  const auto is_zero = [&](ValueId id) { return scalar_constant(graph, id) == 0.0; };
+  // For each mask, the input that each of its readers keeps, or 0 for a reader that is no such Where.
+  std::map<ValueId, std::set<int>> kept_inputs;
+  for (const Node& node : graph.nodes) {
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (graph.type(node.inputs[i]).dtype() != boolean || node.op->shape_only.has(i)) continue;
+      const bool masks = node.op->name == "Where" && i == 0 && is_float(graph.type(node.first_output).dtype());
+      kept_inputs[node.inputs[i]].insert(!masks ? 0 : is_zero(node.inputs[1]) ? 2 : is_zero(node.inputs[2]) ? 1 : 0);
+    }
+  }
+
+  std::map<ValueId, MaskedValue> found;
+  for (const Node& node : graph.nodes) {
+    if (node.op->name != "Where") continue;
+    // A mask with any other use, such as choosing what to predict, is more than dropout.
+    const std::set<int>& kept = kept_inputs[node.inputs[0]];
+    const std::optional<RandomMask> mask = as_random_mask(graph, producers, node.inputs[0]);
+    if (!mask || kept.size() != 1 || kept.contains(0)) continue;
+    const ValueId value = node.inputs[*kept.begin()];
+    const double share = kept.contains(1) ? mask->probability : 1 - mask->probability;
+    found.emplace(node.first_output, without_rescaling(graph, producers[value], {value, share, mask->shape}));
+  }
+  return found;
+}
+
+std::vector<const Node*> update_path(const GraphData& graph, const Parameter& parameter) {
+  const auto is_alike = [&](ValueId id) {
+    return graph.type(id).dtype() == parameter.var.dtype() && graph.type(id).shape() == parameter.var.shape();
+  };
+  std::vector<bool> carries(graph.values.size()), reaches(graph.values.size());
+  carries[parameter.value] = reaches[parameter.update] = true;
+  for (const Node& node : graph.nodes) {
+    if (std::none_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return carries[id]; })) continue;
+    for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) carries[id] = is_alike(id);
+  }
+  std::vector<const Node*> path;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!has_marked_output(*node, carries) || !has_marked_output(*node, reaches)) continue;
+    path.push_back(&*node);
+    for (const ValueId id : node->inputs) reaches[id] = reaches[id] || carries[id];
+  }
+  return path;
+}
+
+void require_no_training_behaviour(const GraphData& graph) {
+  const std::size_t count = graph.values.size();
+  std::vector<bool> needed(count), from_data(count), kept(count);
+  for (const ValueId id : graph.outputs) needed[id] = true;
+  mark_sources(graph, needed);
+  for (const ValueId id : graph.inputs) from_data[id] = true;
+  std::vector<bool> changing = from_data;
+  for (const Parameter& parameter : graph.parameters) {
+    if (parameter.update == parameter.value) continue;
+    changing[parameter.value] = true;
+    kept[parameter.update] = is_float(parameter.var.dtype());
+  }
+  mark_readers(graph, from_data);
+  mark_readers(graph, changing);
+  mark_sources(graph, kept);
+
+  // The kept statistics, and whatever comes of them without having rows.
+  std::vector<bool> statistic(count);
+  for (const Node& node : graph.nodes) {
+    const auto is_key = [&](ValueId id) { return changing[id] && graph.type(id).dtype() == int64; };
+    const bool is_needed = has_marked_output(node, needed);
+    if (is_needed && std::any_of(node.inputs.begin(), node.inputs.end(), is_key) &&
+        any_node(node, [](const Node& inner) { return inner.op->name == "Random"; })) {
+      fail("the graph draws random numbers for \"{}\", {}", graph.values[node.first_output].name, kSayTheMode);
+    }
+    const bool reads = std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return statistic[id]; });
+    for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) {
+      const bool has_rows = !is_known(graph.type(id).shape());
+      if (reads && has_rows && needed[id]) {
+        fail("the graph computes \"{}\" from statistics of the batch that it also keeps, {}", graph.values[id].name,
+             kSayTheMode);
+      }
+      statistic[id] = !has_rows && (reads || (kept[id] && from_data[id]));
+    }
+  }
+}
+
+}  // namespace spool::detail

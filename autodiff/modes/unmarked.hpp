@@ -1,0 +1,29 @@
+// What a graph does only for training without saying so: it was built from operators, or read from a file that has
+// no IfTraining.
+#pragma once
+
+#include <map>
+
+#include "graph/graph_data.hpp"
+
+namespace spool::detail {
+
+/// A Where that zeroes a value under a random mask. Its expectation is `factor` times `value`.
+struct MaskedValue {
+  ValueId value;
+  double factor;
+  /// The shape that the mask is drawn in.
+  ValueId shape;
+};
+
+/// The graph's dropout, by the output of each Where.
+std::map<ValueId, MaskedValue> find_dropout(const GraphData& graph);
+
+/// The nodes that carry a parameter's value to its update.
+std::vector<const Node*> update_path(const GraphData& graph, const Parameter& parameter);
+
+/// Throws if the outputs depend on random numbers that change between runs, or if an update keeps a statistic of the
+/// batch that the rows' results depend on. Either may be meant for training alone.
+void require_no_training_behaviour(const GraphData& graph);
+
+}  // namespace spool::detail
