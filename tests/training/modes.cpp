@@ -53,6 +53,10 @@ TEST_CASE("a graph traced in training knows its evaluation mode, also when saved
   CHECK(all_near(values_of(graph), before, 0));
   CHECK(all_near(from_onnx(to_onnx(evaluation_graph(graph)))(x), expected(x), 1e-9));
   CHECK_FALSE(all_near(graph(x), expected(x)));
+
+  layered.model.train();
+  const Graph normalizing = trace(layered.norm, {graph.inputs()[0]});
+  CHECK(near(from_onnx(to_onnx(normalizing))({x[0]})[0], normalizing(x[0]), 1e-6));
 }
 
 TEST_CASE("modes nest in loops, branches, checkpoints and vmap") {

@@ -58,7 +58,9 @@ Rules control_rules() {
       {"Checkpoint",
        [](const Export& node) -> Outputs { return node.builder.apply_graph(*node.graph("body"), node.inputs); }},
       {"CustomGradient", lowered},
+      {"ExampleKey", lowered},
       {"If", export_if},
+      {"IfTraining", lowered},
       {"Scan", export_scan},
   };
 }
