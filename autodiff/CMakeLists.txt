@@ -27,6 +27,8 @@ spool_layer(autodiff USES ops SOURCES
   reverse/recorder.cpp
   reverse/tape.cpp
   reverse/walk.cpp
+  scalars/linear_map.cpp
+  scalars/order.cpp
   scalars/real.cpp
   scalars/scalar_tape.cpp
   solve/implicit.cpp

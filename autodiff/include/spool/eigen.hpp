@@ -2,8 +2,21 @@
 // spool.hpp: include it in every file that puts a Real or a Dual in a matrix, and link Eigen3::Eigen.
 #pragma once
 
-#include <spool/detail/eigen_traits.hpp>
-#include <spool/detail/eigen_zeros.hpp>
+#include <spool/detail/eigen/angle_axis.hpp>
+#include <spool/detail/eigen/eigenvalues.hpp>
+#include <spool/detail/eigen/householder.hpp>
+#include <spool/detail/eigen/iterative.hpp>
+#include <spool/detail/eigen/jacobi.hpp>
+#include <spool/detail/eigen/lu.hpp>
+#include <spool/detail/eigen/matrix_functions.hpp>
+#include <spool/detail/eigen/norms.hpp>
+#include <spool/detail/eigen/quaternion.hpp>
+#include <spool/detail/eigen/refused.hpp>
+#include <spool/detail/eigen/self_adjoint.hpp>
+#include <spool/detail/eigen/sparse.hpp>
+#include <spool/detail/eigen/svd.hpp>
+#include <spool/detail/eigen/traits.hpp>
+#include <spool/detail/eigen/triangular.hpp>
 #include <spool/wrap.hpp>
 
 namespace spool {

@@ -6,12 +6,23 @@
 
 namespace spool::detail {
 
+/// For a static_assert that fails only if its template is used.
+template <class...>
+inline constexpr bool kNever = false;
+
 template <class S, class Beneath>
 struct EigenTraits : Eigen::GenericNumTraits<S> {
   // Dearer than a double's, so that Eigen evaluates a shared subexpression once, and unrolls less.
   enum { ReadCost = 2, AddCost = 8, MulCost = 8 };
 
   static S dummy_precision() { return Eigen::NumTraits<Beneath>::dummy_precision(); }
+
+  // Only blueNorm() asks for this. It squares magnitudes, which loses the curvature in an entry that is zero.
+  template <class Unused = void>
+  static constexpr int min_exponent() {
+    static_assert(kNever<Unused>, "spool cannot differentiate blueNorm(): use norm() or stableNorm()");
+    return std::numeric_limits<S>::min_exponent;
+  }
 };
 
 template <class T>
@@ -60,11 +71,11 @@ struct generic_product_impl<Lhs, Rhs, DenseShape, DenseShape, GemvProduct>
     : spool::detail::ProductByCoefficients<Lhs, Rhs> {
 };
 
-// Triangular views still reach such a kernel, whose cast of a factor would drop its derivative.
+// Self-adjoint views still reach such a kernel, whose cast of a factor would drop its derivative.
 template <class From, class To>
 requires spool::detail::EigenMixed<From, To>
 struct get_factor<From, To> {
-  static_assert(spool::detail::Absorbs<To, From>, "in this product, cast() the plain side to the other's scalar");
+  static_assert(spool::detail::Absorbs<To, From>, "spool cannot mix scalars in this product: cast() the plain side");
   static To run(const From& factor) { return factor; }
 };
 

@@ -1,0 +1,47 @@
+// The classes of Eigen that would lose derivatives and have no replacement. On Reals and Duals they do not compile.
+#pragma once
+
+#include <Eigen/Eigenvalues>
+#include <spool/detail/eigen/values.hpp>
+
+// Declares the class, in case its module is included later, and specialises it. `PARAMETERS` and `ARGUMENTS` are those
+// after the first.
+#define SPOOL_REFUSE(Class, Concept, PARAMETERS, ARGUMENTS, message)      \
+  template <class First SPOOL_UNWRAP PARAMETERS>                          \
+  class Class;                                                            \
+  template <spool::detail::eigen::Concept First SPOOL_UNWRAP PARAMETERS>  \
+  class Class<First SPOOL_UNWRAP ARGUMENTS> {                             \
+    static_assert(spool::detail::kNever<First>, "spool cannot differentiate " message); \
+  }
+#define SPOOL_UNWRAP(...) __VA_ARGS__
+
+namespace Eigen {
+
+// clang-format off
+SPOOL_REFUSE(RealSchur, HoldsActive, (), (), "RealSchur: use EigenSolver or HessenbergDecomposition");
+SPOOL_REFUSE(ComplexSchur, HoldsActive, (), (), "ComplexSchur: use EigenSolver on a real matrix");
+SPOOL_REFUSE(ComplexEigenSolver, HoldsActive, (), (), "ComplexEigenSolver: use EigenSolver on a real matrix");
+SPOOL_REFUSE(RealQZ, HoldsActive, (), (), "RealQZ: use EigenSolver on b.lu().solve(a)");
+SPOOL_REFUSE(GeneralizedEigenSolver, HoldsActive, (), (), "GeneralizedEigenSolver: use GeneralizedSelfAdjointEigenSolver, or EigenSolver on b.lu().solve(a)");
+
+SPOOL_REFUSE(MatrixFunctionReturnValue, HoldsActive, (), (), "a matrix's sin(), cos(), sinh(), cosh() or matrixFunction(): use exp(), which for [[0, a], [-a, 0]] holds the cosine and sine of a");
+SPOOL_REFUSE(MatrixComplexPowerReturnValue, HoldsActive, (), (), "a complex power of a matrix: use pow() with a real matrix and exponent");
+SPOOL_REFUSE(MatrixPower, HoldsActive, (), (), "MatrixPower: use the matrix's pow()");
+SPOOL_REFUSE(MatrixPowerAtomic, HoldsActive, (), (), "MatrixPowerAtomic: use the matrix's pow()");
+
+SPOOL_REFUSE(IncompleteLUT, Active, (, class I), (, I), "IncompleteLUT alone: use it as a preconditioner, or use SparseLU");
+SPOOL_REFUSE(IncompleteCholesky, Active, (, int Half, class O), (, Half, O), "IncompleteCholesky alone: use it as a preconditioner, or use SimplicialLLT");
+SPOOL_REFUSE(DGMRES, HoldsActive, (, class P), (, P), "DGMRES: use GMRES or BiCGSTAB");
+SPOOL_REFUSE(IDRS, HoldsActive, (, class P), (, P), "IDRS: use GMRES or BiCGSTAB");
+SPOOL_REFUSE(IDRSTABL, HoldsActive, (, class P), (, P), "IDRSTABL: use GMRES or BiCGSTAB");
+SPOOL_REFUSE(BiCGSTABL, HoldsActive, (, class P), (, P), "BiCGSTABL: use GMRES or BiCGSTAB");
+
+namespace internal {
+SPOOL_REFUSE(AmbiVector, Active, (, class I), (, I), "a pruned sparse product or a triangular solve with a sparse right-hand side: prune the product after assigning it, or make the right-hand side dense");
+}  // namespace internal
+// clang-format on
+
+}  // namespace Eigen
+
+#undef SPOOL_UNWRAP
+#undef SPOOL_REFUSE
