@@ -1,5 +1,7 @@
 // Eigen's dense and geometry modules, included before <spool/eigen.hpp>.
 #include <Eigen/Dense>
+#include <spool/plan.hpp>
+#include <spool/transforms.hpp>
 
 #include "autodiff/eigen_checks.hpp"
 
@@ -20,7 +22,8 @@ void check_at_constant_rank(const std::function<Column<T>(const Dense<T>&, const
       [&](const Dense<T>& x) {
         return weighed<T>(solve(times<T>(x.leftCols(2), x.middleCols(2, 2).transpose()), x.col(4)));
       },
-      {by_rows(3, {2, 1, 1, 3, 1, 0, 3, 2, 1, 2, 1, 1, 0, 1, 3}), by_rows(3, {1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 0, 0, 0, 0, 1})});
+      {by_rows(3, {2, 1, 1, 3, 1, 0, 3, 2, 1, 2, 1, 1, 0, 1, 3}),
+       by_rows(3, {1, 0, 1, 0, 1, 0, 1, 0, 1, 0, 0, 0, 0, 0, 1})});
 }
 
 }  // namespace
@@ -77,13 +80,12 @@ TEST_CASE_TEMPLATE("Eigen's Cholesky factors and their rank updates", T, Real) {
   using B = const Column<T>&;
   check_solver<T>([](A a, B b) -> Column<T> { return a.llt().solve(b); });
   check_solver<T>([](A a, B b) -> Column<T> { return a.ldlt().solve(b); });
+  check_derivatives<T>([](A a) { return a.ldlt().vectorD().prod(); }, {general(3, 3), diagonal({2, 1, 0})});
   for (const double sign : {1.0, -0.1}) {
-    check_solver<T>([&](A a, B b) -> Column<T> {
-      return Eigen::LLT<Dense<T>>(a).rankUpdate(b, sign).solve(Column<T>(a.col(0)));
-    });
-    check_solver<T>([&](A a, B b) -> Column<T> {
-      return Eigen::LDLT<Dense<T>>(a).rankUpdate(b, sign).solve(Column<T>(a.col(0)));
-    });
+    check_solver<T>(
+        [&](A a, B b) -> Column<T> { return Eigen::LLT<Dense<T>>(a).rankUpdate(b, sign).solve(Column<T>(a.col(0))); });
+    check_solver<T>(
+        [&](A a, B b) -> Column<T> { return Eigen::LDLT<Dense<T>>(a).rankUpdate(b, sign).solve(Column<T>(a.col(0))); });
   }
   CHECK(std::isnan(slope([](A a) { return a.ldlt().matrixLDLT()(2, 1); }, diagonal({1, 0, 0}), 5)));
 }
@@ -214,13 +216,15 @@ TEST_CASE_TEMPLATE("Eigen's general eigensolver", T, Real) {
     const auto mixed = vectors(0, best) + vectors(2, best);
     return score(best) + mixed.real() * mixed.real() + mixed.imag() * mixed.imag();
   };
-  const MatrixXd spiral = by_rows(3, {1, -2, 0.5, 3, 1, 0, 0.2, 1, -1}), defective = by_rows(3, {1, 1, 0, 0, 1, 2, 0, 0, 3});
+  const MatrixXd spiral = by_rows(3, {1, -2, 0.5, 3, 1, 0, 0.2, 1, -1}),
+                 defective = by_rows(3, {1, 1, 0, 0, 1, 2, 0, 0, 3});
   check_derivatives(leading, distinct(3, 3));
   check_derivatives(leading, {spiral, defective, diagonal({1, 1, 3}), singular()[2]});
   CHECK(std::isnan(slope([](A a) { return Solver(a).eigenvalues()[0].real(); }, defective, 1)));
 
   const Solver solver{Dense<T>(spiral)};
-  CHECK(times<T>(spiral, solver.pseudoEigenvectors()).isApprox(times(solver.pseudoEigenvectors(), solver.pseudoEigenvalueMatrix())));
+  CHECK(times<T>(spiral, solver.pseudoEigenvectors())
+            .isApprox(times(solver.pseudoEigenvectors(), solver.pseudoEigenvalueMatrix())));
 }
 
 TEST_CASE_TEMPLATE("Eigen's stableNorm() at zeros", T, Real) {
@@ -241,7 +245,8 @@ TEST_CASE_TEMPLATE("Eigen's rotations", T, Real) {
   check_derivatives(logarithm, {some, by_rows(3, {0, 0, 2})});
   for (Index i = 0; i < 3; ++i) {
     const MatrixXd e = unit(none, i);
-    const double difference = (value_at(logarithm, none, 1e-5, e, 0, e) - value_at(logarithm, none, -1e-5, e, 0, e)) / 2e-5;
+    const double difference =
+        (value_at(logarithm, none, 1e-5, e, 0, e) - value_at(logarithm, none, -1e-5, e, 0, e)) / 2e-5;
     CHECK(slope(logarithm, none, i) == doctest::Approx(difference));
   }
   CHECK(std::isnan(curvature(logarithm, none, some, some)));
@@ -265,6 +270,17 @@ TEST_CASE_TEMPLATE("Eigen's rotations", T, Real) {
 
   check_derivatives<T>([&](A x) { return weighed<T>(quaternion(x, 0).toRotationMatrix().eulerAngles(2, 1, 0)); },
                        {some, by_rows(3, {0, 0, 0.4})});
+}
+
+TEST_CASE("Eigen's rotations can be traced") {
+  // The entry is sin(x[0]) x[1].
+  const spool::Function f = [](const spool::Var& packed) {
+    const std::vector<Real> x = spool::unpack(packed);
+    return spool::pack(Eigen::AngleAxis<Real>(x[0], Eigen::Matrix<Real, 3, 1>(0, 0, x[1])).toRotationMatrix()(1, 0));
+  };
+  const std::vector<Real> slopes = spool::unpack(spool::compile(spool::grad(f))(spool::tensor<double>({0.5, 1})));
+  CHECK(slopes[0].value() == doctest::Approx(std::cos(0.5)));
+  CHECK(slopes[1].value() == doctest::Approx(std::sin(0.5)));
 }
 
 TEST_CASE("Eigen's products mix Reals with doubles") {

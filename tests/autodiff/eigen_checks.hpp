@@ -165,7 +165,8 @@ void check_solver(const std::function<Column<T>(const Dense<T>&, const Column<T>
 template <class T>
 void check_close(const Dense<T>& got, const MatrixXd& expected) {
   REQUIRE(got.size() == expected.size());
-  for (Index i = 0; i < got.size(); ++i) CHECK(static_cast<double>(got(i)) == doctest::Approx(expected(i)).epsilon(1e-12));
+  for (Index i = 0; i < got.size(); ++i)
+    CHECK(static_cast<double>(got(i)) == doctest::Approx(expected(i)).epsilon(1e-12));
 }
 
 }  // namespace eigen_tests

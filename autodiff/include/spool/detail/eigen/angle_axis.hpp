@@ -15,7 +15,7 @@ S lost_direction(const Eigen::Matrix<S, 3, 1>& axis) {
   if (!varies(axis[0]) && !varies(axis[1]) && !varies(axis[2])) return 0;
   // The weights are irrational so that the components do not cancel.
   const S mixture = axis[0] + std::numbers::sqrt2 * axis[1] + std::numbers::pi * axis[2];
-  return where((axis[0] == 0) & (axis[1] == 0) & (axis[2] == 0), mixture, 0);
+  return where(abs(axis[0]) + abs(axis[1]) + abs(axis[2]) == 0, mixture, 0);
 }
 
 }  // namespace spool::detail::eigen

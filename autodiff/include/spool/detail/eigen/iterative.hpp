@@ -136,8 +136,9 @@ class IterativeSolverBase<Derived> : public SparseSolverBase<Derived> {
   enum { ColsAtCompileTime = MatrixType::ColsAtCompileTime, MaxColsAtCompileTime = MatrixType::MaxColsAtCompileTime };
   using SparseSolverBase<Derived>::derived;
 
-  static_assert(spool::detail::Differentiable<Scalar> && !std::is_same_v<spool::detail::eigen::Plain<MatrixType>, MatrixType>,
-                "spool cannot differentiate a matrix-free or complex iterative solve: use a real SparseMatrix or Matrix");
+  static_assert(
+      spool::detail::Differentiable<Scalar> && !std::is_same_v<spool::detail::eigen::Plain<MatrixType>, MatrixType>,
+      "spool cannot differentiate a matrix-free or complex iterative solve: use a real SparseMatrix or Matrix");
 
  private:
   using Number = spool::detail::eigen::Plain<Scalar>;
@@ -221,7 +222,8 @@ class IterativeSolverBase<Derived> : public SparseSolverBase<Derived> {
     {
       const std::lock_guard lock(shared_->mutex);
       auto& solver = shared_->solver;
-      if constexpr (requires { solver.set_restart(1); }) solver.set_restart(const_cast<Derived&>(derived()).get_restart());
+      if constexpr (requires { solver.set_restart(1); })
+        solver.set_restart(const_cast<Derived&>(derived()).get_restart());
       shared_->load(values_, false);
       plain = ours::Dense<Number>(solver.solveWithGuess(ours::values_of(b), plain));
       m_error = solver.error();
@@ -240,7 +242,8 @@ class IterativeSolverBase<Derived> : public SparseSolverBase<Derived> {
       if constexpr (kHalf == 0 || kHalf == kBoth)
         ours::refine_solution<kNormal>(matrix_, Vector(b.col(j)), inverse, order, column);
       else
-        ours::refine_solution<false>(matrix_.template selfadjointView<kHalf>(), Vector(b.col(j)), inverse, order, column);
+        ours::refine_solution<false>(matrix_.template selfadjointView<kHalf>(), Vector(b.col(j)), inverse, order,
+                                     column);
       x.col(j) = column;
     }
     return x;
@@ -287,7 +290,8 @@ class SparseQR<M, Ordering> : public SparseSolverBase<SparseQR<M, Ordering>> {
   std::string lastErrorMessage() const { return plain_->lastErrorMessage(); }
 
   M matrixR() const {
-    static_assert(spool::detail::kNever<M>, "spool cannot differentiate SparseQR's factors: use solve(), or a dense QR");
+    static_assert(spool::detail::kNever<M>,
+                  "spool cannot differentiate SparseQR's factors: use solve(), or a dense QR");
     return {};
   }
   M matrixQ() const { return matrixR(); }

@@ -76,6 +76,7 @@ void undefine_zero_pivots(Factors& factors, const Input& input, bool lower_only)
 /// The same matrix under a name that the specialisations below leave alone, so that they can derive from Eigen's code.
 template <class Matrix>
 struct Stock : Matrix {
+  using Nested = const Stock&;
   using Matrix::Matrix;
   using Matrix::operator=;
   using Matrix::diagonal;
@@ -179,8 +180,7 @@ struct evaluator<spool::detail::eigen::Stock<Matrix>> : evaluator<Matrix> {
 };
 
 template <spool::detail::eigen::HoldsActive Square, int Size>
-requires(!spool::detail::eigen::kHasDeterminantFormula<Size>)
-struct determinant_impl<Square, Size> {
+requires(!spool::detail::eigen::kHasDeterminantFormula<Size>) struct determinant_impl<Square, Size> {
   static typename Square::Scalar run(const Square& a) {
     return spool::detail::eigen::determinant<typename Square::PlainObject>(a);
   }
@@ -188,27 +188,30 @@ struct determinant_impl<Square, Size> {
 
 }  // namespace internal
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument names a template.
 #if EIGEN_MAJOR_VERSION >= 5
-#define SPOOL_AMEND_LU(Lu)                                                                                           \
-  template <spool::detail::eigen::NeedsAmending M, class I>                                                          \
-  class Lu<M, I> : public spool::detail::eigen::AmendedLu<Lu<M, I>, Lu<spool::detail::eigen::Stock<M>, I>, M> {      \
-   public:                                                                                                           \
-    using spool::detail::eigen::AmendedLu<Lu, Lu<spool::detail::eigen::Stock<M>, I>, M>::AmendedLu;                  \
+#define SPOOL_AMEND_LU(Lu)                                                                                      \
+  template <spool::detail::eigen::NeedsAmending M, class I>                                                     \
+  class Lu<M, I> : public spool::detail::eigen::AmendedLu<Lu<M, I>, Lu<spool::detail::eigen::Stock<M>, I>, M> { \
+   public:                                                                                                      \
+    using spool::detail::eigen::AmendedLu<Lu, Lu<spool::detail::eigen::Stock<M>, I>, M>::AmendedLu;             \
   }
 #else
-#define SPOOL_AMEND_LU(Lu)                                                                         \
-  template <spool::detail::eigen::NeedsAmending M>                                                 \
+#define SPOOL_AMEND_LU(Lu)                                                                             \
+  template <spool::detail::eigen::NeedsAmending M>                                                     \
   class Lu<M> : public spool::detail::eigen::AmendedLu<Lu<M>, Lu<spool::detail::eigen::Stock<M>>, M> { \
-   public:                                                                                         \
-    using spool::detail::eigen::AmendedLu<Lu, Lu<spool::detail::eigen::Stock<M>>, M>::AmendedLu;   \
+   public:                                                                                             \
+    using spool::detail::eigen::AmendedLu<Lu, Lu<spool::detail::eigen::Stock<M>>, M>::AmendedLu;       \
   }
 #endif
+// NOLINTEND(bugprone-macro-parentheses)
 SPOOL_AMEND_LU(PartialPivLU);
 SPOOL_AMEND_LU(FullPivLU);
 #undef SPOOL_AMEND_LU
 
 template <spool::detail::eigen::NeedsAmending M, int Half>
-class LDLT<M, Half> : public spool::detail::eigen::Amended<LDLT<M, Half>, LDLT<spool::detail::eigen::Stock<M>, Half>, M> {
+class LDLT<M, Half>
+    : public spool::detail::eigen::Amended<LDLT<M, Half>, LDLT<spool::detail::eigen::Stock<M>, Half>, M> {
   using Original = LDLT<spool::detail::eigen::Stock<M>, Half>;
   using Parent = spool::detail::eigen::Amended<LDLT, Original, M>;
   friend Parent;

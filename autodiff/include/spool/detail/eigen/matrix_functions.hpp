@@ -121,7 +121,8 @@ class MatrixFunctionResult : public Eigen::ReturnByValue<Derived> {
 namespace Eigen {
 
 template <spool::detail::eigen::HoldsActive A>
-struct MatrixExponentialReturnValue<A> : spool::detail::eigen::MatrixFunctionResult<MatrixExponentialReturnValue<A>, A> {
+struct MatrixExponentialReturnValue<A>
+    : spool::detail::eigen::MatrixFunctionResult<MatrixExponentialReturnValue<A>, A> {
   using MatrixExponentialReturnValue::MatrixFunctionResult::MatrixFunctionResult;
 
   template <class Target>
@@ -131,7 +132,8 @@ struct MatrixExponentialReturnValue<A> : spool::detail::eigen::MatrixFunctionRes
 };
 
 template <spool::detail::eigen::HoldsActive A>
-class MatrixSquareRootReturnValue<A> : public spool::detail::eigen::MatrixFunctionResult<MatrixSquareRootReturnValue<A>, A> {
+class MatrixSquareRootReturnValue<A>
+    : public spool::detail::eigen::MatrixFunctionResult<MatrixSquareRootReturnValue<A>, A> {
  public:
   using MatrixSquareRootReturnValue::MatrixFunctionResult::MatrixFunctionResult;
 
@@ -142,7 +144,8 @@ class MatrixSquareRootReturnValue<A> : public spool::detail::eigen::MatrixFuncti
 };
 
 template <spool::detail::eigen::HoldsActive A>
-class MatrixLogarithmReturnValue<A> : public spool::detail::eigen::MatrixFunctionResult<MatrixLogarithmReturnValue<A>, A> {
+class MatrixLogarithmReturnValue<A>
+    : public spool::detail::eigen::MatrixFunctionResult<MatrixLogarithmReturnValue<A>, A> {
  public:
   using MatrixLogarithmReturnValue::MatrixFunctionResult::MatrixFunctionResult;
 

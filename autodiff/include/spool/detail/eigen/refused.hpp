@@ -6,13 +6,15 @@
 
 // Declares the class, in case its module is included later, and specialises it. `PARAMETERS` and `ARGUMENTS` are those
 // after the first.
-#define SPOOL_REFUSE(Class, Concept, PARAMETERS, ARGUMENTS, message)      \
-  template <class First SPOOL_UNWRAP PARAMETERS>                          \
-  class Class;                                                            \
-  template <spool::detail::eigen::Concept First SPOOL_UNWRAP PARAMETERS>  \
-  class Class<First SPOOL_UNWRAP ARGUMENTS> {                             \
+// NOLINTBEGIN(bugprone-macro-parentheses): the arguments are parts of a declaration.
+#define SPOOL_REFUSE(Class, Concept, PARAMETERS, ARGUMENTS, message)                    \
+  template <class First SPOOL_UNWRAP PARAMETERS>                                        \
+  class Class;                                                                          \
+  template <spool::detail::eigen::Concept First SPOOL_UNWRAP PARAMETERS>                \
+  class Class<First SPOOL_UNWRAP ARGUMENTS> {                                           \
     static_assert(spool::detail::kNever<First>, "spool cannot differentiate " message); \
   }
+// NOLINTEND(bugprone-macro-parentheses)
 #define SPOOL_UNWRAP(...) __VA_ARGS__
 
 namespace Eigen {

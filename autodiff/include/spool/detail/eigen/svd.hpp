@@ -141,7 +141,8 @@ class Svd {
  private:
   template <int Size, int MaxSize, bool Thin, int Width = Thin ? int{SingularValuesType::SizeAtCompileTime} : Size,
             int MaxWidth = Thin ? int{SingularValuesType::MaxSizeAtCompileTime} : MaxSize>
-  using Basis = Eigen::Matrix<Scalar, Size, Width, MaxWidth != 1 && M::IsRowMajor ? Eigen::RowMajor : Eigen::ColMajor, MaxSize, MaxWidth>;
+  using Basis = Eigen::Matrix<Scalar, Size, Width, MaxWidth != 1 && M::IsRowMajor ? Eigen::RowMajor : Eigen::ColMajor,
+                              MaxSize, MaxWidth>;
 
   struct Transposed {
     const Svd& svd;
@@ -248,7 +249,8 @@ class Svd {
   }
 
   Dense<Scalar> solve_dense(const Dense<Scalar>& b, bool transpose) const {
-    if (info() != Eigen::Success) throw Error("SVD: cannot solve, because the decomposition failed. Is the matrix finite?");
+    if (info() != Eigen::Success)
+      throw Error("SVD: cannot solve, because the decomposition failed. Is the matrix finite?");
     eigen_assert(b.rows() == (transpose ? cols() : rows()));
     return unrefined_.solve(b, rank(), transpose != (rows() < cols()));
   }
@@ -268,9 +270,8 @@ inline constexpr int kBasisOptions = 0;
 #endif
 
 template <class M, int Options, int Preconditioner = Options & ~kBasisOptions>
-using JacobiSvdBase =
-    Svd<Eigen::JacobiSVD<M, Options>, M, Eigen::JacobiSVD<PlainDense<M>, Preconditioner>,
-        Options & kBasisOptions, Preconditioner != Eigen::FullPivHouseholderQRPreconditioner>;
+using JacobiSvdBase = Svd<Eigen::JacobiSVD<M, Options>, M, Eigen::JacobiSVD<PlainDense<M>, Preconditioner>,
+                          Options & kBasisOptions, Preconditioner != Eigen::FullPivHouseholderQRPreconditioner>;
 
 }  // namespace spool::detail::eigen
 
@@ -287,9 +288,10 @@ class JacobiSVD<M, Options> : public spool::detail::eigen::JacobiSvdBase<M, Opti
 #if EIGEN_MAJOR_VERSION >= 5
 template <spool::detail::eigen::HoldsActive M, int Options>
 class BDCSVD<M, Options>
-    : public spool::detail::eigen::Svd<BDCSVD<M, Options>, M,
-                                       BDCSVD<spool::detail::eigen::PlainDense<M>, Options & ~spool::detail::eigen::kBasisOptions>,
-                                       Options & spool::detail::eigen::kBasisOptions> {
+    : public spool::detail::eigen::Svd<
+          BDCSVD<M, Options>, M,
+          BDCSVD<spool::detail::eigen::PlainDense<M>, Options & ~spool::detail::eigen::kBasisOptions>,
+          Options & spool::detail::eigen::kBasisOptions> {
  public:
   using BDCSVD::Svd::Svd;
 };

@@ -25,7 +25,8 @@ struct Substitution {
 
 /// Eigen's kernels pull a factor out of the triangle, and correct a unit diagonal for it only if it is not 1.
 template <class Lhs, class Rhs, bool OnTheLeft>
-struct TriangularProduct : Eigen::internal::generic_product_impl_base<Lhs, Rhs, TriangularProduct<Lhs, Rhs, OnTheLeft>> {
+struct TriangularProduct
+    : Eigen::internal::generic_product_impl_base<Lhs, Rhs, TriangularProduct<Lhs, Rhs, OnTheLeft>> {
   using Scalar = typename Eigen::Product<Lhs, Rhs>::Scalar;
 
   template <class Target>
@@ -84,11 +85,13 @@ struct triangular_solve_vector<Entry, S, Index, OnTheLeft, Mode, Conjugate, RowM
 template <class Lhs, class Rhs, int Tag>
 requires spool::detail::eigen::EitherHoldsActive<Lhs, Rhs>
 struct generic_product_impl<Lhs, Rhs, TriangularShape, DenseShape, Tag>
-    : spool::detail::eigen::TriangularProduct<Lhs, Rhs, true> {};
+    : spool::detail::eigen::TriangularProduct<Lhs, Rhs, true> {
+};
 
 template <class Lhs, class Rhs, int Tag>
 requires spool::detail::eigen::EitherHoldsActive<Lhs, Rhs>
 struct generic_product_impl<Lhs, Rhs, DenseShape, TriangularShape, Tag>
-    : spool::detail::eigen::TriangularProduct<Lhs, Rhs, false> {};
+    : spool::detail::eigen::TriangularProduct<Lhs, Rhs, false> {
+};
 
 }  // namespace Eigen::internal
