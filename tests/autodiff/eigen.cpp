@@ -175,8 +175,9 @@ TEST_CASE_TEMPLATE("Eigen's SVD", T, Real, Twice) {
   using Svd = Eigen::JacobiSVD<Dense<T>>;
   constexpr int kThin = Eigen::ComputeThinU | Eigen::ComputeThinV, kFull = Eigen::ComputeFullU | Eigen::ComputeFullV;
   const auto solve = [](A a, B b) -> Column<T> { return Svd(a, kThin).setThreshold(1e-9).solve(b); };
-  for (const auto& [rows, columns] : {std::pair(3, 3), {3, 2}, {2, 3}}) {
-    CAPTURE(rows - columns);
+  for (const int excess : {0, 1, -1}) {
+    CAPTURE(excess);
+    const Index rows = excess < 0 ? 2 : 3, columns = rows - excess;
     check_derivatives<T>([](A a) { return weighed<T>(Svd(a).singularValues()); }, distinct(rows, columns));
     check_derivatives<T>(
         [](A a) {
@@ -268,8 +269,11 @@ TEST_CASE_TEMPLATE("Eigen's rotations", T, Real) {
     check_close<T>(Eigen::AngleAxis<T>(quaternion(x, 1)).toRotationMatrix(), plain(1).toRotationMatrix());
   }
 
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // Eigen 5 prefers canonicalEulerAngles().
   check_derivatives<T>([&](A x) { return weighed<T>(quaternion(x, 0).toRotationMatrix().eulerAngles(2, 1, 0)); },
                        {some, by_rows(3, {0, 0, 0.4})});
+#pragma GCC diagnostic pop
 }
 
 TEST_CASE("Eigen's rotations can be traced") {

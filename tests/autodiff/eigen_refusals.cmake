@@ -6,10 +6,10 @@ set(text "#include <Eigen/Sparse>
 #include <unsupported/Eigen/MatrixFunctions>
 using namespace Eigen;
 using spool::Real;
-using Dense = Matrix<Real, Dynamic, Dynamic>;
+using Square = Matrix<Real, Dynamic, Dynamic>;
 using Complex = Matrix<std::complex<Real>, Dynamic, Dynamic>;
 using Packed = SparseMatrix<Real>;
-void refused(Dense a, Matrix<Real, 3, 1> v, Complex z, Packed s, Real x) {
+void refused(Square a, Matrix<Real, 3, 1> v, Complex z, Packed s, Real x) {
 ")
 set(expected)
 macro(refuse words code)
@@ -18,13 +18,13 @@ macro(refuse words code)
 endmacro()
 
 foreach(class RealSchur ComplexSchur ComplexEigenSolver RealQZ GeneralizedEigenSolver MatrixPower MatrixPowerAtomic)
-  refuse("${class}: use" "sizeof(${class}<Dense>)")
+  refuse("${class}: use" "sizeof(${class}<Square>)")
 endforeach()
 foreach(class DGMRES IDRS)
   refuse("${class}: use" "sizeof(${class}<Packed>)")
 endforeach()
 foreach(class IncompleteLUT IncompleteCholesky)
-  refuse("${class} alone" "sizeof(${class}<Real>)")
+  refuse("${class} alone" "${class}<Real>()")
 endforeach()
 refuse("blueNorm" "v.blueNorm()")
 refuse("hypotNorm" "v.hypotNorm()")

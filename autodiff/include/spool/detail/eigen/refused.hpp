@@ -31,8 +31,6 @@ SPOOL_REFUSE(MatrixComplexPowerReturnValue, HoldsActive, (), (), "a complex powe
 SPOOL_REFUSE(MatrixPower, HoldsActive, (), (), "MatrixPower: use the matrix's pow()");
 SPOOL_REFUSE(MatrixPowerAtomic, HoldsActive, (), (), "MatrixPowerAtomic: use the matrix's pow()");
 
-SPOOL_REFUSE(IncompleteLUT, Active, (, class I), (, I), "IncompleteLUT alone: use it as a preconditioner, or use SparseLU");
-SPOOL_REFUSE(IncompleteCholesky, Active, (, int Half, class O), (, Half, O), "IncompleteCholesky alone: use it as a preconditioner, or use SimplicialLLT");
 SPOOL_REFUSE(DGMRES, HoldsActive, (, class P), (, P), "DGMRES: use GMRES or BiCGSTAB");
 SPOOL_REFUSE(IDRS, HoldsActive, (, class P), (, P), "IDRS: use GMRES or BiCGSTAB");
 SPOOL_REFUSE(IDRSTABL, HoldsActive, (, class P), (, P), "IDRSTABL: use GMRES or BiCGSTAB");
@@ -42,6 +40,30 @@ namespace internal {
 SPOOL_REFUSE(AmbiVector, Active, (, class I), (, I), "a pruned sparse product or a triangular solve with a sparse right-hand side: prune the product after assigning it, or make the right-hand side dense");
 }  // namespace internal
 // clang-format on
+
+// A solver that names one of these as its preconditioner uses the plain one. Lookup may still instantiate the class, so
+// only its constructor refuses.
+template <class Scalar, class StorageIndex>
+class IncompleteLUT;
+template <spool::detail::eigen::Active S, class StorageIndex>
+class IncompleteLUT<S, StorageIndex> {
+ public:
+  explicit IncompleteLUT(const auto&...) {
+    static_assert(spool::detail::kNever<S>,
+                  "spool cannot differentiate IncompleteLUT alone: use it as a preconditioner");
+  }
+};
+
+template <class Scalar, int Half, class Ordering>
+class IncompleteCholesky;
+template <spool::detail::eigen::Active S, int Half, class Ordering>
+class IncompleteCholesky<S, Half, Ordering> {
+ public:
+  explicit IncompleteCholesky(const auto&...) {
+    static_assert(spool::detail::kNever<S>,
+                  "spool cannot differentiate IncompleteCholesky alone: use it as a preconditioner");
+  }
+};
 
 }  // namespace Eigen
 
