@@ -103,6 +103,11 @@ TEST_CASE_TEMPLATE("Eigen's QR factorisations", T, Real) {
   check_solver<T>([](A a, B b) -> Column<T> { return a.colPivHouseholderQr().solve(b); }, 4, 3);
   check_solver<T>([](A a, B b) -> Column<T> { return a.fullPivHouseholderQr().solve(b); }, 4, 3);
 
+  // Large enough for Eigen to work in blocks.
+  const Objective<T> blocked = [](A a) { return square(a.householderQr().matrixQR()(49, 49)); };
+  const MatrixXd large = general(52, 50, 0), corner = unit(large, 49);
+  CHECK(slope(blocked, large, 49) == doctest::Approx(difference(blocked, large, corner)));
+
   const auto least_norm = [](A a, B b) -> Column<T> {
     return Eigen::CompleteOrthogonalDecomposition<Dense<T>>().setThreshold(1e-9).compute(a).solve(b);
   };
@@ -187,6 +192,13 @@ TEST_CASE_TEMPLATE("Eigen's SVD", T, Real, Twice) {
         distinct(rows, columns));
     check_solver<T>(solve, rows, columns);
   }
+  for (int seed = 1; seed <= 20; ++seed) {
+    const MatrixXd indefinite =
+        tabulate(3, 3, [&](Index i, Index j) { return std::sin(seed * (1.7 + i * j) + i + j); });
+    const Objective<T> values = [](A a) { return weighed<T>(Svd(a).singularValues()); };
+    CHECK(slope(values, indefinite, seed % 9) ==
+          doctest::Approx(difference(values, indefinite, unit(indefinite, seed % 9))));
+  }
   check_at_constant_rank<T>(solve);
   check_close<T>(solve(by_rows(3, {1, 0, 1, 1, 1, 2}), by_rows(3, {6, 0, 0})), by_rows(2, {5, -3}));
 
@@ -244,12 +256,8 @@ TEST_CASE_TEMPLATE("Eigen's rotations", T, Real) {
   };
   const MatrixXd none = by_rows(3, {0, 0, 0}), some = by_rows(3, {0.3, -0.2, 0.5});
   check_derivatives(logarithm, {some, by_rows(3, {0, 0, 2})});
-  for (Index i = 0; i < 3; ++i) {
-    const MatrixXd e = unit(none, i);
-    const double difference =
-        (value_at(logarithm, none, 1e-5, e, 0, e) - value_at(logarithm, none, -1e-5, e, 0, e)) / 2e-5;
-    CHECK(slope(logarithm, none, i) == doctest::Approx(difference));
-  }
+  for (Index i = 0; i < 3; ++i)
+    CHECK(slope(logarithm, none, i) == doctest::Approx(difference(logarithm, none, unit(none, i))));
   CHECK(std::isnan(curvature(logarithm, none, some, some)));
 
   const Objective<T> exponential = [](A x) {

@@ -100,6 +100,11 @@ double value_at(const Objective<T>& f, const MatrixXd& at, double s, const Matri
   return static_cast<double>(f(moved<T>(at, s, u, t, v)));
 }
 
+template <class T>
+double difference(const Objective<T>& f, const MatrixXd& at, const MatrixXd& u) {
+  return (value_at(f, at, 1e-5, u, 0, u) - value_at(f, at, -1e-5, u, 0, u)) / 2e-5;
+}
+
 inline MatrixXd unit(const MatrixXd& like, Index entry) {
   return tabulate(like.rows(), like.cols(), [&](Index i, Index j) { return i + j * like.rows() == entry; });
 }
@@ -136,9 +141,7 @@ void check_derivatives(const Objective<T>& f, const std::vector<MatrixXd>& input
     const MatrixXd& at = inputs[input];
     for (Index entry = 0; entry < at.size(); ++entry) {
       CAPTURE(entry);
-      const MatrixXd e = unit(at, entry);
-      const double difference = (value_at(f, at, 1e-5, e, 0, e) - value_at(f, at, -1e-5, e, 0, e)) / 2e-5;
-      CHECK(slope(f, at, entry) == doctest::Approx(difference).epsilon(1e-7));
+      CHECK(slope(f, at, entry) == doctest::Approx(difference(f, at, unit(at, entry))).epsilon(1e-7));
     }
     const MatrixXd u = tabulate(at.rows(), at.cols(), [](Index i, Index j) { return std::sin(2.0 + i * i + 3 * j); });
     const MatrixXd v = tabulate(at.rows(), at.cols(), [](Index i, Index j) { return std::cos(5.0 * i + j * j); });

@@ -1,5 +1,5 @@
 # Compiles what spool refuses on Eigen, all at once, and expects a message for each. The source is written here, since
-# tools that read the project's sources could not compile it. Takes COMPILER, FLAGS, INCLUDES and SOURCE.
+# tools that read the project's sources could not compile it. Takes COMPILER, COMPILER_ID, INCLUDES and SOURCE.
 set(text "#include <Eigen/Sparse>
 #include <spool/eigen.hpp>
 #include <unsupported/Eigen/IterativeSolvers>
@@ -40,7 +40,10 @@ refuse("sparse right-hand side" "s.triangularView<Lower>().solveInPlace(s)")
 file(WRITE ${SOURCE} "${text}}\n")
 list(FILTER INCLUDES EXCLUDE REGEX "^(/usr/include)?$")
 list(TRANSFORM INCLUDES PREPEND -I)
-execute_process(COMMAND ${COMPILER} -std=c++20 -fsyntax-only -w ${FLAGS} ${INCLUDES} ${SOURCE} ERROR_VARIABLE errors)
+if(COMPILER_ID MATCHES Clang)
+  set(no_limit -ferror-limit=0)
+endif()
+execute_process(COMMAND ${COMPILER} -std=c++20 -fsyntax-only -w ${no_limit} ${INCLUDES} ${SOURCE} ERROR_VARIABLE errors)
 foreach(words IN LISTS expected)
   if(NOT errors MATCHES "error: static.assert[^\n]*spool[^\n]*${words}")
     message(SEND_ERROR "no static_assert says \"${words}\"")

@@ -2,8 +2,7 @@ spool_compile_alone(autodiff/eigen.cpp autodiff/eigen_sparse.cpp)
 
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_test(NAME autodiff.eigen_refusals
-           COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER}
-                   -DFLAGS=$<$<CXX_COMPILER_ID:Clang,AppleClang>:-ferror-limit=0>
+           COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DCOMPILER_ID=${CMAKE_CXX_COMPILER_ID}
                    "-DINCLUDES=$<TARGET_PROPERTY:test_autodiff,INCLUDE_DIRECTORIES>"
                    -DSOURCE=${CMAKE_CURRENT_BINARY_DIR}/eigen_refusals.cpp -P ${CMAKE_CURRENT_LIST_DIR}/eigen_refusals.cmake)
 endif()

@@ -78,7 +78,7 @@ class EigenSolver<M> {
 
  public:
   using MatrixType = M;
-  using Scalar = typename M::Scalar;
+  using Scalar = spool::detail::eigen::RealScalarOf<M>;
   using RealScalar = Scalar;
   using ComplexScalar = std::complex<Scalar>;
   using Index = Eigen::Index;

@@ -28,7 +28,7 @@ typename Square::Scalar expand_determinant(Square& a, Index k) {
 /// from zero, so the last k are expanded, which needs no division.
 template <class Square>
 typename Square::Scalar determinant(Square a) {
-  using S = typename Square::Scalar;
+  using S = RealScalarOf<Square>;
   eigen_assert(a.rows() == a.cols());
   const Index size = a.rows(), eliminated = std::max<Index>(size - max_order<S>(), 0);
   S product = 1;
@@ -112,6 +112,7 @@ template <class Derived, class Base, class Matrix>
 class Amended : protected InputCopy<Matrix>, public Base {
  public:
   using MatrixType = Matrix;
+  using Scalar = RealScalarOf<Matrix>;
 
   Amended() = default;
   explicit Amended(Index size) : Base(size) {}

@@ -113,7 +113,7 @@ class MatrixFunctionResult : public Eigen::ReturnByValue<Derived> {
   Index cols() const { return argument_.cols(); }
 
  protected:
-  Dense<typename Argument::Scalar> argument_;
+  Dense<RealScalarOf<Argument>> argument_;
 };
 
 }  // namespace spool::detail::eigen

@@ -95,7 +95,7 @@ class SelfAdjointEigenSolver<M> {
  public:
   enum { Size = M::RowsAtCompileTime, ColsAtCompileTime = Size, MaxColsAtCompileTime = M::MaxColsAtCompileTime };
   using MatrixType = M;
-  using Scalar = typename M::Scalar;
+  using Scalar = spool::detail::eigen::RealScalarOf<M>;
   using RealScalar = Scalar;
   using Index = Eigen::Index;
   using EigenvectorsType = Matrix<Scalar, Size, Size, ColMajor, MaxColsAtCompileTime, MaxColsAtCompileTime>;

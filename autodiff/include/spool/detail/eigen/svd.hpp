@@ -133,7 +133,7 @@ class Svd {
 
  public:
   using MatrixType = M;
-  using Scalar = typename M::Scalar;
+  using Scalar = RealScalarOf<M>;
   using RealScalar = Scalar;
   using Index = Eigen::Index;
   using SingularValuesType = typename Eigen::internal::plain_diag_type<M>::type;

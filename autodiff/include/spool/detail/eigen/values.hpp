@@ -62,10 +62,19 @@ using PlainDense = Dense<Plain<typename Matrix::Scalar>>;
 template <class S>
 inline constexpr Plain<S> kEpsilon = std::numeric_limits<Plain<S>>::epsilon();
 
+/// `S`, in a routine whose derivatives are known only for real numbers.
 template <class S>
-Plain<S> value_of(const S& x) {
+struct RealOnly {
   static_assert(!ActiveComplex<S>,
                 "spool cannot differentiate this on complex numbers: use the real matrix [[re, -im], [im, re]]");
+  using Type = S;
+};
+
+template <class Matrix>
+using RealScalarOf = typename RealOnly<typename Matrix::Scalar>::Type;
+
+template <class S>
+Plain<typename RealOnly<S>::Type> value_of(const S& x) {
   return static_cast<Plain<S>>(x);
 }
 
