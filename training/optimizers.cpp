@@ -4,7 +4,7 @@
 #include <spool/tape.hpp>
 #include <unordered_set>
 
-#include "dispatch/var_access.hpp"
+#include "dispatch/parameters.hpp"
 #include "layers/frozen.hpp"
 #include "revision.hpp"
 #include "runtime/text.hpp"
@@ -95,7 +95,7 @@ void Optimizer::step(const Vars& gradients) {
     for (std::size_t i = 0; i < earlier.size(); ++i) written_state_[i].assign(earlier[i]);
     throw;
   }
-  for (const auto& [target, value] : std::exchange(pending_, {})) target.assign(value);
+  assign_all(std::exchange(pending_, {}));
 }
 
 Var Optimizer::assigned(const Var& parameter, Var value) {

@@ -184,22 +184,8 @@ using namespace detail;
 
 Vars detail::choose(const Var& condition, const Function& if_true, const Function& if_false, const Vars& arguments,
                     BranchShapes shapes) {
-  const Closure first = trace_closure(if_true, types_of(arguments));
-  const Closure second = trace_closure(if_false, types_of(arguments));
-  const std::size_t results = first.graph->outputs.size();
-  if (results == 0 || results != second.graph->outputs.size())
-    fail("If: the branches have {} and {} results", results, second.graph->outputs.size());
-  // Both subgraphs take what either captures.
-  const Vars inputs = joined(joined(arguments, first.captures), second.captures);
-  const auto widened = [&](const Closure& branch, std::size_t skipped) {
-    const auto select = [&](const Vars& all) {
-      return Replay(*branch.graph)(
-          joined(sublist(all, 0, arguments.size()), sublist(all, arguments.size() + skipped, branch.captures.size())));
-    };
-    return trace_closure(select, types_of(inputs)).graph;
-  };
-  const Subgraph then_branch = widened(first, 0);
-  return apply_if(condition, then_branch, widened(second, first.captures.size()), inputs, shapes);
+  const Branches both = trace_branches("If", if_true, if_false, arguments);
+  return apply_if(condition, both.first, both.second, both.inputs, shapes);
 }
 
 Vars detail::apply_if(const Var& condition, const Subgraph& if_true, const Subgraph& if_false, const Vars& arguments,

@@ -51,6 +51,23 @@ Types infer_subgraph(const Call& call, std::string_view attribute, std::span<con
   return types;
 }
 
+Branches trace_branches(std::string_view op, const Function& first, const Function& second, const Vars& arguments) {
+  const Closure one = trace_closure(first, types_of(arguments));
+  const Closure other = trace_closure(second, types_of(arguments));
+  const std::size_t results = one.graph->outputs.size();
+  if (results == 0 || results != other.graph->outputs.size())
+    fail("{}: the branches have {} and {} results", op, results, other.graph->outputs.size());
+  const Vars inputs = joined(joined(arguments, one.captures), other.captures);
+  const auto taking_all = [&](const Closure& branch, std::size_t first_capture) {
+    const auto select = [&](const Vars& all) {
+      return Replay(*branch.graph)(
+          joined(sublist(all, 0, arguments.size()), sublist(all, first_capture, branch.captures.size())));
+    };
+    return trace_closure(select, types_of(inputs)).graph;
+  };
+  return {taking_all(one, arguments.size()), taking_all(other, arguments.size() + one.captures.size()), inputs};
+}
+
 Function rule_as_function(const Call& call) {
   return [&op = call.op, attrs = call.attrs, inputs = call.size(), outputs = call.outputs](const Vars& all) {
     const std::span<const Var> values = all;

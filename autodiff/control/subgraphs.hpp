@@ -18,6 +18,13 @@ OpDef custom_gradient_operator();
 /// With `free`, the sizes of the branches' results may differ, and only the branch that runs need fit its arguments.
 enum class BranchShapes { same, free };
 
+/// Two functions as subgraphs that both take `inputs`: the arguments, and then what either function captures.
+struct Branches {
+  Subgraph first, second;
+  Vars inputs;
+};
+Branches trace_branches(std::string_view op, const Function& first, const Function& second, const Vars& arguments);
+
 /// cond(), with a choice of rule for the shapes.
 Vars choose(const Var& condition, const Function& if_true, const Function& if_false, const Vars& arguments,
             BranchShapes shapes);

@@ -51,8 +51,8 @@ OpDef if_training_operator() {
           .attrs = {required_attr("training", AttrKind::graph), required_attr("evaluation", AttrKind::graph)},
           .infer = infer_modes,
           .lower = [](const Call& call) { return Replay(*call.graph("training"))(call.inputs); },
-          // Only a graph has use for the other branch.
-          .rules_cover = [](const Call&) { return active_tracer() != nullptr; },
+          // Only a graph has use for the other branch. The rule would run a user's kernel a second time.
+          .rules_cover = [](const Call& call) { return active_tracer() && !call.graph("training")->has_effects; },
           .saves_inputs = InputSet::all(),
           .vjp = pull_modes,
           .batch = batch_modes};
@@ -65,25 +65,9 @@ using namespace detail;
 Vars if_training(const Function& training, const Function& evaluation, const Vars& arguments) {
   if (!active_tracer()) return training(arguments);
   static const OpDef& definition = *catalogue().find("IfTraining");
-  const Closure first = trace_closure(training, types_of(arguments));
-  const Closure second = trace_closure(evaluation, types_of(arguments));
-  const std::size_t results = first.graph->outputs.size();
-  if (results == 0 || results != second.graph->outputs.size())
-    fail("IfTraining: the branches have {} and {} results", results, second.graph->outputs.size());
-
-  // Both subgraphs take what either captures.
-  const Vars inputs = joined(joined(arguments, first.captures), second.captures);
-  const auto taking_all = [&](const Closure& branch, std::size_t start) {
-    const auto call = [&](const Vars& all) {
-      return Replay(*branch.graph)(
-          joined(sublist(all, 0, arguments.size()), sublist(all, start, branch.captures.size())));
-    };
-    return trace_closure(call, types_of(inputs)).graph;
-  };
-  return definition.apply_all(inputs,
-                              {{"training", taking_all(first, arguments.size())},
-                               {"evaluation", taking_all(second, arguments.size() + first.captures.size())}},
-                              results);
+  const Branches both = trace_branches("IfTraining", training, evaluation, arguments);
+  return definition.apply_all(both.inputs, {{"training", both.first}, {"evaluation", both.second}},
+                              both.first->outputs.size());
 }
 
 }  // namespace spool

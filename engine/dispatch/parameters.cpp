@@ -51,15 +51,15 @@ void detail::assign_all(std::span<const Assignment> assignments) {
   // All the values are taken first, so one that is among the parameters is read before it is written.
   SmallVector<Tensor, 4> values, new_storage;
   for (const Assignment& assignment : assignments) {
-    require_readable(assignment.value);
-    values.push_back(bare_value(tensor_of(assignment.value)));
+    require_readable(assignment.second);
+    values.push_back(bare_value(tensor_of(assignment.second)));
   }
   for (const Assignment& assignment : assignments) {
-    const Tensor& own = tensor_of(assignment.parameter);
+    const Tensor& own = tensor_of(assignment.first);
     new_storage.push_back(is_shared(own) ? allocate(own.dtype(), own.shape(), own.device()) : Tensor());
   }
   for (std::size_t i = 0; i < assignments.size(); ++i) {
-    Tensor own = tensor_of(assignments[i].parameter);
+    Tensor own = tensor_of(assignments[i].first);
     (new_storage[i].defined() ? new_storage[i] : own).copy_from(values[i]);
     if (new_storage[i].defined()) move_to(own, std::move(new_storage[i]));
   }

@@ -17,10 +17,8 @@ Var parameter_owning(Tensor elements, std::string name);
 /// Gets a parameter's tensor ready to be written in place. It allocates only if the storage is shared.
 void unshare(const Tensor& parameter);
 
-struct Assignment {
-  Var parameter;
-  Var value;
-};
+/// A parameter and its new value.
+using Assignment = std::pair<Var, Var>;
 
 /// Var::assign() for each, in order. If memory runs out, no parameter has changed.
 void assign_all(std::span<const Assignment> assignments);

@@ -21,12 +21,12 @@ std::string describe(const Port& port) {
 }
 
 bool has_effects(const OpDef& op, const Attrs& attrs) {
-  // A subgraph that is only a rule does not run with its node.
-  if (!op.is_pure() || !op.evaluate) return !op.is_pure();
-  return std::any_of(attrs.items().begin(), attrs.items().end(), [](const Attr& attr) {
+  const auto runs_effects = [](const Attr& attr) {
     const auto* subgraph = std::get_if<Subgraph>(&attr.value);
-    return subgraph && (*subgraph)->has_effects;
-  });
+    // A subgraph that is only a gradient rule does not run with its node.
+    return subgraph && (*subgraph)->has_effects && attr.name != "rule";
+  };
+  return !op.is_pure() || std::any_of(attrs.items().begin(), attrs.items().end(), runs_effects);
 }
 
 std::vector<bool> live_nodes(const GraphData& graph) {

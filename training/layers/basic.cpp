@@ -4,6 +4,7 @@
 #include <spool/ops.hpp>
 
 #include "core/builtins.hpp"
+#include "dispatch/parameters.hpp"
 #include "layers/checks.hpp"
 
 namespace spool {
@@ -121,7 +122,7 @@ Dropout::Dropout(Module part, double rate) : part_(std::move(part)), rate_(rate)
 }
 
 Var Dropout::operator()(const Var& x) const {
-  if (rate_ == 0 || !part_.training()) return x;
+  if (rate_ == 0 || !part_.training()) return detail::present_value(x);
   const Var key = part_.parameter("key");
   const Var keys = split_key(key);
   key.assign(keys[0]);

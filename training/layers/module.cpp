@@ -4,6 +4,7 @@
 #include <spool/ops/random.hpp>
 #include <unordered_map>
 
+#include "dispatch/parameters.hpp"
 #include "layers/frozen.hpp"
 #include "revision.hpp"
 #include "runtime/text.hpp"
@@ -176,7 +177,9 @@ void Module::restore(const std::map<std::string, Tensor>& values) const {
   for (const auto& entry : own) {
     if (!values.contains(entry.first)) fail("restore: there is no value for \"{}\"", entry.first);
   }
-  for (const auto& [name, entry] : own) entry.assign(values.at(name));
+  std::vector<Assignment> assignments;
+  for (const auto& [name, entry] : own) assignments.emplace_back(entry, values.at(name));
+  assign_all(assignments);
 }
 
 void Module::train() const { set_switch(*tree_, name_, &Part::training, true); }

@@ -2,6 +2,7 @@
 
 #include <array>
 
+#include "dispatch/parameters.hpp"
 #include "format/format.hpp"
 #include "format/survey.hpp"
 #include "graph_values.hpp"
@@ -186,7 +187,9 @@ Position Checkpoint::restore(const std::filesystem::path& path) const {
     }
     return read;
   });
-  for (std::size_t i = 0; i < targets.size(); ++i) targets[i].assign(values[i]);
+  std::vector<Assignment> assignments;
+  for (std::size_t i = 0; i < targets.size(); ++i) assignments.emplace_back(targets[i], values[i]);
+  assign_all(assignments);
   return position;
 }
 
