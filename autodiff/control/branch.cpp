@@ -76,8 +76,8 @@ Vars batch_for_takers(const Batched& call, std::string_view attribute, const Var
   if (dims(takers)[0] == 0) return mapped(call, attribute, 1)(Vars());
   const auto branch = [&](Vars inputs) {
     const Var takes = inputs[0];
-    // Unlike argmax, this has a type even for an empty batch.
-    const Var first_taker = sum(cast(cumsum(cast(takes, int64), 0) == 0, int64), 0, /*keepdims=*/true);
+    // The further element gives this a type even for an empty batch.
+    const Var first_taker = argmax(concat({cast(takes, int32), zeros({1}, int32)}), 0, /*keepdims=*/true);
     for (std::size_t i = 1; i < inputs.size(); ++i) {
       if (!call.mapped[i]) continue;
       const Var stand_in = gather(stop_gradient(inputs[i]), first_taker, 0);

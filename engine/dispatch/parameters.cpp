@@ -17,8 +17,14 @@ ParameterCell& parameter_cell(const Var& var, std::string_view method) {
 
 bool is_shared(const Tensor& parameter) { return !header(parameter).base.unique(); }
 
+// A copy allocates if its shapes do not fit in place.
+Tensor with_few_axes(Tensor tensor) {
+  constexpr int kMaxInlineAxes = 6;
+  return tensor.rank() <= kMaxInlineAxes ? std::move(tensor) : tensor.reshaped({tensor.size()});
+}
+
 // The version goes on counting, so that a tape that saved the parameter sees the change.
-void move_to(const Tensor& parameter, Tensor storage) noexcept {
+void move_to(const Tensor& parameter, const Tensor& storage) noexcept {
   header(storage).version = version(parameter) + 1;
   header(parameter).data = header(storage).data;
   header(parameter).base = TensorAccess::handle(storage);
@@ -49,19 +55,19 @@ void detail::assign_all(std::span<const Assignment> assignments) {
   }
 
   // All the values are taken first, so one that is among the parameters is read before it is written.
-  SmallVector<Tensor, 4> values, new_storage;
-  for (const Assignment& assignment : assignments) {
-    require_readable(assignment.second);
-    values.push_back(bare_value(tensor_of(assignment.second)));
+  SmallVector<Tensor, 4> values, new_storage, targets;
+  for (const auto& [parameter, value] : assignments) {
+    require_readable(value);
+    values.push_back(with_few_axes(bare_value(tensor_of(value))));
   }
-  for (const Assignment& assignment : assignments) {
-    const Tensor& own = tensor_of(assignment.first);
+  for (const auto& [parameter, value] : assignments) {
+    const Tensor& own = tensor_of(parameter);
     new_storage.push_back(is_shared(own) ? allocate(own.dtype(), own.shape(), own.device()) : Tensor());
+    targets.push_back(with_few_axes(new_storage.back().defined() ? new_storage.back() : own));
   }
   for (std::size_t i = 0; i < assignments.size(); ++i) {
-    Tensor own = tensor_of(assignments[i].first);
-    (new_storage[i].defined() ? new_storage[i] : own).copy_from(values[i]);
-    if (new_storage[i].defined()) move_to(own, std::move(new_storage[i]));
+    targets[i].copy_from(values[i]);
+    if (new_storage[i].defined()) move_to(tensor_of(assignments[i].first), new_storage[i]);
   }
 }
 
