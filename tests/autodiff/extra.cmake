@@ -4,5 +4,6 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_test(NAME autodiff.eigen_refusals
            COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DCOMPILER_ID=${CMAKE_CXX_COMPILER_ID}
                    "-DINCLUDES=$<TARGET_PROPERTY:test_autodiff,INCLUDE_DIRECTORIES>"
-                   -DSOURCE=${CMAKE_CURRENT_BINARY_DIR}/eigen_refusals.cpp -P ${CMAKE_CURRENT_LIST_DIR}/eigen_refusals.cmake)
+                   -DSOURCE=${CMAKE_CURRENT_BINARY_DIR}/eigen_refusals.cpp
+                   -P ${CMAKE_CURRENT_LIST_DIR}/eigen_refusals.cmake)
 endif()
