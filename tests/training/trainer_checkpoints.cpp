@@ -36,6 +36,15 @@ TEST_CASE("a version 1 checkpoint still resumes") {
   }
 }
 
+TEST_CASE("a checkpoint resumes with itself as the graph") {
+  const Graph unbroken = dropout_model(), resumed = load(kFixtures / "checkpoint1.json");
+  Trainer(unbroken, kRegression).train(plane(), plane(6));
+  Trainer rest(resumed, kRegression);
+  rest.resume(kFixtures / "checkpoint1.json");
+  rest.train(plane(), plane(6));
+  for (const auto& [name, expected] : unbroken.parameters()) CHECK(near(resumed.parameter(name), expected));
+}
+
 TEST_CASE_FIXTURE(Scratch, "resuming with anything else is refused, and changes nothing") {
   const fs::path checkpoint = kFixtures / "checkpoint1.json";
   const Graph graph = dropout_model();

@@ -5,6 +5,7 @@
 #include "dispatch/parameters.hpp"
 #include "format/format.hpp"
 #include "format/survey.hpp"
+#include "graph/tracer.hpp"
 #include "graph_values.hpp"
 #include "json/writing.hpp"
 #include "trainer/structure.hpp"
@@ -13,6 +14,7 @@ namespace spool::detail {
 namespace {
 
 constexpr std::int64_t kCheckpointVersion = 1;
+constexpr const char* kStateStem = "optimizer.";
 
 // In the order of their enumerations.
 constexpr std::array kLossNames{"none", "mse", "mae", "huber", "cross-entropy", "binary-cross-entropy"};
@@ -122,6 +124,27 @@ Settings settings_of(const TrainOptions& options, const std::string& loss, const
           {"seed", to_text(options.seed)}};
 }
 
+Graph without_checkpoint_record(const Graph& graph) {
+  if (data_of(graph).metadata.empty()) return graph;
+  const JsonDocument metadata(data_of(graph).metadata, "graph");
+  if (!metadata.root().is_object()) return graph;
+  const std::optional<Json> record = metadata.root().find("checkpoint"), own = metadata.root().find("graph");
+  if (!record || !record->is_object() || !own) return graph;
+
+  GraphData model = data_of(graph);
+  model.metadata = own->dump() == "{}" ? "" : own->dump();
+  // The optimiser's state comes last, and its names have the one stem that none of the model's has.
+  const auto name_of = [&](const Parameter& parameter) -> const std::string& {
+    return model.values[parameter.value].name;
+  };
+  const std::string last = model.parameters.empty() ? "" : name_of(model.parameters.back());
+  const std::string stem = last.substr(0, last.rfind('.') + 1);
+  if (!stem.ends_with(kStateStem)) return graph;
+  while (!model.parameters.empty() && name_of(model.parameters.back()).starts_with(stem)) model.parameters.pop_back();
+  prune(model);
+  return GraphAccess::make(std::make_shared<const GraphData>(std::move(model)));
+}
+
 void Checkpoint::write(const Position& position, const std::filesystem::path& path) const {
   GraphData whole = data_of(graph);
   for (std::size_t i = 0; i < optimizer_state.size(); ++i) {
@@ -131,7 +154,7 @@ void Checkpoint::write(const Position& position, const std::filesystem::path& pa
     whole.parameters.push_back({id, state, id});
   }
   // The graph's own names must stay as they are, whatever they are.
-  std::string stem = "optimizer.";
+  std::string stem = kStateStem;
   const auto clashes = [&](const Value& value) { return value.name.starts_with(stem); };
   while (std::any_of(whole.values.begin(), whole.values.end(), clashes)) stem.insert(0, "_");
   for (std::size_t i = 0; i < optimizer_state.size(); ++i) {

@@ -23,6 +23,9 @@ struct Position {
   std::vector<EpochRecord> history;
 };
 
+/// The model within a graph that was loaded from a checkpoint, with the same parameters. Any other graph is unchanged.
+Graph without_checkpoint_record(const Graph& graph);
+
 /// What a checkpoint is of. It refers to the live parameters.
 struct Checkpoint {
   Graph graph;

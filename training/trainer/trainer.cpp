@@ -69,7 +69,7 @@ class TrainingRun {
  public:
   TrainingRun(const Graph& graph, const TrainOptions& options)
       : team_(options.cluster),
-        placement_(graph, options.device),
+        placement_(without_checkpoint_record(graph), options.device),
         stepper_(placement_.graph(), placement_.adapted(options), team_),
         options_(settled(options, stepper_.objective())),
         checkpoint_{placement_.graph(), stepper_.optimizer_state(),
