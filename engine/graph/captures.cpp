@@ -78,6 +78,9 @@ void add_suspect(const Tensor& parameter) {
     log->suspects_.try_emplace(&header(parameter), CaptureLog::Source{parameter, version(parameter)});
 }
 
+// The table is made now, so that the destructor never has to.
+CaptureLog::CaptureLog() { watched_handles(); }
+
 // A handle keeps its flag, because its own thread reads that without the lock.
 CaptureLog::~CaptureLog() {
   WatchedHandles& table = watched_handles();

@@ -20,7 +20,7 @@ namespace spool::detail {
 
 class CaptureLog {
  public:
-  CaptureLog() = default;
+  CaptureLog();
   CaptureLog(const CaptureLog&) = delete;
   CaptureLog& operator=(const CaptureLog&) = delete;
   ~CaptureLog();

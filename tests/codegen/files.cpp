@@ -192,7 +192,7 @@ TEST_CASE_FIXTURE(Scratch, "a Cortex-M4 needs only libm" * doctest::test_suite("
 
   std::set<std::string> allowed = {"memcpy", "memmove", "memset"};
   for (const char* name :
-       {"cos", "erfc", "exp", "frexp", "hypot", "ldexp", "log", "log1p", "pow", "sin", "sqrt", "tanh"})
+       {"cos", "erfc", "exp", "fmax", "frexp", "hypot", "ldexp", "log", "log1p", "pow", "sin", "sqrt", "tanh"})
     allowed.insert(std::string(name) + "f");
   const auto check_symbols = [&](const std::string& object, bool has_doubles) {
     std::istringstream symbols(succeed(*this, "arm-none-eabi-nm --undefined-only --just-symbols " + object));
