@@ -1,5 +1,6 @@
 #include "control/guards.hpp"
 
+#include <set>
 #include <spool/extend.hpp>
 
 #include "op/inference.hpp"
@@ -17,9 +18,29 @@ std::optional<Var> size_from(Dim size, std::span<const Var> values) {
   return {};
 }
 
-bool has_fixed_shapes(const GraphData& graph) {
-  return std::all_of(graph.values.begin(), graph.values.end(),
-                     [](const Value& value) { return is_known(value.type.shape()); });
+// A size that the inputs do not have would be lost between two stretches of the graph.
+bool inputs_give_all_sizes(const GraphData& graph) {
+  std::set<Dim> given;
+  for (const ValueId input : graph.inputs)
+    given.insert(graph.type(input).shape().begin(), graph.type(input).shape().end());
+  return std::all_of(graph.values.begin(), graph.values.end(), [&](const Value& value) {
+    return std::all_of(value.type.shape().begin(), value.type.shape().end(),
+                       [&](Dim size) { return is_known(size) || given.contains(size); });
+  });
+}
+
+// What inference knows of a value's elements, as a constant or from the sizes of `values`.
+std::optional<Var> known_value(const Tensor& type, std::span<const Var> values) {
+  const Tensor known = known_elements(type);
+  if (!known.defined()) return {};
+  if (!has_symbols(known)) return known;
+  Vars sizes;
+  for (const Dim element : known.to_vector<Dim>()) {
+    const std::optional<Var> size = size_from(element, values);
+    if (!size) return {};
+    sizes.push_back(*size);
+  }
+  return reshape(concat(sizes), known.shape());
 }
 
 bool is_plain_branch(const Node& node) {
@@ -85,6 +106,8 @@ class GuardedReplay {
 
   Vars operator()(const Vars& arguments) && {
     for (std::size_t i = 0; i < arguments.size(); ++i) values_[graph_.inputs[i]] = arguments[i];
+    std::copy_if(arguments.begin(), arguments.end(), std::back_inserter(sized_),
+                 [](const Var& argument) { return !is_known(dims(argument)); });
     for (const ValueId constant : graph_.constants) values_[constant] = graph_.type(constant);
     std::size_t first = 0;
     for (std::size_t n = 0; n < graph_.nodes.size(); ++n) {
@@ -124,24 +147,24 @@ class GuardedReplay {
       }
       return values_of(needed_later);
     };
-    const Vars results = run_if(active_, stretch, {});
+    const Vars results = run_if(active_, stretch, sized_);
     for (std::size_t k = 0; k < results.size(); ++k) {
       // The results of an If have no known elements, and these may decide a shape.
-      const Tensor known = known_elements(graph_.type(needed_later[k]));
-      values_[needed_later[k]] = known.defined() && !has_symbols(known) ? Var(known) : results[k];
+      values_[needed_later[k]] = known_value(graph_.type(needed_later[k]), sized_).value_or(results[k]);
     }
   }
 
   const GraphData& graph_;
   Var active_;
   Vars values_;
+  /// The arguments that have named sizes.
+  Vars sized_;
   std::vector<std::size_t> last_use_;
 };
 
 Vars flat_function(const Var& active, const Function& f, const Vars& arguments) {
   const Closure traced = trace_closure(f, types_of(arguments));
-  // A size that is only known at run time would be lost between two stretches.
-  if (!has_fixed_shapes(*traced.graph) && !traced.graph->has_effects)
+  if (!inputs_give_all_sizes(*traced.graph) && !traced.graph->has_effects)
     return run_if(active, as_function(traced.graph), joined(arguments, traced.captures));
   return GuardedReplay(*traced.graph, active)(joined(arguments, traced.captures));
 }
@@ -190,7 +213,8 @@ std::optional<Vars> flatten_branches(const Call& call) {
   if (!call.flag("same_shapes")) return {};
   const Nest nest(call.attrs);
   // Flat, every branch costs a little, taken or not. That pays for a chain, and not for a balanced tree.
-  const bool pays = nest.depth * nest.depth > 4 * nest.count && has_fixed_shapes(if_true) && has_fixed_shapes(if_false);
+  const bool pays =
+      nest.depth * nest.depth > 4 * nest.count && inputs_give_all_sizes(if_true) && inputs_give_all_sizes(if_false);
   if (!pays && !must_not_repeat(if_true) && !must_not_repeat(if_false)) return {};
   return flat_if(scalar(true), call);
 }

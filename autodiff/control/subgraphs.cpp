@@ -5,25 +5,32 @@
 namespace spool::detail {
 namespace {
 
-// Whether inference would only find the types that the graph declares. It recurses, so repeating it at each level of
-// nested subgraphs would take quadratic time.
-bool declares_types_for(const GraphData& graph, std::span<const Var> arguments) {
+// The types that the graph declares, if the arguments are like its inputs but for the names of their sizes. Inference
+// recurses, so repeating it at each level of nested subgraphs would take quadratic time.
+std::optional<Types> declared_types(const GraphData& graph, std::span<const Var> arguments) {
+  std::map<Dim, Dim> renamed;
+  const auto matches = [&](Dim declared, Dim given) {
+    if (is_known(declared) || is_known(given)) return declared == given;
+    return renamed.try_emplace(declared, given).first->second == given;
+  };
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const Tensor& declared = graph.type(graph.inputs[i]);
-    if (declared.shape() != dims(arguments[i])) return false;
+    if (!std::ranges::equal(declared.shape(), dims(arguments[i]), matches)) return {};
     const Tensor assumed = known_elements(declared);
     if (!assumed.defined()) continue;
     const Tensor given = known_elements(arguments[i]);
-    if (!given.defined() || !same_elements(assumed, given)) return false;
+    if (!given.defined() || !std::ranges::equal(assumed.to_vector<Dim>(), given.to_vector<Dim>(), matches)) return {};
   }
-  const auto is_given = [&](Dim dim) {
-    return is_known(dim) || std::any_of(arguments.begin(), arguments.end(), [&](const Var& argument) {
-             return std::count(dims(argument).begin(), dims(argument).end(), dim) > 0;
-           });
-  };
-  return std::all_of(graph.outputs.begin(), graph.outputs.end(), [&](ValueId output) {
-    return std::all_of(graph.type(output).shape().begin(), graph.type(output).shape().end(), is_given);
-  });
+  Types types;
+  for (const ValueId output : graph.outputs) {
+    types.push_back({graph.type(output).dtype(), graph.type(output).shape()});
+    for (Dim& size : types.back().shape) {
+      if (is_known(size)) continue;
+      if (!renamed.contains(size)) return {};
+      size = renamed.at(size);
+    }
+  }
+  return types;
 }
 
 }  // namespace
@@ -40,12 +47,8 @@ Types infer_subgraph(const Call& call, std::string_view attribute, std::span<con
     call.fail("input {} of \"{}\" is {}, but gets {}", i, attribute, describe(declared.dtype(), declared.shape()),
               describe(arguments[i].dtype(), dims(arguments[i])));
   }
+  if (std::optional<Types> declared = declared_types(*graph, arguments)) return std::move(*declared);
   Types types;
-  if (declares_types_for(*graph, arguments)) {
-    for (const ValueId output : graph->outputs)
-      types.push_back({graph->type(output).dtype(), graph->type(output).shape()});
-    return types;
-  }
   for (const Var& result : infer_function(as_function(graph), arguments))
     types.push_back({result.dtype(), dims(result)});
   return types;

@@ -201,10 +201,10 @@ class Recorder::Walk {
     }
   }
 
-  void step_on_numbers(const Entry& entry) {
+  SPOOL_ALWAYS_INLINE void step_on_numbers(const Entry& entry) {
     State& output = states_[entry.first_slot];
     if (!output.has_cotangent()) return;
-    if (output.has_overflow) {
+    if (output.has_overflow) [[unlikely]] {
       output.cotangent = take(entry.first_slot, entry.dtype);
       output.number = 0;
     }

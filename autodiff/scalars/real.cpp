@@ -55,32 +55,28 @@ class Holders {
 
   /// What a value that is not boxed passes on to its results. It is empty if no interpreter could have a use for it.
   ThreadMark mark_of(const Real& x) const {
-    const bool marked = (RealAccess::key(x) & kMarked) != 0;
-    if (x.is_constant() || !(marked || others_are_recording())) return {};
-    if (slot_of(x) != 0) return marked ? recorder_->scalars().mark() : ThreadMark();
+    if (x.is_constant() || !may_have_marks({&x, 1})) return {};
+    if (slot_of(x) != 0) return (RealAccess::key(x) & kMarked) != 0 ? recorder_->scalars().mark() : ThreadMark();
     const ThreadMark mark = mark_of_unheld(x);
     if (concerns_this_thread(mark)) return mark;
     if (!others_are_recording()) return {};
     return stopped_ ? mark.without_derivative() : mark;
   }
 
-  /// Whether the interpreters have to see the value as a Var of its own.
-  bool needs_var(const Real& x) const { return box_of(x) || concerns_this_thread(mark_of(x)); }
+  /// Whether the interpreters have to see one of the values as a Var of its own.
+  bool need_own_vars(std::span<const Real> values) const {
+    const auto is_rejected = [&](const Real& x) { return concerns_this_thread(mark_of(x)); };
+    return std::any_of(values.begin(), values.end(), [&](const Real& x) { return box_of(x); }) ||
+           (may_have_marks(values) && std::any_of(values.begin(), values.end(), is_rejected));
+  }
 
   /// Values that need no Var of their own, or one that is not boxed, as one Var.
   Var packed(std::span<const Real> values, const Shape& shape) const {
     Tensor numbers = allocate(float64, shape);
     std::transform(values.begin(), values.end(), elements<double>(numbers), RealAccess::number);
     SmallVector<std::uint32_t, 16> slots;
-    ThreadMark mark;
-    for (const Real& x : values) {
-      slots.push_back(slot_of(x));
-      const ThreadMark own = mark_of(x);
-      if (own.latest() == 0) continue;
-      mark.merge(own);
-      if (values.size() == 1) mark.thread = own.thread;
-    }
-    if (mark.latest() != 0) numbers = with_mark(std::move(numbers), mark);
+    for (const Real& x : values) slots.push_back(slot_of(x));
+    if (may_have_marks(values)) numbers = with_marks_of(std::move(numbers), values);
     const bool tracked = std::any_of(slots.begin(), slots.end(), std::identity());
     return tracked ? recorder_->pack(std::move(numbers), slots) : Var(std::move(numbers));
   }
@@ -121,6 +117,20 @@ class Holders {
   }
 
  private:
+  static bool may_have_marks(std::span<const Real> values) {
+    std::uint64_t bits = 0;
+    for (const Real& x : values) bits |= RealAccess::key(x);
+    return (bits & kMarked) != 0 || others_are_recording();
+  }
+
+  Tensor with_marks_of(Tensor numbers, std::span<const Real> values) const {
+    ThreadMark mark;
+    for (const Real& x : values) mark.merge(mark_of(x));
+    // Nothing is computed from a single value, so it stays the work of its own thread.
+    if (values.size() == 1) mark = mark_of(values[0]);
+    return mark.latest() == 0 ? std::move(numbers) : with_mark(std::move(numbers), mark);
+  }
+
   static ThreadMark mark_for(const Var& var) { return others_are_recording() ? mark_from(var) : ThreadMark(); }
 
   UsesInterpreters scope_;
@@ -184,8 +194,7 @@ Var pack(const Real& value, DType dtype) { return as_float(Holders().var_of(valu
 
 Var pack(std::span<const Real> values, DType dtype) {
   const Holders holders;
-  if (std::none_of(values.begin(), values.end(), [&](const Real& x) { return holders.needs_var(x); }))
-    return as_float(holders.packed(values, {std::ssize(values)}), dtype);
+  if (!holders.need_own_vars(values)) return as_float(holders.packed(values, {std::ssize(values)}), dtype);
   Vars pieces;
   for (const Real& x : values) pieces.push_back(holders.var_of(x));
   return as_float(stack(pieces), dtype);

@@ -46,7 +46,8 @@ SPOOL_NOINLINE void dispatch_and_check(const Call& call, Var* outputs) {
 
 void apply(const Call& call, Var* outputs) {
   for (std::size_t i = 0; i < call.size(); ++i) {
-    call.require(call[i].defined(), "input {} holds nothing: it was default-constructed or moved from", i);
+    if (!TensorAccess::header(tensor_of(call[i])))
+      call.fail("input {} holds nothing: it was default-constructed or moved from", i);
   }
   const UsesInterpreters scope;
   if (context.checking == Checking::on) return dispatch_and_check(call, outputs);

@@ -118,6 +118,25 @@ TEST_CASE("the gradient of nested branches is right, and linear in their depth")
   CHECK(work_of(grad(of_depth(80)), {}) < 13 * work_of(grad(of_depth(8)), {}));
 }
 
+TEST_CASE("nested branches on a named size are flat too") {
+  const std::function<Var(const Var&, int)> nested = [&](const Var& x, int depth) {
+    if (depth == 0) return x;
+    const auto deeper = [&] {
+      const Var shape = shape_of(x);
+      return reshape(nested(sin(x), depth - 1) / mean(x), shape);
+    };
+    return cond(sum(x) > 1, deeper, [&] { return square(x); })[0];
+  };
+  const auto loss = [&](const Var& x) { return sum(nested(x, 7)); };
+  const Graph graph = with_gradients(trace(loss, {{"x", float64, {"n"}}}), {}, {"x"});
+  CHECK(graph.node_count() > 50);
+  for (const Var& x : {numbers({0.6, 0.5}), numbers({1, 2, 1.5})}) {
+    CHECK(near(graph({x})[1], grad(loss)(x)));
+    CHECK(near(compile(Function(graph))({x})[1], grad(loss)(x)));
+    CHECK(last_compiled_call().ran_as_plan);
+  }
+}
+
 TEST_CASE("float32 gradients keep their accuracy over many terms") {
   constexpr int kSteps = 100'000;
   const Var w = tensor<float>({1, 2});
