@@ -10,7 +10,7 @@ constexpr Helper kGammaHelpers[] = {
 /* n! / |x|^(n + 1) times `factor`, which may be in range where its parts are not. */
 static double @pole_term(double n, double x, double factor) {
   const double power = pow(fabs(x), -(n + 1));
-  if (n <= 170 && power >= DBL_MIN) return tgamma(n + 1) * (power * factor);
+  if (n <= 170 && power >= 0x1p-1022) return tgamma(n + 1) * (power * factor);
   return exp(lgamma(n + 1) - (n + 1) * log(fabs(x)) + log(factor));
 })"},
     {"positive_polygamma", R"(

@@ -32,7 +32,7 @@ void move_to(const Tensor& parameter, const Tensor& storage) noexcept {
 
 }  // namespace
 
-Var detail::parameter_owning(Tensor elements, std::string name) {
+Var detail::parameter_owning(const Tensor& elements, std::string name) {
   Tensor own = make_alias(elements);
   header(own).is_parameter = true;
   return VarAccess::make(std::move(own), 0, 0, new ParameterCell(std::move(name)));

@@ -12,7 +12,7 @@
 namespace spool::detail {
 
 /// A parameter that takes over `elements`.
-Var parameter_owning(Tensor elements, std::string name);
+Var parameter_owning(const Tensor& elements, std::string name);
 
 /// Gets a parameter's tensor ready to be written in place. It allocates only if the storage is shared.
 void unshare(const Tensor& parameter);

@@ -181,23 +181,23 @@ TEST_CASE("bad loops and branches are refused") {
 TEST_CASE("under vmap, the branch that an example does not take has no effect on it") {
   const Var w = noise(1, {2, 2});
   const std::vector<Function> guarded = {
-      [](Var w, Var x) {
+      [](const Var& w, const Var& x) {
         return cond(
             sum(x * x) > 0, [&] { return sum(matmul(x / norm(x), w)); }, [&] { return number(0); })[0];
       },
-      [](Var w, Var x) {
+      [](const Var& w, const Var& x) {
         const Var row = cast(x[0], int64) - 3;
         return cond(
             row >= 0, [&] { return sum(sin(w[row])); }, [&] { return sum(w * x); })[0];
       },
-      [](Var w, Var x) {
+      [](const Var& w, const Var& x) {
         const auto solved = [&] { return sum(solve(w * x[0], x)); };
         return cond(
             x[0] > 0, [&] { return cond(x[1] > 0, solved, [&] { return sum(w); }); }, [&] { return sum(w * w); })[0];
       }};
   for (const Function& one : guarded) {
-    const Function mapped = [&](Var w, Var xs) { return sum(vmap(one, {unmapped, 0})(w, xs)); };
-    const Function looped = [&](Var w, Var xs) { return one(w, xs[0]) + one(w, xs[1]); };
+    const Function mapped = [&](const Var& w, const Var& xs) { return sum(vmap(one, {unmapped, 0})(w, xs)); };
+    const Function looped = [&](const Var& w, const Var& xs) { return one(w, xs[0]) + one(w, xs[1]); };
     const Graph at_any_size = trace(grad(mapped, {0, 1}), {{"w", float64, {2, 2}}, {"xs", float64, {"batch", 2}}});
     for (const Var xs : {matrix<double>({{0, 0}, {3, 4}}), matrix<double>({{0, 0}, {0, 0}})}) {
       const Vars expected = grad(looped, {0, 1})({w, xs});
@@ -213,7 +213,7 @@ TEST_CASE("under vmap, the branch that an example does not take has no effect on
 }
 
 TEST_CASE("a pattern follows both branches, example by example") {
-  const auto one = [](Var x) {
+  const auto one = [](const Var& x) {
     return cond(
         x[0] > 0, [&] { return sin(x[1]); }, [&] { return x[2] * 2; })[0];
   };

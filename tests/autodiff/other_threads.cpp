@@ -16,7 +16,8 @@ auto on_a_worker(F f) {
 TEST_CASE("a tape refuses a Var that another thread computed from what it tracks") {
   const Var w = parameter(numbers({1, 2}), "w");
   const Function compiled = compile([&](const Var& v) { return v * w; });
-  const Function rounded = custom_vjp([](const Var& v) { return round(v); }, [](Vars, Vars, Vars g) { return g; });
+  const Function rounded =
+      custom_vjp([](const Var& v) { return round(v); }, [](const Vars&, const Vars&, const Vars& g) { return g; });
   const auto with_own_tape = [](const Var& v) {
     Tape own;
     const Var z = own.watch(numbers({3, 4}));
@@ -28,7 +29,7 @@ TEST_CASE("a tape refuses a Var that another thread computed from what it tracks
       [](const Var& v) { return on_a_worker([&] { return sin(v); }) * 2; },
       [](const Var& v) { return grad([](const Var& u) { return sum(cube(u)); })(v); },
       [](const Var& v) { return vmap([](const Var& u) { return u * u; })(v); },
-      [](const Var& v) { return scan([](Var a, Var b) { return a + b; }, {number(0)}, {v}).state[0]; },
+      [](const Var& v) { return scan([](const Var& a, const Var& b) { return a + b; }, {number(0)}, {v}).state[0]; },
       [](const Var& v) { return pack(unpack(v)[0] * 3); },
       [](const Var& v) {
         const Tape own;
@@ -144,7 +145,7 @@ TEST_CASE("one gradient is taken over several threads") {
   std::vector<std::future<Var>> parts;
   for (const int k : {1, 2})
     parts.push_back(
-        std::async(std::launch::async, [&, k] { return grad([&](Var h) { return share(h, k); })(hidden); }));
+        std::async(std::launch::async, [&, k] { return grad([&](const Var& h) { return share(h, k); })(hidden); }));
   tape.backward(hidden, parts[0].get() + parts[1].get());
   CHECK(near(w.grad(), expected));
 }

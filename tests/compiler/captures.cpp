@@ -18,16 +18,16 @@ TEST_CASE("compile notices a write to a captured tensor, however it was read") {
   std::vector<std::int64_t> memory = {1, 2};
   for (Tensor data : {tensor<std::int64_t>({1, 2}), wrap(std::span(memory))}) {
     const std::vector<Function> functions = {
-        [&](Var x) { return x * cast(data, float64); },
-        [&](Var x) { return x * data.at({1}); },
-        [&](Var x) { return x * data.data<std::int64_t>()[1]; },
-        [&](Var x) { return x * data.sliced(0, 1, 2).item(); },
-        [&](Var x) { return x * data.cast(float64); },
-        [&](Var x) { return x * Var(data).to_vector()[1]; },
-        [&](Var x) { return x * data.clone().at({1}); },
-        [&](Var x) { return x * pack(unpack(data)[1]); },
-        [&](Var x) { return expand(x, Var(data)); },
-        [&](Var x) { return checkpoint([&] { return x * cast(data, float64); })(); }};
+        [&](const Var& x) { return x * cast(data, float64); },
+        [&](const Var& x) { return x * data.at({1}); },
+        [&](const Var& x) { return x * data.data<std::int64_t>()[1]; },
+        [&](const Var& x) { return x * data.sliced(0, 1, 2).item(); },
+        [&](const Var& x) { return x * data.cast(float64); },
+        [&](const Var& x) { return x * Var(data).to_vector()[1]; },
+        [&](const Var& x) { return x * data.clone().at({1}); },
+        [&](const Var& x) { return x * pack(unpack(data)[1]); },
+        [&](const Var& x) { return expand(x, Var(data)); },
+        [&](const Var& x) { return checkpoint([&] { return x * cast(data, float64); })(); }};
     for (std::size_t k = 0; k < functions.size(); ++k) {
       CAPTURE(k);
       const Function compiled = compile(functions[k]);
@@ -130,13 +130,13 @@ TEST_CASE("a kernel runs as often in a plan as it does eagerly, unless it is dec
          .pure = pure});
   };
   static const Function next = counter("test.Next", false), declared = counter("test.DeclaredPure", true);
-  const auto noisy_step = [](Var total) { return total * next(number(0)) / 8 + total; };
-  const auto looped = [&](Var x) { return scan(noisy_step, {x}, {}, {.length = 12}).state[0]; };
-  const auto noisy = [](Var x) { return x * next(number(0)); };
-  const std::vector<Function> functions = {[](Var x) {
+  const auto noisy_step = [](const Var& total) { return total * next(number(0)) / 8 + total; };
+  const auto looped = [&](const Var& x) { return scan(noisy_step, {x}, {}, {.length = 12}).state[0]; };
+  const auto noisy = [](const Var& x) { return x * next(number(0)); };
+  const std::vector<Function> functions = {[](const Var& x) {
                                              return stack({next(x), next(x)});
                                            },
-                                           [](Var x) { return next(x), next(x); },
+                                           [](const Var& x) { return next(x), next(x); },
                                            noisy,
                                            looped,
                                            grad(looped),
@@ -150,16 +150,16 @@ TEST_CASE("a kernel runs as often in a plan as it does eagerly, unless it is dec
     CHECK(all_near(two_calls(compile(functions[k])), two_calls(functions[k])));
   }
   // Each of these is its argument times the counts, so a gradient that ran a kernel again would not be its value at 1.
-  static const Function scaled =
-      define_operator({.name = "test.Scaled",
-                       .kernel = [](const std::vector<Tensor>& in,
-                                    std::vector<Tensor>& out) { out[0].edit<double>()[0] = in[0].item() * ++calls; },
-                       .vjp = [](Vars in, Vars out, Vars g) { return Vars{g[0] * out[0] / in[0]}; }});
+  static const Function scaled = define_operator(
+      {.name = "test.Scaled",
+       .kernel = [](const std::vector<Tensor>& in,
+                    std::vector<Tensor>& out) { out[0].edit<double>()[0] = in[0].item() * ++calls; },
+       .vjp = [](const Vars& in, const Vars& out, const Vars& g) { return Vars{g[0] * out[0] / in[0]}; }});
   static const Function composite =
-      define_operator({.name = "test.Noisy", .body = [](Vars in) { return Vars{scaled(in[0])}; }});
+      define_operator({.name = "test.Noisy", .body = [](const Vars& in) { return Vars{scaled(in[0])}; }});
   for (const Function& linear : {Function(noisy), Function(looped), checkpoint(noisy), scaled, composite}) {
-    const auto branching = [&](Var x) { return cond(x > 0, linear, [](Var v) { return v; }, {x})[0]; };
-    const auto batched = [&](Var x) { return sum(vmap(branching)(stack({x, -x, 2 * x}))); };
+    const auto branching = [&](const Var& x) { return cond(x > 0, linear, [](const Var& v) { return v; }, {x})[0]; };
+    const auto batched = [&](const Var& x) { return sum(vmap(branching)(stack({x, -x, 2 * x}))); };
     for (const Function& f : {linear, Function(branching), Function(batched)}) {
       for (const Function& both : {Function(value_and_grad(f)), compile(value_and_grad(f))}) {
         const Vars results = both({number(1)});
@@ -167,10 +167,12 @@ TEST_CASE("a kernel runs as often in a plan as it does eagerly, unless it is dec
       }
     }
   }
-  const auto over = [&](Var xs) { return scan([](Var y, Var x) { return scaled(x * y); }, {number(1)}, {xs}).state; };
+  const auto over = [&](const Var& xs) {
+    return scan([](const Var& y, const Var& x) { return scaled(x * y); }, {number(1)}, {xs}).state;
+  };
   CHECK_REFUSES(trace(grad(over), {{"xs", float64, {"steps"}}}), "pure");
 
-  const Function merged = compile([](Var x) { return declared(x) - declared(x); });
+  const Function merged = compile([](const Var& x) { return declared(x) - declared(x); });
   CHECK(near(merged(number(0)), 0));
 }
 

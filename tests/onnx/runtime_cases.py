@@ -332,6 +332,8 @@ def control(t: str) -> Groups:
         "steering",
         [
             op("Checkpoint", x, body=subgraph([a], op("Exp", op("Sin", a)))),
+            op("IfTraining", x, training=subgraph([a], op("Sin", a)), evaluation=subgraph([a], op("Cos", a))),
+            op("ExampleKey", given([1, 2])),
             op("CustomGradient", op("Round", x), x, rule=subgraph([a, b, c], op("Mul", c, op("Cos", a)))),
         ],
     )
