@@ -186,7 +186,8 @@ Position Checkpoint::restore(const std::filesystem::path& path) const {
     suspect_misspelling(*record, {"version", "settings", "data", "validation", "step", "loss_sum", "history"});
     check_version(*record, "the checkpoint", kCheckpointVersion);
     const std::string& loss = settings.at("loss");
-    if (training_structure(saved, loss) != training_structure(own, loss)) fail("it was made with another graph");
+    if (training_structure(saved, loss) != training_structure(own, loss))
+      fail("it was made with another graph. To go on with that one, give a copy of the checkpoint as the graph");
     Settings compared = settings;
     if (has_one_element(own, loss)) compared.erase("summed");
     check_settings(record->at("settings"), compared);
