@@ -111,19 +111,17 @@ Var remake(const ParameterView& view) {
 
 void refuse_view(std::string_view caller, const Var& parameter) {
   fail(
-      "{}: a view of parameter \"{}\" that was made earlier no longer follows it, most likely because the parameter "
-      "has "
-      "been assigned since. Make the view where it is used, or use stop_gradient() if it is meant as a constant",
+      "{}: a view of parameter \"{}\" that was made earlier no longer follows it, most likely because the "
+      "parameter has been assigned since. Make the view where it is used, or use stop_gradient() if it is meant as "
+      "a constant",
       caller, parameter.name());
 }
 
 void refuse_other_thread(std::string_view caller) {
   fail(
-      "{}: a value was computed on another thread, where this tape or transform does not record, so its derivative "
-      "would "
-      "be lost. Take each thread's gradient on that thread and add them, or use stop_gradient() or value() if it is "
-      "meant "
-      "as a constant",
+      "{}: a value was computed on another thread, where this tape or transform does not record, so its "
+      "derivative would be lost. Take each thread's gradient on that thread and add them, or use stop_gradient() "
+      "or value() if it is meant as a constant",
       caller);
 }
 

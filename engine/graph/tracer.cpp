@@ -78,13 +78,12 @@ ValueId Tracer::outside_id(const Var& var, bool differentiable) {
     if (!context.captures) {
       fail(
           "trace: another thread computed a value from a parameter, which would be frozen into the graph. Compute it "
-          "on "
-          "the thread that traces");
+          "on the thread that traces");
     }
     context.captures->give_up("it uses a value that another thread computed from a parameter");
   }
-  // A graph is differentiated later, so a view has to stay tied to its parameter. Under compile(f), a tape sees to
-  // that.
+  // A graph is differentiated later, so a view has to stay tied to its parameter. Under compile(f), the tape that
+  // differentiates it makes that tie.
   if (const ParameterView* view = context.captures ? nullptr : parameter_view(tensor)) {
     const Scoped innermost(context.top, this);
     if (can_remake(*view)) return slot_of(remake(*view));
