@@ -21,9 +21,9 @@ constexpr Option kProfile{"--profile", "", "Also print the median time of each s
 
 constexpr auto kWarmUp = 200ms;
 constexpr auto kMeasuring = 1s;
-constexpr std::size_t kFewestRuns = 5;
-constexpr std::size_t kMostRuns = 2'000'000;
-constexpr std::size_t kMostProfiledRuns = 1000;
+constexpr std::size_t kMinRuns = 5;
+constexpr std::size_t kMaxRuns = 2'000'000;
+constexpr std::size_t kMaxProfiledRuns = 1000;
 
 double microseconds(Clock::duration time) { return std::chrono::duration<double, std::micro>(time).count(); }
 
@@ -32,7 +32,7 @@ template <class Body>
 std::vector<double> time_calls(const Body& body, Clock::duration budget, std::size_t fewest) {
   std::vector<double> times;
   const Clock::time_point deadline = Clock::now() + budget;
-  for (Clock::time_point end; times.size() < fewest || (end < deadline && times.size() < kMostRuns);) {
+  for (Clock::time_point end; times.size() < fewest || (end < deadline && times.size() < kMaxRuns);) {
     const Clock::time_point start = Clock::now();
     body();
     end = Clock::now();
@@ -75,9 +75,9 @@ void bench(const CommandLine& line) {
     if (const Status status = plan.run(workspace, inputs, outputs); !status.ok()) throw Error(status.message());
   };
   time_calls(replay, kWarmUp, 1);
-  const std::vector<double> times = time_calls(replay, kMeasuring, kFewestRuns);
+  const std::vector<double> times = time_calls(replay, kMeasuring, kMinRuns);
 
-  const auto profiled_runs = static_cast<int>(std::min(times.size(), kMostProfiledRuns));
+  const auto profiled_runs = static_cast<int>(std::min(times.size(), kMaxProfiledRuns));
   print(fmt::format(R"({{"median_us": {:.3f}, "compile_ms": {:.3f}, "p999_us": {:.3f}, "max_us": {:.3f}, )"
                     R"("workspace_bytes": {}, "runs": {}, "threads": {}{}{}}})"
                     "\n",

@@ -36,8 +36,8 @@ std::map<std::string, std::int64_t> sizes_in(const CommandLine& line, const Grap
 }
 
 void start_threads(const CommandLine& line) {
-  constexpr int kMostThreads = 1024;
-  set_threads(line.has(kThreads) ? static_cast<int>(parse_count(line.value(kThreads), kThreads.name, 1, kMostThreads))
+  constexpr int kMaxThreads = 1024;
+  set_threads(line.has(kThreads) ? static_cast<int>(parse_count(line.value(kThreads), kThreads.name, 1, kMaxThreads))
                                  : available_cores());
 }
 

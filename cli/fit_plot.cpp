@@ -56,7 +56,7 @@ std::string FitPlot::x_label() const { return x_ ? data_.label(*x_) : "row"; }
 // A graph need not name its prediction. That is the observation which would make the residual zero, and Newton's
 // method finds it: in one step for model - y, and in a few for the likes of model - log(y).
 std::optional<Band> FitPlot::fitted_curve(const Fit& fit, double level) const {
-  constexpr int kMostSteps = 30;
+  constexpr int kMaxSteps = 30;
   constexpr double kInvisible = 1e-4;
   const Var& observed = data_.inputs()[*y_];
   if (!is_float(observed.dtype())) return std::nullopt;
@@ -67,7 +67,7 @@ std::optional<Band> FitPlot::fitted_curve(const Fit& fit, double level) const {
   };
   const auto largest = [&](const Var& values) { return reduce_max(abs(data_.used_rows(values))).item(); };
   Var curve = observed;
-  for (int step = 0; step < kMostSteps; ++step) {
+  for (int step = 0; step < kMaxSteps; ++step) {
     const Pullback line = vjp(misfit, {curve});
     const Var slopes = line.pull(ones_like(curve));
     const Var change = where(line.values[0] == 0, 0, line.values[0] / slopes);

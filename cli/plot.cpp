@@ -26,7 +26,7 @@ std::string_view colour_of(std::size_t series) { return kColours[series % std::s
 
 // The bytes in the character that `text` starts with, or 0 if it is not UTF-8 or XML forbids it.
 std::size_t character_size(std::string_view text) {
-  constexpr char32_t kLeastOfSize[] = {0, 0x20, 0x80, 0x800, 0x10000};
+  constexpr char32_t kMinOfSize[] = {0, 0x20, 0x80, 0x800, 0x10000};
   const auto lead = static_cast<unsigned char>(text[0]);
   const std::size_t size = lead < 0x80 ? 1 : lead < 0xC0 ? 0 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : lead < 0xF8 ? 4 : 0;
   if (size == 0 || size > text.size()) return 0;
@@ -36,7 +36,7 @@ std::size_t character_size(std::string_view text) {
     code = code << 6 | (byte & 0x3F);
   }
   const bool reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF || code > 0x10FFFF;
-  return code < kLeastOfSize[size] || reserved ? 0 : size;
+  return code < kMinOfSize[size] || reserved ? 0 : size;
 }
 
 std::string escaped(std::string_view text) {
@@ -74,8 +74,8 @@ class Axis {
     }
     if (low_ > high_) low_ = high_ = 0;
     const double size = std::max(std::abs(low_), std::abs(high_));
-    const bool flat = high_ - low_ <= std::max(size * 1e-12, 1 / kLargest);
-    const double margin = !flat ? (high_ - low_) * 0.03 : size > 1 / kLargest ? size / 10 : 1;
+    const bool flat = high_ - low_ <= std::max(size * 1e-12, 1 / kMaxMagnitude);
+    const double margin = !flat ? (high_ - low_) * 0.03 : size > 1 / kMaxMagnitude ? size / 10 : 1;
     low_ -= margin;
     high_ += margin;
   }
@@ -86,8 +86,8 @@ class Axis {
 
   /// Multiples of 1, 2 or 5 times a power of ten, each with just enough digits to tell it from the next.
   std::vector<std::pair<double, std::string>> ticks() const {
-    constexpr double kMostSteps = 8;
-    const double least = (high_ - low_) / kMostSteps;
+    constexpr double kMaxSteps = 8;
+    const double least = (high_ - low_) / kMaxSteps;
     const double power = std::pow(10, std::floor(std::log10(least)));
     const double step = power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
     const auto exponent = [](double value) { return static_cast<int>(std::floor(std::log10(value) + 1e-9)); };
@@ -104,8 +104,8 @@ class Axis {
 
  private:
   // Differences of values within this cannot overflow.
-  static constexpr double kLargest = 1e305;
-  static double bounded(double value) { return std::clamp(value, -kLargest, kLargest); }
+  static constexpr double kMaxMagnitude = 1e305;
+  static double bounded(double value) { return std::clamp(value, -kMaxMagnitude, kLargest); }
 
   double first_pixel_;
   double last_pixel_;

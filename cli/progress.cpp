@@ -83,10 +83,10 @@ std::string Progress::figures(const Mark& mark) const {
 void Progress::draw(const std::string& figures, double fraction) {
   // The bar's width depends on the terminal's alone, so that it does not jitter as the figures change.
   constexpr int kRoomForFigures = 58;
-  constexpr int kWidest = 40;
+  constexpr int kMaxWidth = 40;
   constexpr int kNarrowest = 5;
   const int columns = columns_of(stream_);
-  const int width = std::clamp(columns - static_cast<int>(label_.size()) - kRoomForFigures, kNarrowest, kWidest);
+  const int width = std::clamp(columns - static_cast<int>(label_.size()) - kRoomForFigures, kNarrowest, kMaxWidth);
   const auto filled = static_cast<int>(fraction * width);
   const std::string line =
       fmt::format("{}  [{}{}] {}", label_, std::string(filled, '#'), std::string(width - filled, '.'), figures);

@@ -192,8 +192,8 @@ void add_node(Tree& tree, Random& random) {
   Tree& graph = any_with("nodes", tree, random);
   const detail::OpDef& op = any_operator(random);
   Tree node{{"op", op.name}, {"inputs", {any_element(graph["outputs"], random)}}};
-  const std::size_t inputs = std::min(op.inputs.least + random() % 3, op.inputs.most);
-  const std::size_t outputs = std::min(op.outputs.least + random() % 2, op.outputs.most);
+  const std::size_t inputs = std::min(op.inputs.min + random() % 3, op.inputs.max);
+  const std::size_t outputs = std::min(op.outputs.min + random() % 2, op.outputs.max);
   while (node["inputs"].size() < inputs) node["inputs"].push_back(any_operand(graph, random));
   while (node["outputs"].size() < outputs) node["outputs"].push_back(new_name(random));
   for (const detail::AttrSpec& spec : op.attrs) {

@@ -16,13 +16,13 @@
 namespace spool::fuzz {
 namespace {
 
-constexpr std::size_t kMostTensorBytes = 1 << 20;
-constexpr std::size_t kMostBytesInAll = 16 << 20;
+constexpr std::size_t kMaxTensorBytes = 1 << 20;
+constexpr std::size_t kMaxBytesInAll = 16 << 20;
 
 std::atomic<std::size_t> bytes_in_use = 0;
 
 void* allocate_little(void*, std::size_t bytes, std::size_t alignment) {
-  if (bytes > kMostTensorBytes || bytes_in_use + bytes > kMostBytesInAll) return nullptr;
+  if (bytes > kMaxTensorBytes || bytes_in_use + bytes > kMaxBytesInAll) return nullptr;
   bytes_in_use += bytes;
   return ::operator new(bytes, std::align_val_t(alignment));
 }
@@ -114,7 +114,7 @@ constexpr Target kTargets[] = {
 std::span<const Target> targets() { return kTargets; }
 
 Confinement::Confinement() {
-  set_file_limits({.nesting = 32, .rank = 16, .nodes = 1000, .memory = kMostTensorBytes});
+  set_file_limits({.nesting = 32, .rank = 16, .nodes = 1000, .memory = kMaxTensorBytes});
   set_allocator({allocate_little, give_back});
 }
 

@@ -18,7 +18,7 @@ Vars results_of(const Subgraph& graph, std::span<const Var> arguments) {
   for (Var& result : results) {
     const Tensor& tensor = tensor_of(result);
     const bool is_constant = is_plain(result) && !is_abstract(tensor) && !has_provenance(tensor);
-    result = is_constant && tensor.size() <= kMostKnownElements ? tensor.clone() : present_value(result);
+    result = is_constant && tensor.size() <= kMaxKnownElements ? tensor.clone() : present_value(result);
   }
   return results;
 }
@@ -31,8 +31,8 @@ bool run_subgraph(const Subgraph& graph, std::span<const Var> arguments, Var* ou
 // The cotangents of the subgraph's wanted inputs, as a function of nothing: it captures all that it needs.
 Function pulled(const Backward& call, std::string_view attribute, std::size_t first) {
   return [&call, attribute, first] {
-    return pull_through(as_function(call.graph(attribute)), call.inputs.subspan(first), call.wanted.subspan(first),
-                        call.cotangents);
+    return vjp_of(as_function(call.graph(attribute)), call.inputs.subspan(first), call.wanted.subspan(first),
+                  call.cotangents);
   };
 }
 
@@ -112,7 +112,7 @@ std::optional<Vars> unfold_if(const Call& call) {
   return flatten_branches(call);
 }
 
-void pull_if(const Backward& call, std::span<Var> gradients) {
+void if_vjp(const Backward& call, std::span<Var> gradients) {
   if (must_not_repeat(*call.graph("then_branch")) || must_not_repeat(*call.graph("else_branch")))
     refuse_to_repeat_effects(call);
   const auto branch = settled_branch(call);
@@ -149,7 +149,7 @@ OpDef if_operator() {
                                     call.inputs.subspan(1), outputs);
               },
           .saves_inputs = InputSet::all(),
-          .vjp = pull_if,
+          .vjp = if_vjp,
           .unfold = unfold_if,
           .batch = batch_if};
 }

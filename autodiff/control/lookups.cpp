@@ -13,7 +13,7 @@ constexpr double kMaxGrowth = 16;
 bool is_gather(const Node& node) { return node.op == &builtin<"Gather">() || node.op == &builtin<"GatherElements">(); }
 
 // A size that is not known yet counts as 1.
-double least_size(const Shape& shape) {
+double min_size(const Shape& shape) {
   double size = 1;
   for (const Dim dim : shape) size *= is_known(dim) ? static_cast<double>(dim) : 1;
   return size;
@@ -47,17 +47,16 @@ Lookups::Lookups(const Backward& scan, const ScanParts& parts)
   for (std::size_t i = 0; i < body_.inputs.size(); ++i) {
     varies[body_.inputs[i]] = i < first_capture_;
     wanted[body_.inputs[i]] = scan.wanted[i];
-    if (i < first_capture_) history += least_size(body_.type(body_.inputs[i]).shape());
+    if (i < first_capture_) history += min_size(body_.type(body_.inputs[i]).shape());
   }
   for (const ValueId output : std::span(body_.outputs).subspan(parts.states))
-    history += least_size(body_.type(output).shape());
+    history += min_size(body_.type(output).shape());
 
   const auto pays = [&](const Shape& table, const Shape& part) {
     if (!is_large(table)) return false;
     if (!is_known(table)) return true;
-    const double whole = least_size(table), each = least_size(part);
-    return 4 * each <= whole &&
-           (each <= kMaxGrowth * history || each * least_size({parts.length}) <= kMaxGrowth * whole);
+    const double whole = min_size(table), each = min_size(part);
+    return 4 * each <= whole && (each <= kMaxGrowth * history || each * min_size({parts.length}) <= kMaxGrowth * whole);
   };
   const std::vector<bool> live = live_nodes(body_);
   for (std::size_t n = 0; n < body_.nodes.size(); ++n) {
@@ -91,8 +90,8 @@ void Lookups::find_covered_inputs() {
   for (std::size_t i = first_capture_; i < covered_.size(); ++i) covered_[i] = !reached[body_.inputs[i]];
 }
 
-Vars Lookups::pull_step(std::span<const Var> inputs, std::span<const bool> wanted,
-                        std::span<const Var> cotangents) const {
+Vars Lookups::step_vjp(std::span<const Var> inputs, std::span<const bool> wanted,
+                       std::span<const Var> cotangents) const {
   Recorder recorder;
   Vars arguments(inputs.begin(), inputs.end()), watched;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
@@ -110,7 +109,7 @@ Vars Lookups::pull_step(std::span<const Var> inputs, std::span<const bool> wante
   recorder.deactivate();
   const std::size_t count = watched.size();
   for (const Node* node : nodes_) watched.push_back(seen[node->first_output]);
-  const Vars pulled = recorder.pull(results, cotangents, watched);
+  const Vars pulled = recorder.backward(results, cotangents, watched);
   Vars all = sublist(pulled, 0, count);
   for (std::size_t k = 0; k < nodes_.size(); ++k)
     all.insert(all.end(), {seen[nodes_[k]->inputs[1]], pulled[count + k]});
@@ -136,7 +135,7 @@ void Lookups::add_gradients(std::span<const Var> stacked, std::span<Var> gradien
   SmallVector<bool, 8> wanted(scan_.wanted.begin(), scan_.wanted.end());
   std::fill_n(wanted.begin(), first_capture_, false);
   Vars pulled(gradients.size());
-  distribute(pull_through(look_up, scan_.inputs, wanted, cotangents), wanted, pulled);
+  distribute(vjp_of(look_up, scan_.inputs, wanted, cotangents), wanted, pulled);
   for (std::size_t i = first_capture_; i < gradients.size(); ++i) {
     if (wanted[i]) gradients[i] = gradients[i].defined() ? gradients[i] + pulled[i] : pulled[i];
   }

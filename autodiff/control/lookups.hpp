@@ -16,9 +16,9 @@ class Lookups {
   /// Whether the input's gradient comes through the lookups alone.
   bool covers(std::size_t input) const { return covered_[input]; }
 
-  /// As pull_through() for the body, except that no gradient flows into the tables. After the cotangents of the wanted
+  /// As vjp_of() for the body, except that no gradient flows into the tables. After the cotangents of the wanted
   /// inputs come the indices and the cotangent of each lookup.
-  Vars pull_step(std::span<const Var> inputs, std::span<const bool> wanted, std::span<const Var> cotangents) const;
+  Vars step_vjp(std::span<const Var> inputs, std::span<const bool> wanted, std::span<const Var> cotangents) const;
 
   /// Adds to the captures' gradients, from those further results of every step.
   void add_gradients(std::span<const Var> stacked, std::span<Var> gradients) const;

@@ -93,7 +93,7 @@ bool evaluate(const Call& call, Var* outputs) {
 
 // The node keeps only its inputs. The rule first runs the loop again to stack each step's state, and then scans
 // the other way, differentiating one step at a time.
-void pull(const Backward& call, std::span<Var> gradients) {
+void scan_vjp(const Backward& call, std::span<Var> gradients) {
   if (has_effects(call.op, call.attrs)) refuse_to_repeat_effects(call);
   const Loop loop(call);
   const Lookups lookups(call, loop);
@@ -130,7 +130,7 @@ void pull(const Backward& call, std::span<Var> gradients) {
     }
     Vars pulled(call.size());
     const Vars all =
-        lookups.pull_step(joined(sublist(arguments, carried.size(), own), loop.captures), wanted, cotangents);
+        lookups.step_vjp(joined(sublist(arguments, carried.size(), own), loop.captures), wanted, cotangents);
     distribute(all, wanted, pulled);
     Vars results;
     for (const std::size_t i : carried) {
@@ -169,7 +169,7 @@ std::optional<Vars> unroll_effects(const Call& call) {
 }
 
 // Tangents ride along in the same loop, so forward mode keeps no history.
-void push(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+void scan_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   const Loop loop(call);
   const std::size_t own = loop.states + loop.sequences;
   std::vector<std::size_t> moving_states, moving_sequences, moving_results;
@@ -292,8 +292,8 @@ OpDef scan_operator() {
           .infer = infer,
           .evaluate = evaluate,
           .saves_inputs = InputSet::all(),
-          .vjp = pull,
-          .jvp = push,
+          .vjp = scan_vjp,
+          .jvp = scan_jvp,
           .unfold = unroll_effects,
           .batch = batch};
 }

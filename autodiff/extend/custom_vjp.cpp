@@ -34,7 +34,7 @@ Types infer_custom(const Call& call) {
 }
 
 // The cotangents also pass on to the results as they were computed, and from there to whatever `f` captured.
-void pull_custom(const Backward& call, std::span<Var> gradients) {
+void custom_vjp(const Backward& call, std::span<Var> gradients) {
   const std::size_t count = argument_count(call);
   const Vars arguments =
       joined(joined(sublist(call.inputs, call.outputs, count), call.results), filled_cotangents(call));
@@ -68,7 +68,7 @@ OpDef custom_gradient_operator() {
           .lower = [](const Call& call) { return sublist(call.inputs, 0, call.outputs); },
           .saves_inputs = InputSet::all(),
           .saves_outputs = true,
-          .vjp = pull_custom,
+          .vjp = custom_vjp,
           .batch = batch_custom};
 }
 

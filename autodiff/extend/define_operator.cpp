@@ -124,8 +124,8 @@ Function define_operator(const OperatorSpec& spec) {
   }
   return [&added = catalogue().add(std::move(definition))](const Vars& inputs) {
     const Attrs none;
-    check_schema({added, inputs, none, added.outputs.least});
-    return added.apply_all(inputs, none, added.outputs.least);
+    check_schema({added, inputs, none, added.outputs.min});
+    return added.apply_all(inputs, none, added.outputs.min);
   };
 }
 

@@ -55,13 +55,13 @@ void push_by_transposing(const Call& call, std::span<const Var> tangents, std::s
     }
     return gradients;
   };
-  const Vars pushed = pull_through(rule, placeholders, floats, tangents);
+  const Vars pushed = vjp_of(rule, placeholders, floats, tangents);
   for (std::size_t j = 0, next = 0; j < outputs.size(); ++j) {
     if (floats[j]) output_tangents[j] = pushed[next++];
   }
 }
 
-void push(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+void call_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   const OpDef& op = call.op;
   if (op.jvp) return op.jvp(call, tangents, outputs, output_tangents);
   apply(call, outputs);
@@ -111,7 +111,7 @@ class DualNumbers final : public Interpreter {
     const Ambient ambient(device_for(inner));
     SmallVector<Var, 2> pushed(call.outputs);
     try {
-      push(inner, tangents, outputs, pushed.data());
+      call_jvp(inner, tangents, outputs, pushed.data());
     } catch (const MissingRules& refusal) {
       go_on_without(refusal, inner, outputs, pushed.data());
     }

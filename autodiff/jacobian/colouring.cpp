@@ -61,10 +61,10 @@ Colouring colour(const Csr& pattern) {
     return result;
   };
   // The side with long lines is the slow one to colour, and is only tried if it could win.
-  const std::int64_t least_for_columns = longest_row(pattern);
-  const std::int64_t least_for_rows = longest_row(transpose);
-  Colouring first = attempt(least_for_columns <= least_for_rows);
-  if (first.count <= std::max(least_for_columns, least_for_rows)) return first;
+  const std::int64_t min_for_columns = longest_row(pattern);
+  const std::int64_t min_for_rows = longest_row(transpose);
+  Colouring first = attempt(min_for_columns <= min_for_rows);
+  if (first.count <= std::max(min_for_columns, min_for_rows)) return first;
   Colouring second = attempt(!first.of_columns);
   return second.count < first.count ? second : first;
 }

@@ -8,7 +8,7 @@ namespace spool::detail {
 namespace {
 
 // A union of this few parts is copied into those that use it, so that long chains of operators stay shallow.
-constexpr std::size_t kMostCopiedParts = 8;
+constexpr std::size_t kMaxCopiedParts = 8;
 
 void sort_distinct(Indices& values) {
   std::sort(values.begin(), values.end());
@@ -37,7 +37,7 @@ std::int64_t IndexSets::unite(Indices& parts) {
   if (parts.size() <= 1) return parts.empty() ? 0 : parts[0];
   for (std::size_t i = 0, count = parts.size(); i < count; ++i) {
     const auto inner = parts_of(parts[i]);
-    if (inner.empty() || inner.size() > kMostCopiedParts) continue;
+    if (inner.empty() || inner.size() > kMaxCopiedParts) continue;
     parts[i] = inner[0];
     parts.insert(parts.end(), inner.begin() + 1, inner.end());
   }

@@ -30,9 +30,9 @@ Vars in_both_modes(const Call& call, const std::function<Vars(const Function&)>&
 }
 
 // The rule repeats the forward pass, which a plan merges with the first one.
-void pull_modes(const Backward& call, std::span<Var> gradients) {
-  const auto pull = [&](const Function& f) { return pull_through(f, call.inputs, call.wanted, call.cotangents); };
-  distribute(in_both_modes(call, pull), call.wanted, gradients);
+void modes_vjp(const Backward& call, std::span<Var> gradients) {
+  const auto mode_vjp = [&](const Function& f) { return vjp_of(f, call.inputs, call.wanted, call.cotangents); };
+  distribute(in_both_modes(call, mode_vjp), call.wanted, gradients);
 }
 
 Vars batch_modes(const Batched& call) {
@@ -54,7 +54,7 @@ OpDef if_training_operator() {
           // Only a graph has use for the other branch. The rule would run a user's kernel a second time.
           .rules_cover = [](const Call& call) { return active_tracer() && !call.graph("training")->has_effects; },
           .saves_inputs = InputSet::all(),
-          .vjp = pull_modes,
+          .vjp = modes_vjp,
           .batch = batch_modes};
 }
 

@@ -26,7 +26,7 @@ Pullback record_call(const Function& f, const Vars& primals, Recorder::Walks wal
             for (std::size_t j = 0; j < seeds.size(); ++j) {
               if (seeds[j].defined()) seeds[j] = conformed(seeds[j], results[j], "cotangent");
             }
-            return recorder->pull(results, seeds, watched);
+            return recorder->backward(results, seeds, watched);
           }};
 }
 

@@ -63,7 +63,7 @@ class Request {
     recorder.deactivate();
     Vars xs;
     for (const ValueId id : targets_) xs.push_back(watched[id]);
-    const Vars gradients = recorder.pull(results, Vars{ones_like(results[0])}, xs);
+    const Vars gradients = recorder.backward(results, Vars{ones_like(results[0])}, xs);
     results.insert(results.end(), gradients.begin(), gradients.end());
     return results;
   }

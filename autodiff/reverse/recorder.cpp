@@ -17,9 +17,9 @@ Recorder::Recorder(Tracks tracks, Walks walks)
 }
 
 Recorder::~Recorder() {
-  constexpr std::size_t kMostEntriesKept = 1 << 17;
+  constexpr std::size_t kMaxEntriesKept = 1 << 17;
   Storage* storage = spare<Storage>();
-  if (!storage || tape_.entries.capacity() > kMostEntriesKept) return;
+  if (!storage || tape_.entries.capacity() > kMaxEntriesKept) return;
   tape_.entries.clear();
   tape_.operands.clear();
   tape_.numbers.clear();
@@ -147,8 +147,8 @@ void Recorder::process(const Call& call, Var* outputs) {
   if (op.for_higher_order && below()) op.for_higher_order(call, outputs);
 }
 
-Vars pull_through(const std::function<Vars(const Vars&)>& f, std::span<const Var> inputs, std::span<const bool> wanted,
-                  std::span<const Var> cotangents) {
+Vars vjp_of(const std::function<Vars(const Vars&)>& f, std::span<const Var> inputs, std::span<const bool> wanted,
+            std::span<const Var> cotangents) {
   Recorder recorder;
   Vars arguments(inputs.begin(), inputs.end());
   Vars watched;
@@ -157,7 +157,7 @@ Vars pull_through(const std::function<Vars(const Vars&)>& f, std::span<const Var
   }
   const Vars results = f(arguments);
   recorder.deactivate();
-  return recorder.pull(results, cotangents, watched);
+  return recorder.backward(results, cotangents, watched);
 }
 
 Var conformed(const Var& direction, const Var& value, std::string_view what) {

@@ -55,8 +55,8 @@ class Recorder final : public Interpreter {
 
   /// The cotangents of tracked `xs`, from those of `ys`. A cotangent that is not defined() is zero. Rules apply
   /// operators under the caller's interpreters, so this recorder must be suspended or no longer active.
-  Vars pull(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs,
-            Targets kind = Targets::listed);
+  Vars backward(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs,
+                Targets kind = Targets::listed);
 
  private:
   using Slot = std::int32_t;
@@ -137,8 +137,8 @@ class Recorder final : public Interpreter {
 };
 
 /// The cotangents of the `wanted` inputs of `f`, in order, from those of its results.
-Vars pull_through(const std::function<Vars(const Vars&)>& f, std::span<const Var> inputs, std::span<const bool> wanted,
-                  std::span<const Var> cotangents);
+Vars vjp_of(const std::function<Vars(const Vars&)>& f, std::span<const Var> inputs, std::span<const bool> wanted,
+            std::span<const Var> cotangents);
 
 /// Checks a user's cotangent or tangent against the value that it belongs to, and broadcasts it to that shape.
 Var conformed(const Var& direction, const Var& value, std::string_view what);

@@ -69,7 +69,7 @@ Vars gradients_on(Recorder& recorder, const Var& y, const Vars& xs, const Var& c
     }
   }
   const Var seed = cotangent.defined() ? conformed(cotangent, source, "cotangent") : ones_like(source);
-  return recorder.pull({&source, 1}, {&seed, 1}, xs, kind);
+  return recorder.backward({&source, 1}, {&seed, 1}, xs, kind);
 }
 
 }  // namespace

@@ -210,9 +210,9 @@ class Recorder::Walk {
     }
     const double g = output.cotangent.defined() ? output.number + output.cotangent.item() : output.number;
     for (std::uint32_t i = 0; i < entry.inputs; ++i) {
-      const Pointwise::ScalarPull pull = entry.op->pointwise->scalar_pulls[index_of(entry.dtype)][i];
-      if (!pull || !is_needed(entry.scalar_slots[i])) continue;
-      const double share = pull(g, &tape_.numbers[entry.first]);
+      const Pointwise::ScalarVjp vjp = entry.op->pointwise->scalar_vjps[index_of(entry.dtype)][i];
+      if (!vjp || !is_needed(entry.scalar_slots[i])) continue;
+      const double share = vjp(g, &tape_.numbers[entry.first]);
       State& input = states_[entry.scalar_slots[i]];
       input.number = std::exchange(input.has_number, true) ? input.number + share : share;
     }
@@ -284,7 +284,8 @@ class Recorder::Walk {
   std::vector<const Gap*> gaps_;
 };
 
-Vars Recorder::pull(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs, Targets kind) {
+Vars Recorder::backward(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs,
+                        Targets kind) {
   const auto slots_of = [&](std::span<const Var> vars) {
     SmallVector<Slot, 8> slots;
     for (const Var& var : vars) slots.push_back(slot_for(seen_by(id(), var)));

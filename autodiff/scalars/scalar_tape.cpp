@@ -30,7 +30,7 @@ ScalarTape::~ScalarTape() {
 void ScalarTape::open(std::size_t slots) {
   close();
   if (end_.slots + slots > kSlotMask) fail("a tape holds at most {} operations on Reals", kSlotMask);
-  if (end_.words + kLongestStatement > memory_.capacity) {
+  if (end_.words + kMaxStatementLength > memory_.capacity) {
     const std::size_t capacity = std::max<std::size_t>(2 * memory_.capacity, 4096);
     auto* words = static_cast<Word*>(allocate_array(capacity * sizeof(Word), "a tape"));
     std::copy_n(memory_.words.get(), end_.words, words);
@@ -39,7 +39,7 @@ void ScalarTape::open(std::size_t slots) {
   }
   // A statement takes at least one word, so the same limit keeps the slots in range.
   const std::size_t room =
-      std::min<std::size_t>(memory_.capacity - end_.words - kLongestStatement, kSlotMask - end_.slots - slots);
+      std::min<std::size_t>(memory_.capacity - end_.words - kMaxStatementLength, kSlotMask - end_.slots - slots);
   Word* next = memory_.words.get() + end_.words;
   cursor = {next, next + room + 1, keys_.first() | (mark().latest() != 0 ? kMarked : 0), end_.slots};
   open_tape = this;

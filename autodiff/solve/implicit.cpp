@@ -53,7 +53,7 @@ Equation held_constant(Equation equation) {
 }
 
 // The cotangents of x's guess, which is zero, and of the captures.
-Vars pull_through_root(const Equation& equation, const Var& x, const Var& cotangent) {
+Vars root_vjp(const Equation& equation, const Var& x, const Var& cotangent) {
   std::vector<std::size_t> positions;
   Vars floats;
   for (std::size_t i = 0; i < equation.captures.size(); ++i) {
@@ -76,7 +76,7 @@ Vars pull_through_root(const Equation& equation, const Var& x, const Var& cotang
 Var with_implicit_rule(const Equation& equation, const Var& solution) {
   // The rule reads x from the output, which carries this same rule. That gives every higher order.
   const auto rule = [f = equation.f](const Vars& inputs, const Vars& outputs, const Vars& cotangents) {
-    return pull_through_root({f, {inputs.begin() + 1, inputs.end()}}, outputs[0], cotangents[0]);
+    return root_vjp({f, {inputs.begin() + 1, inputs.end()}}, outputs[0], cotangents[0]);
   };
   const Function identity = [](const Vars& arguments) { return arguments[0]; };
   return custom_vjp(identity, rule)(equation.arguments(stop_gradient(solution)))[0];

@@ -9,7 +9,7 @@ namespace spool::detail::c99 {
 namespace {
 
 // With its operands and results, a run of this many scalars stays near the 127 arguments that C promises.
-constexpr std::size_t kLongestScalarRun = 40;
+constexpr std::size_t kMaxScalarRunLength = 40;
 
 Action calling(Procedure procedure) {
   Action action{.temporaries = procedure.temporaries(), .may_fail = procedure.may_fail()};
@@ -33,13 +33,13 @@ Action rule_action(const Call& call, const Types& outputs) {
 }
 
 std::string describe_origins(const Group& group) {
-  constexpr std::size_t kMostNamed = 3;
+  constexpr std::size_t kMaxNamed = 3;
   Strings origins;
   for (const Node* node : group.nodes) {
     const std::string origin = node->origin ? describe(*node->origin) : node->op->name;
     if (std::find(origins.begin(), origins.end(), origin) == origins.end()) origins.push_back(origin);
   }
-  if (origins.size() <= kMostNamed) return join(origins);
+  if (origins.size() <= kMaxNamed) return join(origins);
   return text("{}, {} more, and {}", origins.front(), origins.size() - 2, origins.back());
 }
 
@@ -92,8 +92,9 @@ Schedule Block::schedule_steps(const GraphData& graph, std::span<const Tensor> i
     step.may_fail = action.may_fail;
     actions_[schedule.steps.size()] = std::move(action);
   };
-  return make_schedule(std::move(specialized),
-                       {.fuse = fuse, .bind = bind, .fuses_reductions = false, .most_scalar_nodes = kLongestScalarRun});
+  return make_schedule(
+      std::move(specialized),
+      {.fuse = fuse, .bind = bind, .fuses_reductions = false, .max_scalar_nodes = kMaxScalarRunLength});
 }
 
 Types Block::arenas() const {
@@ -114,12 +115,13 @@ void Block::write(Unit& unit, const Pointers& inputs, const Pointers& outputs, c
     // Nothing is read from an empty array, but C wants a pointer into some object all the same.
     if (storage.size() == 0) return unit.arena(storage.dtype());
     const auto width = static_cast<std::int64_t>(size_of(storage.dtype()));
-    const Home& home = memory_.homes[place.storage];
-    const Pointer start = home.kind == Home::Kind::input    ? inputs[home.index]
-                          : home.kind == Home::Kind::output ? outputs[home.index]
-                          : home.kind == Home::Kind::constant
-                              ? unit.constant(storage)
-                              : arenas[index_of(storage.dtype())].plus(static_cast<std::int64_t>(home.index) / width);
+    const Location& location = memory_.locations[place.storage];
+    const Pointer start =
+        location.kind == Location::Kind::input    ? inputs[location.index]
+        : location.kind == Location::Kind::output ? outputs[location.index]
+        : location.kind == Location::Kind::constant
+            ? unit.constant(storage)
+            : arenas[index_of(storage.dtype())].plus(static_cast<std::int64_t>(location.index) / width);
     return start.plus(place.offset / width);
   };
   for (const auto& entry : actions_) {
@@ -134,7 +136,7 @@ void Block::write(Unit& unit, const Pointers& inputs, const Pointers& outputs, c
   bool announced = false;
   for (std::size_t u = 0; u < updated_.size(); ++u) {
     const ValueId value = graph.outputs[outputs_.size() + u];
-    if (memory_.homes[value].kind != Home::Kind::arena) continue;
+    if (memory_.locations[value].kind != Location::Kind::arena) continue;
     if (!std::exchange(announced, true)) unit.body().line("/* The updates that had to wait. */");
     unit.copy(inputs[updated_[u]], pointer_to({value}), graph.type(value).size());
   }

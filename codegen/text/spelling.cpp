@@ -72,7 +72,7 @@ std::int64_t countable(std::int64_t count) {
 }
 
 std::string identifier_part(std::string_view name) {
-  constexpr std::size_t kLongest = 48;
+  constexpr std::size_t kMaxLength = 48;
   std::string part;
   for (const char c : name) {
     if (is_letter_or_digit(c)) {
@@ -80,7 +80,7 @@ std::string identifier_part(std::string_view name) {
     } else if (!part.empty() && part.back() != '_') {
       part += '_';
     }
-    if (part.size() == kLongest) break;
+    if (part.size() == kMaxLength) break;
   }
   if (part.ends_with('_')) part.pop_back();
   return part;
@@ -96,14 +96,14 @@ std::string replace_all(std::string source, std::string_view from, std::string_v
 }
 
 std::string comment(std::string_view words) {
-  constexpr std::size_t kLongest = 400;
+  constexpr std::size_t kMaxLength = 400;
   std::string safe = "/* ";
-  for (const char c : words.substr(0, kLongest)) {
+  for (const char c : words.substr(0, kMaxLength)) {
     // Two question marks start a trigraph.
     const bool harmless = c >= ' ' && c <= '~' && c != '*' && c != '\\' && !(c == '?' && safe.back() == '?');
     safe += harmless ? std::string(1, c) : fmt::format("\\x{:02x}", static_cast<unsigned char>(c));
   }
-  return safe + (words.size() > kLongest ? "... */" : " */");
+  return safe + (words.size() > kMaxLength ? "... */" : " */");
 }
 
 }  // namespace spool::detail::c99

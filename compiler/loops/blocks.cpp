@@ -13,14 +13,14 @@
 namespace spool::detail {
 namespace {
 
-constexpr std::size_t kMostStates = 128;
-constexpr Dim kShortestBlock = 8, kLongestBlock = 128;
+constexpr std::size_t kMaxStates = 128;
+constexpr Dim kMinBlockLength = 8, kMaxBlockLength = 128;
 // For all the values of a block together. Far fewer are alive at once.
-constexpr std::size_t kMostBlockBytes = std::size_t{2} << 20;
+constexpr std::size_t kMaxBlockBytes = std::size_t{2} << 20;
 // Beyond this many elements, starting an operator costs little beside running it.
-constexpr std::int64_t kMostSmallElements = 256;
+constexpr std::int64_t kMaxSmallElements = 256;
 
-using StateSet = std::bitset<kMostStates>;
+using StateSet = std::bitset<kMaxStates>;
 
 bool is_product(const Node& node) { return node.op == &builtin<"MatMul">(); }
 
@@ -64,15 +64,15 @@ class Stages {
       if (!value.varies || value.in_total || value.root != id) continue;
       bytes += byte_size(body_.type(id));
       if (value.producer && value.stage % 2 == 0)
-        gains = gains || is_product(*value.producer) || body_.type(id).size() <= kMostSmallElements;
+        gains = gains || is_product(*value.producer) || body_.type(id).size() <= kMaxSmallElements;
     }
     // Staying in proportion to the loop's own history keeps the memory that checkpointing saves.
     std::size_t own = 0;
     for (const ValueId input : std::span(body_.inputs).first(parts_.states + parts_.sequences))
       own += byte_size(body_.type(input));
-    const std::size_t room = std::min(kMostBlockBytes, 2 * own * std::min<std::size_t>(parts_.length, kMostBlockBytes));
-    const Dim most = std::min({parts_.length, kLongestBlock, static_cast<Dim>(room / bytes)});
-    if (!gains || most < kShortestBlock) return 0;
+    const std::size_t room = std::min(kMaxBlockBytes, 2 * own * std::min<std::size_t>(parts_.length, kMaxBlockBytes));
+    const Dim most = std::min({parts_.length, kMaxBlockLength, static_cast<Dim>(room / bytes)});
+    if (!gains || most < kMinBlockLength) return 0;
     // The steps that are left over run one by one.
     Dim best = most;
     for (Dim steps = most; steps > most * 2 / 3; --steps) {
@@ -312,7 +312,7 @@ class Stages {
 }  // namespace
 
 std::optional<Block> make_block(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero) {
-  if (parts.length < kShortestBlock || parts.states > kMostStates || body.has_effects) return std::nullopt;
+  if (parts.length < kMinBlockLength || parts.states > kMaxStates || body.has_effects) return std::nullopt;
   const Stages stages(body, parts, reverse, from_zero);
   const Dim steps = stages.best_length();
   if (steps == 0) return std::nullopt;

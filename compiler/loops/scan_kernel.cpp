@@ -13,7 +13,7 @@ namespace spool::detail {
 namespace {
 
 // The driver keeps some kilobytes for each kernel of a recording, and takes microseconds to prepare it.
-constexpr std::size_t kMostScanLaunches = 50'000;
+constexpr std::size_t kMaxScanLaunches = 50'000;
 
 // Runs one body `count` times, along the sequences from the position `start`.
 class Stepper {
@@ -32,10 +32,10 @@ class Stepper {
       const ValueId value = body.outputs[j];
       std::size_t i = 0;
       while (i < parts.states &&
-             (states_[i].home != Home::alternating || (value != body.inputs[i] && value != written[i])))
+             (states_[i].location != Location::alternating || (value != body.inputs[i] && value != written[i])))
         ++i;
       if (i < parts.states) {
-        states_[i] = {value == written[i] ? Home::stacked_after : Home::stacked_before, rows(j, value)};
+        states_[i] = {value == written[i] ? Location::stacked_after : Location::stacked_before, rows(j, value)};
       } else {
         written.push_back(value);
         stacked_.push_back(rows(j, value));
@@ -57,8 +57,9 @@ class Stepper {
       State& state = states_[i];
       const std::size_t bytes = byte_size(body.type(written[i]));
       state.copier = bind_plain_copy(device, body.type(written[i]));
-      if (state.home == Home::alternating && routine && routine->may_overwrite_input(i)) state.home = Home::in_place;
-      if (state.home == Home::alternating)
+      if (state.location == Location::alternating && routine && routine->may_overwrite_input(i))
+        state.location = Location::in_place;
+      if (state.location == Location::alternating)
         state.spare = std::exchange(bytes_, bytes_ + (on_device_ ? align_for_device(bytes) : align_up(bytes)));
     }
   }
@@ -80,8 +81,8 @@ class Stepper {
     std::copy_n(buffers.inputs, inputs_, inputs);
     for (std::size_t i = 0; i < states_.size(); ++i) {
       const State& state = states_[i];
-      const bool stays =
-          state.home == Home::stacked_after || (state.home == Home::alternating && initial[i] != buffers.outputs[i]);
+      const bool stays = state.location == Location::stacked_after ||
+                         (state.location == Location::alternating && initial[i] != buffers.outputs[i]);
       outputs[i] = stays ? initial[i] : address(buffers, i, 0);
       if (const Fault fault = state.copy(initial[i], outputs[i])) return fault;
     }
@@ -109,10 +110,10 @@ class Stepper {
   };
 
   /// Where a state lives. One that is also stacked, as it is before or after each step, lives in that result.
-  enum class Home : std::uint8_t { alternating, in_place, stacked_before, stacked_after };
+  enum class Location : std::uint8_t { alternating, in_place, stacked_before, stacked_after };
 
   struct State {
-    Home home = Home::alternating;
+    Location location = Location::alternating;
     Rows history;
     Kernel copier;
     /// In the scratch. The state alternates between this and the output, so that the last step writes the output.
@@ -124,9 +125,9 @@ class Stepper {
   // Of state i after `done` steps.
   void* address(const Buffers& buffers, std::size_t i, Dim done) const {
     const State& state = states_[i];
-    if (state.home == Home::stacked_after) return state.history.at(buffers.outputs, done - 1);
-    if (state.home == Home::stacked_before && done < count_) return state.history.at(buffers.outputs, done);
-    if (state.home == Home::alternating && (count_ - done) % 2 == 1) return buffers.scratch + state.spare;
+    if (state.location == Location::stacked_after) return state.history.at(buffers.outputs, done - 1);
+    if (state.location == Location::stacked_before && done < count_) return state.history.at(buffers.outputs, done);
+    if (state.location == Location::alternating && (count_ - done) % 2 == 1) return buffers.scratch + state.spare;
     return buffers.outputs[i];
   }
 
@@ -160,9 +161,9 @@ void bind_scan(const Call& call, const Types& outputs, Device device, Step& step
   if (steppers.empty() || rest > 0)
     steppers.emplace_back(body, parts, reverse, reverse ? 0 : parts.length - rest, rest, 1, device);
   for (const Stepper& stepper : steppers) step.launches += stepper.launches();
-  if (!device.is_cpu() && step.launches > kMostScanLaunches) {
+  if (!device.is_cpu() && step.launches > kMaxScanLaunches) {
     throw NotCompilable(text("{}: its {} steps are more than {} kernels, which is too many for a plan on {}",
-                             describe_place(call.op), parts.length, kMostScanLaunches, device.name()));
+                             describe_place(call.op), parts.length, kMaxScanLaunches, device.name()));
   }
   const std::size_t scratch = std::max(steppers.front().scratch(), steppers.back().scratch());
   step.kernel = {[steppers = std::move(steppers)](const Buffers& buffers) {

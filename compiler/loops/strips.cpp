@@ -14,9 +14,9 @@ namespace {
 
 // About ten values of this size fit in the first-level cache.
 constexpr Dim kStripBytes = 3072;
-constexpr Dim kFewestStrips = 4;
+constexpr Dim kMinStrips = 4;
 // Usually there are three: the first, the last and those between.
-constexpr std::size_t kMostKinds = 8;
+constexpr std::size_t kMaxKinds = 8;
 
 // Positions in a vector. Any other value is needed whole or not at all.
 struct Extent {
@@ -49,7 +49,7 @@ class Stencil {
       if (value.type.size() == length_) widest = std::max(widest, size_of(value.type.dtype()));
     }
     width_ = kStripBytes / static_cast<Dim>(widest);
-    if (length_ < kFewestStrips * width_) return;
+    if (length_ < kMinStrips * width_) return;
     for (const Node& node : graph.nodes) reaches_.push_back(reach_of(node));
     for (const ValueId constant : graph.constants) {
       if (is_vector(constant) && size(constant) > width_) leaves_.push_back(constant);
@@ -277,7 +277,7 @@ std::optional<Kernel> bind_strips(const GraphData& graph) {
     const std::optional<Stencil::Needs> needs = stencil.needs_of(s);
     if (!needs) return std::nullopt;
     std::shared_ptr<const Routine>& routine = kinds[needs->pattern];
-    if (kinds.size() > kMostKinds) return std::nullopt;
+    if (kinds.size() > kMaxKinds) return std::nullopt;
     if (!routine) {
       const GraphData part = stencil.cut(s, needs->extents);
       routine = std::make_shared<const Routine>(part, input_types(part), Device());

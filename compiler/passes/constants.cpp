@@ -7,7 +7,7 @@ namespace spool::detail {
 namespace {
 
 // A larger result is folded only if its inputs are as large, so that a broadcast stays a broadcast.
-constexpr std::int64_t kLargestGrowth = 1024;
+constexpr std::int64_t kMaxGrowth = 1024;
 
 }  // namespace
 
@@ -20,7 +20,7 @@ bool fold_constants(const Call& call, const std::function<Types()>& results, Var
     read += tensor_of(call[i]).size();
   }
   for (const Type& type : results()) {
-    if (!is_known(type.shape) || product(type.shape) > std::max(read, kLargestGrowth)) return false;
+    if (!is_known(type.shape) || product(type.shape) > std::max(read, kMaxGrowth)) return false;
   }
 
   Vars folded(call.outputs);

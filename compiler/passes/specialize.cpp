@@ -94,8 +94,8 @@ class Simplifier final : public Interpreter {
     Expression expression{&call.op, call.attrs, {}, call.outputs};
     for (const Var& input : call.inputs) {
       // A stand-in for an input that only gives its shape lets the real one die.
-      const bool ghost = call.op.shape_only.has(inputs.size());
-      inputs.push_back(tracer_.lift(ghost ? filled(0, input.dtype(), dims(input)) : input));
+      const bool shape_only = call.op.shape_only.has(inputs.size());
+      inputs.push_back(tracer_.lift(shape_only ? filled(0, input.dtype(), dims(input)) : input));
       expression.inputs.push_back(slot_of(inputs.back()));
     }
     const std::size_t hash = hash_of(expression);

@@ -47,7 +47,7 @@ class Specialization {
   Specialization& operator=(const Specialization&) = delete;
   // The thread's spare may be very large, and was perhaps kept for this plan alone.
   ~Specialization() {
-    if (plan_ && device_.is_cpu() && plan_->workspace_bytes() >= WorkspaceBuffer::kLeastSpare)
+    if (plan_ && device_.is_cpu() && plan_->workspace_bytes() >= WorkspaceBuffer::kMinSpare)
       WorkspaceBuffer::release_spare();
   }
 

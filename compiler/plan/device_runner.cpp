@@ -6,7 +6,7 @@ namespace spool::detail {
 namespace {
 
 // A loop may hold one call's results while it makes the next.
-constexpr std::size_t kMostLent = 2;
+constexpr std::size_t kMaxLent = 2;
 
 }  // namespace
 
@@ -28,7 +28,7 @@ const std::vector<Tensor>* DeviceRunner::lendable_outputs(const Program& program
   for (const std::vector<Tensor>& outputs : lent_) {
     if (std::all_of(outputs.begin(), outputs.end(), is_only_handle)) return &outputs;
   }
-  return lent_.size() < kMostLent ? &lent_.emplace_back(program.allocate_outputs()) : nullptr;
+  return lent_.size() < kMaxLent ? &lent_.emplace_back(program.allocate_outputs()) : nullptr;
 }
 
 Vars DeviceRunner::run(const Plan& plan, std::vector<Tensor> inputs) {

@@ -3,7 +3,7 @@
 namespace spool::detail {
 namespace {
 
-constexpr std::size_t kMostRecordings = 8;
+constexpr std::size_t kMaxRecordings = 8;
 
 }  // namespace
 
@@ -39,7 +39,7 @@ Recording& DeviceWorkspace::recording_for(const std::shared_ptr<const Program>& 
     return *found->recording;
   }
   std::unique_ptr<Recording> stale;
-  if (recordings_.size() == kMostRecordings) {
+  if (recordings_.size() == kMaxRecordings) {
     if (recordings_.back().program == program) stale = std::move(recordings_.back().recording);
     recordings_.pop_back();
   }

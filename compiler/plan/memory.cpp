@@ -17,20 +17,21 @@ class Planner {
  public:
   Planner(const Schedule& schedule, std::span<const std::size_t> updated, Arenas arenas)
       : schedule_(schedule), graph_(schedule.graph), last_use_(graph_.values.size()), arenas_(make_arenas(arenas)) {
-    plan_.homes.resize(graph_.values.size());
+    plan_.locations.resize(graph_.values.size());
     for (std::size_t s = 0; s < schedule.steps.size(); ++s) {
       const Step& step = schedule.steps[s];
       for (const Place& input : step.inputs) last_use_[input.storage] = s;
       for (const ValueId output : step.outputs) last_use_[output] = s;
       if (step.may_fail) first_safe_step_ = s + 1;
     }
-    for (std::size_t i = 0; i < graph_.inputs.size(); ++i) plan_.homes[graph_.inputs[i]] = {Home::Kind::input, i};
-    for (const ValueId constant : graph_.constants) plan_.homes[constant] = {Home::Kind::constant, constant};
+    for (std::size_t i = 0; i < graph_.inputs.size(); ++i)
+      plan_.locations[graph_.inputs[i]] = {Location::Kind::input, i};
+    for (const ValueId constant : graph_.constants) plan_.locations[constant] = {Location::Kind::constant, constant};
     const std::size_t results = graph_.outputs.size() - updated.size();
     plan_.may_overwrite_input.resize(results);
     for (std::size_t j = 0; j < graph_.outputs.size(); ++j) {
       last_use_[graph_.outputs[j]] = kForever;
-      if (j < results) plan_.homes[graph_.outputs[j]] = {Home::Kind::output, j};
+      if (j < results) plan_.locations[graph_.outputs[j]] = {Location::Kind::output, j};
       if (j >= results) updates_[graph_.outputs[j]] = updated[j - results];
     }
   }
@@ -42,13 +43,13 @@ class Planner {
       plan_.scratch.push_back(arenas_[0].claim(step.kernel.scratch));
       plan_.freed.push_back({{plan_.scratch.back(), step.kernel.scratch}});
       const auto retire = [&](ValueId storage) {
-        if (last_use_[storage] != s || plan_.homes[storage].kind != Home::Kind::arena) return;
+        if (last_use_[storage] != s || plan_.locations[storage].kind != Location::Kind::arena) return;
         last_use_[storage] = kForever;
-        plan_.freed.back().push_back({plan_.homes[storage].index, schedule_.bytes(storage), arena_of(storage)});
+        plan_.freed.back().push_back({plan_.locations[storage].index, schedule_.bytes(storage), arena_of(storage)});
       };
       for (const Place& input : step.inputs) retire(input.storage);
       std::for_each(step.outputs.begin(), step.outputs.end(), retire);
-      for (const Stretch& stretch : plan_.freed.back()) arenas_[stretch.arena].release(stretch.offset, stretch.bytes);
+      for (const ByteRange& range : plan_.freed.back()) arenas_[range.arena].release(range.offset, range.bytes);
     }
     for (const Arena& arena : arenas_) plan_.arena_bytes.push_back(arena.size());
     return std::move(plan_);
@@ -72,24 +73,25 @@ class Planner {
 
   void place(std::size_t s, std::size_t j) {
     const Step& step = schedule_.steps[s];
-    Home& home = plan_.homes[step.outputs[j]];
-    if (home.kind == Home::Kind::output && home.index < graph_.inputs.size())
-      plan_.may_overwrite_input[home.index] = may_overwrite(s, j, graph_.inputs[home.index]);
-    if (home.kind != Home::Kind::arena) return;
+    Location& location = plan_.locations[step.outputs[j]];
+    if (location.kind == Location::Kind::output && location.index < graph_.inputs.size())
+      plan_.may_overwrite_input[location.index] = may_overwrite(s, j, graph_.inputs[location.index]);
+    if (location.kind != Location::Kind::arena) return;
     if (const auto update = updates_.find(step.outputs[j]); update != updates_.end()) {
       if (s >= first_safe_step_ && may_overwrite(s, j, graph_.inputs[update->second])) {
-        home = {Home::Kind::input, update->second};
+        location = {Location::Kind::input, update->second};
         return;
       }
     }
     for (const auto& [output, input] : step.in_place) {
       const ValueId storage = step.inputs[input].storage;
-      if (output != j || plan_.homes[storage].kind != Home::Kind::arena || !may_overwrite(s, j, storage)) continue;
-      home = plan_.homes[storage];
+      if (output != j || plan_.locations[storage].kind != Location::Kind::arena || !may_overwrite(s, j, storage))
+        continue;
+      location = plan_.locations[storage];
       last_use_[storage] = kForever;  // Its memory now belongs to the output.
       return;
     }
-    home.index = arenas_[arena_of(step.outputs[j])].claim(schedule_.bytes(step.outputs[j]));
+    location.index = arenas_[arena_of(step.outputs[j])].claim(schedule_.bytes(step.outputs[j]));
   }
 
   const Schedule& schedule_;

@@ -32,14 +32,14 @@ class Arena {
 /// One arena that is aligned for vectors, one that is aligned for a device, or one for each type with no padding.
 enum class Arenas : std::uint8_t { shared, on_device, by_type };
 
-struct Home {
+struct Location {
   enum class Kind : std::uint8_t { arena, input, output, constant };
   Kind kind = Kind::arena;
   /// An offset in the arena, the position of an input or output, or a constant's value id.
   std::size_t index = 0;
 };
 
-struct Stretch {
+struct ByteRange {
   std::size_t offset;
   std::size_t bytes;
   std::size_t arena = 0;
@@ -47,10 +47,10 @@ struct Stretch {
 
 struct MemoryPlan {
   /// By storage.
-  std::vector<Home> homes;
+  std::vector<Location> locations;
   /// By step: its scratch, and what is dead once it ends.
   std::vector<std::size_t> scratch;
-  std::vector<std::vector<Stretch>> freed;
+  std::vector<std::vector<ByteRange>> freed;
   /// By result: whether it could share its memory with the input at the same position.
   std::vector<bool> may_overwrite_input;
   /// By arena.

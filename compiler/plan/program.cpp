@@ -43,7 +43,7 @@ Program::Program(const GraphData& graph, std::span<const Tensor> examples) {
   routine = std::make_unique<const Routine>(pure, types, device, updated);
   for (std::size_t i = 0; !device.is_cpu() && i < types.size(); ++i) {
     staging.push_back(staging_bytes);
-    if (types[i].size() <= kMostKnownElements) staging_bytes += align_for_device(byte_size(types[i]));
+    if (types[i].size() <= kMaxKnownElements) staging_bytes += align_for_device(byte_size(types[i]));
   }
   for (const Type& type : routine->outputs()) {
     outputs.push_back(fixed_port(graph.values[graph.outputs[outputs.size()]].name, type.dtype, type.shape));

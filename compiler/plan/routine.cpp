@@ -35,12 +35,13 @@ Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, Device 
   arena_bytes_ = memory.arena_bytes[0];
   may_overwrite_input_ = std::move(memory.may_overwrite_input);
   for (const ValueId constant : schedule.graph.constants)
-    memory.homes[constant].index = add_constant(schedule.graph.type(constant));
+    memory.locations[constant].index = add_constant(schedule.graph.type(constant));
 
   const auto address = [&](Place place) {
-    const Home& home = memory.homes[place.storage];
-    if (home.kind == Home::Kind::arena) return Address{0, 0, static_cast<std::int64_t>(home.index) + place.offset};
-    return Address{static_cast<std::uint32_t>(home.kind), static_cast<std::uint32_t>(home.index), place.offset};
+    const Location& location = memory.locations[place.storage];
+    if (location.kind == Location::Kind::arena)
+      return Address{0, 0, static_cast<std::int64_t>(location.index) + place.offset};
+    return Address{static_cast<std::uint32_t>(location.kind), static_cast<std::uint32_t>(location.index), place.offset};
   };
   for (std::size_t s = 0; s < schedule.steps.size(); ++s) {
     Step& step = schedule.steps[s];
@@ -54,7 +55,7 @@ Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, Device 
   }
   for (std::size_t u = 0; u < updated.size(); ++u) {
     const ValueId value = schedule.graph.outputs[outputs_.size() + u];
-    if (memory.homes[value].kind != Home::Kind::arena) continue;
+    if (memory.locations[value].kind != Location::Kind::arena) continue;
     const Tensor& type = schedule.graph.type(value);
     const Address from = address({value}), to = address({schedule.graph.inputs[updated[u]]});
     add_step({.run = bind_plain_copy(device, type).run}, {&from, 1}, {&to, 1}, text("Update {}", type.shape()));
@@ -67,19 +68,19 @@ std::uint32_t Routine::add_constant(const Tensor& value) {
   return static_cast<std::uint32_t>(constants_.size() - 1);
 }
 
-void Routine::add_poison(std::span<const Stretch> dead) {
+void Routine::add_poison(std::span<const ByteRange> dead) {
   if (device_.is_cpu()) {
-    const auto poison = [stretches = std::vector(dead.begin(), dead.end())](const Buffers& buffers) {
-      for (const Stretch& stretch : stretches) std::memset(buffers.scratch + stretch.offset, 0xff, stretch.bytes);
+    const auto poison = [ranges = std::vector(dead.begin(), dead.end())](const Buffers& buffers) {
+      for (const ByteRange& range : ranges) std::memset(buffers.scratch + range.offset, 0xff, range.bytes);
       return Fault();
     };
     return add_step({.run = poison}, {}, {}, "poison");
   }
-  const Address from{static_cast<std::uint32_t>(Home::Kind::constant), add_constant(scalar<std::int32_t>(-1)), 0};
-  for (const Stretch& stretch : dead) {
-    if (stretch.bytes == 0) continue;
-    const auto words = static_cast<Dim>(align_for_device(stretch.bytes) / sizeof(std::int32_t));
-    const Address to{0, 0, static_cast<std::int64_t>(stretch.offset)};
+  const Address from{static_cast<std::uint32_t>(Location::Kind::constant), add_constant(scalar<std::int32_t>(-1)), 0};
+  for (const ByteRange& range : dead) {
+    if (range.bytes == 0) continue;
+    const auto words = static_cast<Dim>(align_for_device(range.bytes) / sizeof(std::int32_t));
+    const Address to{0, 0, static_cast<std::int64_t>(range.offset)};
     add_step({.run = accelerator(device_).bind_copy(int32, {words}, {0}, {1}).run}, {&from, 1}, {&to, 1}, "poison");
   }
 }
@@ -126,10 +127,10 @@ std::string Routine::describe() const {
     std::vector<std::string> targets;
     for (const Address& address :
          std::span(addresses_).subspan(steps_[s].first + steps_[s].inputs, steps_[s].outputs)) {
-      const auto kind = static_cast<Home::Kind>(address.kind);
-      targets.push_back(kind == Home::Kind::arena    ? text("@{}", address.offset)
-                        : kind == Home::Kind::output ? text("output {}", address.index)
-                                                     : "its parameter");
+      const auto kind = static_cast<Location::Kind>(address.kind);
+      targets.push_back(kind == Location::Kind::arena    ? text("@{}", address.offset)
+                        : kind == Location::Kind::output ? text("output {}", address.index)
+                                                         : "its parameter");
     }
     lines += fmt::format("{:>5}  {} -> {}\n", s, labels_[s], join(targets));
   }

@@ -11,7 +11,7 @@ namespace spool::detail {
 /// For tests: routines compiled on this thread while it is set overwrite their memory as soon as it is dead.
 extern thread_local bool poison_dead_memory;
 
-struct Stretch;
+struct ByteRange;
 
 class Routine {
  public:
@@ -36,7 +36,7 @@ class Routine {
   std::string describe() const;
 
  private:
-  /// An offset from the arena, an input, an output or a constant. `kind` is a Home::Kind.
+  /// An offset from the arena, an input, an output or a constant. `kind` is a Location::Kind.
   struct Address {
     std::uint32_t kind;
     std::uint32_t index;
@@ -52,7 +52,7 @@ class Routine {
   };
 
   void add_step(BoundStep step, std::span<const Address> inputs, std::span<const Address> outputs, std::string label);
-  void add_poison(std::span<const Stretch> dead);
+  void add_poison(std::span<const ByteRange> dead);
   /// Gives the constant's position.
   std::uint32_t add_constant(const Tensor& value);
   Fault run_steps(const Buffers& buffers, void** table, std::size_t first_step, std::size_t end_step) const;

@@ -12,7 +12,7 @@ struct Backend {
   std::function<void(const Schedule&, const Call&, const Types& outputs, Step&)> bind;
   /// Whether a group takes reductions as well as pointwise nodes.
   bool fuses_reductions = true;
-  std::size_t most_scalar_nodes = std::numeric_limits<std::size_t>::max();
+  std::size_t max_scalar_nodes = std::numeric_limits<std::size_t>::max();
 };
 
 Schedule make_schedule(GraphData specialized, const Backend& backend);

@@ -12,7 +12,7 @@ namespace spool::detail {
 namespace {
 
 // A kernel takes an address for each value that its group reads or writes, and has room for only so many.
-constexpr std::size_t kMostDeviceScalarNodes = 256;
+constexpr std::size_t kMaxDeviceScalarNodes = 256;
 
 Kernel no_work() {
   return {[](const Buffers&) { return Fault(); }};
@@ -71,7 +71,7 @@ Schedule make_device_schedule(GraphData specialized, Device device) {
       bind_on_host(device, call, outputs, step);
     }
   };
-  return make_schedule(std::move(specialized), {fuse, bind, target.fuses_reductions(), kMostDeviceScalarNodes});
+  return make_schedule(std::move(specialized), {fuse, bind, target.fuses_reductions(), kMaxDeviceScalarNodes});
 }
 
 Kernel bind_plain_copy(Device device, const Tensor& type) {

@@ -17,7 +17,7 @@ namespace {
 
 using Register = std::uint32_t;  // An offset in bytes.
 constexpr Register kRegisterBytes = 8;
-constexpr std::size_t kLeastBatch = 4;
+constexpr std::size_t kMinBatch = 4;
 
 // The previous instruction's result. A double holds a float32 exactly.
 using Carried = double;
@@ -94,7 +94,7 @@ struct LoopCall {
   Loop loop;
   Fault fault;
   std::size_t arity;
-  Register operands[kMostPointwiseInputs];
+  Register operands[kMaxPointwiseInputs];
   /// For a batch: the registers that are first gathered into the result's own, `width` bytes each.
   std::vector<Register> gathered;
   std::size_t width;
@@ -135,7 +135,7 @@ struct Code {
   }
 
   SPOOL_NOINLINE static bool run(const LoopCall& call, std::byte* registers, std::byte* result) {
-    const void* operands[kMostPointwiseInputs] = {result};
+    const void* operands[kMaxPointwiseInputs] = {result};
     for (std::size_t i = 0; i < call.gathered.size(); ++i)
       copy_element(result + i * call.width, registers + call.gathered[i], call.width);
     for (std::size_t i = 0; i < call.arity; ++i) operands[i] = registers + call.operands[i];
@@ -216,7 +216,7 @@ class Assembler {
         ready.push_back(next++->second);
       }
     }
-    if (ready.size() < kLeastBatch) return false;
+    if (ready.size() < kMinBatch) return false;
     LoopCall call = loop_call(node);
     call.width = size_of(dtype(node.first_output));
     for (const Node* member : ready) call.gathered.push_back(register_of(member->inputs[0]));

@@ -11,7 +11,7 @@ namespace spool::detail {
 namespace {
 
 // With their loads, this many nodes stay within a tile program's slots.
-constexpr std::size_t kMostTileNodes = 60;
+constexpr std::size_t kMaxTileNodes = 60;
 
 class Scheduler {
  public:
@@ -94,7 +94,7 @@ class Scheduler {
     const bool scalar = product(shape) == 1 && !reduces;
     Group& group = scalar ? scalars_ : groups_[{shape.begin(), shape.end()}];
     group.shape = shape;
-    if (group.nodes.size() >= (scalar ? backend_.most_scalar_nodes : kMostTileNodes)) close(group);
+    if (group.nodes.size() >= (scalar ? backend_.max_scalar_nodes : kMaxTileNodes)) close(group);
     const auto is_member = [&](ValueId id) { return values_[id].group == &group && !values_[id].reduced; };
     const std::span<const ValueId> read = std::span(node.inputs).first(reduces ? 1 : node.inputs.size());
     for (const ValueId input : read) {

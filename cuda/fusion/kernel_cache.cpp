@@ -10,7 +10,7 @@
 namespace spool::detail::cuda {
 namespace {
 
-constexpr std::size_t kMostCachedBytes = std::size_t{32} << 20;
+constexpr std::size_t kMaxCachedBytes = std::size_t{32} << 20;
 
 class KernelCache {
  public:
@@ -43,7 +43,7 @@ class KernelCache {
     fresh.push_back({std::move(key), compile_with_nvrtc(source, gpu)});
     by_key_.emplace(fresh.front().key, fresh.begin());
     entries_.splice(entries_.begin(), fresh);
-    for (bytes_ += entries_.front().bytes(); bytes_ > kMostCachedBytes && entries_.size() > 1; entries_.pop_back()) {
+    for (bytes_ += entries_.front().bytes(); bytes_ > kMaxCachedBytes && entries_.size() > 1; entries_.pop_back()) {
       bytes_ -= entries_.back().bytes();
       by_key_.erase(entries_.back().key);
     }

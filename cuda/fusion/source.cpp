@@ -40,7 +40,7 @@ struct alignas(Count * sizeof(T) < 16 ? Count * sizeof(T) : 16) Lanes {
 
 template <class T>
 __device__ inline T* shared_totals() {
-  __shared__ T totals[kMostThreads];
+  __shared__ T totals[kMaxThreads];
   return totals;
 }
 
@@ -108,8 +108,8 @@ GeneratedKernel KernelSource::finish(std::int64_t blocks, std::int64_t threads) 
   const std::string statements = text("  if ({}) return;\n{}", stopped, functions_.resolve(str()));
   std::string source = "#define SPOOL_DEVICE_CODE 1\n" + c99::replace_all(kernel_header_text(), "#pragma once\n", "");
   source += text("\nnamespace spool::detail::cuda {{\n{}", kStandardNames);
-  source += text("\nusing Index = {};\nconstexpr int kCapacity = {}, kMostThreads = {};\n{}",
-                 wide_indices_ ? "int64_t" : "int32_t", *capacity, kMostFusedThreads, kDeviceSupport);
+  source += text("\nusing Index = {};\nconstexpr int kCapacity = {}, kMaxThreads = {};\n{}",
+                 wide_indices_ ? "int64_t" : "int32_t", *capacity, kMaxFusedThreads, kDeviceSupport);
   source += c99::replace_all(functions_.str(), "\nstatic ", "\n__device__ static ");
   source += text("\nSPOOL_KERNEL({}, Arguments) {{\n{}}}\n\n}}\n", kFusedKernelName, statements);
   return {std::move(source), std::move(operands_), std::move(fault_codes_), *capacity, blocks, threads};

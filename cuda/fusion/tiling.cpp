@@ -7,16 +7,16 @@ namespace {
 
 constexpr std::int64_t kVectorLanes = 4;
 // Fewer elements are better spread over more threads, and more operands would not stay in registers.
-constexpr std::int64_t kFewestForVectors = 4096;
-constexpr std::size_t kMostVectorOperands = 24;
+constexpr std::int64_t kMinVectorElements = 4096;
+constexpr std::size_t kMaxVectorOperands = 24;
 // This many passes of a block should cost less than a second kernel.
-constexpr std::int64_t kMostPassesAlone = 4;
+constexpr std::int64_t kMaxPassesAlone = 4;
 // An index may pass its axis's end by a whole stride of the grid.
-constexpr std::int64_t kLargestNarrowIndex = 1'000'000'000;
+constexpr std::int64_t kMaxNarrowIndex = 1'000'000'000;
 
 // At most `most` blocks that share `passes` evenly.
 std::int64_t blocks_for_passes(std::int64_t passes, std::int64_t most, bool folded) {
-  if (folded && passes <= kMostPassesAlone) return 1;
+  if (folded && passes <= kMaxPassesAlone) return 1;
   return divide_up(passes, divide_up(passes, std::max<std::int64_t>(most, 1)));
 }
 
@@ -30,9 +30,9 @@ Tiling::Tiling(const Shape& group_shape, std::vector<Shape> operands, std::size_
   batches = product(shape, 0, batch_axes);
   rows = product(shape, batch_axes, column_axis());
   choose_threads(reductions, multiprocessors);
-  wide = product(shape) > kLargestNarrowIndex || std::any_of(strides.begin(), strides.end(), [&](const Shape& steps) {
+  wide = product(shape) > kMaxNarrowIndex || std::any_of(strides.begin(), strides.end(), [&](const Shape& steps) {
            const OffsetRange range = offset_range(shape, steps);
-           return range.end - range.begin > kLargestNarrowIndex;
+           return range.end - range.begin > kMaxNarrowIndex;
          });
 }
 
@@ -52,7 +52,7 @@ void Tiling::choose_batches(std::size_t reductions) {
     Axes kept, reduced;
     for (const std::int64_t axis : axis_range(0, std::ssize(shape) - 1))
       (steps[axis] == 0 ? reduced : kept).push_back(axis);
-    if (reduced.empty() || product(permuted(shape, reduced)) * columns < kMostFusedThreads) continue;
+    if (reduced.empty() || product(permuted(shape, reduced)) * columns < kMaxFusedThreads) continue;
     batch_axes = kept.size();
     const Axes order = concatenated(concatenated(kept, reduced), {std::ssize(shape) - 1});
     shape = permuted(shape, order);
@@ -71,19 +71,19 @@ void Tiling::choose_threads(std::size_t reductions, int multiprocessors) {
   }
 
   const bool rows_align = columns % kVectorLanes == 0 || shape.size() == 1;
-  if (product(shape) >= kFewestForVectors && strides.size() <= kMostVectorOperands &&
+  if (product(shape) >= kMinVectorElements && strides.size() <= kMaxVectorOperands &&
       (rows_align || columns >= kVectorLanes * kWarpThreads))
     lanes = kVectorLanes;
 
-  across = power_of_two_for(divide_up(columns, lanes), 1, kMostFusedThreads);
+  across = power_of_two_for(divide_up(columns, lanes), 1, kMaxFusedThreads);
   // A narrow block leaves fewer partial totals for each column, and folds a row within one warp.
-  if (column_totals || (row_totals && rows >= 4 * kMostFusedThreads))
-    across = std::min(across, kMostFusedThreads / power_of_two_for(rows, 1, kMostFusedThreads / kWarpThreads));
+  if (column_totals || (row_totals && rows >= 4 * kMaxFusedThreads))
+    across = std::min(across, kMaxFusedThreads / power_of_two_for(rows, 1, kMaxFusedThreads / kWarpThreads));
   // A few short columns fit whole in blocks that are narrower still, down to one 32-byte sector of float32.
   if (column_totals && !over_columns && rows <= 512 && product(shape) <= 512 * 512) {
-    while (across * lanes > 8 && rows * across > kMostPassesAlone * kMostFusedThreads) across /= 2;
+    while (across * lanes > 8 && rows * across > kMaxPassesAlone * kMaxFusedThreads) across /= 2;
   }
-  down = power_of_two_for(rows, divide_up(kWarpThreads, across), kMostFusedThreads / across);
+  down = power_of_two_for(rows, divide_up(kWarpThreads, across), kMaxFusedThreads / across);
   // Where there can be no vectors, neighbouring threads take neighbouring elements.
   if (lanes > 1 && !rows_align) lane_step = across;
 

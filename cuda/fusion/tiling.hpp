@@ -13,7 +13,7 @@
 namespace spool::detail::cuda {
 
 inline constexpr std::int64_t kWarpThreads = 32;
-inline constexpr std::int64_t kMostFusedThreads = 256;
+inline constexpr std::int64_t kMaxFusedThreads = 256;
 
 /// The first power of two that reaches `count`, within bounds.
 inline std::int64_t power_of_two_for(std::int64_t count, std::int64_t least, std::int64_t most) {

@@ -26,9 +26,9 @@ std::int64_t write_finishing(KernelSource& code, const FusedReduction& reduction
     (outputs_adjacent ? outputs : terms) *= reduction.axes[a].size;
   }
   // A team of threads serves each output, and neighbouring threads read neighbouring totals.
-  const std::int64_t least_teams = outputs_adjacent ? power_of_two_for(outputs, 1, kWarpThreads) : 1;
-  const std::int64_t team = power_of_two_for(terms, 1, kMostFusedThreads / least_teams);
-  const std::int64_t teams = kMostFusedThreads / team, blocks = divide_up(outputs, teams);
+  const std::int64_t min_teams = outputs_adjacent ? power_of_two_for(outputs, 1, kWarpThreads) : 1;
+  const std::int64_t team = power_of_two_for(terms, 1, kMaxFusedThreads / min_teams);
+  const std::int64_t teams = kMaxFusedThreads / team, blocks = divide_up(outputs, teams);
   const NamedAxis member{"member", team}, own_team{"team", teams};
 
   code.open(text("if (block < {})", first_block + blocks));
@@ -91,7 +91,7 @@ GeneratedKernel finishing_kernel(std::span<const FusedReduction> reductions, boo
   code.line("const Index block = blockIdx.x, thread = threadIdx.x;");
   std::int64_t blocks = 0;
   for (const FusedReduction& reduction : reductions) blocks += write_finishing(code, reduction, blocks);
-  return std::move(code).finish(blocks, kMostFusedThreads);
+  return std::move(code).finish(blocks, kMaxFusedThreads);
 }
 
 }  // namespace spool::detail::cuda

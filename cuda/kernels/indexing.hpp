@@ -12,7 +12,7 @@ namespace spool::detail::cuda {
 inline constexpr int kBlockThreads = 256;
 
 /// Each axis that remains after merging at least doubles the count, so this is enough for 2³³ - 1 elements.
-inline constexpr int kMostAxes = 32;
+inline constexpr int kMaxAxes = 32;
 
 /// The row-major positions of a shape, and where each of N operands has them. make_walk() in rules/grid.hpp gives one.
 template <int N>
@@ -32,7 +32,7 @@ struct Walk {
   /// At least 1.
   int rank;
   /// The innermost comes first.
-  Axis axes[kMostAxes];
+  Axis axes[kMaxAxes];
 
   SPOOL_GPU Offsets at(std::int64_t index) const {
     Offsets offsets{};

@@ -15,10 +15,10 @@ struct Teams {
   /// Whether neighbouring threads belong to neighbouring teams, and not to the same one.
   bool interleaved;
 
-  /// Teams in which a thread has about four of `terms`, if `most_lanes` threads are enough.
-  static Teams for_terms(std::int64_t terms, int most_lanes = kBlockThreads, bool interleaved = false) {
+  /// Teams in which a thread has about four of `terms`, if `max_lanes` threads are enough.
+  static Teams for_terms(std::int64_t terms, int max_lanes = kBlockThreads, bool interleaved = false) {
     int lanes = 1;
-    while (lanes < most_lanes && 4 * lanes < terms) lanes *= 2;
+    while (lanes < max_lanes && 4 * lanes < terms) lanes *= 2;
     return {lanes, interleaved};
   }
 

@@ -123,13 +123,13 @@ bool refuses_problem(cudnnStatus_t status) {
 // Null if cuDNN has none.
 std::shared_ptr<const CudnnMethod> choose_method(Gpu& gpu, const CudnnProblem& problem, Sought sought) {
   // cuDNN has been known to ask for more than any device has.
-  const std::size_t most_workspace =
+  const std::size_t max_workspace =
       (std::size_t{1} << 30) +
       4 * size_of(problem.dtype) * (product(problem.x) + product(problem.w) + product(problem.y));
   for (const int algorithm : algorithms_for(sought)) {
     auto method = std::make_shared<CudnnMethod>(gpu, problem, sought, algorithm);
     cudnnStatus_t status = method->measure();
-    if (status == CUDNN_STATUS_SUCCESS && method->workspace_bytes() > most_workspace) continue;
+    if (status == CUDNN_STATUS_SUCCESS && method->workspace_bytes() > max_workspace) continue;
     if (status == CUDNN_STATUS_SUCCESS) status = rehearse(gpu, problem, *method);
     if (status == CUDNN_STATUS_SUCCESS) return method;
     if (!refuses_problem(status))
@@ -140,7 +140,7 @@ std::shared_ptr<const CudnnMethod> choose_method(Gpu& gpu, const CudnnProblem& p
 
 // An eager call binds each time, so choices are remembered.
 std::shared_ptr<const CudnnMethod> method_for(Gpu& gpu, const CudnnProblem& p, Sought sought) {
-  constexpr std::size_t kMostRemembered = 4096;
+  constexpr std::size_t kMaxRemembered = 4096;
   static std::mutex mutex;
   static auto& known = *new std::map<std::vector<std::int64_t>, std::shared_ptr<const CudnnMethod>>;
 
@@ -149,7 +149,7 @@ std::shared_ptr<const CudnnMethod> method_for(Gpu& gpu, const CudnnProblem& p, S
     key.insert(key.end(), list->begin(), list->end());
   const std::lock_guard lock(mutex);
   if (const auto found = known.find(key); found != known.end()) return found->second;
-  if (known.size() == kMostRemembered) known.clear();
+  if (known.size() == kMaxRemembered) known.clear();
   return known.emplace(std::move(key), choose_method(gpu, p, sought)).first->second;
 }
 

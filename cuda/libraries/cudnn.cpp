@@ -8,12 +8,12 @@
 namespace spool::detail::cuda {
 namespace {
 
-constexpr std::int64_t kLargestInt = std::numeric_limits<int>::max();
+constexpr std::int64_t kMaxInt = std::numeric_limits<int>::max();
 
 bool has_int_count(const Shape& shape) {
   std::int64_t count = 1;
   return std::all_of(shape.begin(), shape.end(),
-                     [&](Dim size) { return size <= kLargestInt && (count *= size) <= kLargestInt; });
+                     [&](Dim size) { return size <= kMaxInt && (count *= size) <= kMaxInt; });
 }
 
 std::vector<int> as_ints(const Shape& values) { return {values.begin(), values.end()}; }
@@ -65,7 +65,7 @@ std::optional<CudnnProblem> CudnnProblem::of(const Convolution& c, bool tf32) {
   problem.image = problem.x;
   const Shape before = axes(window.before, 0), after = axes(window.after, 0);
   for (std::size_t axis = 0; axis < before.size(); ++axis) {
-    if (problem.x[axis + 2] + before[axis] + after[axis] > kLargestInt) return std::nullopt;
+    if (problem.x[axis + 2] + before[axis] + after[axis] > kMaxInt) return std::nullopt;
     problem.pads.push_back(std::min(before[axis], after[axis]));
     problem.x[axis + 2] += std::abs(before[axis] - after[axis]);
   }

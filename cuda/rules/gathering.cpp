@@ -9,7 +9,7 @@ namespace spool::detail::cuda {
 namespace {
 
 /// Up to this many updates along the axis, one thread applies them all. Longer lines are sorted by index first.
-constexpr std::int64_t kLongestUnsortedLine = 32;
+constexpr std::int64_t kMaxUnsortedLineLength = 32;
 
 Shape with_entry(Shape values, std::int64_t axis, std::int64_t value) {
   values[axis] = value;
@@ -99,7 +99,7 @@ std::optional<Kernel> bind_scatter(Gpu& gpu, const Call& call, const Types&) {
   Kernel copy = bind_copy(gpu, call.dtype(), call.shape(), call.strides(), contiguous_strides(call.shape()));
   if (product(call.shape(1)) == 0) return copy;
   Kernel updates =
-      call.shape(1)[call.axis()] > kLongestUnsortedLine
+      call.shape(1)[call.axis()] > kMaxUnsortedLineLength
           ? bind_sorted_updates(gpu, call)
           : Kernel{Updates(gpu, call, "scatter_lines", with_entry(call.shape(1), call.axis(), 1), call.strides(1))};
   return Kernel{[copy = std::move(copy), update = std::move(updates.run)](const Buffers& buffers) {

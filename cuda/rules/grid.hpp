@@ -37,7 +37,7 @@ Walk<N> make_walk(Shape shape, std::array<Shape, static_cast<std::size_t>(N)> st
   Walk<N> walk{.count = product(shape), .rank = 1};
   if (walk.count == 0) return walk;
   merge_axes(shape, strides, 1);
-  if (shape.size() > kMostAxes) fail("a GPU can step through {} axes, but shape {} has more", kMostAxes, shape);
+  if (shape.size() > kMaxAxes) fail("a GPU can step through {} axes, but shape {} has more", kMaxAxes, shape);
   walk.rank = static_cast<int>(shape.size());
   for (int k = 0; k < walk.rank; ++k) {
     auto& axis = walk.axes[walk.rank - 1 - k];

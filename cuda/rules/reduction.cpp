@@ -13,9 +13,9 @@ namespace spool::detail::cuda {
 namespace {
 
 // A second launch pays only if it leaves each thread of the first this many terms.
-constexpr std::int64_t kLeastTermsEach = 16;
+constexpr std::int64_t kMinTermsEach = 16;
 // And only for lines this long.
-constexpr std::int64_t kShortestSplitLine = 1024;
+constexpr std::int64_t kMinSplitLineLength = 1024;
 
 // Neighbouring threads should read neighbouring elements, whether those are terms of one result or of several.
 Teams choose_teams(const Walk<1>& results, const Walk<1>& terms) {
@@ -48,7 +48,7 @@ struct ReductionPass {
 Kernel bind_reduction(Gpu& gpu, std::string_view kernel, ReductionArguments bound) {
   ReductionPass first(gpu, kernel, bound);
   const std::int64_t parts = std::min(resident_blocks(gpu) / first.launch.blocks.x,
-                                      bound.terms.count / (kLeastTermsEach * first.bound.teams.lanes));
+                                      bound.terms.count / (kMinTermsEach * first.bound.teams.lanes));
   if (parts <= 1) return {[first](const Buffers& buffers) { return first(buffers.inputs[0], buffers.outputs[0]); }};
 
   first.launch.blocks.y = static_cast<unsigned>(parts);
@@ -102,7 +102,7 @@ std::optional<Kernel> bind_running_sum(Gpu& gpu, const Call& call, const Types&)
   auto bound = along_lines<CumSumArguments>(call);
   bound.exclusive = call.flag("exclusive");
   // A thread adds up the totals of earlier pieces and then its own piece, so the square root is quickest.
-  const auto quickest = static_cast<std::int64_t>(bound.length < kShortestSplitLine ? 1 : std::sqrt(bound.length));
+  const auto quickest = static_cast<std::int64_t>(bound.length < kMinSplitLineLength ? 1 : std::sqrt(bound.length));
   const std::int64_t room = resident_blocks(gpu) * kBlockThreads / std::max<std::int64_t>(bound.lines, 1);
   bound.pieces = std::clamp<std::int64_t>(room, 1, quickest);
   bound.piece_length = divide_up(bound.length, bound.pieces);

@@ -12,10 +12,10 @@ namespace spool {
 namespace detail {
 namespace {
 
-constexpr int kMostDevices = 128;
+constexpr int kMaxDevices = 128;
 
 // Reading these takes no lock, so that trimming works from anywhere.
-constinit std::array<std::atomic<Accelerator*>, kMostDevices> started_accelerators{};
+constinit std::array<std::atomic<Accelerator*>, kMaxDevices> started_accelerators{};
 constinit std::atomic<const AcceleratorSource*> substituted_source{nullptr};
 constinit std::atomic<bool> tf32_is_allowed{false};
 
@@ -44,10 +44,10 @@ Device parse_device(std::string_view name) {
     const char* const end = name.data() + name.size();
     unsigned index = 0;
     const auto parsed = std::from_chars(name.data() + kPrefix.size(), end, index);
-    if (parsed.ec == std::errc() && parsed.ptr == end && index < kMostDevices)
+    if (parsed.ec == std::errc() && parsed.ptr == end && index < kMaxDevices)
       return Device::cuda(static_cast<int>(index));
   }
-  fail("\"{}\" is not a device: use cpu, cuda, or cuda:N with N from 0 to {}", name, kMostDevices - 1);
+  fail("\"{}\" is not a device: use cpu, cuda, or cuda:N with N from 0 to {}", name, kMaxDevices - 1);
 }
 
 }  // namespace
@@ -94,8 +94,8 @@ void notice_host_fallback(std::string_view op, Device device) {
 Device::Device(std::string_view name) : Device(detail::parse_device(name)) {}
 
 Device Device::cuda(int index) {
-  if (index < 0 || index >= detail::kMostDevices)
-    detail::fail("a GPU's number must be from 0 to {}, but is {}", detail::kMostDevices - 1, index);
+  if (index < 0 || index >= detail::kMaxDevices)
+    detail::fail("a GPU's number must be from 0 to {}, but is {}", detail::kMaxDevices - 1, index);
   Device device;
   device.index_ = static_cast<std::int8_t>(index);
   return device;
@@ -103,7 +103,7 @@ Device Device::cuda(int index) {
 
 std::vector<Device> Device::available() {
   std::vector<Device> devices = {Device()};
-  const int count = std::min(detail::accelerator_source().count(), detail::kMostDevices);
+  const int count = std::min(detail::accelerator_source().count(), detail::kMaxDevices);
   for (int index = 0; index < count; ++index) devices.push_back(cuda(index));
   return devices;
 }

@@ -35,7 +35,7 @@ const OpDef& transfer_operator() {
 bool joins_any_device(const Tensor& tensor) {
   const Header& own = header(tensor);
   if (is_abstract(tensor)) return true;
-  if (kIndices.has(own.dtype) && own.shape.size() == 1 && own.size <= kMostKnownElements) return true;
+  if (kIndices.has(own.dtype) && own.shape.size() == 1 && own.size <= kMaxKnownElements) return true;
   const OffsetRange offsets = offset_range(own.shape, own.strides);
   return offsets.end - offsets.begin <= 1;
 }

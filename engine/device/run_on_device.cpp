@@ -43,20 +43,21 @@ PlacedInputs with_data_on(const Call& call, Device device) {
   return inputs;
 }
 
-// Counters and flags stay where reading them needs no wait, and sizes where shapes are worked out.
-Var unless_bookkeeping(const Var& value, Device device) {
+// Counters, flags and sizes stay on the host, because control flow and inference read them, which on a device would
+// wait.
+Var to_device_unless_small_integers(const Var& value, Device device) {
   const Tensor& tensor = tensor_of(value);
-  const bool stays = !is_float(tensor.dtype()) && tensor.rank() <= 1 && tensor.size() <= kMostKnownElements;
+  const bool stays = !is_float(tensor.dtype()) && tensor.rank() <= 1 && tensor.size() <= kMaxKnownElements;
   return stays ? tensor : brought_to(tensor, device);
 }
 
 // Inputs are uploaded once, and not at each step of a loop.
 void run_subgraphs(const Call& call, Device device, Var* outputs) {
   PlacedInputs inputs;
-  for (const Var& input : call.inputs) inputs.push_back(unless_bookkeeping(input, device));
+  for (const Var& input : call.inputs) inputs.push_back(to_device_unless_small_integers(input, device));
   const Ambient ambient(device);
   call.op.evaluate({call.op, inputs, call.attrs, call.outputs}, outputs);
-  for (Var& output : std::span(outputs, call.outputs)) output = unless_bookkeeping(output, device);
+  for (Var& output : std::span(outputs, call.outputs)) output = to_device_unless_small_integers(output, device);
 }
 
 // False if the device has no kernel for the call.
@@ -101,7 +102,7 @@ void run_with_devices(const Call& given, Var* outputs) {
   const Call call{op, inputs, given.attrs, given.outputs};
   check_types(call);
   const Types types = op.infer(call);
-  const bool stays_on_host = !has_data_on_device(call) && !has_more_elements_than(types, kMostKnownElements);
+  const bool stays_on_host = !has_data_on_device(call) && !has_more_elements_than(types, kMaxKnownElements);
   // An operator with no data, such as Range, follows its other inputs.
   if (stays_on_host && first_device(given.inputs).is_cpu()) return run_in_place(call, outputs);
   if (op.view) {

@@ -18,7 +18,7 @@ struct alignas(64) Keys::LiveRun {
 namespace {
 
 // Threads take keys in blocks, and start runs only in the first half of one.
-constexpr std::uint64_t kKeysPerBlock = 2 * Keys::kMost;
+constexpr std::uint64_t kKeysPerBlock = 2 * Keys::kMaxCount;
 constexpr std::uint64_t kKeyBlocks = (std::uint64_t{1} << 61) / kKeysPerBlock - 1;
 constexpr std::size_t kMaxMarkedRuns = 1024;
 
@@ -68,14 +68,14 @@ Keys::Keys() {
 
 void Keys::release(std::uint64_t used) const noexcept {
   live_->first.store(0, std::memory_order_release);
-  if (first_ % kKeysPerBlock + used < kMost && spare_run_count < std::size(spare_runs))
+  if (first_ % kKeysPerBlock + used < kMaxCount && spare_run_count < std::size(spare_runs))
     spare_runs[spare_run_count++] = first_ + used;
 }
 
 bool Keys::is_live_elsewhere(std::uint64_t key) {
   for (const LiveRun* run = live_runs; run; run = run->next) {
     const std::uint64_t first = run->first.load(std::memory_order_relaxed);
-    if (first != 0 && key - first < kMost) return run->thread.load(std::memory_order_relaxed) != context.thread;
+    if (first != 0 && key - first < kMaxCount) return run->thread.load(std::memory_order_relaxed) != context.thread;
   }
   return false;
 }
@@ -98,8 +98,8 @@ ThreadMark Keys::mark_of(std::uint64_t key) {
   MarkedRuns& runs = marked_runs();
   const std::lock_guard lock(runs.mutex);
   const auto after = runs.marks.upper_bound(key);
-  return after != runs.marks.begin() && key - std::prev(after)->first < kMost ? std::prev(after)->second
-                                                                              : runs.forgotten;
+  return after != runs.marks.begin() && key - std::prev(after)->first < kMaxCount ? std::prev(after)->second
+                                                                                  : runs.forgotten;
 }
 
 std::uint64_t Keys::with_mark(const ThreadMark& mark) {

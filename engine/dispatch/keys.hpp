@@ -13,7 +13,7 @@ namespace spool::detail {
 /// A run of consecutive keys. None is zero, and none uses the top three bits.
 class Keys {
  public:
-  static constexpr std::uint64_t kMost = std::uint64_t{1} << 32;
+  static constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 32;
 
   Keys();
   Keys(const Keys&) = delete;

@@ -17,7 +17,7 @@ Device unchecked_device(const GraphData& graph, std::span<const Var> arguments) 
 // A small constant may be a shape, so it stays on the host until an operator needs it.
 Tensor constant_for(const GraphData& graph, ValueId id, Device device) {
   const Tensor& constant = graph.type(id);
-  if (device.is_cpu() || constant.size() <= kMostKnownElements || active_tracer()) return constant;
+  if (device.is_cpu() || constant.size() <= kMaxKnownElements || active_tracer()) return constant;
   return graph.uploads.find(constant, device);
 }
 

@@ -62,7 +62,7 @@ ValueId Tracer::id_of(const Var& given, bool differentiable) {
   if (is_plain(var) && is_abstract(tensor)) fail("trace: a Var {}", kEscapedValue);
   if (scope_ == Scope::subgraph) {
     // Reading a device's constant waits, which only a graph has use for: it must be the same from every device.
-    const bool is_small = is_plain(var) && !has_provenance(tensor) && tensor.size() <= kMostKnownElements;
+    const bool is_small = is_plain(var) && !has_provenance(tensor) && tensor.size() <= kMaxKnownElements;
     return is_small && (tensor.device().is_cpu() || top_level_tracer()) ? constant_id(tensor) : capture_id(var);
   }
   if (const Var root = seen_by(0, var); cell_of(root)) return parameter_id(root);
@@ -117,7 +117,7 @@ ValueId Tracer::constant_id(const Tensor& tensor) {
   const auto add = [&](Tensor value) { return slot_of(add_constant({}, std::move(value))); };
   if (Tracer* whole = tensor.device().is_cpu() ? nullptr : top_level_tracer()) whole->meet(tensor.device());
   note_read(tensor);
-  if (tensor.size() > kMostKnownElements) {
+  if (tensor.size() > kMaxKnownElements) {
     const Tensor steady = may_change_unseen(tensor) ? snapshots_.of(tensor) : tensor;
     const auto [entry, added] = large_constants_.try_emplace({&header(steady), version(steady)});
     if (added) entry->second = {steady, add(copy_to(steady, Device()))};

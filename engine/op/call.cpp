@@ -6,12 +6,12 @@
 namespace spool::detail {
 
 Shape Call::integers_in(std::size_t i) const {
-  constexpr Dim kLongest = 1 << 16;
+  constexpr Dim kMaxLength = 1 << 16;
   require((dtype(i) == int64 || dtype(i) == int32) && rank(i) <= 1, "input {} must be a vector of integers, but is {}",
           i, describe(dtype(i), shape(i)));
   const Dim length = product(shape(i));
   require(is_known(length), "input {} must have a fixed length", i);
-  require(length <= kLongest, "input {} has {} elements, too many for a list of sizes or axes", i, length);
+  require(length <= kMaxLength, "input {} has {} elements, too many for a list of sizes or axes", i, length);
   Tensor known = known_elements(inputs[i]);
   if (!known.defined()) return fresh_symbols(length);
   known = known.dtype() == int64 ? known.contiguous() : known.cast(int64);

@@ -20,7 +20,7 @@ class Inferrer final : public Interpreter {
 };
 
 bool is_small_integer(const Tensor& tensor) {
-  return !is_float(tensor.dtype()) && is_known(tensor.shape()) && tensor.size() <= kMostKnownElements;
+  return !is_float(tensor.dtype()) && is_known(tensor.shape()) && tensor.size() <= kMaxKnownElements;
 }
 
 // Elements on a device are only worth a wait to a graph, which must be the same from every device.

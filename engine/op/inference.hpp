@@ -8,7 +8,7 @@
 
 namespace spool::detail {
 
-inline constexpr std::int64_t kMostKnownElements = 64;
+inline constexpr std::int64_t kMaxKnownElements = 64;
 
 /// What is known of a value's elements: not defined() if nothing is. They are on the host, which may mean a wait.
 Tensor known_elements(const Var& var);

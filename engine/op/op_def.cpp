@@ -7,10 +7,10 @@ namespace spool::detail {
 namespace {
 
 void check_count(const Call& call, std::string_view what, Arity arity, std::size_t count) {
-  if (count >= arity.least && count <= arity.most) return;
-  const std::string expected = arity.least == arity.most   ? std::to_string(arity.least)
-                               : arity.most == Arity::kAny ? text("at least {}", arity.least)
-                                                           : text("{} to {}", arity.least, arity.most);
+  if (count >= arity.min && count <= arity.max) return;
+  const std::string expected = arity.min == arity.max     ? std::to_string(arity.min)
+                               : arity.max == Arity::kAny ? text("at least {}", arity.min)
+                                                          : text("{} to {}", arity.min, arity.max);
   const bool singular = expected == "1" || expected == "at least 1";
   call.fail("expected {} {}{}, but got {}", expected, what, singular ? "" : "s", count);
 }

@@ -45,8 +45,8 @@ std::string describe(TypeSet types);
 
 struct Arity {
   static constexpr std::size_t kAny = std::numeric_limits<std::size_t>::max();
-  std::size_t least = 1;
-  std::size_t most = least;
+  std::size_t min = 1;
+  std::size_t max = min;
 };
 
 using Types = SmallVector<Type, 1>;

@@ -11,17 +11,17 @@ constinit thread_local bool thread_has_ended = false;
 constinit thread_local Allocation spare_workspace;
 constinit thread_local std::size_t spare_workspace_bytes = 0;
 
-std::size_t allocated_size(std::size_t bytes) { return bytes > kMostCached ? bytes : classify(bytes).bytes; }
+std::size_t allocated_size(std::size_t bytes) { return bytes > kMaxCached ? bytes : classify(bytes).bytes; }
 
 // Leaves the cache empty, and open to the buffers of `source`.
 void restart(const Allocator* source) {
-  std::size_t bytes = kSmallest;
+  std::size_t bytes = kMinBufferBytes;
   for (FreeBuffer*& list : cache.lists) {
     while (list) free_memory({std::exchange(list, list->next), cache.source}, bytes);
     bytes = classify(bytes + 1).bytes;
   }
   cache.source = source;
-  cache.room = kMostCached;
+  cache.room = kMaxCached;
 }
 
 struct CacheLifetime final : ThreadCache {
@@ -53,14 +53,14 @@ Allocation acquire_uncached(std::size_t bytes) {
 void release_uncached(Allocation buffer, std::size_t bytes) noexcept {
   free_memory(buffer, allocated_size(bytes));
   // A full cache may be full of sizes that nobody asks for any more, so it starts afresh.
-  if (buffer.source == cache.source && bytes <= kMostCached) restart(cache.source);
+  if (buffer.source == cache.source && bytes <= kMaxCached) restart(cache.source);
 }
 
 }  // namespace recycling
 
 WorkspaceBuffer::WorkspaceBuffer(std::size_t bytes) : bytes_(bytes) {
   using namespace recycling;
-  if (bytes < kLeastSpare) {
+  if (bytes < kMinSpare) {
     if (bytes > 0) buffer_ = acquire_buffer(bytes);
   } else if (spare_workspace.source == current_allocator.load() && spare_workspace_bytes >= bytes) {
     buffer_ = std::exchange(spare_workspace, {});
@@ -73,7 +73,7 @@ WorkspaceBuffer::WorkspaceBuffer(std::size_t bytes) : bytes_(bytes) {
 
 WorkspaceBuffer::~WorkspaceBuffer() {
   using namespace recycling;
-  if (bytes_ < kLeastSpare) {
+  if (bytes_ < kMinSpare) {
     if (bytes_ > 0) release_buffer(buffer_, bytes_);
   } else if (may_keep()) {
     release_spare();

@@ -12,24 +12,25 @@
 namespace spool::detail {
 namespace recycling {
 
-inline constexpr std::size_t kSmallest = 256;
-inline constexpr std::size_t kLargest = kSmallest + (std::size_t{256} << 20);
+inline constexpr std::size_t kMinBufferBytes = 256;
+inline constexpr std::size_t kMaxBufferBytes = kMinBufferBytes + (std::size_t{256} << 20);
 // A sanitizer must see every release.
-inline constexpr std::size_t kMostCached = kAddressSanitizer ? 0 : kLargest;
+inline constexpr std::size_t kMaxCached = kAddressSanitizer ? 0 : kMaxBufferBytes;
 
 // There are eight classes for each doubling, at least 64 bytes apart, so rounding up wastes at most a ninth. They count
-// from kSmallest, which holds a tensor's header: the many tensors of 2^n bytes would otherwise fall just past a class.
+// from kMinBufferBytes, which holds a tensor's header: the many tensors of 2^n bytes would otherwise fall just past a
+// class.
 struct SizeClass {
   std::size_t index;
   std::size_t bytes;
 };
 
 constexpr SizeClass classify(std::size_t bytes) {
-  if (bytes <= kSmallest) return {0, kSmallest};
-  const std::size_t last = bytes - kSmallest - 1;
+  if (bytes <= kMinBufferBytes) return {0, kMinBufferBytes};
+  const std::size_t last = bytes - kMinBufferBytes - 1;
   const std::size_t shift = std::max<std::size_t>(std::bit_width(last), 10) - 4;
   const std::size_t steps = (last >> shift) + 1;
-  return {8 * (shift - 6) + steps, kSmallest + (steps << shift)};
+  return {8 * (shift - 6) + steps, kMinBufferBytes + (steps << shift)};
 }
 
 struct FreeBuffer {
@@ -41,7 +42,7 @@ struct Cache {
   /// Where all its buffers came from. While this is null, it takes none.
   const Allocator* source;
   std::size_t room;
-  FreeBuffer* lists[classify(kLargest).index + 1];
+  FreeBuffer* lists[classify(kMaxBufferBytes).index + 1];
 };
 extern constinit thread_local Cache cache;
 
@@ -53,7 +54,7 @@ void release_uncached(Allocation buffer, std::size_t bytes) noexcept;
 /// Throws OutOfMemory if the allocator refuses.
 inline Allocation acquire_buffer(std::size_t bytes) {
   using namespace recycling;
-  if (bytes > kMostCached) return acquire_uncached(bytes);
+  if (bytes > kMaxCached) return acquire_uncached(bytes);
   const SizeClass size = classify(bytes);
   FreeBuffer*& list = cache.lists[size.index];
   if (!list || cache.source != current_allocator.load(std::memory_order_relaxed)) return acquire_uncached(bytes);
@@ -92,7 +93,7 @@ class Buffer {
 /// lists becomes the thread's spare, which serves any size up to its own.
 class WorkspaceBuffer {
  public:
-  static constexpr std::size_t kLeastSpare = recycling::kLargest / 4;
+  static constexpr std::size_t kMinSpare = recycling::kMaxBufferBytes / 4;
 
   explicit WorkspaceBuffer(std::size_t bytes);
   WorkspaceBuffer(const WorkspaceBuffer&) = delete;

@@ -16,8 +16,8 @@ namespace spool {
 namespace detail {
 namespace {
 
-constexpr int kMostThreads = 1024;
-constexpr std::int64_t kLeastTaskCost = 24'000;
+constexpr int kMaxThreads = 1024;
+constexpr std::int64_t kMinTaskCost = 24'000;
 // Long enough to stay awake between the operators of one training step.
 constexpr std::chrono::microseconds kSpinTime(300);
 
@@ -150,7 +150,7 @@ Pool& pool() {
 }  // namespace
 
 int task_count(std::int64_t cost, std::int64_t pieces) {
-  const std::int64_t most = std::min({cost / kLeastTaskCost, pieces, std::int64_t{threads()}});
+  const std::int64_t most = std::min({cost / kMinTaskCost, pieces, std::int64_t{threads()}});
   return static_cast<int>(std::max<std::int64_t>(most, 1));
 }
 
@@ -162,8 +162,8 @@ void run_tasks(int tasks, void (*run)(const void*, int) noexcept, const void* bo
 }  // namespace detail
 
 void set_threads(int count) {
-  if (count < 1 || count > detail::kMostThreads) {
-    detail::fail("set_threads: the count is {}, but must be from 1 to {}", count, detail::kMostThreads);
+  if (count < 1 || count > detail::kMaxThreads) {
+    detail::fail("set_threads: the count is {}, but must be from 1 to {}", count, detail::kMaxThreads);
   }
   if (count == 1 && threads() == 1) return;
   if (!detail::pool().has_workers_for(count)) detail::pool().resize(count);

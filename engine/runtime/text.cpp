@@ -44,8 +44,8 @@ std::string join(const std::vector<std::string>& items, std::string_view separat
 }
 
 std::string suggestion(std::string_view name, const std::vector<std::string>& candidates) {
-  constexpr std::size_t kLongestName = 200;
-  if (name.size() > kLongestName) return {};
+  constexpr std::size_t kMaxNameLength = 200;
+  if (name.size() > kMaxNameLength) return {};
   std::string best;
   std::size_t nearest = (name.size() + 1) / 3 + 2;
   for (const std::string& candidate : candidates) {

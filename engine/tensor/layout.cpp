@@ -89,7 +89,7 @@ std::optional<Axes> as_permutation(Axes order, std::size_t rank) {
   return order;
 }
 
-void merge_axes(Shape& shape, std::span<Shape> strides, std::size_t least_rank) {
+void merge_axes(Shape& shape, std::span<Shape> strides, std::size_t min_rank) {
   std::size_t kept = 0;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) continue;
@@ -105,7 +105,7 @@ void merge_axes(Shape& shape, std::span<Shape> strides, std::size_t least_rank) 
   }
   const auto finish = [&](Shape& values, std::int64_t filler) {
     values.resize(kept);
-    while (values.size() < least_rank) values.insert(values.begin(), filler);
+    while (values.size() < min_rank) values.insert(values.begin(), filler);
   };
   finish(shape, 1);
   for (Shape& steps : strides) finish(steps, 0);

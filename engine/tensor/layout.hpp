@@ -28,8 +28,8 @@ Shape permuted(const Shape& values, const Axes& order);
 std::optional<Axes> as_permutation(Axes order, std::size_t rank);
 
 /// Drops axes of size 1 and merges neighbours that every operand steps through evenly, then adds leading axes of
-/// size 1 until there are at least `least_rank`.
-void merge_axes(Shape& shape, std::span<Shape> strides, std::size_t least_rank);
+/// size 1 until there are at least `min_rank`.
+void merge_axes(Shape& shape, std::span<Shape> strides, std::size_t min_rank);
 
 /// The offset of the `index`-th position, in row-major order, of the first `rank` axes.
 inline std::int64_t offset_at(std::int64_t index, const Shape& shape, const Shape& strides, std::size_t rank) {

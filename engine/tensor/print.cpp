@@ -10,7 +10,7 @@
 namespace spool {
 namespace {
 
-constexpr std::int64_t kMostShown = 1000;
+constexpr std::int64_t kMaxShown = 1000;
 constexpr std::int64_t kShownAtEachEnd = 3;
 
 class Printer {
@@ -38,7 +38,7 @@ class Printer {
   void print_axis(int axis) {
     if (axis == tensor_.rank()) return print_element();
     const std::int64_t extent = tensor_.shape()[axis];
-    const bool abridged = tensor_.size() > kMostShown && extent > 2 * kShownAtEachEnd;
+    const bool abridged = tensor_.size() > kMaxShown && extent > 2 * kShownAtEachEnd;
     const int inner_axes = tensor_.rank() - 1 - axis;
     const std::string separator =
         inner_axes == 0 ? ", " : "," + std::string(inner_axes, '\n') + std::string(axis + 1, ' ');

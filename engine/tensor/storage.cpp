@@ -9,7 +9,7 @@ namespace {
 
 constexpr std::size_t kHeaderBytes = align_up(sizeof(Header));
 static_assert(kHeaderBytes <= 192, "every value pays for a larger header");
-constexpr std::int64_t kMostElements = std::int64_t{1} << 56;
+constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
 using Keeper = std::shared_ptr<const void>;
 
@@ -71,7 +71,7 @@ std::int64_t checked_size(const Shape& shape) {
     if (dim < 0) fail("shape {} has a negative size", shape);
   }
   const std::int64_t size = product(shape);
-  if (size > kMostElements) fail("shape {} has too many elements", shape);
+  if (size > kMaxElements) fail("shape {} has too many elements", shape);
   return size;
 }
 

@@ -12,7 +12,7 @@ namespace detail {
 namespace {
 
 // Far enough inside ptrdiff_t that no kernel's arithmetic on offsets can overflow.
-constexpr std::int64_t kLongestReach = std::numeric_limits<std::ptrdiff_t>::max() / 16;
+constexpr std::int64_t kMaxReach = std::numeric_limits<std::ptrdiff_t>::max() / 16;
 
 // Strides that are never stepped along may hold anything, so they come back as zero.
 Shape checked_strides(const Shape& shape, const Shape& given) {
@@ -20,7 +20,7 @@ Shape checked_strides(const Shape& shape, const Shape& given) {
   Shape strides = given.empty() ? contiguous_strides(shape) : given;
   if (strides.size() != shape.size())
     fail("wrap: shape {} needs {} strides, not {}", shape, shape.size(), given.size());
-  std::int64_t room = kLongestReach;
+  std::int64_t room = kMaxReach;
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const std::int64_t steps = empty ? 0 : shape[axis] - 1;
     if (steps == 0) {

@@ -8,12 +8,12 @@
 namespace spool::detail::exporting {
 namespace {
 
-constexpr std::size_t kMostPlacesListed = 20;
+constexpr std::size_t kMaxPlacesListed = 20;
 
 Type type_of(const Tensor& tensor) { return {tensor.dtype(), tensor.shape()}; }
 
 std::string constant_key(const Tensor& tensor) {
-  if (tensor.size() > kMostKnownElements) return to_text(reinterpret_cast<std::uintptr_t>(&header(tensor)));
+  if (tensor.size() > kMaxKnownElements) return to_text(reinterpret_cast<std::uintptr_t>(&header(tensor)));
   std::string key = describe(tensor.dtype(), tensor.shape());
   append_bytes(key, tensor);
   return key;
@@ -227,7 +227,7 @@ void Builder::add_output(const Var& value, Port port) {
 void Builder::check_refusals() const {
   std::string lines;
   for (const auto& [kind, places] : refusals_) {
-    const auto listed = static_cast<std::ptrdiff_t>(std::min(places.size(), kMostPlacesListed));
+    const auto listed = static_cast<std::ptrdiff_t>(std::min(places.size(), kMaxPlacesListed));
     lines += text("\n  {} {}{}: {}", kind.first, join({places.begin(), places.begin() + listed}),
                   listed < std::ssize(places) ? text(" and {} more", std::ssize(places) - listed) : "", kind.second);
   }

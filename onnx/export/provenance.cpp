@@ -132,7 +132,7 @@ class ProvenanceWriter {
       const Tensor& type = source.types[i];
       // Inference needs the elements of a short list of integers.
       const bool shared = reads.contains(source.inputs[i]) &&
-                          (is_float(type.dtype()) || (!is_abstract(type) && type.size() > kMostKnownElements));
+                          (is_float(type.dtype()) || (!is_abstract(type) && type.size() > kMaxKnownElements));
       if (source.needs_input(i) || shared) {
         inputs.push_back(source.inputs[i]);
         arguments.push_back(tracer.add_input({}, make_abstract(type.dtype(), type.shape())));

@@ -22,10 +22,10 @@ using onnx::AttributeField, onnx::AttributeType, onnx::DimensionField, onnx::Ent
 constexpr std::int64_t kOpset = 21;
 /// The one that came with that opset.
 constexpr std::int64_t kIrVersion = 10;
-constexpr std::size_t kLargestMessage = std::numeric_limits<std::int32_t>::max();
+constexpr std::size_t kMaxMessageSize = std::numeric_limits<std::int32_t>::max();
 
 void check_size(std::size_t bytes) {
-  if (bytes > kLargestMessage)
+  if (bytes > kMaxMessageSize)
     fail("cannot export the graph: it needs at least {} bytes, and an ONNX file holds at most 2 GiB", bytes);
 }
 

@@ -18,22 +18,21 @@ class PositionRows {
   PositionRows(const Elements& elements, std::int64_t rows, std::int64_t row_step, std::int64_t column_step)
       : width_(std::ssize(elements) / rows) {
     // Later rows lose precision as the angles grow. The first two may be zeros, for padding or a class token.
-    constexpr std::int64_t kMostRows = 64, kReserved = 2;
-    for (std::int64_t row = rows >= kLeastRows + 2 * kReserved ? kReserved : 0; row < std::min(rows, kMostRows);
-         ++row) {
+    constexpr std::int64_t kMaxRows = 64, kReserved = 2;
+    for (std::int64_t row = rows >= kMinRows + 2 * kReserved ? kReserved : 0; row < std::min(rows, kMaxRows); ++row) {
       for (std::int64_t column = 0; column < width_; ++column)
         values_.push_back(elements[row * row_step + column * column_step]);
     }
   }
 
   bool is_sinusoidal() const {
-    if (rows() < kLeastRows || std::equal(values_.begin() + width_, values_.end(), values_.begin())) return false;
+    if (rows() < kMinRows || std::equal(values_.begin() + width_, values_.end(), values_.begin())) return false;
     return has_paired_columns() || has_wave_columns();
   }
 
  private:
   /// Any three numbers lie on a wave.
-  static constexpr std::int64_t kLeastRows = 4;
+  static constexpr std::int64_t kMinRows = 4;
 
   std::int64_t rows() const { return std::ssize(values_) / width_; }
   double at(std::int64_t row, std::int64_t column) const { return values_[row * width_ + column]; }

@@ -9,7 +9,7 @@
 namespace spool::detail::onnx {
 namespace {
 
-constexpr std::size_t kMostPlacesListed = 20;
+constexpr std::size_t kMaxPlacesListed = 20;
 
 // An Error would only refuse one node, and the import would go on.
 template <class Check>
@@ -111,7 +111,7 @@ void Import::notice(const std::string& what) {
 
 void Import::refuse(std::string_view what, const std::string& place, const std::string& reason) {
   Places& places = refusals_[{std::string(what), reason}];
-  if (places.all.insert(place).second && places.listed.size() < kMostPlacesListed) places.listed.push_back(place);
+  if (places.all.insert(place).second && places.listed.size() < kMaxPlacesListed) places.listed.push_back(place);
 }
 
 void Import::check() const {

@@ -15,7 +15,7 @@ const Rule& rule_for(const NodeProto& node, std::int64_t opset) {
   const Rule& rule = entry->second;
   if (opset < rule.since || opset > kNewestOpset)
     fail("opset {} is not supported, only {} to {}", opset, rule.since, kNewestOpset);
-  if (node.inputs.size() < rule.inputs.least || node.inputs.size() > rule.inputs.most)
+  if (node.inputs.size() < rule.inputs.min || node.inputs.size() > rule.inputs.max)
     fail("it cannot have {} inputs", node.inputs.size());
   return rule;
 }

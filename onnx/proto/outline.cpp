@@ -102,8 +102,8 @@ class Outliner {
   }
 
   PlacedField first_field(Extent rest) {
-    constexpr std::uint64_t kLongestStart = 2 * protozero::max_varint_length;
-    const std::string_view start = view({rest.begin, std::min(rest.end, rest.begin + kLongestStart)});
+    constexpr std::uint64_t kMaxStartLength = 2 * protozero::max_varint_length;
+    const std::string_view start = view({rest.begin, std::min(rest.end, rest.begin + kMaxStartLength)});
     const char *at = start.data(), *const end = at + start.size();
     try {
       const std::uint64_t key = protozero::decode_varint(&at, end);

@@ -99,8 +99,8 @@ struct Pooling {
 /// `scratch` has room for 2 · inputs + windows registers, and `inputs` more for long sums.
 using PoolLoop = void (*)(const Pooling&, void* scratch);
 
-inline constexpr int kMostPointwiseInputs = 3;
-inline constexpr int kMostVectorOperators = 64;
+inline constexpr int kMaxPointwiseInputs = 3;
+inline constexpr int kMaxVectorOperators = 64;
 
 /// second(first(a, b), c) in one pass over a, b and c. It rounds as the two loops do.
 struct LoopPair {
@@ -113,12 +113,12 @@ struct LoopPair {
 
 struct FloatKernels {
   /// In the order of VectorOperators.
-  Loop values[kMostVectorOperators];
+  Loop values[kMaxVectorOperators];
   /// An input's cotangent in one pass, from the cotangent and then what the slope reads. Null where there is none.
-  Loop pulls[kMostVectorOperators][kMostPointwiseInputs];
+  Loop vjps[kMaxVectorOperators][kMaxPointwiseInputs];
 
   /// For a comparison: Where(comparison(a, b), x, y) from a, b, x and y, with no booleans in between.
-  Loop selects[kMostVectorOperators];
+  Loop selects[kMaxVectorOperators];
 
   /// Of Add, Mul and ChainMul, which are so cheap that their loads and stores are most of their time.
   LoopPair pairs[9];

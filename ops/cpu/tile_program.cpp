@@ -12,15 +12,15 @@ namespace {
 
 constexpr std::int64_t kTileBytes = 4096;
 
-constexpr std::int64_t kLeastPrefetchedBytes = std::int64_t{512} << 10;
+constexpr std::int64_t kMinPrefetchedBytes = std::int64_t{512} << 10;
 
 std::int64_t divide_up(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
 }  // namespace
 
-TileProgram::Slot TileProgram::add(const Step& step) {
-  steps_.push_back(step);
-  return static_cast<Slot>(steps_.size() - 1);
+TileProgram::Slot TileProgram::add(const Instruction& instruction) {
+  instructions_.push_back(instruction);
+  return static_cast<Slot>(instructions_.size() - 1);
 }
 
 TileProgram::Slot TileProgram::load(std::size_t input, DType dtype, const Shape& shape, const Shape& strides) {
@@ -32,17 +32,17 @@ TileProgram::Slot TileProgram::load(std::size_t input, DType dtype, const Shape&
 }
 
 TileProgram::Slot TileProgram::compute(Loop loop, std::span<const Slot> operands, DType dtype, Fault fault) {
-  Step step{.kind = Kind::compute,
-            .dtype = dtype,
-            .arity = static_cast<std::uint8_t>(operands.size()),
-            .loop = loop,
-            .fault = fault};
-  std::copy(operands.begin(), operands.end(), step.operands);
-  return add(step);
+  Instruction instruction{.kind = Kind::compute,
+                          .dtype = dtype,
+                          .arity = static_cast<std::uint8_t>(operands.size()),
+                          .loop = loop,
+                          .fault = fault};
+  std::copy(operands.begin(), operands.end(), instruction.operands);
+  return add(instruction);
 }
 
 void TileProgram::reduce(Slot slot, Fold fold, const Shape& kept, std::size_t output) {
-  const DType dtype = steps_[slot].dtype;
+  const DType dtype = instructions_[slot].dtype;
   strides_.push_back(broadcast_strides(kept, contiguous_strides(kept), shape_));
   add({.kind = Kind::reduce,
        .dtype = dtype,
@@ -61,9 +61,9 @@ void TileProgram::choose_tiles() {
   const std::int64_t size = product(shape_);
   if (size == 0) return;
   std::size_t widest = 1;
-  for (const Step& step : steps_) widest = std::max(widest, size_of(step.dtype));
-  // A lone step keeps nothing in the cache, so it may as well take long strides.
-  const std::int64_t most = (steps_.size() <= 3 ? 2 : 1) * kTileBytes / std::max<std::int64_t>(widest, 4);
+  for (const Instruction& instruction : instructions_) widest = std::max(widest, size_of(instruction.dtype));
+  // A lone instruction keeps nothing in the cache, so it may as well take long strides.
+  const std::int64_t most = (instructions_.size() <= 3 ? 2 : 1) * kTileBytes / std::max<std::int64_t>(widest, 4);
   const std::int64_t rows = shape_[shape_.size() - 2];
   const std::int64_t columns = shape_.back();
   tile_columns_ = columns <= most * 3 / 2 ? columns : most;
@@ -71,22 +71,24 @@ void TileProgram::choose_tiles() {
   row_tiles_ = divide_up(rows, tile_rows_);
   column_tiles_ = divide_up(columns, tile_columns_);
   tiles_ = size / (rows * columns) * row_tiles_ * column_tiles_;
-  prefetches_ = size * static_cast<std::int64_t>(widest) >= kLeastPrefetchedBytes && steps_.size() > 6;
-  tasks_ = task_count(size * std::ssize(steps_) / 2, tiles_);
+  prefetches_ = size * static_cast<std::int64_t>(widest) >= kMinPrefetchedBytes && instructions_.size() > 6;
+  tasks_ = task_count(size * std::ssize(instructions_) / 2, tiles_);
 
-  for (Step& step : steps_) {
-    if (step.kind != Kind::load) continue;
-    const Shape& strides = strides_[step.walk];
+  for (Instruction& instruction : instructions_) {
+    if (instruction.kind != Kind::load) continue;
+    const Shape& strides = strides_[instruction.walk];
     const auto runs_evenly = [&](std::int64_t stride) {
       return strides.back() == stride && (tile_rows_ == 1 || strides[strides.size() - 2] == stride * columns);
     };
-    step.access = size == 1 || runs_evenly(1) ? Access::direct : runs_evenly(0) ? Access::repeated : Access::copied;
-    if (strides.back() == 0 && is_float(step.dtype)) step.spread = kernels(step.dtype).spread;
+    instruction.access = size == 1 || runs_evenly(1) ? Access::direct
+                         : runs_evenly(0)            ? Access::repeated
+                                                     : Access::copied;
+    if (strides.back() == 0 && is_float(instruction.dtype)) instruction.spread = kernels(instruction.dtype).spread;
   }
-  for (Step& step : steps_) {
-    for (int i = 0; i < step.arity; ++i) {
-      Access& access = steps_[step.operands[i]].access;
-      if (step.kind == Kind::reduce && access == Access::repeated) access = Access::copied;
+  for (Instruction& instruction : instructions_) {
+    for (int i = 0; i < instruction.arity; ++i) {
+      Access& access = instructions_[instruction.operands[i]].access;
+      if (instruction.kind == Kind::reduce && access == Access::repeated) access = Access::copied;
     }
   }
 }
@@ -94,73 +96,77 @@ void TileProgram::choose_tiles() {
 // Gives each intermediate value a tile of scratch, reusing those of values that are finished with.
 void TileProgram::place_tiles() {
   std::size_t widest = 1;
-  SmallVector<std::size_t, 8> last_use(steps_.size());
-  for (std::size_t s = 0; s < steps_.size(); ++s) {
-    widest = std::max(widest, size_of(steps_[s].dtype));
-    for (int i = 0; i < steps_[s].arity; ++i) last_use[steps_[s].operands[i]] = s;
+  SmallVector<std::size_t, 8> last_use(instructions_.size());
+  for (std::size_t s = 0; s < instructions_.size(); ++s) {
+    widest = std::max(widest, size_of(instructions_[s].dtype));
+    for (int i = 0; i < instructions_[s].arity; ++i) last_use[instructions_[s].operands[i]] = s;
   }
   const std::size_t tile_bytes = align_up(tile_rows_ * tile_columns_ * widest);
   const auto claim = [&](std::size_t bytes) { return std::exchange(task_bytes_, task_bytes_ + align_up(bytes)); };
-  const auto is_temporary = [](const Step& step) { return step.kind == Kind::compute && step.output < 0; };
+  const auto is_temporary = [](const Instruction& instruction) {
+    return instruction.kind == Kind::compute && instruction.output < 0;
+  };
   SmallVector<std::size_t, 8> spare;
-  for (std::size_t s = 0; s < steps_.size(); ++s) {
-    Step& step = steps_[s];
-    if (step.kind == Kind::reduce) {
-      step.offset = claim(step.totals * kTotalBytes);
-    } else if (is_temporary(step) && !spare.empty()) {
-      step.offset = spare.back();
+  for (std::size_t s = 0; s < instructions_.size(); ++s) {
+    Instruction& instruction = instructions_[s];
+    if (instruction.kind == Kind::reduce) {
+      instruction.offset = claim(instruction.totals * kTotalBytes);
+    } else if (is_temporary(instruction) && !spare.empty()) {
+      instruction.offset = spare.back();
       spare.pop_back();
-    } else if (is_temporary(step) || step.access == Access::copied) {
-      step.offset = claim(tile_bytes);
+    } else if (is_temporary(instruction) || instruction.access == Access::copied) {
+      instruction.offset = claim(tile_bytes);
     }
-    for (int i = 0; i < step.arity; ++i) {
-      const Slot slot = step.operands[i];
-      if (steps_[slot].access == Access::repeated) step.repeated |= 1U << i;
-      if (is_temporary(steps_[slot]) && std::exchange(last_use[slot], last_use[slot] == s ? 0 : last_use[slot]) == s) {
-        spare.push_back(steps_[slot].offset);
+    for (int i = 0; i < instruction.arity; ++i) {
+      const Slot slot = instruction.operands[i];
+      if (instructions_[slot].access == Access::repeated) instruction.repeated |= 1U << i;
+      if (is_temporary(instructions_[slot]) &&
+          std::exchange(last_use[slot], last_use[slot] == s ? 0 : last_use[slot]) == s) {
+        spare.push_back(instructions_[slot].offset);
       }
     }
   }
 }
 
-// Only a step and the computing step before it are joined, so nothing is stored before the later reading of operands.
-void TileProgram::pair_steps() {
-  std::uint16_t uses[kMostSlots] = {};
-  for (const Step& step : steps_) {
-    for (int i = 0; i < step.arity; ++i) ++uses[step.operands[i]];
+// Only an instruction and the computing instruction before it are joined, so nothing is stored before the later reading
+// of operands.
+void TileProgram::pair_instructions() {
+  std::uint16_t uses[kMaxSlots] = {};
+  for (const Instruction& instruction : instructions_) {
+    for (int i = 0; i < instruction.arity; ++i) ++uses[instruction.operands[i]];
   }
-  Slot moved_to[kMostSlots];
+  Slot moved_to[kMaxSlots];
   std::size_t count = 0;
-  // The last computing step, if one other step is all that needs it.
+  // The last computing instruction, if one other instruction is all that needs it.
   int open = -1;
-  for (std::size_t s = 0; s < steps_.size(); ++s) {
-    Step step = steps_[s];
-    for (int i = 0; i < step.arity; ++i) step.operands[i] = moved_to[step.operands[i]];
-    if (open >= 0 && step.kind == Kind::compute && absorb(step, static_cast<Slot>(open))) {
-      // Only loads follow the step that goes.
-      std::move(steps_.begin() + open + 1, steps_.begin() + count--, steps_.begin() + open);
+  for (std::size_t s = 0; s < instructions_.size(); ++s) {
+    Instruction instruction = instructions_[s];
+    for (int i = 0; i < instruction.arity; ++i) instruction.operands[i] = moved_to[instruction.operands[i]];
+    if (open >= 0 && instruction.kind == Kind::compute && absorb(instruction, static_cast<Slot>(open))) {
+      // Only loads follow the instruction that goes.
+      std::move(instructions_.begin() + open + 1, instructions_.begin() + count--, instructions_.begin() + open);
       const auto close_gap = [&](Slot& slot) { slot -= slot > open ? 1 : 0; };
       std::for_each_n(moved_to, s, close_gap);
-      std::for_each_n(step.operands, step.arity, close_gap);
+      std::for_each_n(instruction.operands, instruction.arity, close_gap);
     }
-    if (step.kind != Kind::load)
-      open = step.kind == Kind::compute && step.output < 0 && uses[s] == 1 ? static_cast<int>(count) : -1;
+    if (instruction.kind != Kind::load)
+      open = instruction.kind == Kind::compute && instruction.output < 0 && uses[s] == 1 ? static_cast<int>(count) : -1;
     moved_to[s] = static_cast<Slot>(count);
-    steps_[count++] = step;
+    instructions_[count++] = instruction;
   }
-  steps_.resize(count);
+  instructions_.resize(count);
 }
 
-bool TileProgram::absorb(Step& step, Slot operand) const {
-  if (!is_float(step.dtype)) return false;
-  const Step& first = steps_[operand];
-  for (const LoopPair& pair : kernels(step.dtype).pairs) {
-    if (pair.first != first.loop || pair.second != step.loop) continue;
-    if (step.operands[0] != operand && !(pair.commutes && step.operands[1] == operand)) return false;
-    step.operands[2] = step.operands[step.operands[0] == operand ? 1 : 0];
-    std::copy_n(first.operands, 2, step.operands);
-    step.arity = 3;
-    step.loop = pair.both;
+bool TileProgram::absorb(Instruction& instruction, Slot operand) const {
+  if (!is_float(instruction.dtype)) return false;
+  const Instruction& first = instructions_[operand];
+  for (const LoopPair& pair : kernels(instruction.dtype).pairs) {
+    if (pair.first != first.loop || pair.second != instruction.loop) continue;
+    if (instruction.operands[0] != operand && !(pair.commutes && instruction.operands[1] == operand)) return false;
+    instruction.operands[2] = instruction.operands[instruction.operands[0] == operand ? 1 : 0];
+    std::copy_n(first.operands, 2, instruction.operands);
+    instruction.arity = 3;
+    instruction.loop = pair.both;
     return true;
   }
   return false;
@@ -171,22 +177,26 @@ bool TileProgram::absorb(Step& step, Slot operand) const {
 class TileProgram::LoneTile {
  public:
   explicit LoneTile(const TileProgram& program) : count_(program.tile_rows_ * program.tile_columns_) {
-    for (const Step& step : program.steps_) inputs_ = std::max(inputs_, step.input + 1);
-    Slot places[kMostSlots] = {};
-    for (std::size_t s = 0; s < program.steps_.size(); ++s) {
-      const Step& step = program.steps_[s];
-      places[s] = static_cast<Slot>(step.kind == Kind::load ? step.input : inputs_ + std::ssize(calls_));
-      if (step.kind == Kind::load) continue;
-      LoopCall call{step.loop, {}, step.repeated, step.output, static_cast<std::uint32_t>(step.offset)};
-      for (int i = 0; i < step.arity; ++i) call.operands[i] = places[step.operands[i]];
+    for (const Instruction& instruction : program.instructions_) inputs_ = std::max(inputs_, instruction.input + 1);
+    Slot places[kMaxSlots] = {};
+    for (std::size_t s = 0; s < program.instructions_.size(); ++s) {
+      const Instruction& instruction = program.instructions_[s];
+      places[s] = static_cast<Slot>(instruction.kind == Kind::load ? instruction.input : inputs_ + std::ssize(calls_));
+      if (instruction.kind == Kind::load) continue;
+      LoopCall call{instruction.loop,
+                    {},
+                    instruction.repeated,
+                    instruction.output,
+                    static_cast<std::uint32_t>(instruction.offset)};
+      for (int i = 0; i < instruction.arity; ++i) call.operands[i] = places[instruction.operands[i]];
       calls_.push_back(call);
-      faults_.push_back(step.fault);
+      faults_.push_back(instruction.fault);
     }
   }
 
   Fault operator()(const Buffers& buffers) const {
     // The inputs, and then each call's result.
-    void* tiles[kMostSlots];
+    void* tiles[kMaxSlots];
     void** next = tiles;
     // One at a time: the caller has only just written them, and a wider load would wait for that.
     for (int i = 0; i < inputs_; ++i) *next++ = static_cast<void* const volatile*>(buffers.inputs)[i];
@@ -207,7 +217,7 @@ class TileProgram::LoneTile {
     int output;
     std::uint32_t offset;
   };
-  static_assert(sizeof(LoopCall::operands) == sizeof(Step::operands));
+  static_assert(sizeof(LoopCall::operands) == sizeof(Instruction::operands));
 
   std::int64_t count_;
   int inputs_ = 0;
@@ -216,12 +226,15 @@ class TileProgram::LoneTile {
 };
 
 Kernel TileProgram::finish() && {
-  if (steps_.size() > 3) pair_steps();
+  if (instructions_.size() > 3) pair_instructions();
   choose_tiles();
   place_tiles();
   const std::size_t scratch = task_bytes_ * tasks_;
-  const auto is_plain = [](const Step& step) { return step.kind != Kind::reduce && step.access != Access::copied; };
-  if (tiles_ == 1 && std::all_of(steps_.begin(), steps_.end(), is_plain)) return {LoneTile(*this), scratch};
+  const auto is_plain = [](const Instruction& instruction) {
+    return instruction.kind != Kind::reduce && instruction.access != Access::copied;
+  };
+  if (tiles_ == 1 && std::all_of(instructions_.begin(), instructions_.end(), is_plain))
+    return {LoneTile(*this), scratch};
   return {[program = std::move(*this)](const Buffers& buffers) { return program.run(buffers); }, scratch};
 }
 
@@ -230,20 +243,22 @@ inline std::int64_t TileProgram::offset_in(const Shape& strides, const Tile& til
   return offset_at(tile.outer, shape_, strides, row_axis) + tile.row * strides[row_axis] + tile.column * strides.back();
 }
 
-// A step streams only its own operands, so memory would idle during the others. After each step, this asks for the
-// next part of every stream's following tile.
+// An instruction streams only its own operands, so memory would idle during the others. After each instruction, this
+// asks for the next part of every stream's following tile.
 class TileProgram::Prefetcher {
  public:
   Prefetcher(const TileProgram& program, const Buffers& buffers) {
     if (!program.prefetches_) return;
     size_ = product(program.shape_);
     std::int64_t computes = 0;
-    for (const Step& step : program.steps_) {
-      computes += step.kind == Kind::compute ? 1 : 0;
-      const bool loads = step.kind == Kind::load && is_contiguous(program.shape_, program.strides_[step.walk]);
-      if (count_ == kMostStreams || !(loads || (step.kind == Kind::compute && step.output >= 0))) continue;
-      const void* start = loads ? buffers.inputs[step.input] : buffers.outputs[step.output];
-      streams_[count_++] = {static_cast<const std::byte*>(start), static_cast<std::int64_t>(size_of(step.dtype))};
+    for (const Instruction& instruction : program.instructions_) {
+      computes += instruction.kind == Kind::compute ? 1 : 0;
+      const bool loads =
+          instruction.kind == Kind::load && is_contiguous(program.shape_, program.strides_[instruction.walk]);
+      if (count_ == kMaxStreams || !(loads || (instruction.kind == Kind::compute && instruction.output >= 0))) continue;
+      const void* start = loads ? buffers.inputs[instruction.input] : buffers.outputs[instruction.output];
+      streams_[count_++] = {static_cast<const std::byte*>(start),
+                            static_cast<std::int64_t>(size_of(instruction.dtype))};
     }
     part_ = divide_up(program.tile_rows_ * program.tile_columns_, std::max<std::int64_t>(computes, 1));
   }
@@ -260,38 +275,39 @@ class TileProgram::Prefetcher {
   }
 
  private:
-  static constexpr std::size_t kMostStreams = 12;
+  static constexpr std::size_t kMaxStreams = 12;
   struct Stream {
     const std::byte* start;
     std::int64_t width;
   };
 
-  Stream streams_[kMostStreams];
+  Stream streams_[kMaxStreams];
   std::size_t count_ = 0;
   std::int64_t size_ = 0, part_ = 0, next_ = 0;
 };
 
 Fault TileProgram::run(const Buffers& buffers) const {
-  std::atomic<const Step*> failed = nullptr;
+  std::atomic<const Instruction*> failed = nullptr;
   parallel_for(tasks_, [&](int task) {
-    if (const Step* step = run_task(buffers, task)) failed = step;
+    if (const Instruction* instruction = run_task(buffers, task)) failed = instruction;
   });
-  if (const Step* step = failed.load(std::memory_order_relaxed)) return step->fault;
-  for (const Step& step : steps_) {
-    if (step.kind == Kind::reduce) write_totals(step, buffers);
+  if (const Instruction* instruction = failed.load(std::memory_order_relaxed)) return instruction->fault;
+  for (const Instruction& instruction : instructions_) {
+    if (instruction.kind == Kind::reduce) write_totals(instruction, buffers);
   }
   return {};
 }
 
-const TileProgram::Step* TileProgram::run_task(const Buffers& buffers, int task) const {
+const TileProgram::Instruction* TileProgram::run_task(const Buffers& buffers, int task) const {
   std::byte* scratch = buffers.scratch + task * task_bytes_;
-  const void* tiles[kMostSlots];
+  const void* tiles[kMaxSlots];
   // What each copied load last read in full: a broadcast row is copied once, not for every tile.
-  const void* copied_from[kMostSlots];
-  for (std::size_t s = 0; s < steps_.size(); ++s) {
-    const Step& step = steps_[s];
+  const void* copied_from[kMaxSlots];
+  for (std::size_t s = 0; s < instructions_.size(); ++s) {
+    const Instruction& instruction = instructions_[s];
     copied_from[s] = nullptr;
-    if (step.kind == Kind::reduce) clear_totals(step.fold, step.dtype, scratch + step.offset, step.totals);
+    if (instruction.kind == Kind::reduce)
+      clear_totals(instruction.fold, instruction.dtype, scratch + instruction.offset, instruction.totals);
   }
   const Share mine = share(tiles_, tasks_, task);
   if (mine.begin == mine.end) return nullptr;
@@ -310,33 +326,34 @@ const TileProgram::Step* TileProgram::run_task(const Buffers& buffers, int task)
     tile.columns = std::min(tile_columns_, columns - tile.column);
     const std::int64_t position = (tile.outer * rows + tile.row) * columns + tile.column;
     prefetcher.start_at(position + tile.rows * tile.columns);
-    for (std::size_t s = 0; s < steps_.size(); ++s) {
-      const Step& step = steps_[s];
-      const auto width = static_cast<std::int64_t>(size_of(step.dtype));
-      if (step.kind == Kind::compute) {
-        const void* operands[1 + kMostPointwiseInputs];
-        for (int i = 0; i < step.arity; ++i) operands[i] = tiles[step.operands[i]];
-        void* target = step.output < 0 ? scratch + step.offset : buffers.out<std::byte>(step.output) + position * width;
-        if (!step.loop(operands, target, tile.rows * tile.columns, step.repeated)) return &step;
+    for (std::size_t s = 0; s < instructions_.size(); ++s) {
+      const Instruction& instruction = instructions_[s];
+      const auto width = static_cast<std::int64_t>(size_of(instruction.dtype));
+      if (instruction.kind == Kind::compute) {
+        const void* operands[1 + kMaxPointwiseInputs];
+        for (int i = 0; i < instruction.arity; ++i) operands[i] = tiles[instruction.operands[i]];
+        void* target = instruction.output < 0 ? scratch + instruction.offset
+                                              : buffers.out<std::byte>(instruction.output) + position * width;
+        if (!instruction.loop(operands, target, tile.rows * tile.columns, instruction.repeated)) return &instruction;
         tiles[s] = target;
         prefetcher.advance();
         continue;
       }
-      const Shape& strides = strides_[step.walk];
+      const Shape& strides = strides_[instruction.walk];
       const std::int64_t offset = offset_in(strides, tile);
-      if (step.kind == Kind::reduce) {
-        step.fold_loop(tiles[step.operands[0]], tile.rows, tile.columns, scratch + step.offset + offset * kTotalBytes,
-                       strides[row_axis], strides.back());
+      if (instruction.kind == Kind::reduce) {
+        instruction.fold_loop(tiles[instruction.operands[0]], tile.rows, tile.columns,
+                              scratch + instruction.offset + offset * kTotalBytes, strides[row_axis], strides.back());
         continue;
       }
-      const void* source = buffers.in<std::byte>(step.input) + offset * width;
-      tiles[s] = step.access == Access::copied ? scratch + step.offset : source;
-      if (step.access != Access::copied || source == copied_from[s]) continue;
-      if (step.spread) {
-        step.spread(source, strides[row_axis], tile.rows, tile.columns, scratch + step.offset);
+      const void* source = buffers.in<std::byte>(instruction.input) + offset * width;
+      tiles[s] = instruction.access == Access::copied ? scratch + instruction.offset : source;
+      if (instruction.access != Access::copied || source == copied_from[s]) continue;
+      if (instruction.spread) {
+        instruction.spread(source, strides[row_axis], tile.rows, tile.columns, scratch + instruction.offset);
       } else {
-        copy_block(width, tile.rows, tile.columns, source, strides[row_axis], strides.back(), scratch + step.offset,
-                   tile.columns, 1);
+        copy_block(width, tile.rows, tile.columns, source, strides[row_axis], strides.back(),
+                   scratch + instruction.offset, tile.columns, 1);
       }
       copied_from[s] = tile.rows == tile_rows_ && tile.columns == tile_columns_ ? source : nullptr;
     }
@@ -349,11 +366,11 @@ const TileProgram::Step* TileProgram::run_task(const Buffers& buffers, int task)
   return nullptr;
 }
 
-void TileProgram::write_totals(const Step& step, const Buffers& buffers) const {
-  std::byte* totals = buffers.scratch + step.offset;
-  const FoldLoop merge = tasks_ > 1 ? fold_loop(step.fold, total_type(step.dtype)) : nullptr;
-  for (int task = 1; task < tasks_; ++task) merge(totals + task * task_bytes_, 1, step.totals, totals, 0, 1);
-  narrow_totals(step.dtype, totals, buffers.outputs[step.output], step.totals);
+void TileProgram::write_totals(const Instruction& instruction, const Buffers& buffers) const {
+  std::byte* totals = buffers.scratch + instruction.offset;
+  const FoldLoop merge = tasks_ > 1 ? fold_loop(instruction.fold, total_type(instruction.dtype)) : nullptr;
+  for (int task = 1; task < tasks_; ++task) merge(totals + task * task_bytes_, 1, instruction.totals, totals, 0, 1);
+  narrow_totals(instruction.dtype, totals, buffers.outputs[instruction.output], instruction.totals);
 }
 
 }  // namespace spool::detail

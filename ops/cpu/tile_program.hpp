@@ -1,5 +1,5 @@
 // Pointwise loops and reductions over one shape, run a tile at a time so that intermediate values stay in the
-// first-level cache. A single broadcasting operator is a program of one step; the compiler builds longer ones.
+// first-level cache. A single broadcasting operator is a program of one instruction; the compiler builds longer ones.
 #pragma once
 
 #include <span>
@@ -14,7 +14,7 @@ class TileProgram {
  public:
   /// A value of the program's shape.
   using Slot = std::uint8_t;
-  static constexpr std::size_t kMostSlots = 255;
+  static constexpr std::size_t kMaxSlots = 255;
 
   explicit TileProgram(Shape shape) : shape_(std::move(shape)) {}
 
@@ -23,7 +23,7 @@ class TileProgram {
   /// `fault` is reported if the loop fails.
   Slot compute(Loop loop, std::span<const Slot> operands, DType dtype, Fault fault = {});
   /// Makes a computed value go straight to Buffers::outputs[output], which is contiguous.
-  void store(Slot slot, std::size_t output) { steps_[slot].output = static_cast<int>(output); }
+  void store(Slot slot, std::size_t output) { instructions_[slot].output = static_cast<int>(output); }
   /// Folds a value into an output whose shape, `kept`, has size 1 on the axes to reduce.
   void reduce(Slot slot, Fold fold, const Shape& kept, std::size_t output);
 
@@ -34,13 +34,13 @@ class TileProgram {
   /// How a load gets at a tile.
   enum class Access : std::uint8_t { direct, repeated, copied };
 
-  struct Step {
+  struct Instruction {
     Kind kind;
     DType dtype;
     Access access = Access::direct;
     Fold fold = Fold::sum;
     std::uint8_t arity = 0;
-    Slot operands[1 + kMostPointwiseInputs] = {};
+    Slot operands[1 + kMaxPointwiseInputs] = {};
     unsigned repeated = 0;
     int input = -1;
     int output = -1;
@@ -60,21 +60,21 @@ class TileProgram {
     std::int64_t outer, row, column, rows, columns;
   };
 
-  Slot add(const Step& step);
-  void pair_steps();
-  /// Makes `step` do the work of one of its operands too, if there is a loop for the pair.
-  bool absorb(Step& step, Slot operand) const;
+  Slot add(const Instruction& instruction);
+  void pair_instructions();
+  /// Makes `instruction` do the work of one of its operands too, if there is a loop for the pair.
+  bool absorb(Instruction& instruction, Slot operand) const;
   void choose_tiles();
   void place_tiles();
   std::int64_t offset_in(const Shape& strides, const Tile& tile) const;
   class Prefetcher;
   class LoneTile;
   Fault run(const Buffers& buffers) const;
-  const Step* run_task(const Buffers& buffers, int task) const;
-  void write_totals(const Step& step, const Buffers& buffers) const;
+  const Instruction* run_task(const Buffers& buffers, int task) const;
+  void write_totals(const Instruction& instruction, const Buffers& buffers) const;
 
   Shape shape_;
-  SmallVector<Step, 4> steps_;
+  SmallVector<Instruction, 4> instructions_;
   SmallVector<Shape, 3> strides_;
   std::int64_t tile_rows_ = 1;
   std::int64_t tile_columns_ = 1;
@@ -82,7 +82,7 @@ class TileProgram {
   std::int64_t column_tiles_ = 0;
   std::int64_t tiles_ = 0;
   int tasks_ = 1;
-  /// Whether the data is too large for the caches, and there are enough steps to hide fetching it behind.
+  /// Whether the data is too large for the caches, and there are enough instructions to hide fetching it behind.
   bool prefetches_ = false;
   std::size_t task_bytes_ = 0;
 };

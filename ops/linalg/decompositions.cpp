@@ -8,12 +8,12 @@ namespace {
 
 using Matrix = Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;
 using SmallMatrix =
-    Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor, kLargestOnStack, kLargestOnStack>;
+    Eigen::Matrix<double, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor, kMaxSizeOnStack, kMaxSizeOnStack>;
 using ConstMap = Eigen::Map<const Matrix>;
 
 template <class Use>
 auto with_lu(const double* a, std::int64_t n, Use use) {
-  if (n <= kLargestOnStack) return use(Eigen::PartialPivLU<SmallMatrix>(ConstMap(a, n, n)));
+  if (n <= kMaxSizeOnStack) return use(Eigen::PartialPivLU<SmallMatrix>(ConstMap(a, n, n)));
   return use(Eigen::PartialPivLU<Matrix>(ConstMap(a, n, n)));
 }
 

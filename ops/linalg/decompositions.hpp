@@ -1,4 +1,4 @@
-// Factorisations of one row-major n × n matrix of doubles, by Eigen. Those up to kLargestOnStack do not allocate.
+// Factorisations of one row-major n × n matrix of doubles, by Eigen. Those up to kMaxSizeOnStack do not allocate.
 #pragma once
 
 #include <cmath>
@@ -6,7 +6,7 @@
 
 namespace spool::detail {
 
-inline constexpr std::int64_t kLargestOnStack = 32;
+inline constexpr std::int64_t kMaxSizeOnStack = 32;
 
 /// The product of `factor(i)` for i below `count`. Only the result can overflow or underflow.
 template <class Factor>

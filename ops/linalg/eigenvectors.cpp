@@ -23,7 +23,7 @@ bool decompose(double* a, std::int64_t n, double* values) {
 }  // namespace
 
 bool eigenvectors_in_place(double* a, std::int64_t n, double* values) {
-  return n <= kLargestOnStack ? decompose<kLargestOnStack>(a, n, values) : decompose<Eigen::Dynamic>(a, n, values);
+  return n <= kMaxSizeOnStack ? decompose<kMaxSizeOnStack>(a, n, values) : decompose<Eigen::Dynamic>(a, n, values);
 }
 
 }  // namespace spool::detail

@@ -55,7 +55,7 @@ struct Equation {
     std::string_view rest = std::string_view(written).substr(0, arrow);
     const auto commas = static_cast<std::size_t>(std::count(rest.begin(), rest.end(), ','));
     call.require(commas + 1 == call.size(), "\"{}\" has {} terms for {} inputs", written, commas + 1, call.size());
-    std::int64_t most_hidden = 0;
+    std::int64_t max_hidden = 0;
     std::map<std::int64_t, std::pair<int, Dim>> letters;  // The uses and the size of each.
     for (std::size_t i = 0; i < call.size(); ++i) {
       const std::string_view own = rest.substr(0, rest.find(','));
@@ -64,7 +64,7 @@ struct Equation {
       terms.push_back({call[i], parse_labels(call, own, hidden)});
       call.require(std::ssize(terms[i].labels) == call.rank(i), "\"{}\" does not fit input {} of shape {}", own, i,
                    call.shape(i));
-      most_hidden = std::max(most_hidden, hidden);
+      max_hidden = std::max(max_hidden, hidden);
       for (std::int64_t axis = 0; axis < call.rank(i); ++axis) {
         const std::int64_t label = terms[i].labels[axis];
         if (label < 0) continue;
@@ -90,14 +90,14 @@ struct Equation {
       }
     }
     if (arrow == std::string::npos) {
-      output = axis_range(-most_hidden, 0);
+      output = axis_range(-max_hidden, 0);
       for (const auto& [label, use] : letters) {
         if (use.first == 1) output.push_back(label);
       }
       return;
     }
-    output = parse_labels(call, std::string_view(written).substr(arrow + 2), most_hidden);
-    call.require(most_hidden == 0 || contains(output, -1), "the output of \"{}\" needs an ellipsis", written);
+    output = parse_labels(call, std::string_view(written).substr(arrow + 2), max_hidden);
+    call.require(max_hidden == 0 || contains(output, -1), "the output of \"{}\" needs an ellipsis", written);
     for (const std::int64_t label : output) {
       call.require((label < 0 || letters.contains(label)) && std::count(output.begin(), output.end(), label) == 1,
                    "each output index of \"{}\" must be an input's, and appear once", written);

@@ -82,7 +82,7 @@ Var eigen_blocks_gradient(const Backward& call) {
   return symmetric_part(matmul(matmul(basis, inner), matrix_transpose(basis)));
 }
 
-void pull_sylvester(const Backward& call, std::span<Var> gradients) {
+void sylvester_vjp(const Backward& call, std::span<Var> gradients) {
   const Var adjoint = gradients[1] = sylvester(call[0], call.cotangent());
   if (!call.wanted[0]) return;
   const Var transposed = matrix_transpose(call.result());
@@ -103,7 +103,7 @@ void push_block_eigenvalues(const Call& call, std::span<const Var> tangents, Var
   output_tangents[1] = equal.only_repeated(tangents[0]);
 }
 
-void pull_block_gradient(const Backward& call, std::span<Var> gradients) {
+void block_gradient_vjp(const Backward& call, std::span<Var> gradients) {
   const EqualEigenvalues equal(call[0]);
   gradients[0] = mark_asymmetry(equal, call[2], call.cotangent());
   gradients[1] = equal.only_repeated(call.cotangent());
@@ -176,7 +176,7 @@ OpList repeated_eigenvalue_operators() {
                    const EqualEigenvalues equal(call[0]);
                    return {op<"ChainDiv">({where(equal.within, 0, call[1]), equal.gaps})};
                  },
-                 .vjp = pull_sylvester}),
+                 .vjp = sylvester_vjp}),
       on_blocks(
           {.name = "BlockEigenvalues",
            .doc = "The diagonal of Λ, and zeros like Λ. With BlockEigenvaluesGradient, it gives a symmetric function "
@@ -201,7 +201,7 @@ OpList repeated_eigenvalue_operators() {
                        return same_as_input(call);
                      },
                  .lower = [](const Call& call) -> Vars { return {on_diagonal(call[2], call[0])}; },
-                 .vjp = pull_block_gradient,
+                 .vjp = block_gradient_vjp,
                  .jvp = push_block_gradient}),
   };
 }

@@ -80,7 +80,7 @@ OpDef reshaping(OpDef definition, Shape (*shape)(const Call&)) {
     definition.vjp = first_input([](const Backward& call) { return reshape_like(call.cotangent(), call[0]); });
   }
   definition.batch = [](const Batched& call) {
-    if (call.op.inputs.most == 1 && call.op.attrs.empty()) return call.with_inputs(call.inputs);
+    if (call.op.inputs.max == 1 && call.op.attrs.empty()) return call.with_inputs(call.inputs);
     Vars inputs = call.from(0);
     inputs[0] = example(call);
     return Vars{reshape(call[0], {call.count, shape_of(call.with_inputs(inputs)[0])})};

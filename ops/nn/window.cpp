@@ -3,12 +3,12 @@
 namespace spool::detail {
 
 Shape window_list(const Call& call, std::string_view name, std::size_t length, Dim least) {
-  constexpr Dim kLargest = Dim{1} << 30;
+  constexpr Dim kMaxExtent = Dim{1} << 30;
   if (!call.has(name)) return Shape(length, least);
   const Shape& values = call.integers(name);
   call.require(values.size() == length, "{} {} must have {} entries", name, values, length);
   for (const Dim value : values)
-    call.require(value >= least && value <= kLargest, "{} {} has an entry out of range", name, values);
+    call.require(value >= least && value <= kMaxExtent, "{} {} has an entry out of range", name, values);
   return values;
 }
 

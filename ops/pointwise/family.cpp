@@ -13,7 +13,7 @@ namespace {
 using Inputs = SmallVector<const Header*, 4>;
 
 // Above this, a loop is worth splitting over threads.
-constexpr std::int64_t kLongestDirectLoop = 32768;
+constexpr std::int64_t kMaxDirectLoopLength = 32768;
 
 Kernel bind_loop(Loop loop, const Inputs& inputs, const Type& output, Fault fault) {
   TileProgram program(output.shape);
@@ -37,7 +37,7 @@ const Header* direct_shape(const Inputs& inputs, unsigned& repeated) {
       return nullptr;
     }
   }
-  return widest->size > 0 && widest->size <= kLongestDirectLoop ? widest : nullptr;
+  return widest->size > 0 && widest->size <= kMaxDirectLoopLength ? widest : nullptr;
 }
 
 SmallVector<void*, 4> addresses_of(const Inputs& inputs) {
@@ -69,7 +69,7 @@ bool evaluate_directly(const Call& call, Var* outputs) {
 }
 
 // One pass for what the slope's operators would do in several. The cotangent has the output's shape.
-Var pull_in_one_pass(Loop loop, const Backward& call) {
+Var vjp_in_one_pass(Loop loop, const Backward& call) {
   Inputs inputs = headers_of(call.cotangents);
   const auto read = [&](std::span<const Var> vars) {
     for (const Var& var : vars) inputs.push_back(&header(tensor_of(var)));
@@ -88,19 +88,19 @@ Var pull_in_one_pass(Loop loop, const Backward& call) {
   return result;
 }
 
-Var pull(const Backward& call, std::size_t i) {
+Var input_vjp(const Backward& call, std::size_t i) {
   const Pointwise& pointwise = *call.op.pointwise;
-  if (!pointwise.pulls[i]) return {};
+  if (!pointwise.vjps[i]) return {};
   const bool runs_now = !context.top && !is_abstract(tensor_of(call.cotangent()));
   const bool on_host = device_of(call.cotangent()).is_cpu() && device_of(call.result()).is_cpu();
   if (runs_now && on_host && pointwise.vector_index >= 0) {
-    if (const Loop loop = kernels(call.dtype(i)).pulls[pointwise.vector_index][i]) return pull_in_one_pass(loop, call);
+    if (const Loop loop = kernels(call.dtype(i)).vjps[pointwise.vector_index][i]) return vjp_in_one_pass(loop, call);
   }
-  return pointwise.pulls[i](call.cotangent(), call.inputs, call.result());
+  return pointwise.vjps[i](call.cotangent(), call.inputs, call.result());
 }
 
 Types infer_pointwise(const Call& call) {
-  if (call.op.inputs.least == 3) call.require(call.dtype(0) == boolean, "the condition is {}, not bool", call.dtype(0));
+  if (call.op.inputs.min == 3) call.require(call.dtype(0) == boolean, "the condition is {}, not bool", call.dtype(0));
   return {{call.op.pointwise->compares ? boolean : call.dtype(call.size() - 1), broadcast_inputs(call)}};
 }
 
@@ -112,7 +112,7 @@ Loop Pointwise::loop(const Call& call) const {
   return vector_index >= 0 && is_float(dtype) ? kernels(dtype).values[vector_index] : loops[index_of(dtype)];
 }
 
-void push_through_slopes(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+void jvp_from_slopes(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   apply(call, outputs);
   if (!is_float(outputs->dtype())) return;
   Var total;
@@ -130,7 +130,7 @@ void push_through_slopes(const Call& call, std::span<const Var> tangents, Var* o
 
 OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise) {
   definition.pointwise = &pointwise;
-  if (definition.signature.empty()) definition.signature = definition.inputs.least == 1 ? "x" : "a, b";
+  if (definition.signature.empty()) definition.signature = definition.inputs.min == 1 ? "x" : "a, b";
   if (!definition.infer) definition.infer = infer_pointwise;
   definition.evaluate = evaluate_directly;
   definition.bind = [](const Call& call, const Types& outputs) {
@@ -138,9 +138,9 @@ OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise) {
     return bind_loop(own.loop(call), headers_of(call.inputs), outputs[0], {own.fault});
   };
   definition.strided = InputSet::all();
-  if (std::any_of(std::begin(pointwise.pulls), std::end(pointwise.pulls), std::identity())) {
-    definition.vjp = each_input(pull);
-    definition.jvp = push_through_slopes;
+  if (std::any_of(std::begin(pointwise.vjps), std::end(pointwise.vjps), std::identity())) {
+    definition.vjp = each_input(input_vjp);
+    definition.jvp = jvp_from_slopes;
   } else if (!definition.vjp) {
     definition.derivative = Derivative::none;
   }

@@ -9,9 +9,9 @@ namespace spool::detail {
 
 struct Pointwise {
   /// Gives `g` times the slope for one input.
-  using Pull = Var (*)(const Var& g, std::span<const Var> inputs, const Var& output);
+  using Vjp = Var (*)(const Var& g, std::span<const Var> inputs, const Var& output);
   /// The same on numbers of one float type, held as doubles. `values` are the inputs and then the output.
-  using ScalarPull = double (*)(double g, const double* values);
+  using ScalarVjp = double (*)(double g, const double* values);
 
   /// The place in VectorOperators, or -1.
   int vector_index = -1;
@@ -24,10 +24,10 @@ struct Pointwise {
   /// Whether the output is bool, whatever the inputs are.
   bool compares = false;
 
-  Pull pulls[kMostPointwiseInputs] = {};
+  Vjp vjps[kMaxPointwiseInputs] = {};
   /// By float type, for operators that have slopes.
   double (*scalar_values[2])(const double* inputs) = {};
-  ScalarPull scalar_pulls[2][kMostPointwiseInputs] = {};
+  ScalarVjp scalar_vjps[2][kMaxPointwiseInputs] = {};
 
   Loop loop(const Call& call) const;
 };
@@ -40,7 +40,7 @@ OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise);
 OpDef extremum_step(bool largest);
 
 /// Forward mode for an operator whose `vjp` multiplies elementwise: the same rule carries tangents.
-void push_through_slopes(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents);
+void jvp_from_slopes(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents);
 
 template <class Output, class Body, std::size_t... I, class... Inputs>
 void map_elements(Body& body, Output* target, std::int64_t count, unsigned repeated, std::index_sequence<I...>,

@@ -19,7 +19,7 @@ struct Applier<Var> {
 
 // Calls a slope with `at(0)`, `at(1)`, …, which are the inputs and then the output.
 template <class D, int I, class T, class At>
-T pull_from(const T& g, At at) {
+T vjp_from_slope(const T& g, At at) {
   if constexpr (D::info.arity == 1)
     return times(g, SlopeOf<D, I, T>::at(at(1), at(0)));
   else
@@ -32,13 +32,14 @@ void add_slope(Pointwise& pointwise, OpDef& definition) {
   if constexpr (Slope::kExists) {
     if (Slope::kReadsInputs) definition.saves_inputs = InputSet::all();
     definition.saves_outputs = definition.saves_outputs || Slope::kReadsOutput;
-    pointwise.pulls[I] = [](const Var& g, std::span<const Var> inputs, const Var& output) {
-      return pull_from<D, I>(g, [&](std::size_t i) -> const Var& { return i < inputs.size() ? inputs[i] : output; });
+    pointwise.vjps[I] = [](const Var& g, std::span<const Var> inputs, const Var& output) {
+      return vjp_from_slope<D, I>(g,
+                                  [&](std::size_t i) -> const Var& { return i < inputs.size() ? inputs[i] : output; });
     };
     for (const DType dtype : {float32, float64}) {
-      pointwise.scalar_pulls[index_of(dtype)][I] = visit_float(dtype, []<class T>(T) -> Pointwise::ScalarPull {
+      pointwise.scalar_vjps[index_of(dtype)][I] = visit_float(dtype, []<class T>(T) -> Pointwise::ScalarVjp {
         return [](double g, const double* values) -> double {
-          return pull_from<D, I>(Scalar<T>(g), [&](std::size_t i) { return Scalar<T>(values[i]); }).v;
+          return vjp_from_slope<D, I>(Scalar<T>(g), [&](std::size_t i) { return Scalar<T>(values[i]); }).v;
         };
       });
     }

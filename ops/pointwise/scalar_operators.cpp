@@ -72,8 +72,8 @@ OpDef library_function(pointwise::Pow) {
                              .fault = "integer division by zero: 0 is raised to a negative power"};
   OpDef definition = from_definition<pointwise::Pow>(pointwise);
   // The usual exponent is a positive constant, and then the slope needs none of the steps that guard its range.
-  static const Pointwise::Pull guarded = pointwise.pulls[0];
-  pointwise.pulls[0] = [](const Var& g, std::span<const Var> inputs, const Var& output) {
+  static const Pointwise::Vjp guarded = pointwise.vjps[0];
+  pointwise.vjps[0] = [](const Var& g, std::span<const Var> inputs, const Var& output) {
     const Var &a = inputs[0], &b = inputs[1];
     const bool known = is_plain(b) && b.rank() == 0 && !is_abstract(tensor_of(b)) && device_of(b).is_cpu();
     return known && tensor_of(b).item() >= 0 ? chain_mul(g, chain_mul(b, pow(a, b - 1))) : guarded(g, inputs, output);
@@ -84,7 +84,7 @@ OpDef library_function(pointwise::Pow) {
 OpDef library_function(pointwise::Hypot) {
   OpDef definition = library_function<pointwise::Hypot>({});
   definition.jvp = [](const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
-    push_through_slopes(call, tangents, outputs, output_tangents);
+    jvp_from_slopes(call, tangents, outputs, output_tangents);
     if (!is_differentiated(call[0]) && !is_differentiated(call[1])) return;
     Vars parts, moves;
     for (std::size_t i = 0; i < 2; ++i) {

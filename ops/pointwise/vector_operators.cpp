@@ -44,7 +44,7 @@ void adjust(D, Pointwise&, OpDef&) {}
 void adjust(pointwise::Div, Pointwise& pointwise, OpDef&) { pointwise.fault = "integer division by zero"; }
 
 void adjust(pointwise::Cube, Pointwise& pointwise, OpDef&) {
-  pointwise.pulls[0] = [](const Var& g, std::span<const Var> inputs, const Var&) {
+  pointwise.vjps[0] = [](const Var& g, std::span<const Var> inputs, const Var&) {
     return op<"CubeGradient">({g, inputs[0]});
   };
 }
@@ -55,8 +55,8 @@ void adjust(pointwise::Where, Pointwise& pointwise, OpDef& definition) {
   definition.signature = "condition, a, b";
   definition.typed = {1, 2};
   definition.saves_inputs = {0};
-  pointwise.pulls[1] = [](const Var& g, std::span<const Var> inputs, const Var&) { return where(inputs[0], g, 0); };
-  pointwise.pulls[2] = [](const Var& g, std::span<const Var> inputs, const Var&) { return where(inputs[0], 0, g); };
+  pointwise.vjps[1] = [](const Var& g, std::span<const Var> inputs, const Var&) { return where(inputs[0], g, 0); };
+  pointwise.vjps[2] = [](const Var& g, std::span<const Var> inputs, const Var&) { return where(inputs[0], 0, g); };
 }
 
 void adjust(pointwise::Gelu, Pointwise&, OpDef& definition) {

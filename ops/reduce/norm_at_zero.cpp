@@ -72,7 +72,7 @@ Types infer_at_zero(const Call& call, std::size_t first, std::size_t first_outpu
   return types;
 }
 
-void pull_norm_at_zero(const Backward& call, std::span<Var> gradients) {
+void norm_at_zero_vjp(const Backward& call, std::span<Var> gradients) {
   const Var &g = call.cotangent(), &length = call[0];
   if (!g.defined()) return;
   gradients[0] = g;
@@ -99,7 +99,7 @@ void push_norm_at_zero(const Call& call, std::span<const Var> tangents, Var* out
 // With a cotangent that is not zero the function has a kink, where its second derivative is taken as 0.
 Var is_smooth_at_zero(const Call& call) { return call[0] == 0 && call[1] == 0; }
 
-void pull_gradient_at_zero(const Backward& call, std::span<Var> gradients) {
+void gradient_at_zero_vjp(const Backward& call, std::span<Var> gradients) {
   const Var smooth = is_smooth_at_zero(call);
   gradients[0] = Polar(smooth, call.cotangents, call[1], call.inputs.subspan(2)).length;
   for (std::size_t i = 0; i < call.outputs; ++i) {
@@ -162,7 +162,7 @@ OpList norm_at_zero_operators() {
            },
        .saves_inputs = InputSet::all(),
        .saves_outputs = true,
-       .vjp = pull_norm_at_zero,
+       .vjp = norm_at_zero_vjp,
        .jvp = push_norm_at_zero,
        .batch = batch_as_leading_axis},
       {.name = "NormAtZeroGradient",
@@ -174,7 +174,7 @@ OpList norm_at_zero_operators() {
        .infer = [](const Call& call) { return infer_at_zero(call, 2, 2); },
        .lower = [](const Call& call) { return zeros_like_each(call.inputs.subspan(2)); },
        .saves_inputs = {0, 1},
-       .vjp = pull_gradient_at_zero,
+       .vjp = gradient_at_zero_vjp,
        .jvp = push_gradient_at_zero,
        .batch = batch_as_leading_axis},
   };

@@ -97,8 +97,8 @@ StagedFile::StagedFile(fs::path target, std::string_view contents, const fs::pat
 
 // The names repeat from save to save, so that what a kill left is found without listing the folder.
 void StagedFile::create_temporary(std::string_view series) {
-  constexpr int kMostAtOnce = 10'000;
-  for (int number = 0; number < kMostAtOnce; ++number) {
+  constexpr int kMaxAtOnce = 10'000;
+  for (int number = 0; number < kMaxAtOnce; ++number) {
     const std::string name = text(".spool-{}-{}.tmp", std::hash<std::string_view>()(series), number);
     temporary_.emplace(folder_, name, O_WRONLY);  // This owns, and so will remove, only one that was abandoned.
     temporary_.emplace(folder_, name, O_WRONLY | O_CREAT | O_EXCL);

@@ -65,10 +65,10 @@ void FileBytes::read(std::uint64_t offset, std::span<char> into) const {
     std::copy_n(memory_ + offset, into.size(), into.data());
     return;
   }
-  constexpr std::size_t kLongestRead = std::size_t{1} << 30;  // Some systems refuse 2 GiB at once.
+  constexpr std::size_t kMaxReadLength = std::size_t{1} << 30;  // Some systems refuse 2 GiB at once.
   while (!into.empty()) {
     const ssize_t count =
-        ::pread(descriptor_, into.data(), std::min(into.size(), kLongestRead), static_cast<off_t>(offset));
+        ::pread(descriptor_, into.data(), std::min(into.size(), kMaxReadLength), static_cast<off_t>(offset));
     if (count < 0 && errno == EINTR) continue;
     if (count < 0) fail("cannot read at byte {}: {}", offset, std::generic_category().message(errno));
     if (count == 0) fail("the file shrank while it was read: byte {} is gone", offset);

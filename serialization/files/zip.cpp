@@ -71,9 +71,9 @@ FileBytes exact_part(const FileBytes& archive, U64 offset, U64 size) {
 }
 
 std::string read_directory(const FileBytes& archive) {
-  constexpr U64 kLongestTail = kLocatorSize + 22 + UINT16_MAX;  // The end record may have a comment.
+  constexpr U64 kMaxTailLength = kLocatorSize + 22 + UINT16_MAX;  // The end record may have a comment.
   constexpr U64 kEnd64Size = 56;
-  const std::string tail = archive.part(archive.size() - std::min(archive.size(), kLongestTail)).copy();
+  const std::string tail = archive.part(archive.size() - std::min(archive.size(), kMaxTailLength)).copy();
   const std::size_t end = tail.rfind(kEnd);
   if (end == std::string::npos) fail_damaged();
   Cursor record(tail, end + 12);  // Past the signature, the disks and the counts.

@@ -9,7 +9,7 @@ namespace spool::detail {
 
 inline constexpr std::string_view kFormatName = "spool-graph";
 inline constexpr std::int64_t kFormatVersion = 1;
-inline constexpr std::int64_t kMostInlineElements = 1024;
+inline constexpr std::int64_t kMaxInlineElements = 1024;
 
 /// Takes a graph's large tensors, and gives the name of the side file that is to hold them.
 using NameSideFile = std::function<std::string(const NamedTensors&)>;

@@ -17,8 +17,8 @@ constexpr std::uint64_t word_of(std::string_view key) {
 }
 
 bool may_have_too_many_nodes(std::uint64_t bytes) {
-  constexpr std::string_view kShortestNode = R"({"op":"A","inputs":[],"outputs":["a"]})";
-  return bytes / kShortestNode.size() > static_cast<std::uint64_t>(file_limits().nodes);
+  constexpr std::string_view kMinNodeLength = R"({"op":"A","inputs":[],"outputs":["a"]})";
+  return bytes / kMinNodeLength.size() > static_cast<std::uint64_t>(file_limits().nodes);
 }
 
 // Goes through JSON piece by piece, in constant memory.

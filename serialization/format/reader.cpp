@@ -62,7 +62,7 @@ std::vector<Size> read_sizes(Json json) {
 class Reader {
  public:
   /// `side` holds the side file's tensors, if there is one.
-  Reader(Tracer::Scope scope, SideTensors* side) : tracer_(scope), side_(side), most_axes_(file_limits().rank) {}
+  Reader(Tracer::Scope scope, SideTensors* side) : tracer_(scope), side_(side), max_axes_(file_limits().rank) {}
 
   GraphData read(Json graph) {
     read_sources(read_field(graph, "inputs", list), "input", &Reader::read_input);
@@ -147,7 +147,7 @@ class Reader {
     Slot slot = node.first_output;
     for (Var& output : apply_node(n, op, inputs, attrs)) {
       // Some operators add their inputs' ranks, so a short chain of them could fill the memory with axes.
-      if (output.rank() > most_axes_) require_within(&FileLimits::rank, output.rank(), wiring_.place(n));
+      if (output.rank() > max_axes_) require_within(&FileLimits::rank, output.rank(), wiring_.place(n));
       tracer_.name(output) = wiring_.name(slot);
       values_[slot++] = std::move(output);
     }
@@ -196,7 +196,7 @@ class Reader {
 
   Tracer tracer_;
   SideTensors* side_;
-  std::int64_t most_axes_;
+  std::int64_t max_axes_;
   Wiring wiring_;
   /// By slot.
   Vars values_;

@@ -17,8 +17,8 @@ struct Census {
   void add(Json graph, int depth) {
     const std::optional<Json> list = graph.is_object() ? graph.find("nodes") : std::nullopt;
     if (!list || !list->is_array()) return;
-    if (depth > kDeepestSubgraph)
-      fail("subgraphs are nested more than {} deep, which no limit allows", kDeepestSubgraph);
+    if (depth > kMaxSubgraphDepth)
+      fail("subgraphs are nested more than {} deep, which no limit allows", kMaxSubgraphDepth);
     nodes += static_cast<std::int64_t>(list->elements().size());
     for (const Json node : list->elements()) {
       if (!node.is_object()) continue;
@@ -31,16 +31,16 @@ struct Census {
 };
 
 void check_operators(std::set<std::string_view> used) {
-  constexpr std::size_t kMostListed = 200;
+  constexpr std::size_t kMaxListed = 200;
   std::erase_if(used, [](std::string_view name) { return catalogue().find(name) != nullptr; });
   if (used.empty()) return;
   std::vector<std::string> known;
   for (const OpDef* op : catalogue().all()) known.push_back(op->name);
   std::vector<std::string> unknown;
-  for (auto name = used.begin(); name != used.end() && unknown.size() < kMostListed; ++name) {
+  for (auto name = used.begin(); name != used.end() && unknown.size() < kMaxListed; ++name) {
     unknown.push_back(text("\"{}\"{}", *name, suggestion(*name, known)));
   }
-  if (used.size() > kMostListed) unknown.push_back(text("and {} more", used.size() - kMostListed));
+  if (used.size() > kMaxListed) unknown.push_back(text("and {} more", used.size() - kMaxListed));
   fail("unknown operator{} {}", used.size() == 1 ? "" : "s", join(unknown));
 }
 

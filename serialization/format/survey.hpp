@@ -6,7 +6,7 @@
 namespace spool::detail {
 
 /// Reading, running and destroying a subgraph all recurse, so no limit that a user sets can raise this.
-inline constexpr int kDeepestSubgraph = 64;
+inline constexpr int kMaxSubgraphDepth = 64;
 
 /// Throws unless the object's "version" is `expected`. `what` names the object.
 void check_version(Json object, std::string_view what, std::int64_t expected);

@@ -86,13 +86,13 @@ std::vector<std::uint32_t> Wiring::order() const {
 }
 
 void Wiring::fail_cycle(std::span<const Visit> path, std::uint32_t again) const {
-  constexpr std::size_t kMostShown = 10;
+  constexpr std::size_t kMaxShown = 10;
   const auto needed_by = [&](const Visit& visit) {
     return text("\"{}\"", name(inputs(visit.node)[visit.followed - 1]));
   };
   auto visit = std::find_if(path.begin(), path.end(), [&](const Visit& other) { return other.node == again; });
   std::vector<std::string> names{needed_by(path.back())};
-  for (; visit != path.end() && names.size() < kMostShown; ++visit) names.push_back(needed_by(*visit));
+  for (; visit != path.end() && names.size() < kMaxShown; ++visit) names.push_back(needed_by(*visit));
   if (visit != path.end()) names.emplace_back("…");
   fail("the nodes form a cycle: {}", join(names, " needs "));
 }

@@ -81,7 +81,7 @@ class Writer {
   void write_tensor(ValueId id, const Tensor& tensor) {
     append_json(out_ += "\"name\": ", name(id));
     append_type(out_ += ", ", tensor);
-    if (side_ && tensor.size() > kMostInlineElements) {
+    if (side_ && tensor.size() > kMaxInlineElements) {
       // Each subgraph has names of its own, but the side file serves them all.
       std::string key = name(id);
       for (int copy = 2; key == kSafetensorsMetadata || side_->contains(key); ++copy)

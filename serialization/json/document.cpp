@@ -104,11 +104,11 @@ std::string Json::dump() const {
 }
 
 void Json::mismatch(std::string_view expected) const {
-  constexpr std::size_t kLongestShown = 80;
-  const std::string found = is_array()                                   ? "a list"
-                            : is_object()                                ? "an object"
-                            : is_string() && item_->size > kLongestShown ? "a string"
-                                                                         : dump();
+  constexpr std::size_t kMaxShownLength = 80;
+  const std::string found = is_array()                                     ? "a list"
+                            : is_object()                                  ? "an object"
+                            : is_string() && item_->size > kMaxShownLength ? "a string"
+                                                                           : dump();
   fail("expected {}, but got {}", expected, found);
 }
 

@@ -136,9 +136,9 @@ class JsonDocument::Builder {
   }
 
   bool parse_error(std::size_t characters_read, const std::string&, const nlohmann::json::exception& error) const {
-    constexpr std::size_t kLongestMessage = 300;
+    constexpr std::size_t kMaxMessageLength = 300;
     std::string_view message = error.what();
-    message = message.substr(message.find("] ") + 2, kLongestMessage);
+    message = message.substr(message.find("] ") + 2, kMaxMessageLength);
     if (!message.starts_with("parse error at line")) fail("{}: {}", line_at(at_ - 1), message);
     fail("invalid JSON: {}{}", message, likely_cause(source_, characters_read));
   }

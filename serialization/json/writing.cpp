@@ -9,13 +9,13 @@
 namespace spool::detail {
 namespace {
 
-constexpr std::size_t kLongestNumber = 32;
+constexpr std::size_t kMaxNumberLength = 32;
 
-char* write_digits(char* first, double value) { return std::to_chars(first, first + kLongestNumber, value).ptr; }
+char* write_digits(char* first, double value) { return std::to_chars(first, first + kMaxNumberLength, value).ptr; }
 
 // Most readers of JSON go through a double, and rounding twice can turn a float's shortest text into its neighbour.
 char* write_digits(char* first, float value) {
-  char* last = std::to_chars(first, first + kLongestNumber, value).ptr;
+  char* last = std::to_chars(first, first + kMaxNumberLength, value).ptr;
   double wide = 0;
   std::from_chars(first, last, wide);
   return static_cast<float>(wide) == value ? last : write_digits(first, static_cast<double>(value));
@@ -25,7 +25,7 @@ char* write_digits(char* first, float value) {
 
 template <Element T>
 void append_json(std::string& out, T value) {
-  char digits[kLongestNumber];
+  char digits[kMaxNumberLength];
   if constexpr (std::is_same_v<T, bool>) {
     out += value ? "true" : "false";
   } else if constexpr (std::is_integral_v<T>) {

@@ -163,8 +163,8 @@ bool same_word(std::string_view a, std::string_view b) {
 }
 
 std::string quote_cell(std::string_view cell) {
-  constexpr std::size_t kLongest = 60;
-  std::size_t size = std::min(cell.size(), kLongest);
+  constexpr std::size_t kMaxLength = 60;
+  std::size_t size = std::min(cell.size(), kMaxLength);
   while (size < cell.size() && size > 0 && (cell[size] & 0xC0) == 0x80) --size;  // Keeps UTF-8 characters whole.
   std::string shown(cell.substr(0, size));
   std::replace_if(

@@ -28,12 +28,12 @@ std::vector<std::size_t> columns_named(const Sheet& sheet, std::string_view name
 }
 
 [[noreturn]] void fail_no_column(const Sheet& sheet, std::string_view name) {
-  constexpr std::size_t kMostListed = 20;
+  constexpr std::size_t kMaxListed = 20;
   std::vector<std::string> listed;
   for (const std::string& other : sheet.names) {
-    if (!other.empty() && listed.size() <= kMostListed) listed.push_back(quote_cell(other));
+    if (!other.empty() && listed.size() <= kMaxListed) listed.push_back(quote_cell(other));
   }
-  if (listed.size() > kMostListed) listed.back() = "...";
+  if (listed.size() > kMaxListed) listed.back() = "...";
   std::string hint;
   for (std::size_t column = 0; !sheet.rows.empty() && column < sheet.rows[0].extent; ++column) {
     if (!same_word(sheet.records.cell(sheet.rows[0], column), name)) continue;

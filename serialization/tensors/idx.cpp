@@ -16,7 +16,7 @@ namespace fs = std::filesystem;
 namespace {
 
 constexpr std::size_t kWord = 4;
-constexpr std::size_t kLongestHeader = kWord + kWord * UINT8_MAX;
+constexpr std::size_t kMaxHeaderLength = kWord + kWord * UINT8_MAX;
 
 struct IdxHeader {
   StoredArray array;
@@ -39,7 +39,7 @@ IdxHeader read_header(std::string_view bytes) {
 }
 
 Tensor decode_gzipped_idx(const FileBytes& file) {
-  const auto [array, header_size] = read_header(inflated_start(file, Packing::gzip, kLongestHeader));
+  const auto [array, header_size] = read_header(inflated_start(file, Packing::gzip, kMaxHeaderLength));
   MemoryTally().add(array.bytes_in_memory());
   const std::uint64_t size = header_size + product(array.shape) * array.type->size;
   check_inflated_size(file, Packing::gzip, size);
@@ -50,7 +50,7 @@ Tensor decode_gzipped_idx(const FileBytes& file) {
 
 Tensor decode_idx(const FileBytes& file) {
   if (is_gzipped(file)) return decode_gzipped_idx(file);
-  const auto [array, header_size] = read_header(file.part(0, kLongestHeader).copy());
+  const auto [array, header_size] = read_header(file.part(0, kMaxHeaderLength).copy());
   ByteStream stream = file.part(header_size).stream();
   return array.read(stream);
 }

@@ -48,9 +48,9 @@ std::string read_dictionary(ByteStream& file) {
   if (magic != kNpyMagic) fail("this is not an .npy file");
   const auto take = [&](std::size_t count) {
     // Only a structured type, which is refused anyway, makes for a long header.
-    constexpr std::size_t kLongest = 1 << 20;
+    constexpr std::size_t kMaxLength = 1 << 20;
     if (count > file.left()) fail("the file ends inside its header");
-    if (count > kLongest) fail("its header of {} bytes is too long for an array of numbers", count);
+    if (count > kMaxLength) fail("its header of {} bytes is too long for an array of numbers", count);
     return file.take(count);
   };
   const int version = static_cast<unsigned char>(take(2)[0]);

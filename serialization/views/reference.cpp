@@ -28,7 +28,7 @@ std::string strings_json(const std::vector<std::string>& strings) {
 }
 
 std::string arity_json(Arity arity) {
-  return text(R"({{"min": {}, "max": {}}})", arity.least, arity.most == Arity::kAny ? "null" : to_text(arity.most));
+  return text(R"({{"min": {}, "max": {}}})", arity.min, arity.max == Arity::kAny ? "null" : to_text(arity.max));
 }
 
 std::string attribute_json(const AttrSpec& spec) {
@@ -53,8 +53,8 @@ std::string schema_json(const OpDef& op) {
 }
 
 std::string arity_words(Arity arity) {
-  if (arity.least == arity.most) return to_text(arity.least);
-  return arity.most == Arity::kAny ? text("{} or more", arity.least) : text("{} to {}", arity.least, arity.most);
+  if (arity.min == arity.max) return to_text(arity.min);
+  return arity.max == Arity::kAny ? text("{} or more", arity.min) : text("{} to {}", arity.min, arity.max);
 }
 
 std::string attribute_markdown(const AttrSpec& spec) {
@@ -70,7 +70,7 @@ std::string attribute_markdown(const AttrSpec& spec) {
 std::string schema_markdown(const OpDef& op) {
   std::string out = text("\n## {}\n\n{}\n\n", op.name, op.doc);
   out += text("- Inputs: {}\n", op.signature.empty() ? arity_words(op.inputs) : text("`{}`", op.signature));
-  if (op.outputs.most != 1) out += text("- Outputs: {}\n", arity_words(op.outputs));
+  if (op.outputs.max != 1) out += text("- Outputs: {}\n", arity_words(op.outputs));
   out += text("- Types: {}\n", op.types.bits == kAnyType.bits ? "any" : describe(op.types));
   for (const AttrSpec& spec : op.attrs) out += attribute_markdown(spec);
   if (op.derivative == Derivative::none) out += "- Not differentiable: no gradient flows through it\n";

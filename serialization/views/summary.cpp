@@ -9,16 +9,16 @@ using namespace detail;
 
 namespace {
 
-constexpr std::size_t kMostNodesListed = 1000;
+constexpr std::size_t kMaxNodesListed = 1000;
 
 using Rows = std::vector<std::pair<std::string, std::string>>;
 
 // A heading and two columns, or nothing if there are no rows.
 std::string section(const std::string& heading, const Rows& rows) {
-  constexpr std::size_t kWidest = 48;
+  constexpr std::size_t kMaxWidth = 48;
   if (rows.empty()) return {};
   std::size_t width = 0;
-  for (const auto& row : rows) width = std::max(width, row.first.size() > kWidest ? 0 : row.first.size());
+  for (const auto& row : rows) width = std::max(width, row.first.size() > kMaxWidth ? 0 : row.first.size());
   std::string out = heading + '\n';
   for (const auto& [left, right] : rows) {
     std::string line = text("  {}{}  {}", left, std::string(width - std::min(width, left.size()), ' '), right);
@@ -68,7 +68,7 @@ Rows::value_type node_row(const GraphData& graph, const Node& node) {
 
 std::string node_section(const GraphData& graph) {
   Rows rows;
-  for (std::size_t n = 0; n < std::min(graph.nodes.size(), kMostNodesListed); ++n) {
+  for (std::size_t n = 0; n < std::min(graph.nodes.size(), kMaxNodesListed); ++n) {
     rows.push_back(node_row(graph, graph.nodes[n]));
   }
   const std::int64_t left_out = std::ssize(graph.nodes) - std::ssize(rows);

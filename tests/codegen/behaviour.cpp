@@ -45,7 +45,7 @@ TEST_CASE_FIXTURE(CBatch, "pointwise operators agree with the engine on special 
     if (!op->pointwise || op->name == "Cast" || op->name == "Where") continue;
     for (const DType dtype : {float32, float64, int32, int64}) {
       if (!op->types.has(dtype)) continue;
-      const bool unary = op->inputs.most == 1;
+      const bool unary = op->inputs.max == 1;
       const auto f = [&](const Var& x) {
         return unary ? Vars{(*op)(Vars{x})} : Vars{(*op)(Vars{unsqueeze(x, {1}), x}), (*op)(Vars{x, x})};
       };

@@ -19,7 +19,7 @@ inline Vars every_pointwise_operator(const Vars& x) {
     if (op->name == "Where") {
       results.push_back(where(cast(x[0], boolean), x[0], x[1]));
     } else {
-      results.push_back((*op)(op->inputs.most == 1 ? Vars{x[0]} : op->name == "Pow" ? Vars{x[1], x[0]} : x));
+      results.push_back((*op)(op->inputs.max == 1 ? Vars{x[0]} : op->name == "Pow" ? Vars{x[1], x[0]} : x));
     }
   }
   for (const DType dtype : {float32, float64, int32, int64, boolean}) results.push_back(cast(x[0], dtype));

@@ -23,7 +23,7 @@ constexpr DType kNumberTypes[] = {float32, float64, int32, int64};
 Accelerator& gpu() { return accelerator(Device::cuda()); }
 
 // The blocks in the largest grid, beyond which kernels go round their loops again.
-std::int64_t most_blocks() { return 4 * cuda::resident_blocks(cuda::open_gpu(0)); }
+std::int64_t max_blocks() { return 4 * cuda::resident_blocks(cuda::open_gpu(0)); }
 
 // Exactly the bytes that a tensor spans, on the device.
 class Mirror {
@@ -180,8 +180,8 @@ TEST_CASE("every pointwise kernel agrees with the CPU on each pair of special va
       if (!is_float(dtype) && op->name == "Div") b = where(b == 0, 5, b).value();
       if (!is_float(dtype) && op->name == "Pow") a = where(a == 0, 5, a).value();
       Tensors inputs = {a.reshaped({a.size(), 1}), b};
-      if (op->inputs.least == 3) inputs.insert(inputs.begin(), tensor<bool>({true, false}).reshaped({2, 1, 1}));
-      if (op->inputs.most == 1) inputs.pop_back();
+      if (op->inputs.min == 3) inputs.insert(inputs.begin(), tensor<bool>({true, false}).reshaped({2, 1, 1}));
+      if (op->inputs.max == 1) inputs.pop_back();
       expect_as_on_cpu(op->name, inputs);
     }
   }
@@ -198,7 +198,7 @@ TEST_CASE("a kernel casts between all types as the CPU does") {
 }
 
 TEST_CASE("pointwise kernels cover every element, whatever the size and the strides") {
-  const std::int64_t grid = most_blocks() * cuda::kBlockThreads;
+  const std::int64_t grid = max_blocks() * cuda::kBlockThreads;
   for (const std::int64_t size : Shape{1, 31, 33, 255, 256, 257, grid + 1}) {
     expect_as_on_cpu("Sub", {whole({size}, float32), backwards(whole({size}, float32, 0, 99))});
     expect_as_on_cpu("Cast", {whole({size}, int32)}, {{"to", std::string("float64")}});
@@ -236,8 +236,8 @@ TEST_CASE("copies follow both layouts, and touch nothing between the elements") 
     expect_copied(whole(shape, int32, 0, 9999), {1, 0});
   }
   expect_copied(whole({2, 35, 3, 18}, float64, 0, 9999).transposed({3, 0, 2, 1}));
-  expect_copied(whole({most_blocks() + 1, 16, 17}, float32, 0, 9999).transposed({0, 2, 1}));
-  expect_copied(whole({most_blocks() + 1, cuda::kBlockThreads}, float32, 0, 9999));
+  expect_copied(whole({max_blocks() + 1, 16, 17}, float32, 0, 9999).transposed({0, 2, 1}));
+  expect_copied(whole({max_blocks() + 1, cuda::kBlockThreads}, float32, 0, 9999));
   expect_copied(whole(Shape(11, 2), int64, 0, 9999).transposed({10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0}));
 }
 
@@ -277,7 +277,7 @@ TEST_CASE("reduction kernels give the same results with teams of every size, in 
   CHECK(expect_folded({2, 2100, 3}, 1));
   CHECK(expect_as_on_cpu("ReduceMin", {whole({90, 2, 100}, float64, 1, 9999)}, {{"axes", Axes{0, 2}}}));
   CHECK(expect_as_on_cpu("ReduceMax", {with_element(zeros({9000}, boolean), 8999, 1)}));
-  CHECK_FALSE(expect_folded({most_blocks() * 128 + 1, 5}, 1));
+  CHECK_FALSE(expect_folded({max_blocks() * 128 + 1, 5}, 1));
 }
 
 TEST_CASE("in reduction kernels NaN wins wherever it is, and the first is the one found") {
@@ -321,7 +321,7 @@ TEST_CASE("kernels carry sums and recurrences along any axis") {
       CHECK(expect_as_on_cpu("CumSum", {whole({2, 1100, 3}, int32, 1, 1 << 30)}, attrs));
     }
   }
-  const Tensor many = whole({2, most_blocks() * cuda::kBlockThreads + 1}, float32, 1);
+  const Tensor many = whole({2, max_blocks() * cuda::kBlockThreads + 1}, float32, 1);
   expect_as_on_cpu("CumSum", {many}, {{"axis", 0}});
   expect_as_on_cpu("Recurrence", {many, many}, {{"axis", 0}, {"initial", 1.0}});
 }
@@ -343,7 +343,7 @@ TEST_CASE("row kernels agree with the CPU for teams of every size") {
   for (const std::int64_t length : {1, 4, 5, 10, 32, 33, 65, 129, 257, 1025})
     expect_rows(fractions({3, length}, float32));
   expect_rows(fractions({37, 20}, float64));
-  expect_as_on_cpu("LogSoftmax", {fractions({most_blocks() * 128 + 1, 5}, float32)}, {}, 1);
+  expect_as_on_cpu("LogSoftmax", {fractions({max_blocks() * 128 + 1, 5}, float32)}, {}, 1);
   for (const DType dtype : kFloatTypes) {
     const Tensor x = fractions({4, 9}, dtype);
     for (const double value : {-kInf, kInf, kNan, 1e4}) expect_rows(with_element(with_element(x, 0, value), 17, value));

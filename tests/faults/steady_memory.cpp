@@ -20,7 +20,7 @@ TEST_CASE("training keeps memory flat") {
 }
 
 TEST_CASE("a large workspace is kept for the next call, until it is released or its function ends") {
-  constexpr std::int64_t kLarge = detail::WorkspaceBuffer::kLeastSpare;
+  constexpr std::int64_t kLarge = detail::WorkspaceBuffer::kMinSpare;
   const auto outer_sum = [](const Var& x) { return sum(matmul(x, transpose(x))[{Range(0, 2), Range(0, 2)}]); };
   const Var larger = ones({4200, 1}), large = ones({4100, 1});
   const std::int64_t before = bytes_in_use();

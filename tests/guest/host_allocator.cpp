@@ -24,14 +24,14 @@ class Ledger {
   std::size_t held() const { return held_; }
   std::size_t loans() const { return loans_; }
 
-  std::size_t most_bytes = SIZE_MAX;
-  std::size_t most_loans = SIZE_MAX;
+  std::size_t max_bytes = SIZE_MAX;
+  std::size_t max_loans = SIZE_MAX;
 
  private:
   static void* lend(void* context, std::size_t bytes, std::size_t alignment) {
     Ledger& self = *static_cast<Ledger*>(context);
     const std::lock_guard lock(self.mutex_);
-    if (bytes > self.most_bytes - self.held_ || self.loans_ >= self.most_loans) return nullptr;
+    if (bytes > self.max_bytes - self.held_ || self.loans_ >= self.max_loans) return nullptr;
     void* memory = ::operator new(bytes, std::align_val_t(alignment));
     self.lent_[memory] = {bytes, alignment};
     self.held_ += bytes;
@@ -149,7 +149,7 @@ TEST_CASE("a refusal is an Error, wherever it falls, and leaks nothing") {
   std::size_t refusals = 0;
   for (bool refused = true; refused;) {
     Ledger ledger;
-    ledger.most_loans = refusals;
+    ledger.max_loans = refusals;
     try {
       CHECK(work() == expected);
       refused = false;
@@ -163,7 +163,7 @@ TEST_CASE("a refusal is an Error, wherever it falls, and leaks nothing") {
 
 TEST_CASE("cached memory is given back before a refusal counts") {
   Ledger ledger;
-  ledger.most_bytes = 1'500'000;
+  ledger.max_bytes = 1'500'000;
   zeros({250'000});
   CHECK(zeros({170'000}).size() == 170'000);
   CHECK_REFUSES(zeros({400'000}), "out of memory");

@@ -8,33 +8,33 @@ using doctest::Contains;
 
 template <class T>
 void check_integers(bool compiled) {
-  constexpr T kLeast = std::numeric_limits<T>::min(), kMost = std::numeric_limits<T>::max();
+  constexpr T kMin = std::numeric_limits<T>::min(), kMax = std::numeric_limits<T>::max();
   using Values = std::vector<T>;
   const auto result = [&](const char* op, const std::vector<Values>& arguments) {
     Vars vars;
     for (const Values& values : arguments) vars.emplace_back(tensor<T>(values));
     return Setting{dtype_of<T>, compiled}.call(applied(op), vars)[0].template to_vector<T>();
   };
-  CHECK(result("Add", {{kMost, kLeast}, {1, -1}}) == Values{kLeast, kMost});
-  CHECK(result("Sub", {{kLeast, 0}, {1, kLeast}}) == Values{kMost, kLeast});
-  CHECK(result("Mul", {{kMost, kLeast}, {2, -1}}) == Values{-2, kLeast});
-  CHECK(result("Neg", {{kLeast}}) == Values{kLeast});
-  CHECK(result("Abs", {{kLeast, -kMost}}) == Values{kLeast, kMost});
-  CHECK(result("Square", {{kMost}}) == Values{1});
-  CHECK(result("Cube", {{kMost, kLeast}}) == Values{kMost, 0});
-  CHECK(result("CubeGradient", {{2}, {kMost}}) == Values{6});
-  CHECK(result("Pow", {{2, 2, -1, 2}, {8 * sizeof(T) - 1, 8 * sizeof(T), -3, -1}}) == Values{kLeast, 0, -1, 0});
-  CHECK(result("ReduceSum", {{kMost, 2}}) == Values{kLeast + 1});
-  CHECK(result("ReduceProd", {{kMost, 2}}) == Values{-2});
-  CHECK(result("CumSum", {{kMost, 1, -1}}) == Values{kMost, kLeast, kMost});
-  CHECK(result("MatMul", {{kMost, 1}, {2, 5}}) == Values{3});
-  CHECK(result("Div", {{7, -7, 7, -7, kLeast}, {2, 2, -2, -2, -1}}) == Values{3, -3, -3, 3, kLeast});
+  CHECK(result("Add", {{kMax, kMin}, {1, -1}}) == Values{kMin, kMax});
+  CHECK(result("Sub", {{kMin, 0}, {1, kMin}}) == Values{kMax, kMin});
+  CHECK(result("Mul", {{kMax, kMin}, {2, -1}}) == Values{-2, kMin});
+  CHECK(result("Neg", {{kMin}}) == Values{kMin});
+  CHECK(result("Abs", {{kMin, -kMax}}) == Values{kMin, kMax});
+  CHECK(result("Square", {{kMax}}) == Values{1});
+  CHECK(result("Cube", {{kMax, kMin}}) == Values{kMax, 0});
+  CHECK(result("CubeGradient", {{2}, {kMax}}) == Values{6});
+  CHECK(result("Pow", {{2, 2, -1, 2}, {8 * sizeof(T) - 1, 8 * sizeof(T), -3, -1}}) == Values{kMin, 0, -1, 0});
+  CHECK(result("ReduceSum", {{kMax, 2}}) == Values{kMin + 1});
+  CHECK(result("ReduceProd", {{kMax, 2}}) == Values{-2});
+  CHECK(result("CumSum", {{kMax, 1, -1}}) == Values{kMax, kMin, kMax});
+  CHECK(result("MatMul", {{kMax, 1}, {2, 5}}) == Values{3});
+  CHECK(result("Div", {{7, -7, 7, -7, kMin}, {2, 2, -2, -2, -1}}) == Values{3, -3, -3, 3, kMin});
   CHECK(result("ReduceMean", {{-3, -4}}) == Values{-3});
   // Neighbours that a double cannot tell apart.
-  CHECK(result("Max", {{kMost - 1}, {kMost}}) == Values{kMost});
-  CHECK(result("ReduceMin", {{kMost, kMost - 1}}) == Values{kMost - 1});
-  CHECK(result("ArgMax", {{kMost - 1, kMost}}) == Values{1});
-  CHECK(result("Equal", {{kMost - 1}, {kMost}}) == Values{0});
+  CHECK(result("Max", {{kMax - 1}, {kMax}}) == Values{kMax});
+  CHECK(result("ReduceMin", {{kMax, kMax - 1}}) == Values{kMax - 1});
+  CHECK(result("ArgMax", {{kMax - 1, kMax}}) == Values{1});
+  CHECK(result("Equal", {{kMax - 1}, {kMax}}) == Values{0});
   CHECK(error_of([&] { result("Div", {{1, 2}, {1, 0}}); }) == Contains("division by zero"));
   CHECK(error_of([&] { result("Div", {{1, 2}, {0}}); }) == Contains("Div"));
   CHECK(error_of([&] { result("Pow", {{0}, {-1}}); }) == Contains("Pow"));

@@ -5,7 +5,7 @@
 namespace spool::test {
 namespace {
 
-constexpr std::int64_t kLargestSize = std::numeric_limits<std::int64_t>::max();
+constexpr std::int64_t kMaxSize = std::numeric_limits<std::int64_t>::max();
 
 // Refuses any block of over a megabyte while it lives.
 struct LittleMemory {
@@ -28,12 +28,12 @@ TEST_CASE_FIXTURE(LittleMemory, "the tables of a convolution or a pooling count 
 }
 
 TEST_CASE("an empty image whose padded size overflows is refused") {
-  CHECK_REFUSES(conv(zeros({0, 1, kLargestSize}), ones({1, 1, 2}), {.pads = {2, 0}}), "has a size out of range");
+  CHECK_REFUSES(conv(zeros({0, 1, kMaxSize}), ones({1, 1, 2}), {.pads = {2, 0}}), "has a size out of range");
 }
 
 TEST_CASE("a plan slices the far end of a huge axis of an empty tensor") {
-  const Function last = [](X x) { return slice(x, 1, -1, kLargestSize); };
-  CHECK(compile(last)(zeros({0, kLargestSize}, float64)).shape() == Shape{0, 1});
+  const Function last = [](X x) { return slice(x, 1, -1, kMaxSize); };
+  CHECK(compile(last)(zeros({0, kMaxSize}, float64)).shape() == Shape{0, 1});
 }
 
 TEST_CASE("an integer is never taken for one of inference's symbols") {

@@ -414,8 +414,8 @@ TEST_SUITE("operator table") {
   TEST_CASE("a wrong number of inputs is refused by name") {
     for_each_row([](const Row& row) {
       const detail::Arity arity = definition_of(row).inputs;
-      for (const std::size_t count : {arity.least - 1, arity.most + 1}) {
-        if (count == detail::Arity::kAny || (count >= arity.least && count <= arity.most)) continue;
+      for (const std::size_t count : {arity.min - 1, arity.max + 1}) {
+        if (count == detail::Arity::kAny || (count >= arity.min && count <= arity.max)) continue;
         auto file = nlohmann::json::parse(to_json(trace(row.f, ports_for(row, arguments_for(row)))));
         for (auto& node : file["nodes"]) {
           if (node["op"] == row.op) node["inputs"] = std::vector<std::string>(count, "x0");

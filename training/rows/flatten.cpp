@@ -48,8 +48,7 @@ class Flattener final : public Interpreter {
     const OpDef& op = call.op;
     const bool computes_sizes = op.pointwise || !op.moved.empty() || op.name == "Shape" || op.name == "ReduceProd";
     for (std::size_t i = 0; computes_sizes && i < call.size(); ++i) {
-      if (!op.shape_only.has(i) && !(is_plain(call[i]) && tensor_of(call[i]).size() <= kMostKnownElements))
-        return false;
+      if (!op.shape_only.has(i) && !(is_plain(call[i]) && tensor_of(call[i]).size() <= kMaxKnownElements)) return false;
     }
     const auto results = [&] {
       check_types(call);

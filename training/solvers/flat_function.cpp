@@ -61,19 +61,19 @@ Function of_unknowns(const Graph& graph, const Unknowns& unknowns) {
 class Visit {
  public:
   Visit(const Unknowns& unknowns, const Vector& x) : parameters_(unknowns.parameters()) {
-    for (const Var& parameter : parameters_) home_.emplace_back(parameter.value().clone());
+    for (const Var& parameter : parameters_) saved_values_.emplace_back(parameter.value().clone());
     unknowns.write(x);
   }
   Visit(const Visit&) = delete;
   Visit& operator=(const Visit&) = delete;
   // These are whole tensors, so going back to them cannot run out of memory.
   ~Visit() {
-    for (std::size_t i = 0; i < home_.size(); ++i) parameters_[i].assign(home_[i]);
+    for (std::size_t i = 0; i < saved_values_.size(); ++i) parameters_[i].assign(saved_values_[i]);
   }
 
  private:
   const Vars& parameters_;
-  Vars home_;
+  Vars saved_values_;
 };
 
 }  // namespace

@@ -13,7 +13,7 @@ namespace {
 constexpr double kSufficientDecrease = 1e-4;
 constexpr double kCurvature = 0.9;
 constexpr double kExpansion = 4;
-constexpr int kMostTrials = 100;
+constexpr int kMaxTrials = 100;
 
 /// A point on a line. Its loss is infinite if the function is of no use there.
 struct Probe {
@@ -125,7 +125,7 @@ class Lbfgs {
     std::optional<Probe> beyond;
     double step = 1;
     bool met_non_finite = false;
-    for (int trial = 0; trial < kMostTrials; ++trial) {
+    for (int trial = 0; trial < kMaxTrials; ++trial) {
       Probe probe = probe_at(direction, step);
       met_non_finite = met_non_finite || std::isinf(probe.loss);
       const bool unresolved = probe.x == best.x || -slope * step <= objective_.epsilon() * std::abs(here_.loss);

@@ -14,11 +14,11 @@ constexpr double kPoor = 0.25;
 constexpr double kGood = 0.75;
 
 /// Keeps a start near zero from making the first region too small for any gain to show.
-constexpr double kLeastFirstRadius = 1e-3;
+constexpr double kMinFirstRadius = 1e-3;
 /// How far a column may fall below its scale before a stop is distrusted.
 constexpr double kStaleScale = 1e3;
 
-struct Step {
+struct TrialStep {
   Vector change;
   /// |D·change|.
   double size = 0;
@@ -29,13 +29,13 @@ struct Step {
 
 // The step is Σ -s·u / (s² + damping) along the singular directions. The reciprocal of its size is concave and nearly
 // linear in the damping, so Newton's method from zero rises to the radius in a few rounds.
-Step step_within(const Decomposition& model, std::size_t unknowns, double radius) {
-  constexpr int kMostRounds = 50;
+TrialStep step_within(const Decomposition& model, std::size_t unknowns, double radius) {
+  constexpr int kMaxRounds = 50;
   constexpr double kSlack = 1.01;
   const Vector& s = model.singular_values;
   Vector weights(s.size());
   double damping = 0;
-  for (int round = 0; round < kMostRounds; ++round) {
+  for (int round = 0; round < kMaxRounds; ++round) {
     for (std::size_t k = 0; k < s.size(); ++k) weights[k] = -model.projections[k] / (s[k] + damping / s[k]);
     const double size = length(weights);
     if (size <= kSlack * radius) break;
@@ -43,7 +43,7 @@ Step step_within(const Decomposition& model, std::size_t unknowns, double radius
     for (std::size_t k = 0; k < s.size(); ++k) rate += std::pow(weights[k] / size, 2) / (s[k] * s[k] + damping);
     damping += (size / radius - 1) / rate;
   }
-  Step step{.change = Vector(unknowns), .size = length(weights), .damped = damping > 0};
+  TrialStep step{.change = Vector(unknowns), .size = length(weights), .damped = damping > 0};
   for (std::size_t k = 0; k < s.size(); ++k) {
     step.change = add_scaled(std::move(step.change), weights[k], model.directions[k]);
     step.gain -= s[k] * weights[k] * (2 * model.projections[k] + s[k] * weights[k]);
@@ -80,7 +80,7 @@ class Solver {
     for (std::size_t j = 0; j < extent.size(); ++j) extent[j] *= length(here_.jacobian[j]);
     // The first step may change the unknowns by about their own size. A bolder one can land on a plateau.
     const double size = length(extent), misfit = length(here_.residuals);
-    radius_ = size > 0 && std::isfinite(size) ? std::max(size, kLeastFirstRadius * misfit) : misfit;
+    radius_ = size > 0 && std::isfinite(size) ? std::max(size, kMinFirstRadius * misfit) : misfit;
   }
 
   // A scale remembered from far away can freeze its unknown, so a stop under one is checked by starting afresh.
@@ -133,7 +133,7 @@ class Solver {
   // Shrinks the region until a step gains. False once the steps are lost in rounding.
   bool advance(const Decomposition& model) {
     while (true) {
-      const Step step = step_within(model, here_.x.size(), radius_);
+      const TrialStep step = step_within(model, here_.x.size(), radius_);
       if (!(step.gain > objective_.epsilon() * state_.loss)) return false;
       Linearisation trial{.x = moved_by(step.change)};
       if (trial.x == here_.x) return false;
@@ -175,7 +175,7 @@ class Solver {
       if (const auto reason = reason_to_stop(model)) {
         return reason == StopReason::max_iterations ? StopReason::stalled : *reason;
       }
-      const Step step = step_within(model, here_.x.size(), std::numeric_limits<double>::infinity());
+      const TrialStep step = step_within(model, here_.x.size(), std::numeric_limits<double>::infinity());
       Linearisation trial{.x = moved_by(step.change)};
       if (step.gain > noise() || !add_residuals(trial)) return StopReason::stalled;
       if (dot(trial.residuals, trial.residuals) > state_.loss + noise() || !add_jacobian(trial)) break;

@@ -31,7 +31,7 @@ std::unique_ptr<Optimizer> make_optimizer(const std::map<std::string, Var>& trai
 }
 
 // Zero if every element is finite, and otherwise NaN. Unlike a norm it cannot overflow.
-Var taint(const Vars& values) {
+Var nan_unless_finite(const Vars& values) {
   Var total = scalar(0.0);
   for (const Var& value : values) total += cast(sum(value * 0), float64);
   return total;
@@ -63,12 +63,13 @@ const Objective& Stepper::validation() {
   return *validation_;
 }
 
-// Gives the objective's results, with the gradients' taint and then the gradients put before the updates.
+// Gives the objective's results, with a check that the gradients are finite, and then the gradients put before the
+// updates.
 Vars Stepper::differentiate(const Function& objective, const Vars& batch) const {
   Tape tape;
   Vars results = objective(batch);
   Vars added = tape.gradient(results[0], optimizer_->parameters());
-  added.insert(added.begin(), taint(added));
+  added.insert(added.begin(), nan_unless_finite(added));
   results.insert(results.begin() + static_cast<std::ptrdiff_t>(objective_.first_update()), added.begin(), added.end());
   return results;
 }
@@ -80,14 +81,14 @@ void Stepper::write(const Vars& changes) {
   for (const auto& entry : objective_.updated()) entry.second.assign(*update++);
 }
 
-Stepper::Step Stepper::prepare(const Dataset& data, const Tensor& rows) const {
+Stepper::Update Stepper::prepare(const Dataset& data, const Tensor& rows) const {
   const Vars results = differentiate_(data, rows);
-  const auto tainted = results.begin() + static_cast<std::ptrdiff_t>(objective_.first_update());
+  const auto finite_check = results.begin() + static_cast<std::ptrdiff_t>(objective_.first_update());
   LossTally tally = objective_.tally(results, rows.size());
   const double loss = tally.weighted.empty() ? tally.sum : results[0].item();
   if (!std::isfinite(loss)) diverge(text("the loss is {}", name_of_non_finite(loss)), differentiate_, data, rows);
-  if (std::isnan(tainted->item())) diverge("a gradient is not finite", differentiate_, data, rows);
-  return {std::move(tally), {tainted + 1, results.end()}};
+  if (std::isnan(finite_check->item())) diverge("a gradient is not finite", differentiate_, data, rows);
+  return {std::move(tally), {finite_check + 1, results.end()}};
 }
 
 double Stepper::validate(const Dataset& data, std::int64_t batch) {
@@ -106,7 +107,7 @@ double Stepper::validate(const Dataset& data, std::int64_t batch) {
 
 void Stepper::check_parameters() const {
   for (const auto& entry : trained_) {
-    if (std::isnan(taint({entry.second}).item())) {
+    if (std::isnan(nan_unless_finite({entry.second}).item())) {
       throw Diverged(text("parameter \"{}\" is not finite", entry.first));
     }
   }

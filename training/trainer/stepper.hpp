@@ -14,14 +14,14 @@ class Stepper {
   Stepper(const Stepper&) = delete;
   Stepper& operator=(const Stepper&) = delete;
 
-  struct Step {
+  struct Update {
     LossTally loss;
     /// The gradients, and then the next values of the parameters that the graph updates.
     Vars changes;
   };
   /// Changes nothing. Throws Diverged unless the loss and the gradients are finite.
-  Step prepare(const Dataset& data, const Tensor& rows) const;
-  void apply(const Step& step) { write_(step.changes); }
+  Update prepare(const Dataset& data, const Tensor& rows) const;
+  void apply(const Update& update) { write_(update.changes); }
 
   /// The mean loss over the rows. Changes nothing, and throws Diverged unless it is finite.
   double validate(const Dataset& data, std::int64_t batch);

@@ -180,7 +180,7 @@ class TrainingRun {
   }
 
   void advance(Feed& feed) {
-    const Stepper::Step step = stepper_.prepare(feed.data(), feed.rows_at(position_.step));
+    const Stepper::Update step = stepper_.prepare(feed.data(), feed.rows_at(position_.step));
     last_good_step_ = position_.step;
     if (!snapshot_ || position_.step - snapshot_->step >= kStepsBetweenSnapshots) {
       snapshot_ = Snapshot{position_.step, position_.loss, {}};

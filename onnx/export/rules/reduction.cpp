@@ -7,7 +7,7 @@ namespace spool::detail::exporting {
 namespace {
 
 // ONNX Runtime sums float32 in float32, and past this many terms its error grows beyond spool's.
-constexpr Dim kLongestSingleSum = 1 << 14;
+constexpr Dim kMaxSingleSumLength = 1 << 14;
 
 // The axes of a reduction, to apply to its input or to anything of that shape.
 class Reduction {
@@ -79,7 +79,7 @@ Outputs export_sum(const Export& node) {
   const Var& x = node[0];
   if (!is_float(x.dtype())) return integer_sum(over, x);
   const auto total = [&](const Var& terms) { return over.plain("ReduceSum", terms); };
-  return over.count().value_or(0) > kLongestSingleSum ? cast(total(cast(x, float64)), x.dtype()) : total(x);
+  return over.count().value_or(0) > kMaxSingleSumLength ? cast(total(cast(x, float64)), x.dtype()) : total(x);
 }
 
 // Keeps the axis. The loop has one step to spare, because ONNX Runtime cannot scan an empty axis.
@@ -111,7 +111,7 @@ Outputs export_product(const Export& node) {
 Outputs export_mean(const Export& node) {
   const Reduction over(node);
   const Dim count = over.count().value_or(0);
-  if (!is_float(node.dtype()) || count == 0 || count > kLongestSingleSum) return lowered(node);
+  if (!is_float(node.dtype()) || count == 0 || count > kMaxSingleSumLength) return lowered(node);
   return over.plain("ReduceMean", node[0]);
 }
 

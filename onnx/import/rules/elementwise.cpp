@@ -83,8 +83,8 @@ Results import_is_inf(OnnxNode& node) {
 Results import_clip(OnnxNode& node) {
   const Var& x = node[0];
   if (node.opset() < 11) {
-    constexpr double kLargest = std::numeric_limits<float>::max();
-    return clip(x, node.number("min", -kLargest), node.number("max", kLargest));
+    constexpr double kMaxMagnitude = std::numeric_limits<float>::max();
+    return clip(x, node.number("min", -kMaxMagnitude), node.number("max", kLargest));
   }
   const auto bound = [&](std::size_t i) { return single_element(setting_input(node, i)); };
   if (node.has_input(1)) return node.has_input(2) ? clip(x, bound(1), bound(2)) : op<"Clip">({x, bound(1)});

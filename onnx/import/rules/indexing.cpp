@@ -163,9 +163,9 @@ Results import_non_zero(OnnxNode& node) {
 
 // The stable order of a matrix's rows, with the first column deciding first.
 Var row_order(const Var& rows) {
-  constexpr Dim kWidest = 256;
+  constexpr Dim kMaxWidth = 256;
   const Dim width = dims(rows)[1];
-  if (!is_known(width) || width > kWidest) fail("its slices must have a fixed size, of at most {} elements", kWidest);
+  if (!is_known(width) || width > kMaxWidth) fail("its slices must have a fixed size, of at most {} elements", kWidest);
   Var order = arange(extent(rows, 0));
   for (Dim column = width; column-- > 0;) order = gather(order, argsort(gather(gather(rows, column, 1), order)));
   return order;

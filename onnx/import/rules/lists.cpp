@@ -20,7 +20,7 @@ std::optional<Shape> traced_integers(const Var& list) {
   if (!kIndices.has(list.dtype()) || list.rank() > 1) return std::nullopt;
   if (dims(list) == Shape{0}) return Shape();
   const Tensor known = known_elements(list);
-  if (!known.defined() || known.size() > kMostKnownElements) return std::nullopt;
+  if (!known.defined() || known.size() > kMaxKnownElements) return std::nullopt;
   const std::vector<Dim> values = known.to_vector<Dim>();
   return Shape(values.begin(), values.end());
 }

@@ -56,7 +56,7 @@ Results import_shape(OnnxNode& node) {
 Var with_zeros_copied(const OnnxNode& node) {
   const Var &x = node[0], &shape = node[1];
   if (shape.rank() != 1 || !is_known(dims(shape))) return shape;  // Reshape says what is wrong with it.
-  if (dims(shape)[0] > kMostKnownElements) fail("the shape has {} sizes, which is too many", dims(shape)[0]);
+  if (dims(shape)[0] > kMaxKnownElements) fail("the shape has {} sizes, which is too many", dims(shape)[0]);
   const Shape asked = traced_integers(shape).value_or(fresh_symbols(dims(shape)[0]));
   const auto stands = [&](Dim size) { return is_known(size) ? size != 0 : node.is_size(size); };
   if (std::all_of(asked.begin(), asked.end(), stands)) return shape;

@@ -98,17 +98,17 @@ template <class D, class T>
 }
 
 template <class D, class Slope, class T>
-[[gnu::flatten]] bool pull_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+[[gnu::flatten]] bool vjp_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
   [[maybe_unused]] const RoundingFor<D> rounding;
-  return map<T, false>([](auto... x) { return Slope::pull(x...); }, inputs, output, count, repeated,
+  return map<T, false>([](auto... x) { return Slope::vjp(x...); }, inputs, output, count, repeated,
                        std::make_index_sequence<1 + Slope::kReads>());
 }
 
 template <class D, int I, class T>
-constexpr Loop pull_for() {
+constexpr Loop vjp_loop_for() {
   using Slope = SlopeOf<D, I, Lanes<T>>;
   if constexpr (Slope::kExists && !Slope::kConstant)
-    return pull_loop<D, Slope, T>;
+    return vjp_loop<D, Slope, T>;
   else
     return nullptr;
 }
@@ -149,10 +149,10 @@ void fill_pairs(FloatKernels& kernels) {
 
 template <class T, class... Definitions>
 void fill_type(FloatKernels& kernels, List<Definitions...>) {
-  static_assert(sizeof...(Definitions) <= kMostVectorOperators);
+  static_assert(sizeof...(Definitions) <= kMaxVectorOperators);
   int i = 0;
-  ((kernels.values[i] = value_loop<Definitions, T>, kernels.pulls[i][0] = pull_for<Definitions, 0, T>(),
-    kernels.selects[i] = select_for<Definitions, T>(), kernels.pulls[i][1] = pull_for<Definitions, 1, T>(), ++i),
+  ((kernels.values[i] = value_loop<Definitions, T>, kernels.vjps[i][0] = vjp_loop_for<Definitions, 0, T>(),
+    kernels.selects[i] = select_for<Definitions, T>(), kernels.vjps[i][1] = vjp_loop_for<Definitions, 1, T>(), ++i),
    ...);
   fill_pairs<T, pointwise::Add, pointwise::Mul, pointwise::ChainMul>(kernels);
 }

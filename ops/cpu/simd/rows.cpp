@@ -24,9 +24,9 @@ struct RowKernels {
   template <class... Stages>
   static void in_stages(const Rows& rows, Stages... stages) {
     const RoundToNearest rounding;
-    constexpr Index kMostRows = 16;
-    const Index band = rows.length > 256 ? 1 : kMostRows;
-    double carried[kMostRows][2];
+    constexpr Index kMaxRows = 16;
+    const Index band = rows.length > 256 ? 1 : kMaxRows;
+    double carried[kMaxRows][2];
     for (Index first = 0; first < rows.count; first += band) {
       const Index end = smaller(first + band, rows.count);
       const auto run = [&](auto stage) {

@@ -20,7 +20,7 @@ union Word {
 enum class Form : std::uint8_t { two_partials, one_partial, sum, difference };
 
 inline constexpr int kSlotBits = 31;
-inline constexpr int kLongestStatement = 3;
+inline constexpr int kMaxStatementLength = 3;
 
 constexpr std::uint64_t pack_inputs(Form form, std::uint64_t first, std::uint64_t second) {
   return first | second << kSlotBits | static_cast<std::uint64_t>(form) << 2 * kSlotBits;

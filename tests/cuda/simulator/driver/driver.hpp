@@ -186,8 +186,8 @@ struct HostKernel {
   Span image, shared;
 };
 
-inline constexpr std::size_t kMostArgumentBytes = 32764;
-inline constexpr unsigned kMostThreads = 1024;
+inline constexpr std::size_t kMaxArgumentBytes = 32764;
+inline constexpr unsigned kMaxThreads = 1024;
 
 /// Notes a generated source, to be compiled with all the others when the first of them is needed. Gives its name.
 std::string add_source(std::string_view source);

@@ -16,7 +16,7 @@ namespace spool::simulator {
 namespace {
 
 // Memory that is freed in a queue is not reused until the queue has run, which it does once there is this much.
-constexpr std::size_t kMostPendingBytes = 256 << 20;
+constexpr std::size_t kMaxPendingBytes = 256 << 20;
 std::size_t pending_bytes = 0;
 
 struct Pinned {
@@ -178,7 +178,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPoo
   return enter(__func__, kNoCapture, [&] {
     require(bytes > 0, "empty-work", "it is asked for no bytes");
     const Clock& clock = Handles<CUstream_st>::here(stream)->clock;
-    if (pending_bytes > kMostPendingBytes) run_until(clock);
+    if (pending_bytes > kMaxPendingBytes) run_until(clock);
     Allocation* allocation = bytes <= free_bytes() ? reserve(bytes) : nullptr;
     if (!allocation) return CUDA_ERROR_OUT_OF_MEMORY;
     allocation->context = current_context();

@@ -65,8 +65,8 @@ bool is_valid(Triple blocks, Triple threads) {
   const auto within = [](Triple size, Triple most) {
     return size.x - 1 < most.x && size.y - 1 < most.y && size.z - 1 < most.z;
   };
-  return within(blocks, {0x7FFFFFFF, 65535, 65535}) && within(threads, {kMostThreads, kMostThreads, 64}) &&
-         threads.x * threads.y * threads.z <= kMostThreads;
+  return within(blocks, {0x7FFFFFFF, 65535, 65535}) && within(threads, {kMaxThreads, kMaxThreads, 64}) &&
+         threads.x * threads.y * threads.z <= kMaxThreads;
 }
 
 }  // namespace
@@ -126,7 +126,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned blocks_x, unsigned blocks_y,
     }
     if (!function.kernel) function.kernel = find_kernel(function.module.lock()->name, *function.name);
     if (!function.kernel) violation("kernel-name", "the source has no SPOOL_KERNEL named " + *function.name);
-    require(function.kernel->entry.argument_bytes <= kMostArgumentBytes, "launch", "the arguments are too large");
+    require(function.kernel->entry.argument_bytes <= kMaxArgumentBytes, "launch", "the arguments are too large");
 
     // AddressSanitizer watches memcpy, and so catches a struct that is shorter than the kernel's.
     std::vector<std::byte> arguments(function.kernel->entry.argument_bytes);

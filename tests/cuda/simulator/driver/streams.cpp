@@ -30,7 +30,7 @@ namespace spool::simulator {
 namespace {
 
 // A real queue is bounded too.
-constexpr std::size_t kLongestQueue = 4096;
+constexpr std::size_t kMaxQueueLength = 4096;
 
 struct Streams {
   /// Clocks name streams, so one that is destroyed is kept.
@@ -116,7 +116,7 @@ CUresult submit(CUstream handle, Work work) {
     stream.capture->nodes.push_back(std::move(work));
     return CUDA_SUCCESS;
   }
-  if (stream.queue.size() >= kLongestQueue) run_until({{handle, stream.done + kLongestQueue / 2}});
+  if (stream.queue.size() >= kMaxQueueLength) run_until({{handle, stream.done + kMaxQueueLength / 2}});
   counters().launches += work.kind == Work::kernel || work.kind == Work::library;
   merge(stream.clock, streams().awaited);
   ++stream.clock[handle];

@@ -63,18 +63,18 @@ struct Grid {
   Triple blocks = {}, threads = {}, block = {};
   std::minstd_rand random{static_cast<unsigned>(setting("SEED", 1))};
   /// The arguments, and then the stacks.
-  std::byte* local = static_cast<std::byte*>(map_lazily(kArgumentRoom + kMostThreads * kStackBytes));
+  std::byte* local = static_cast<std::byte*>(map_lazily(kArgumentRoom + kMaxThreads * kStackBytes));
 
   Order order;
   unsigned started = 0, finished = 0, fibers = 0;
   Thread driver;
-  std::array<Thread, kMostThreads> pool;
+  std::array<Thread, kMaxThreads> pool;
   Thread* current = nullptr;
   std::vector<Thread*> ready;
 
   Meeting barrier;
   bool votes[2] = {};
-  std::array<Warp, kMostThreads / kWarp> warps;
+  std::array<Warp, kMaxThreads / kWarp> warps;
 
   /// Counts the stretches between barriers, over all blocks.
   std::uint64_t period = 0, first_period = 0;
@@ -221,7 +221,7 @@ unsigned long long exchange(unsigned mask, unsigned long long bits, int source, 
 void touch(const volatile void* memory, unsigned long bytes, Access access) noexcept {
   if (!grid) return;  // The library is being loaded.
   const auto address = reinterpret_cast<std::uintptr_t>(memory);
-  if (address - reinterpret_cast<std::uintptr_t>(grid->local) < kArgumentRoom + kMostThreads * kStackBytes) return;
+  if (address - reinterpret_cast<std::uintptr_t>(grid->local) < kArgumentRoom + kMaxThreads * kStackBytes) return;
   if (bytes > 0 && !touch_device(address, bytes, access)) touch_other(address, bytes, access);
 }
 

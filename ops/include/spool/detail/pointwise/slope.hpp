@@ -220,7 +220,7 @@ struct SlopeOf {
 
   /// The cotangent or tangent `g` times the slope.
   template <class... Read>
-  SPOOL_ALWAYS_INLINE static T pull(const T& g, const Read&... read) {
+  SPOOL_ALWAYS_INLINE static T vjp(const T& g, const Read&... read) {
     return times(g, from(read...));
   }
 };
