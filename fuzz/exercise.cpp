@@ -29,12 +29,13 @@ class Meter final : public detail::Interpreter {
   void process(const detail::Call& call, Var* outputs) override {
     charge(kPerCall);
     for (std::size_t i = 0; i < call.size(); ++i) {
-      if (!call.op.view && !call.op.shape_only.has(i)) inspect(call[i]);
-      if (call.op.name == "Scan" && call.rank(i) > 0) charge(call.shape(i)[0]);
+      if (!call.op.execution.view && !call.op.shape_only.has(i)) inspect(call[i]);
+      if (call.op.control_flow == ControlFlow::loop && call.rank(i) > 0) charge(call.shape(i)[0]);
     }
-    if (call.op.name == "Scan" && call.has("length")) charge(call.integer("length"));
+    if (call.op.control_flow == ControlFlow::loop && call.has("length")) charge(call.integer("length"));
     detail::run(call, outputs);
-    if (!call.op.view) std::for_each(outputs, outputs + call.outputs, [&](const Var& output) { inspect(output); });
+    if (!call.op.execution.view)
+      std::for_each(outputs, outputs + call.outputs, [&](const Var& output) { inspect(output); });
   }
 
   void inspect(const Var& value) {
@@ -87,7 +88,7 @@ bool is_well_conditioned(const detail::GraphData& graph, bool inputs_are_exact =
   std::vector<bool> rounded(graph.values.size());
   for (const detail::ValueId input : graph.inputs) rounded[input] = !inputs_are_exact;
   for (const detail::Node& node : graph.nodes) {
-    const bool moves = node.op->view || !node.op->moved.empty();
+    const bool moves = node.op->execution.view || !node.op->structure.moved.empty();
     bool reads_rounded = false;
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       const detail::ValueId input = node.inputs[i];

@@ -47,7 +47,7 @@ spool_source_option($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> linalg/ei
 function(spool_instruction_set name)
   spool_objects(spool_${name} cpu/simd/folds.cpp cpu/simd/pointwise.cpp cpu/simd/product.cpp cpu/simd/rows.cpp
                 cpu/simd/table.cpp cpu/simd/windows.cpp)
-  target_include_directories(spool_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} include)
+  target_include_directories(spool_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} include ${spool_SOURCE_DIR}/engine)
   target_compile_definitions(spool_${name} PRIVATE SPOOL_ISA=${name})
   target_compile_options(spool_${name} PRIVATE $<IF:$<BOOL:${spool_sanitized}>,-O1,-O3>
                          -ffp-contract=fast -fno-lto ${ARGN})

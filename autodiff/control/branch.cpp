@@ -141,16 +141,16 @@ OpDef if_operator() {
           .typed = {},
           .attrs = {required_attr("then_branch", AttrKind::graph), required_attr("else_branch", AttrKind::graph),
                     flag_attr("same_shapes", true)},
+          .control_flow = ControlFlow::branch,
           .infer = infer_if,
-          .evaluate =
-              [](const Call& call, Var* outputs) {
-                infer_if(call);
-                return run_subgraph(call.graph(tensor_of(call[0]).item<bool>() ? "then_branch" : "else_branch"),
-                                    call.inputs.subspan(1), outputs);
-              },
-          .saves_inputs = InputSet::all(),
-          .vjp = if_vjp,
-          .unfold = unfold_if,
+          .execution = {.evaluate =
+                            [](const Call& call, Var* outputs) {
+                              infer_if(call);
+                              return run_subgraph(
+                                  call.graph(tensor_of(call[0]).item<bool>() ? "then_branch" : "else_branch"),
+                                  call.inputs.subspan(1), outputs);
+                            }},
+          .derivative = {.saves_inputs = InputSet::all(), .vjp = if_vjp, .unfold = unfold_if},
           .batch = batch_if};
 }
 
@@ -164,17 +164,19 @@ OpDef checkpoint_operator() {
       .outputs = {1, Arity::kAny},
       .typed = {},
       .attrs = {required_attr("body", AttrKind::graph)},
+      .control_flow = ControlFlow::call,
       .infer = [](const Call& call) { return infer_subgraph(call, "body", call.inputs); },
-      .evaluate = [](const Call& call, Var* outputs) { return run_subgraph(call.graph("body"), call.inputs, outputs); },
-      .saves_inputs = InputSet::all(),
-      .vjp =
-          [](const Backward& call, std::span<Var> gradients) {
-            distribute(checkpoint(pulled(call, "body", 0))(Vars()), call.wanted, gradients);
-          },
-      .unfold = [](const Call& call) -> std::optional<Vars> {
-        if (!has_effects(call.op, call.attrs)) return {};
-        return results_of(call.graph("body"), call.inputs);
-      },
+      .execution = {.evaluate = [](const Call& call,
+                                   Var* outputs) { return run_subgraph(call.graph("body"), call.inputs, outputs); }},
+      .derivative = {.saves_inputs = InputSet::all(),
+                     .vjp =
+                         [](const Backward& call, std::span<Var> gradients) {
+                           distribute(checkpoint(pulled(call, "body", 0))(Vars()), call.wanted, gradients);
+                         },
+                     .unfold = [](const Call& call) -> std::optional<Vars> {
+                       if (!has_effects(call.op, call.attrs)) return {};
+                       return results_of(call.graph("body"), call.inputs);
+                     }},
       .batch = [](const Batched& call) { return checkpoint(mapped(call, "body", 0))(Vars()); }};
 }
 

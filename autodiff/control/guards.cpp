@@ -45,7 +45,7 @@ std::optional<Var> known_value(const Tensor& type, std::span<const Var> values) 
 
 bool is_plain_branch(const Node& node) {
   const AttrValue* same_shapes = node.attrs.find("same_shapes");
-  return node.op->name == "If" && (!same_shapes || std::get<bool>(*same_shapes));
+  return node.op->control_flow == ControlFlow::branch && (!same_shapes || std::get<bool>(*same_shapes));
 }
 
 // An If node together with those in its branches, in theirs, and so on.
@@ -74,9 +74,9 @@ Vars run_once_if(const Var& active, const Call& call) {
   if (call.op.lower)
     return flat_function(
         active, [&](const Vars& inputs) { return lower(with_inputs(inputs)); }, call.from(0));
-  if (call.op.unfold) {
+  if (call.op.derivative.unfold) {
     const auto unfolded = [&](const Vars& inputs) {
-      const std::optional<Vars> results = call.op.unfold(with_inputs(inputs));
+      const std::optional<Vars> results = call.op.derivative.unfold(with_inputs(inputs));
       if (!results) refuse_to_repeat_effects(call);
       return *results;
     };
@@ -86,7 +86,7 @@ Vars run_once_if(const Var& active, const Call& call) {
     return run_if(
         active, [&](const Vars& given) { return call.with_inputs(given); }, inputs);
   };
-  if (!call.op.vjp) return guarded(call.from(0));
+  if (!call.op.derivative.vjp) return guarded(call.from(0));
   const auto rule = [&](const Vars& inputs, const Vars& outputs, const Vars& cotangents) {
     return run_if(active, rule_as_function(call), joined(joined(inputs, outputs), cotangents));
   };
@@ -205,7 +205,7 @@ Vars run_if(const Var& active, const Function& f, const Vars& arguments) {
 
 // Nothing can depend on the results of a lone kernel that has no rule.
 bool must_not_repeat(const GraphData& branch) {
-  return branch.has_effects && (branch.nodes.size() > 1 || branch.nodes[0].op->derivative != Derivative::missing);
+  return branch.has_effects && (branch.nodes.size() > 1 || branch.nodes[0].op->derivative.kind != Derivative::missing);
 }
 
 std::optional<Vars> flatten_branches(const Call& call) {

@@ -289,12 +289,10 @@ OpDef scan_operator() {
           .attrs = {required_attr("body", AttrKind::graph), integer_attr("num_scan_inputs", 0),
                     integer_attr("num_captures", 0), optional_attr("length", AttrKind::integer),
                     flag_attr("reverse", false)},
+          .control_flow = ControlFlow::loop,
           .infer = infer,
-          .evaluate = evaluate,
-          .saves_inputs = InputSet::all(),
-          .vjp = scan_vjp,
-          .jvp = scan_jvp,
-          .unfold = unroll_effects,
+          .execution = {.evaluate = evaluate},
+          .derivative = {.saves_inputs = InputSet::all(), .vjp = scan_vjp, .jvp = scan_jvp, .unfold = unroll_effects},
           .batch = batch};
 }
 

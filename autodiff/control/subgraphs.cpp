@@ -77,8 +77,9 @@ Function rule_as_function(const Call& call) {
     SmallVector<bool, 8> wanted;
     for (const Var& input : values.first(inputs)) wanted.push_back(is_float(input.dtype()));
     Vars gradients(inputs);
-    op.vjp({{op, values.first(inputs), attrs, outputs}, values.subspan(inputs, outputs), values.last(outputs), wanted},
-           gradients);
+    op.derivative.vjp(
+        {{op, values.first(inputs), attrs, outputs}, values.subspan(inputs, outputs), values.last(outputs), wanted},
+        gradients);
     return gradients;
   };
 }

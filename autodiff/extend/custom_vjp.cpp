@@ -66,9 +66,7 @@ OpDef custom_gradient_operator() {
           .attrs = {required_attr("rule", AttrKind::graph)},
           .infer = infer_custom,
           .lower = [](const Call& call) { return sublist(call.inputs, 0, call.outputs); },
-          .saves_inputs = InputSet::all(),
-          .saves_outputs = true,
-          .vjp = custom_vjp,
+          .derivative = {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = custom_vjp},
           .batch = batch_custom};
 }
 

@@ -67,19 +67,21 @@ Kernel bind_kernel(const OperatorSpec& spec, const Call& call, const Types& outp
 void add_kernel(OpDef& definition, const std::shared_ptr<const OperatorSpec>& spec) {
   *definition.impure = !spec->pure;
   definition.infer = [spec](const Call& call) { return infer_kernel(*spec, call); };
-  definition.evaluate = [spec](const Call& call, Var* outputs) {
+  definition.execution.evaluate = [spec](const Call& call, Var* outputs) {
     std::vector<Tensor> inputs;
     for (const Var& input : call.inputs) inputs.push_back(tensor_of(input).contiguous());
     for (Tensor& result : run_kernel(*spec, inputs, infer_kernel(*spec, call))) *outputs++ = std::move(result);
     return true;
   };
-  definition.bind = [spec](const Call& call, const Types& outputs) { return bind_kernel(*spec, call, outputs); };
+  definition.execution.bind = [spec](const Call& call, const Types& outputs) {
+    return bind_kernel(*spec, call, outputs);
+  };
   // Nothing is known of the kernel, so a batch is a loop.
   definition.batch = [](const Batched& call) {
     const Function loop = [&](const Vars& batches) {
       return scan([&](const Vars& example) { return call.with_inputs(example); }, {}, batches).stacked;
     };
-    if (call.op.is_pure() || !call.op.vjp) return loop(all_with_batch(call));
+    if (call.op.is_pure() || !call.op.derivative.vjp) return loop(all_with_batch(call));
     // The gradient of a scan would run the kernel again, so the batch gets the kernel's own rule.
     const auto rule = [&](const Vars& inputs, const Vars& outputs, const Vars& cotangents) {
       const Vars all = joined(joined(inputs, outputs), cotangents);
@@ -88,12 +90,12 @@ void add_kernel(OpDef& definition, const std::shared_ptr<const OperatorSpec>& sp
     return custom_vjp(loop, rule)(all_with_batch(call));
   };
   if (!spec->vjp) {
-    definition.derivative = Derivative::missing;
+    definition.derivative.kind = Derivative::missing;
     return;
   }
-  definition.saves_inputs = InputSet::all();
-  definition.saves_outputs = true;
-  definition.vjp = [spec](const Backward& call, std::span<Var> gradients) {
+  definition.derivative.saves_inputs = InputSet::all();
+  definition.derivative.saves_outputs = true;
+  definition.derivative.vjp = [spec](const Backward& call, std::span<Var> gradients) {
     const Vars pulled =
         apply_rule(spec->name, spec->vjp, call.from(0), sublist(call.results, 0), filled_cotangents(call));
     std::copy(pulled.begin(), pulled.end(), gradients.begin());

@@ -17,7 +17,7 @@ Var push_linear(const Call& call, std::span<const Var> tangents) {
   Vars inputs = call.from(0);
   bool moves = false;
   for (std::size_t i = 0; i < call.size(); ++i) {
-    if (!call.op.linear.has(i)) continue;
+    if (!call.op.derivative.linear.has(i)) continue;
     moves = moves || tangents[i].defined();
     inputs[i] = tangents[i].defined() ? tangents[i] : zeros_like(call[i]);
   }
@@ -39,7 +39,7 @@ Var push_bilinear(const Call& call, std::span<const Var> tangents) {
 // The reverse rule is linear in its cotangents, so its own reverse pass, at any cotangents, is the forward one.
 void push_by_transposing(const Call& call, std::span<const Var> tangents, std::span<const Var> outputs,
                          Var* output_tangents) {
-  if (!call.op.vjp) throw MissingRules({call.op.name});
+  if (!call.op.derivative.vjp) throw MissingRules({call.op.name});
   SmallVector<bool, 8> wanted, floats;
   Vars placeholders;
   for (const Var& tangent : tangents) wanted.push_back(tangent.defined());
@@ -49,7 +49,7 @@ void push_by_transposing(const Call& call, std::span<const Var> tangents, std::s
   }
   const auto rule = [&](const Vars& cotangents) {
     Vars gradients(call.size());
-    call.op.vjp({call, outputs, cotangents, wanted}, gradients);
+    call.op.derivative.vjp({call, outputs, cotangents, wanted}, gradients);
     for (std::size_t i = 0; i < call.size(); ++i) {
       if (wanted[i] && gradients[i].defined()) gradients[i] = sum_like(gradients[i], call[i]);
     }
@@ -63,12 +63,12 @@ void push_by_transposing(const Call& call, std::span<const Var> tangents, std::s
 
 void call_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   const OpDef& op = call.op;
-  if (op.jvp) return op.jvp(call, tangents, outputs, output_tangents);
+  if (op.derivative.jvp) return op.derivative.jvp(call, tangents, outputs, output_tangents);
   apply(call, outputs);
   if (std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); })) return;
-  if (!op.linear.empty()) {
+  if (!op.derivative.linear.empty()) {
     *output_tangents = push_linear(call, tangents);
-  } else if (op.bilinear) {
+  } else if (op.derivative.bilinear) {
     *output_tangents = push_bilinear(call, tangents);
   } else {
     push_by_transposing(call, tangents, {outputs, call.outputs}, output_tangents);
@@ -96,15 +96,15 @@ class DualNumbers final : public Interpreter {
     SmallVector<Var, 3> primals, tangents;
     for (const Var& input : call.inputs) {
       auto [primal, tangent] = unpaired(input);
-      const bool flows = op.derivative != Derivative::none && !op.shape_only.has(primals.size());
+      const bool flows = op.is_differentiable() && !op.shape_only.has(primals.size());
       if (flows) require_seen(primal);
       tangents.push_back(flows ? tangent : Var());
       primals.push_back(std::move(primal));
     }
     const bool moves =
         std::any_of(tangents.begin(), tangents.end(), [](const Var& tangent) { return tangent.defined(); });
-    if (moves && !op.jvp && apply_unfolded(call, outputs)) return;
-    if (moves && op.lower && !(op.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
+    if (moves && !op.derivative.jvp && apply_unfolded(call, outputs)) return;
+    if (moves && op.lower && !(op.derivative.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
     const auto outside = suspend();
     const Call inner{op, primals, call.attrs, call.outputs};
     if (!moves) return apply(inner, outputs);

@@ -62,17 +62,18 @@ class Dependence final : public Interpreter {
       const auto outside = suspend();
       return apply(call, outputs);
     }
-    dependent = dependent && call.op.derivative != Derivative::none;
+    dependent = dependent && call.op.is_differentiable();
     // An operator's own rule may differ from that of its lowering, so only the stand-in for a rule is followed.
-    if (dependent && call.op.lower && !(call.op.vjp && call.op.uses_rules(call))) return apply_lowered(call, outputs);
+    if (dependent && call.op.lower && !(call.op.derivative.vjp && call.op.uses_rules(call)))
+      return apply_lowered(call, outputs);
     // These add to a norm's rule only where that already reads every element.
     if (dependent && call.op.name.starts_with("NormAtZero")) return apply_lowered(call, outputs);
     if (dependent && call.op.name == "IfTraining") return apply_lowered(call, outputs);
-    if (dependent && call.op.name == "Checkpoint") {
+    if (dependent && call.op.control_flow == ControlFlow::call) {
       std::copy_n(Replay(*call.graph("body"))(call.inputs).begin(), call.outputs, outputs);
       return;
     }
-    if (dependent && call.op.name == "If" && call.flag("same_shapes") && has_known_shapes(call))
+    if (dependent && call.op.control_flow == ControlFlow::branch && call.flag("same_shapes") && has_known_shapes(call))
       return follow_branches(call, outputs);
     if (dependent && call.op.name == "CustomGradient") return follow_rule(call, outputs);
 
@@ -142,7 +143,7 @@ class Dependence final : public Interpreter {
     if (call.op.pointwise || name == "Cast") return pointwise(call, output);
     if (name == "MatMul") return sets_.merge({product_side(call, 0, output), product_side(call, 1, output)}, output);
     if (name == "ScatterElements") return scattered(call);
-    if (!call.op.moved.empty() || name == "SliceGradient") return moved(call);
+    if (!call.op.structure.moved.empty() || name == "SliceGradient") return moved(call);
     if (name == "ExpandGradient") return sets_.reduce(sets_of(call[0]), output);
     if (is_one_of(name,
                   {"ReduceSum", "ReduceMean", "ReduceProd", "ReduceL2", "ReduceLogSumExp", "ReduceMax", "ReduceMin"})) {

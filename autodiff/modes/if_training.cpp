@@ -53,8 +53,7 @@ OpDef if_training_operator() {
           .lower = [](const Call& call) { return Replay(*call.graph("training"))(call.inputs); },
           // Only a graph has use for the other branch. The rule would run a user's kernel a second time.
           .rules_cover = [](const Call& call) { return active_tracer() && !call.graph("training")->has_effects; },
-          .saves_inputs = InputSet::all(),
-          .vjp = modes_vjp,
+          .derivative = {.saves_inputs = InputSet::all(), .vjp = modes_vjp},
           .batch = batch_modes};
 }
 

@@ -40,7 +40,7 @@ bool is_large(const Shape& shape) { return !is_known(shape) || product(shape) > 
 
 bool IndexedCotangent::takes(const OpDef& op, const Attrs& attrs, const Shape& whole, const Shape& part) {
   const std::optional<int> axis = is_large(whole) ? indexed_axis(op, attrs, whole) : std::nullopt;
-  if (!axis || (op.view && !is_known({whole[*axis], part[*axis]}))) return false;
+  if (!axis || (op.execution.view && !is_known({whole[*axis], part[*axis]}))) return false;
   return share_of(part[*axis], whole[*axis]) <= kMaxShare;
 }
 
@@ -61,7 +61,7 @@ void IndexedCotangent::add(const Backward& call) {
   const int axis = *indexed_axis(call.op, call.attrs, call.shape());
   const Shape& part = dims(call.result());
   const Dim length = call.shape()[axis];
-  Group& group = group_for(axis, call.op.view != nullptr, part);
+  Group& group = group_for(axis, call.op.execution.view != nullptr, part);
   group.cotangents.push_back(call.cotangent());
   share_ += share_of(part[axis], length);
   if (!group.sliced) return group.indices.push_back(cast(call[1], int64));

@@ -14,7 +14,7 @@ std::vector<bool> varying_values(const GraphData& graph) {
     bool flows = false;
     for (std::size_t i = 0; i < node.inputs.size(); ++i)
       flows = flows || (varies[node.inputs[i]] && !node.op->shape_only.has(i));
-    if (!flows || node.op->derivative == Derivative::none) continue;
+    if (!flows || !node.op->is_differentiable()) continue;
     for (std::uint32_t j = 0; j < node.outputs; ++j) mark(node.first_output + j);
   }
   return varies;
@@ -30,7 +30,7 @@ MissingRules::MissingRules(const OperatorNames& operators)
 void add_missing_rules_in_subgraphs(const OpDef& op, const Attrs& attrs, OperatorNames& names) {
   for (const Attr& attr : attrs.items()) {
     const auto* subgraph = std::get_if<Subgraph>(&attr.value);
-    if (!subgraph || !op.evaluate) continue;  // One that is only a rule is not differentiated here.
+    if (!subgraph || !op.execution.evaluate) continue;  // One that is only a rule is not differentiated here.
     const GraphData& graph = **subgraph;
     const std::vector<bool> varies = varying_values(graph);
     std::vector<bool> reached(graph.values.size());
@@ -38,7 +38,7 @@ void add_missing_rules_in_subgraphs(const OpDef& op, const Attrs& attrs, Operato
     for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
       const auto outputs = reached.begin() + node->first_output;
       if (std::count(outputs, outputs + node->outputs, true) == 0) continue;
-      if (node->op->derivative == Derivative::missing) names.insert(node->op->name);
+      if (node->op->derivative.kind == Derivative::missing) names.insert(node->op->name);
       add_missing_rules_in_subgraphs(*node->op, node->attrs, names);
       for (const ValueId input : node->inputs) reached[input] = varies[input];
     }

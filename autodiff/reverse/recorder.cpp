@@ -114,13 +114,13 @@ void Recorder::process(const Call& call, Var* outputs) {
   bool tracked = false;
   for (const Var& given : call.inputs) {
     Var input = seen_by(id(), given);
-    const bool flows = op.derivative != Derivative::none && !op.shape_only.has(inputs.size());
+    const bool flows = op.is_differentiable() && !op.shape_only.has(inputs.size());
     slots.push_back(flows ? slot_for(input) : kUntracked);
     tracked = tracked || slots.back() != kUntracked;
     inputs.push_back(owns(input) ? untagged(input) : std::move(input));
   }
-  if (tracked && op.unfold && apply_unfolded(call, outputs)) return;
-  if (tracked && op.lower && !(op.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
+  if (tracked && op.derivative.unfold && apply_unfolded(call, outputs)) return;
+  if (tracked && op.lower && !(op.derivative.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
   {
     const auto outside = suspend();
     apply({op, inputs, call.attrs, call.outputs}, outputs);
@@ -133,18 +133,18 @@ void Recorder::process(const Call& call, Var* outputs) {
   }
   const auto first = static_cast<std::uint32_t>(tape_.operands.size());
   for (std::size_t i = 0; i < call.size(); ++i) {
-    save(std::move(inputs[i]), slots[i], op.saves_inputs.has(i) && !op.shape_only.has(i));
+    save(std::move(inputs[i]), slots[i], op.derivative.saves_inputs.has(i) && !op.shape_only.has(i));
   }
-  for (std::size_t j = 0; j < call.outputs; ++j) save(outputs[j], kUntracked, op.saves_outputs);
+  for (std::size_t j = 0; j < call.outputs; ++j) save(outputs[j], kUntracked, op.derivative.saves_outputs);
   const bool named = context.origin || context.composite || context.checking != Checking::off;
   tape_.entries.push_back({&op, call.attrs, named ? current_origin(op) : nullptr, slots_,
                            static_cast<std::uint32_t>(call.size()), static_cast<std::uint32_t>(call.outputs), first});
-  has_missing_rules_ = has_missing_rules_ || !op.vjp;
+  has_missing_rules_ = has_missing_rules_ || !op.derivative.vjp;
   const Slot first_slot = std::exchange(slots_, slots_ + static_cast<Slot>(call.outputs));
   for (std::size_t j = 0; j < call.outputs; ++j) {
     if (is_float(outputs[j].dtype())) outputs[j] = tagged(std::move(outputs[j]), first_slot + static_cast<Slot>(j));
   }
-  if (op.for_higher_order && below()) op.for_higher_order(call, outputs);
+  if (op.derivative.for_higher_order && below()) op.derivative.for_higher_order(call, outputs);
 }
 
 Vars vjp_of(const std::function<Vars(const Vars&)>& f, std::span<const Var> inputs, std::span<const bool> wanted,

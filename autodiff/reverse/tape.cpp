@@ -27,7 +27,7 @@ class GradientStopper final : public Interpreter {
     SmallVector<Var, 3> inputs;
     for (const Var& input : call.inputs) {
       const bool depends = !is_plain(input) || has_provenance(tensor_of(input));
-      const bool flows = depends && is_float(input.dtype()) && call.op.derivative != Derivative::none;
+      const bool flows = depends && is_float(input.dtype()) && call.op.is_differentiable();
       inputs.push_back(flows ? stop_gradient(input) : input);
     }
     apply({call.op, inputs, call.attrs, call.outputs}, outputs);

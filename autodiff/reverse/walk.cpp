@@ -74,7 +74,7 @@ class Recorder::Walk {
       for (std::uint32_t i = 0; i < entry->inputs; ++i) {
         if (is_needed(input_slot(*entry, i))) reached[input_slot(*entry, i)] = flows = true;
       }
-      if (flows && !entry->op->vjp) names.insert(entry->op->name);
+      if (flows && !entry->op->derivative.vjp) names.insert(entry->op->name);
       if (flows) add_missing_rules_in_subgraphs(*entry->op, entry->attrs, nested);
     }
     // The nested ones may act on constants only, so alone they are left for their own walks to refuse.
@@ -134,7 +134,7 @@ class Recorder::Walk {
   }
 
   bool is_small_read(const Entry& entry) const {
-    if (entry.scalar || entry.inputs != (entry.op->view ? 1 : 2)) return false;
+    if (entry.scalar || entry.inputs != (entry.op->execution.view ? 1 : 2)) return false;
     return IndexedCotangent::takes(*entry.op, entry.attrs, shape_of_operand(entry, 0),
                                    shape_of_operand(entry, entry.inputs));
   }
@@ -155,7 +155,7 @@ class Recorder::Walk {
       const bool is_settled =
           entry.inputs == 1 || entry.op == &builtin<"Reshape">() || entry.op == &builtin<"Expand">();
       const Shape& shape = shape_of_operand(entry, entry.inputs);
-      if (!entry.op->view || !is_settled || !is_large(shape) || states_[entry.first_slot].target) continue;
+      if (!entry.op->execution.view || !is_settled || !is_large(shape) || states_[entry.first_slot].target) continue;
       const std::size_t hash = mix_hash(hash_of(entry.attrs), source);
       const auto [first, last] = views.equal_range(hash);
       const auto same = std::find_if(first, last, [&](const auto& item) {
@@ -225,7 +225,7 @@ class Recorder::Walk {
     for (std::uint32_t i = 0; i < entry.inputs; ++i) wanted.push_back(is_needed(input_slot(entry, i)));
     if (std::find(wanted.begin(), wanted.end(), true) == wanted.end()) return;
     // The check before the walk does not follow gradients through scalars.
-    if (!entry.op->vjp) throw MissingRules({entry.op->name});
+    if (!entry.op->derivative.vjp) throw MissingRules({entry.op->name});
 
     const Scoped origin(context.origin, &entry.origin);
     SmallVector<Var, 4> values;
@@ -242,7 +242,7 @@ class Recorder::Walk {
     const Ambient ambient(first_device(values));
     if (!first_views_.empty() && is_small_read(entry) && keep_as_part(call, input_slot(entry, 0))) return;
     SmallVector<Var, 3> gradients(entry.inputs);
-    entry.op->vjp(call, gradients);
+    entry.op->derivative.vjp(call, gradients);
     for (std::uint32_t i = 0; i < entry.inputs; ++i) {
       Var& gradient = gradients[i];
       gradient = wanted[i] && gradient.defined() ? sum_like(gradient, call[i]) : Var();

@@ -36,18 +36,18 @@ bool evaluate_linear_map(const Call& call, Var* outputs) {
 }
 
 const OpDef& linear_map_operator() {
-  static const OpDef definition{.name = "LinearMap",
-                                .doc = "A constant matrix, given as code, times each vector along the last axis.",
-                                .signature = "x",
-                                .attrs = {required_attr("owner", AttrKind::graph), flag_attr("transposed", false)},
-                                .infer = infer_linear_map,
-                                .evaluate = evaluate_linear_map,
-                                .vjp = first_input([](const Backward& call) {
-                                  return call.op(call.cotangents,
-                                                 call.attrs.with("transposed", !call.flag("transposed")));
-                                }),
-                                .linear = {0},
-                                .batch = batch_as_leading_axis};
+  static const OpDef definition{
+      .name = "LinearMap",
+      .doc = "A constant matrix, given as code, times each vector along the last axis.",
+      .signature = "x",
+      .attrs = {required_attr("owner", AttrKind::graph), flag_attr("transposed", false)},
+      .infer = infer_linear_map,
+      .execution = {.evaluate = evaluate_linear_map},
+      .derivative = {.vjp = first_input([](const Backward& call) {
+                       return call.op(call.cotangents, call.attrs.with("transposed", !call.flag("transposed")));
+                     }),
+                     .linear = {0}},
+      .batch = batch_as_leading_axis};
   return definition;
 }
 

@@ -46,7 +46,8 @@ std::string describe_origins(const Group& group) {
 }  // namespace
 
 bool has_c_form(const OpDef& op) {
-  return op.view || is_control_flow(op) || (op.pointwise ? has_formula(op.name) : find_rule(op.name) != nullptr);
+  return op.execution.view || op.is_control_flow() ||
+         (op.pointwise ? has_formula(op.name) : find_rule(op.name) != nullptr);
 }
 
 Block::Block(const GraphData& graph, std::span<const Tensor> inputs, Strings& refused, std::vector<std::size_t> updated)
@@ -87,7 +88,8 @@ Schedule Block::schedule_steps(const GraphData& graph, std::span<const Tensor> i
       if (std::find(refused.begin(), refused.end(), entry) == refused.end()) refused.push_back(entry);
       return;
     }
-    Action action = is_control_flow(call.op) ? control_flow_action(call, outputs, refused) : rule_action(call, outputs);
+    Action action =
+        call.op.is_control_flow() ? control_flow_action(call, outputs, refused) : rule_action(call, outputs);
     action.origin = origin;
     step.may_fail = action.may_fail;
     actions_[schedule.steps.size()] = std::move(action);

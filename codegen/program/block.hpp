@@ -46,8 +46,6 @@ class Block {
   MemoryPlan memory_;
 };
 
-/// Scan, If and Checkpoint.
-bool is_control_flow(const OpDef& op);
 Action control_flow_action(const Call& call, const Types& outputs, Strings& refused);
 
 /// Whether a node that `specialize` leaves in a graph can be written.

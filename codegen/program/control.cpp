@@ -91,11 +91,10 @@ Action scan_action(const Call& call, const Types& types, Strings& refused) {
 
 }  // namespace
 
-bool is_control_flow(const OpDef& op) { return is_scan(op) || op.name == "If" || op.name == "Checkpoint"; }
-
 Action control_flow_action(const Call& call, const Types& outputs, Strings& refused) {
-  if (is_scan(call.op)) return scan_action(call, outputs, refused);
-  return call.op.name == "If" ? branch_action(call, outputs, refused) : checkpoint_action(call, outputs, refused);
+  if (call.op.control_flow == ControlFlow::loop) return scan_action(call, outputs, refused);
+  return call.op.control_flow == ControlFlow::branch ? branch_action(call, outputs, refused)
+                                                     : checkpoint_action(call, outputs, refused);
 }
 
 }  // namespace spool::detail::c99

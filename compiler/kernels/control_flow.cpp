@@ -52,10 +52,17 @@ std::string_view constant_branch(const Call& call, Device device) {
 }  // namespace
 
 void bind_control_flow(const Call& call, const Types& outputs, Device device, Step& step) {
-  if (is_scan(call.op)) return bind_scan(call, outputs, device, step);
-  if (call.op.name != "If") return bind_subgraph(call, "body", 0, outputs, device, step);
-  if (!device.is_cpu()) return bind_subgraph(call, constant_branch(call, device), 1, outputs, device, step);
-  step.kernel = bind_if(call, outputs);
+  switch (call.op.control_flow) {
+    case ControlFlow::loop: return bind_scan(call, outputs, device, step);
+    case ControlFlow::call: return bind_subgraph(call, "body", 0, outputs, device, step);
+    case ControlFlow::branch:
+      if (!device.is_cpu()) return bind_subgraph(call, constant_branch(call, device), 1, outputs, device, step);
+      step.kernel = bind_if(call, outputs);
+      return;
+    case ControlFlow::none: break;
+  }
+  throw NotCompilable(text("{}: it has a subgraph, but its definition does not say what kind of control flow it is",
+                           describe_place(call.op)));
 }
 
 }  // namespace spool::detail

@@ -6,7 +6,8 @@
 
 namespace spool::detail {
 
-/// Gives the step of a Scan, If or Checkpoint node its kernel, with the subgraphs compiled once.
+/// Gives the step of a control-flow node its kernel, with the subgraphs compiled once. Throws NotCompilable if the
+/// operator does not declare its ControlFlow.
 void bind_control_flow(const Call& call, const Types& outputs, Device device, Step& step);
 
 }  // namespace spool::detail

@@ -142,8 +142,7 @@ class Attention {
 const OpDef& fused_product() {
   static const OpDef definition{.name = "FusedMatMul",
                                 .attrs = {optional_attr("activation", AttrKind::text)},
-                                .bind = bind_fused_product,
-                                .strided = {0, 1}};
+                                .execution = {.bind = bind_fused_product, .strided = {0, 1}}};
   return definition;
 }
 
@@ -151,31 +150,31 @@ const OpDef& fused_attention() {
   static const OpDef definition{.name = "Attention",
                                 .attrs = {number_attr("scale", 1), flag_attr("divides", false),
                                           flag_attr("masked", false), flag_attr("values", false)},
-                                .bind = [](const Call& call, const Types& outputs) -> Kernel {
-                                  Attention attention(call, outputs[0].shape);
-                                  const std::size_t scratch = attention.scratch();
-                                  return {std::move(attention), scratch};
-                                },
-                                .strided = {0, 1, 3}};
+                                .execution = {.bind = [](const Call& call, const Types& outputs) -> Kernel {
+                                                Attention attention(call, outputs[0].shape);
+                                                const std::size_t scratch = attention.scratch();
+                                                return {std::move(attention), scratch};
+                                              },
+                                              .strided = {0, 1, 3}}};
   return definition;
 }
 
 const OpDef& fused_log_likelihood() {
-  static const OpDef definition{.name = "LogLikelihood", .bind = bind_log_likelihood};
+  static const OpDef definition{.name = "LogLikelihood", .execution = {.bind = bind_log_likelihood}};
   return definition;
 }
 
 const OpDef& copy_operator() {
   static const OpDef definition{
       .name = "Copy",
-      .bind = [](const Call& call, const Types&) -> Kernel {
-        return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(), contiguous_strides(call.shape()))](
-                    const Buffers& buffers) {
-          copy(buffers.inputs[0], buffers.outputs[0]);
-          return Fault();
-        }};
-      },
-      .strided = {0}};
+      .execution = {.bind = [](const Call& call, const Types&) -> Kernel {
+                      return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(),
+                                                  contiguous_strides(call.shape()))](const Buffers& buffers) {
+                        copy(buffers.inputs[0], buffers.outputs[0]);
+                        return Fault();
+                      }};
+                    },
+                    .strided = {0}}};
   return definition;
 }
 

@@ -40,7 +40,7 @@ class Stages {
       for (Facts& output : outputs_of(node)) {
         output.producer = &node;
         output.varies = varies;
-        if (node.op->view) output.root = values_[node.inputs[0]].root;
+        if (node.op->execution.view) output.root = values_[node.inputs[0]].root;
       }
     }
     for (std::size_t i = 0; i < parts.states; ++i) {
@@ -205,7 +205,8 @@ class Stages {
       for (Facts& output : outputs_of(*node)) {
         // One number between two cycles is cheaper as register code than as a reason to split their loop.
         const bool between = output.sources.any() && output.sinks.any() && body_.type(node->first_output).size() == 1;
-        output.serial = !node->op->view && ((output.sources & output.sinks).any() || between || !batches_well(*node));
+        output.serial =
+            !node->op->execution.view && ((output.sources & output.sinks).any() || between || !batches_well(*node));
       }
     }
   }
@@ -214,7 +215,7 @@ class Stages {
   void number_stages() {
     for (Facts& value : values_) value.stage = value.serial ? 1 : 0;
     settle([](Facts& to, const Facts& from) {
-      const bool is_view = to.producer && to.producer->op->view;
+      const bool is_view = to.producer && to.producer->op->execution.view;
       const int least = from.stage + (is_view || (from.stage % 2 == 1) == to.serial ? 0 : 1);
       return std::exchange(to.stage, std::max(to.stage, least)) < least;
     });

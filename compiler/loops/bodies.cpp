@@ -63,7 +63,7 @@ GraphData specialize_body(const Call& scan, const Types& outputs) {
 }
 
 bool apply_single_step(const Call& call, Var* outputs) {
-  if (!is_scan(call.op)) return false;
+  if (call.op.control_flow != ControlFlow::loop) return false;
   const ScanParts parts(call);
   if (parts.length != 1) return false;
   Vars arguments = call.from(0);

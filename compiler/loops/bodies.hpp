@@ -30,8 +30,6 @@ GraphData specialize_body(const Call& scan, const Types& outputs);
 /// Applies the body of a Scan that has exactly one step. Returns false for any other call.
 bool apply_single_step(const Call& call, Var* outputs);
 
-inline bool is_scan(const OpDef& op) { return op.name == "Scan"; }
-
 template <class T>
 std::vector<T> chained(std::vector<T> front, const std::vector<T>& back) {
   front.insert(front.end(), back.begin(), back.end());

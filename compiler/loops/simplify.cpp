@@ -129,7 +129,7 @@ void hoist(OpenScan& scan, GraphData& graph) {
     moved.first_output = static_cast<ValueId>(graph.values.size());
     for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) {
       outside[id] = append_value(graph, body.values[id]);
-      if (node.op->view) continue;
+      if (node.op->execution.view) continue;
       inputs.push_back(id);
       scan.inputs.push_back(outside[id]);
     }
@@ -139,7 +139,7 @@ void hoist(OpenScan& scan, GraphData& graph) {
 
 bool is_positive_zero(const GraphData& graph, ValueId id) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && !graph.is_constant(id); ++node) {
-    if (node->first_output == id && node->op->view) id = node->inputs[0];
+    if (node->first_output == id && node->op->execution.view) id = node->inputs[0];
   }
   if (!graph.is_constant(id)) return false;
   const Tensor dense = graph.type(id).contiguous();
@@ -177,7 +177,7 @@ void simplify_loops(GraphData& graph) {
   // Only scans with the same state and sequences can merge.
   std::map<std::vector<ValueId>, std::vector<OpenScan*>> by_own_inputs;
   for (std::size_t n = 0; n < graph.nodes.size(); ++n) {
-    if (!is_scan(*graph.nodes[n].op)) continue;
+    if (graph.nodes[n].op->control_flow != ControlFlow::loop) continue;
     OpenScan scan = open_scan(graph, graph.nodes[n]);
     // Every step of a body with effects has to run as it is written.
     is_open[n] = !scan.body.has_effects;

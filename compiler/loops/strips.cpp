@@ -63,7 +63,7 @@ class Stencil {
       const Node& node = graph_.nodes[n];
       const bool reads = std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return computed[id]; });
       if (reaches_[n].kind == Reach::Kind::placed && reads) return true;
-      computed[node.first_output] = reads || (!node.op->view && size(node.first_output) > width_);
+      computed[node.first_output] = reads || (!node.op->execution.view && size(node.first_output) > width_);
     }
     return false;
   }
@@ -111,7 +111,7 @@ class Stencil {
       const Dim count = needs.extents[node.first_output].size();
       if (node.outputs != 1 || size(node.first_output) == 0) return std::nullopt;
       if (reaches_[n].kind == Reach::Kind::whole) needs.pattern.push_back(needs.extents[node.first_output].begin);
-      if (node.op->view || count == 0) continue;
+      if (node.op->execution.view || count == 0) continue;
       if (count > width_ + width_ / 4) return std::nullopt;
       for (std::size_t i = 0; i < node.inputs.size(); ++i) {
         if (read_of(n, i, needs.extents[node.first_output]).size() > 2 * width_) return std::nullopt;
@@ -161,7 +161,7 @@ class Stencil {
     if (node.op->pointwise || node.op == &builtin<"Cast">()) return {Reach::Kind::pointwise};
     Vars inputs;
     for (const ValueId input : node.inputs) inputs.emplace_back(graph_.type(input));
-    if (node.op->view && size(node.inputs[0]) == 1) return {Reach::Kind::repeated};
+    if (node.op->execution.view && size(node.inputs[0]) == 1) return {Reach::Kind::repeated};
     if (node.op == &builtin<"Concat">()) {
       Shape starts = {0};
       for (std::size_t i = 1; i < inputs.size(); ++i) starts.push_back(starts.back() + size(node.inputs[i - 1]));
@@ -172,7 +172,8 @@ class Stencil {
     // After its cotangent, a SliceGradient has the inputs of its Slice.
     const std::span<Var> sliced = std::span(inputs).subspan(pads ? 1 : 0);
     sliced[0] = make_abstract(sliced[0].dtype(), dims(sliced[0]));
-    const std::optional<Layout> layout = builtin<"Slice">().view({builtin<"Slice">(), sliced, node.attrs, 1}, {});
+    const std::optional<Layout> layout =
+        builtin<"Slice">().execution.view({builtin<"Slice">(), sliced, node.attrs, 1}, {});
     if (layout->strides[0] != 1) return {};
     return {Reach::Kind::placed, {pads ? layout->offset : -layout->offset}};
   }

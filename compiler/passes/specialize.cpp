@@ -46,7 +46,7 @@ class Simplifier final : public Interpreter {
     if (call.op.runs_lowered(call)) return apply_lowered(call, outputs);
     if (fold(call, outputs) || apply_settled_branch(call, outputs) || apply_single_step(call, outputs)) return;
     if (&call.op == &builtin<"Pow">() && multiply_out(call, *outputs)) return;
-    if (call.op.view && is_identity(call)) {
+    if (call.op.execution.view && is_identity(call)) {
       *outputs = call[0];
       return;
     }
@@ -59,13 +59,13 @@ class Simplifier final : public Interpreter {
   static bool is_identity(const Call& call) {
     check_types(call);
     if (call.op.infer(call)[0].shape != call.shape()) return false;
-    const std::optional<Layout> layout = call.op.view(call, call.shape());
+    const std::optional<Layout> layout = call.op.execution.view(call, call.shape());
     return layout && layout->offset == 0 && is_contiguous(call.shape(), layout->strides) &&
            header(tensor_of(call[0])).contiguous;
   }
 
   static bool apply_settled_branch(const Call& call, Var* outputs) {
-    const auto branch = call.op.name == "If" ? settled_branch(call) : std::nullopt;
+    const auto branch = call.op.control_flow == ControlFlow::branch ? settled_branch(call) : std::nullopt;
     if (!branch) return false;
     for (Var& result : Replay (*call.graph(*branch))(call.inputs.subspan(1))) *outputs++ = std::move(result);
     return true;
@@ -146,7 +146,7 @@ std::vector<bool> shape_deciding_inputs(const GraphData& graph) {
     }
     for (const Attr& attr : node.attrs.items()) {
       const auto* subgraph = std::get_if<Subgraph>(&attr.value);
-      if (!subgraph || !node.op->evaluate) continue;  // One that is only a rule never runs here.
+      if (!subgraph || !node.op->execution.evaluate) continue;  // One that is only a rule never runs here.
       const std::vector<bool> inner = shape_deciding_inputs(**subgraph);
       for (std::size_t i = 0; i < inner.size(); ++i) {
         if (inner[i]) decides[node.inputs[node.inputs.size() - inner.size() + i]] = true;

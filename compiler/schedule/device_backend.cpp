@@ -32,7 +32,7 @@ void bind_on_host(Device device, const Call& call, const Types& outputs, Step& s
   }
   for (const Type& type : outputs) written.push_back(product(type.shape) * size_of(type.dtype));
 
-  Kernel kernel = call.op.bind(call, outputs);
+  Kernel kernel = call.op.execution.bind(call, outputs);
   const std::size_t table_bytes = align_up(call.size() * sizeof(void*));
   const auto run = [inner = std::move(kernel.run), first_elements, table_bytes,
                     origin = step.origin](const Buffers& buffers) {

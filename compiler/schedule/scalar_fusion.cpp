@@ -195,7 +195,7 @@ class Assembler {
   LoopCall loop_call(const Node& node) const {
     Vars inputs;
     const Pointwise& pointwise = *node.op->pointwise;
-    return {pointwise.loop(schedule_.call_of(node, inputs)), {pointwise.fault, 0, 0, node.origin.get()}};
+    return {pointwise_loop(schedule_.call_of(node, inputs)), {pointwise.fault, 0, 0, node.origin.get()}};
   }
 
   void add_call(LoopCall call, Register result) {

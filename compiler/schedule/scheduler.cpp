@@ -59,7 +59,7 @@ class Scheduler {
   void add(Node& node) {
     Vars inputs;
     const Call call = schedule_.call_of(node, inputs);
-    if (node.op->view) return add_view(node);
+    if (node.op->execution.view) return add_view(node);
     for (std::uint32_t j = 0; j < node.outputs; ++j) values_[node.first_output + j].computed = true;
     if (node.op->pointwise) return join(node, graph_.type(node.first_output).shape(), false);
     if (backend_.fuses_reductions && as_folding(call) && tensor_of(call[0]).size() > 0)
@@ -67,7 +67,7 @@ class Scheduler {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.op->shape_only.has(i)) continue;
       close_producer_of(node.inputs[i]);
-      if (!node.op->strided.has(i)) node.inputs[i] = contiguous(node.inputs[i]);
+      if (!node.op->execution.strided.has(i)) node.inputs[i] = contiguous(node.inputs[i]);
     }
     emit(node);
   }
@@ -75,7 +75,7 @@ class Scheduler {
   void add_view(Node& node) {
     const Shape shape = graph_.type(node.first_output).shape();
     Vars inputs;
-    const std::optional<Layout> layout = node.op->view(schedule_.call_of(node, inputs), shape);
+    const std::optional<Layout> layout = node.op->execution.view(schedule_.call_of(node, inputs), shape);
     if (!layout) {
       node.inputs[0] = contiguous(node.inputs[0]);
       return add_view(node);
@@ -194,7 +194,7 @@ Schedule make_schedule(GraphData specialized) {
   };
   const auto bind = [](const Schedule&, const Call& call, const Types& outputs, Step& step) {
     if (call.op.has_subgraphs()) return bind_control_flow(call, outputs, Device(), step);
-    step.kernel = call.op.bind(call, outputs);
+    step.kernel = call.op.execution.bind(call, outputs);
   };
   return make_schedule(std::move(specialized), {fuse, bind});
 }

@@ -14,19 +14,18 @@ std::string describe_mix(const std::string& one, Device its, const std::string& 
 
 // It is in no registry and no graph, so that files never name a device.
 const OpDef& transfer_operator() {
-  static const auto* const definition =
-      new OpDef{.name = "To",
-                .attrs = {required_attr("device", AttrKind::text)},
-                .infer = [](const Call& call) { return Types{call.type()}; },
-                .evaluate =
-                    [](const Call& call, Var* outputs) {
-                      *outputs = brought_to(tensor_of(call[0]), Device(call.text("device")));
-                      return true;
-                    },
-                // The reverse walk takes each cotangent to its value's device.
-                .vjp = first_input([](const Backward& call) { return call.cotangent(); }),
-                .linear = {0},
-                .batch = [](const Batched& call) { return call.with_inputs(call.inputs); }};
+  static const auto* const definition = new OpDef{
+      .name = "To",
+      .attrs = {required_attr("device", AttrKind::text)},
+      .infer = [](const Call& call) { return Types{call.type()}; },
+      .execution = {.evaluate =
+                        [](const Call& call, Var* outputs) {
+                          *outputs = brought_to(tensor_of(call[0]), Device(call.text("device")));
+                          return true;
+                        }},
+      // The reverse walk takes each cotangent to its value's device.
+      .derivative = {.vjp = first_input([](const Backward& call) { return call.cotangent(); }), .linear = {0}},
+      .batch = [](const Batched& call) { return call.with_inputs(call.inputs); }};
   return *definition;
 }
 

@@ -38,7 +38,9 @@ PlacedInputs with_data_on(const Call& call, Device device) {
   PlacedInputs inputs;
   for (std::size_t i = 0; i < call.size(); ++i) {
     const Tensor tensor = is_data(call, i) ? brought_to(tensor_of(call[i]), device) : tensor_of(call[i]);
-    inputs.push_back(is_data(call, i) && !call.op.view && !call.op.strided.has(i) ? tensor.contiguous() : tensor);
+    inputs.push_back(is_data(call, i) && !call.op.execution.view && !call.op.execution.strided.has(i)
+                         ? tensor.contiguous()
+                         : tensor);
   }
   return inputs;
 }
@@ -56,7 +58,7 @@ void run_subgraphs(const Call& call, Device device, Var* outputs) {
   PlacedInputs inputs;
   for (const Var& input : call.inputs) inputs.push_back(to_device_unless_small_integers(input, device));
   const Ambient ambient(device);
-  call.op.evaluate({call.op, inputs, call.attrs, call.outputs}, outputs);
+  call.op.execution.evaluate({call.op, inputs, call.attrs, call.outputs}, outputs);
   for (Var& output : std::span(outputs, call.outputs)) output = to_device_unless_small_integers(output, device);
 }
 
@@ -96,7 +98,7 @@ void run_with_devices(const Call& given, Var* outputs) {
   const OpDef& op = given.op;
   const Device device = device_for(given);
   if (op.has_subgraphs()) return run_subgraphs(given, device, outputs);
-  if (!op.bind && !op.view) return run_in_place(given, outputs);
+  if (!op.execution.bind && !op.execution.view) return run_in_place(given, outputs);
 
   const PlacedInputs inputs = with_shape_values_on_host(given);
   const Call call{op, inputs, given.attrs, given.outputs};
@@ -105,9 +107,9 @@ void run_with_devices(const Call& given, Var* outputs) {
   const bool stays_on_host = !has_data_on_device(call) && !has_more_elements_than(types, kMaxKnownElements);
   // An operator with no data, such as Range, follows its other inputs.
   if (stays_on_host && first_device(given.inputs).is_cpu()) return run_in_place(call, outputs);
-  if (op.view) {
+  if (op.execution.view) {
     // A view is left where its elements are, unless they would first be copied there.
-    if (op.view(call, types[0].shape) || stays_on_host) return run_in_place(call, outputs);
+    if (op.execution.view(call, types[0].shape) || stays_on_host) return run_in_place(call, outputs);
     const PlacedInputs uploaded = with_data_on(call, device);
     return run_in_place({op, uploaded, call.attrs}, outputs);
   }

@@ -70,7 +70,7 @@ void apply_lowered(const Call& call, Var* outputs) {
 }
 
 bool apply_unfolded(const Call& call, Var* outputs) {
-  const std::optional<Vars> results = call.op.unfold ? call.op.unfold(call) : std::nullopt;
+  const std::optional<Vars> results = call.op.derivative.unfold ? call.op.derivative.unfold(call) : std::nullopt;
   if (results) std::transform(results->begin(), results->end(), outputs, present_value);
   return results.has_value();
 }

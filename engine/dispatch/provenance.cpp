@@ -57,7 +57,7 @@ void mark_results(const Call& call, Var* outputs) {
   for (std::size_t i = 0; i < call.size(); ++i) {
     if (!call.op.shape_only.has(i)) mark.merge(mark_from(call[i]));
   }
-  if (call.op.derivative == Derivative::none) mark = mark.without_derivative();
+  if (!call.op.is_differentiable()) mark = mark.without_derivative();
   if (!is_worth_keeping(mark)) return;
   for (Var& output : std::span(outputs, call.outputs)) {
     const ThreadMark own = is_float(output.dtype()) ? mark : mark.without_derivative();
@@ -87,7 +87,7 @@ bool concerns_this_thread(const ThreadMark& mark) {
 void settle_view(const Call& call, Var& output) {
   const Tensor& source = tensor_of(call[0]);
   if (&header(tensor_of(output)) == &header(source)) output = make_alias(source);
-  if (call.op.derivative == Derivative::none || !is_float(source.dtype())) return;
+  if (!call.op.is_differentiable() || !is_float(source.dtype())) return;
 
   Var viewed = header(source).is_parameter ? seen_by(0, call[0]) : Var(source);
   const ParameterView* earlier = parameter_view(source);

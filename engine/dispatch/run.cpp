@@ -9,7 +9,7 @@ namespace {
 
 Var make_view_output(const Call& call, const Type& type) {
   const Tensor& source = tensor_of(call[0]);
-  if (auto layout = call.op.view(call, type.shape)) {
+  if (auto layout = call.op.execution.view(call, type.shape)) {
     const bool same = layout->offset == 0 && type.shape == source.shape() && layout->strides == source.strides();
     return same ? source : make_view(source, type.shape, std::move(*layout));
   }
@@ -19,7 +19,7 @@ Var make_view_output(const Call& call, const Type& type) {
 }
 
 bool needs_copy(const Call& call, std::size_t i) {
-  return !header(tensor_of(call[i])).contiguous && !call.op.strided.has(i) && !call.op.shape_only.has(i);
+  return !header(tensor_of(call[i])).contiguous && !call.op.execution.strided.has(i) && !call.op.shape_only.has(i);
 }
 
 void run_kernel(const Call& call, const Types& types, Var* outputs) {
@@ -41,7 +41,7 @@ void run_kernel(const Call& call, const Types& types, Var* outputs) {
     empty = empty && header(tensor_of(outputs[j])).size == 0;
   }
   if (empty) return;
-  const Kernel kernel = call.op.bind(call, types);
+  const Kernel kernel = call.op.execution.bind(call, types);
   const Buffer scratch(kernel.scratch);
   if (const Fault fault = kernel.run({addresses.data(), addresses.data() + call.size(), scratch.data()})) {
     call.fail_because(describe(fault));
@@ -50,10 +50,10 @@ void run_kernel(const Call& call, const Types& types, Var* outputs) {
 
 SPOOL_ALWAYS_INLINE inline void run_by_hooks(const Call& call, Var* outputs) {
   const OpDef& op = call.op;
-  if (op.evaluate && op.evaluate(call, outputs)) return;
+  if (op.execution.evaluate && op.execution.evaluate(call, outputs)) return;
   check_types(call);
   const Types types = op.infer(call);
-  if (op.view) {
+  if (op.execution.view) {
     outputs[0] = make_view_output(call, types[0]);
   } else {
     run_kernel(call, types, outputs);
@@ -73,7 +73,7 @@ void run(const Call& call, Var* outputs) {
     apply_lowered(call, outputs);
   } else {
     on_host ? run_by_hooks(call, outputs) : run_with_devices(call, outputs);
-    if (call.op.view && (header(tensor_of(call[0])).is_parameter || extras(tensor_of(call[0]))))
+    if (call.op.execution.view && (header(tensor_of(call[0])).is_parameter || extras(tensor_of(call[0]))))
       settle_view(call, *outputs);
   }
   if (others_are_recording()) mark_results(call, outputs);

@@ -147,7 +147,7 @@ void Tracer::process(const Call& call, Var* outputs) {
   check_schema(call);
   SmallVector<Var, 3> inputs;
   for (const Var& input : call.inputs) {
-    const bool differentiable = call.op.derivative != Derivative::none && !call.op.shape_only.has(inputs.size());
+    const bool differentiable = call.op.is_differentiable() && !call.op.shape_only.has(inputs.size());
     node.inputs.push_back(id_of(input, differentiable));
     inputs.push_back(graph_.type(node.inputs.back()));
   }

@@ -34,7 +34,7 @@ Tensor runnable_input(const Call& call, std::size_t i) {
   if (call.op.shape_only.has(i)) return tensor;
   if (!is_followed(tensor)) return {};
   Tensor known = known_elements(call[i]);
-  if (!call.op.moved.has(i)) return known.defined() && !has_symbols(known) ? known : Tensor();
+  if (!call.op.structure.moved.has(i)) return known.defined() && !has_symbols(known) ? known : Tensor();
   if (known.defined() || tensor.dtype() != int64) return known;
   return to_tensor(fresh_symbols(tensor.size())).reshaped(tensor.shape());
 }

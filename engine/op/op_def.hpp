@@ -7,6 +7,7 @@
 
 #include "op/call.hpp"
 #include "op/kernel.hpp"
+#include "op/pointwise.hpp"
 
 namespace spool::detail {
 
@@ -51,17 +52,85 @@ struct Arity {
 
 using Types = SmallVector<Type, 1>;
 
-enum class Derivative {
-  /// Neither a rule nor a lowering: a gradient through the operator is refused.
-  missing,
-  /// Declared not differentiable: nothing flows through it.
+/// How an operator runs the graphs in its attributes. Compilers and analyses go by this, not by the operator's name.
+enum class ControlFlow {
+  /// It runs none. It may still hold a graph for its lowering or its rules to use.
   none,
-  /// From `vjp`, or else from differentiating `lower`.
-  defined,
+  /// It runs "body" once for each step. Its inputs and attributes are laid out as Scan's.
+  loop,
+  /// Input 0 chooses "then_branch" or "else_branch", which runs on the other inputs.
+  branch,
+  /// It runs "body" once on its inputs.
+  call,
 };
 
-/// What the pointwise family adds, so that others can run the operator on tiles and scalars.
-struct Pointwise;
+/// How a call is computed, once its sizes are concrete. The first of these that applies is used:
+///   1. OpDef::lower, if `covers` or OpDef::rules_cover rejects the call, or if none of the hooks below is set;
+///   2. `evaluate`, in eager mode only;
+///   3. `view`;
+///   4. `bind`.
+struct Execution {
+  /// Computes the outputs at once and allocates them itself. Inference has not run, so it must check the call. It may
+  /// return false to leave the call to `view` or `bind`. If `bind` is set too, it sees only tensors on the host.
+  std::function<bool(const Call&, Var* outputs)> evaluate;
+  /// Describes the output as a view of input 0. It returns nothing if that input must first be made contiguous.
+  std::function<std::optional<Layout>(const Call&, const Shape& output)> view;
+  /// Makes a kernel for the call's types, sizes and strides. The kernel gets its addresses each time it runs.
+  std::function<Kernel(const Call&, const Types& outputs)> bind;
+  /// The inputs that `bind` accepts with any strides. The others are made contiguous first.
+  InputSet strided;
+  /// Whether the hooks above can compute this call. If it is not set, they can compute every call.
+  bool (*covers)(const Call&) = nullptr;
+};
+
+/// How a call is differentiated. Every hook applies ordinary operators, so it works under any other transform.
+///
+/// Reverse mode uses the first of these that applies:
+///   1. `unfold`, if it returns results;
+///   2. `vjp`, unless OpDef::rules_cover rejects the call;
+///   3. the derivative of OpDef::lower.
+/// Forward mode chooses in the same way, but skips `unfold` if there is a `jvp`. In place of calling `vjp`, it uses the
+/// first of `jvp`, `linear` and `bilinear` that is set, and otherwise transposes `vjp`. All four give the same result.
+struct Derivative {
+  enum Kind {
+    /// There is neither a rule nor a lowering, so a gradient through the operator is an error.
+    missing,
+    /// The operator is not differentiable, and its outputs count as constants.
+    none,
+    /// The derivative comes from the hooks below, or from the lowering.
+    defined,
+  };
+  Kind kind = defined;
+
+  /// The inputs whose elements `vjp` reads. A tape keeps only the types and shapes of the others.
+  InputSet saves_inputs;
+  /// Whether `vjp` reads the outputs' elements.
+  bool saves_outputs = false;
+  /// Sets the cotangent of each wanted input. One that it leaves undefined is zero. It may leave a cotangent in the
+  /// broadcast shape, because the reverse pass sums it down to the input's shape.
+  std::function<void(const Backward&, std::span<Var> gradients)> vjp;
+
+  /// The inputs in which the operator is jointly linear, so that applying it to their tangents gives the output's.
+  InputSet linear;
+  /// Whether the operator is linear in each of inputs 0 and 1 while the other is held fixed.
+  bool bilinear = false;
+  /// Computes the outputs and their tangents together. An undefined tangent is zero.
+  std::function<void(const Call&, std::span<const Var> tangents, Var* outputs, Var* output_tangents)> jvp;
+
+  /// For an operator whose `vjp` computes the outputs again. Where that would be slow or wrong, this computes the same
+  /// results with other operators, which are differentiated in the call's place. Otherwise it returns nothing.
+  std::optional<Vars> (*unfold)(const Call&) = nullptr;
+  /// For an operator whose `vjp` is singular at points where a function of its outputs is smooth. A tape whose gradient
+  /// may be differentiated again calls this after recording the operator. It replaces the outputs by equal values,
+  /// computed through operators that supply the missing derivative.
+  void (*for_higher_order)(const Call&, Var* outputs) = nullptr;
+};
+
+/// What analyses may assume about how the outputs' elements depend on the inputs'. The default assumes nothing.
+struct Structure {
+  /// The inputs whose elements are only copied to the outputs, so that inference can move symbols the same way.
+  InputSet moved;
+};
 
 struct OpDef {
   // The schema.
@@ -79,61 +148,36 @@ struct OpDef {
   InputSet shape_only;
   /// Inputs whose elements decide the outputs' shapes, or the kernel.
   InputSet shape_values;
-  /// Inputs whose elements are only moved about, so that inference can move symbols the same way.
-  InputSet moved;
-
-  /// Set for a user's operator that may give other outputs for equal inputs, or do more than give them. Its calls must
-  /// not be merged, moved, dropped or repeated. A composite finds that out when its lowering is first inferred.
+  ControlFlow control_flow = ControlFlow::none;
+  /// Set for a user's operator that may give other outputs for equal inputs, or has side effects. Its calls must not be
+  /// merged, moved, dropped or repeated. A composite finds that out when its lowering is first inferred.
   std::shared_ptr<std::atomic<bool>> impure;
 
-  /// Checks a call and gives its outputs' types. A composite may leave that to its lowering.
+  /// Checks a call and gives its outputs' types. If it is not set, they are found by tracing `lower`.
   std::function<Types(const Call&)> infer;
-
-  // Execution, in the order it is tried. All of these see concrete sizes.
-  /// Runs without a plan, allocating its own outputs. Returns false to leave the call to the hooks below. If there is
-  /// a `bind` too, it sees only tensors on the host.
-  std::function<bool(const Call&, Var* outputs)> evaluate;
-  /// Describes the output as a view of input 0, or gives nothing if that input must first be made contiguous.
-  std::function<std::optional<Layout>(const Call&, const Shape& output)> view;
-  std::function<Kernel(const Call&, const Types& outputs)> bind;
-  /// Inputs that `bind` accepts with any strides. The others arrive contiguous.
-  InputSet strided;
-  /// The operator in terms of others. It stands in for whichever kernel or rule is absent.
+  Execution execution;
+  /// Computes the outputs with other operators. It stands in for whichever of `infer`, `execution`, `derivative` and
+  /// `batch` is absent, so a composite needs nothing else.
   std::function<Vars(const Call&)> lower;
-  /// If set and false for a call, `lower` runs in place of the kernel.
-  bool (*kernel_covers)(const Call&) = nullptr;
-  /// If set and false for a call, `lower` also stands in for the rules.
+  /// Whether `execution`, `derivative` and `batch` apply to this call. If it returns false, `lower` replaces all three.
   bool (*rules_cover)(const Call&) = nullptr;
-
-  // Rules. They call ordinary operators, so that they work under any other transform.
-  Derivative derivative = Derivative::defined;
-  /// The values whose elements `vjp` reads.
-  InputSet saves_inputs;
-  bool saves_outputs = false;
-  /// Sets the cotangents of the wanted inputs. One that is left undefined is zero. One may still have the
-  /// broadcast shape: the reverse walk sums it down.
-  std::function<void(const Backward&, std::span<Var> gradients)> vjp;
-  /// Forward mode is the transpose of `vjp`. These three are shortcuts to the same result.
-  InputSet linear;
-  bool bilinear = false;
-  std::function<void(const Call&, std::span<const Var> tangents, Var* outputs, Var* output_tangents)> jvp;
-  /// For a `vjp` that computes the outputs again. Where that would be slow or wrong, this gives the same results from
-  /// other operators, which are differentiated in the call's place.
-  std::optional<Vars> (*unfold)(const Call&) = nullptr;
-  /// For an operator whose rule has no derivative at some points where a function of its outputs has. A tape whose
-  /// gradient may be differentiated again calls this after recording the operator. It replaces the outputs by equal
-  /// values, through operators that supply the missing derivative.
-  void (*for_higher_order)(const Call&, Var* outputs) = nullptr;
-  /// Gives every output with the batch as its first axis.
+  Derivative derivative;
+  /// The rule for vmap. It returns every output with the batch as its first axis.
   std::function<Vars(const Batched&)> batch;
-
+  Structure structure;
+  /// Set for a pointwise operator.
   const Pointwise* pointwise = nullptr;
 
   bool is_pure() const { return !impure || !*impure; }
+  bool is_control_flow() const { return control_flow != ControlFlow::none; }
+  /// False only if the operator declares that it has no derivative. One whose rule is missing still counts.
+  bool is_differentiable() const { return derivative.kind != Derivative::none; }
   bool uses_rules(const Call& call) const { return !rules_cover || rules_cover(call); }
   bool runs_lowered(const Call& call) const {
-    return !(bind || view || evaluate) || !uses_rules(call) || (kernel_covers && !kernel_covers(call));
+    return !(execution.bind || execution.view || execution.evaluate) || !uses_rules(call) ||
+           (execution.covers && !execution.covers(call));
   }
+  /// Whether any attribute is a graph, whether or not the operator runs it.
   bool has_subgraphs() const;
 
   /// Applies an operator with one output.

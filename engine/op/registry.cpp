@@ -5,7 +5,7 @@ namespace spool::detail {
 const OpDef& Registry::add(OpDef&& definition) {
   if (definition.name.empty()) fail("an operator needs a name");
   if (!definition.infer && !definition.lower) fail("operator {} cannot infer its outputs", definition.name);
-  if (definition.derivative == Derivative::defined && !definition.vjp && !definition.lower) {
+  if (definition.derivative.kind == Derivative::defined && !definition.derivative.vjp && !definition.lower) {
     fail("operator {} must give its derivative, or declare that it has none", definition.name);
   }
   const std::string name = definition.name;

@@ -22,7 +22,7 @@ std::string constant_key(const Tensor& tensor) {
 Vars translated(const Export& node) {
   if (const auto entry = rules().find(node.op.name); entry != rules().end()) return entry->second(node);
   // A user's composite is in no table. An operator with a kernel may have a lowering that only leads back to it.
-  if (!node.op.lower || node.op.bind) fail("it has no ONNX form");
+  if (!node.op.lower || node.op.execution.bind) fail("it has no ONNX form");
   return lower(node);
 }
 

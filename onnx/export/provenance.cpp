@@ -23,7 +23,9 @@ bool any_node(const GraphData& graph, const Test& test) {
 }
 
 // An operator that is nothing but its body, as a user's is.
-bool is_only_a_body(const OpDef& op) { return op.lower && !op.bind && !op.vjp && !rules().contains(op.name); }
+bool is_only_a_body(const OpDef& op) {
+  return op.lower && !op.execution.bind && !op.derivative.vjp && !rules().contains(op.name);
+}
 
 // Whether the user chose a derivative that the node's values do not imply.
 bool steers_gradient(const Node& node) {

@@ -7,11 +7,9 @@
 #include <cstddef>
 #include <cstdint>
 
-namespace spool::detail {
+#include "op/loop.hpp"
 
-/// Computes `count` elements. Input i is one element, repeated, if bit i of `repeated` is set. The output may be
-/// an input of the same type. Returns false on bad data.
-using Loop = bool (*)(const void* const* inputs, void* output, std::int64_t count, unsigned repeated);
+namespace spool::detail {
 
 /// Folds a contiguous rows × columns block into `totals`, which are doubles for floats and int64s otherwise.
 /// Element (r, c) goes to totals[r * row_step + c * column_step]; column_step is 0 or 1.
@@ -99,7 +97,6 @@ struct Pooling {
 /// `scratch` has room for 2 · inputs + windows registers, and `inputs` more for long sums.
 using PoolLoop = void (*)(const Pooling&, void* scratch);
 
-inline constexpr int kMaxPointwiseInputs = 3;
 inline constexpr int kMaxVectorOperators = 64;
 
 /// second(first(a, b), c) in one pass over a, b and c. It rounds as the two loops do.

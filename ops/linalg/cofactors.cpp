@@ -192,9 +192,8 @@ OpList cofactor_operators() {
            .inputs = {1, Arity::kAny},
            .types = kFloats,
            .infer = infer_cofactor,
-           .bind = bind_cofactor,
-           .saves_inputs = InputSet::all(),
-           .vjp = each_input(cofactor_gradient),
+           .execution = {.bind = bind_cofactor},
+           .derivative = {.saves_inputs = InputSet::all(), .vjp = each_input(cofactor_gradient)},
            .batch = batch_as_leading_axis}};
 }
 

@@ -120,8 +120,8 @@ Vars lower_solve(const Call& call) {
 OpDef factorisation(OpDef definition) {
   if (definition.signature.empty()) definition.signature = "A";
   definition.types = kFloats;
-  definition.saves_inputs = {0};
-  definition.saves_outputs = true;
+  definition.derivative.saves_inputs = {0};
+  definition.derivative.saves_outputs = true;
   definition.batch = batch_as_leading_axis;
   return definition;
 }
@@ -131,11 +131,11 @@ OpDef solver(OpDef definition) {
   definition.inputs = {2};
   definition.infer = infer_solve;
   definition.lower = lower_solve;
-  definition.kernel_covers = [](const Call& call) {
+  definition.execution.covers = [](const Call& call) {
     return part(call.shape(0), 0, call.rank(0) - 2) == part(call.shape(1), 0, call.rank(1) - 2);
   };
   definition.rules_cover = [](const Call& call) { return call.rank(0) >= 2 && call.rank(1) >= 2; };
-  definition.vjp = [](const Backward& call, std::span<Var> gradients) {
+  definition.derivative.vjp = [](const Backward& call, std::span<Var> gradients) {
     const bool triangular = !call.op.attrs.empty();
     const bool lower = triangular && call.flag("lower");
     const Var transposed = matrix_transpose(call[0]);
@@ -187,53 +187,56 @@ OpList factorisation_operators() {
       factorisation({.name = "Det",
                      .doc = "The determinant of each matrix.",
                      .infer = infer_scalars,
-                     .bind = bind_each_matrix([](const Item& item, bool) -> const char* {
-                       *item.out = determinant(item.a, item.n).value;
-                       return nullptr;
-                     }),
-                     .vjp = first_input([](const Backward& call) {
-                       return as_matrices(call.cotangent()) * op<"Cofactor">({call[0]});
-                     })}),
+                     .execution = {.bind = bind_each_matrix([](const Item& item, bool) -> const char* {
+                                     *item.out = determinant(item.a, item.n).value;
+                                     return nullptr;
+                                   })},
+                     .derivative = {.vjp = first_input([](const Backward& call) {
+                                      return as_matrices(call.cotangent()) * op<"Cofactor">({call[0]});
+                                    })}}),
       factorisation({.name = "LogDet",
                      .doc = "The logarithm of the magnitude of each determinant.",
                      .infer = infer_scalars,
-                     .bind = bind_each_matrix([](const Item& item, bool) -> const char* {
-                       *item.out = determinant(item.a, item.n).log_magnitude;
-                       return nullptr;
-                     }),
-                     .vjp = first_input([](const Backward& call) {
-                       return as_matrices(call.cotangent()) * matrix_transpose(inverse(call[0]));
-                     })}),
+                     .execution = {.bind = bind_each_matrix([](const Item& item, bool) -> const char* {
+                                     *item.out = determinant(item.a, item.n).log_magnitude;
+                                     return nullptr;
+                                   })},
+                     .derivative = {.vjp = first_input([](const Backward& call) {
+                                      return as_matrices(call.cotangent()) * matrix_transpose(inverse(call[0]));
+                                    })}}),
       factorisation({.name = "Cholesky",
                      .doc = "The lower factor of (A + Aᵀ) / 2, which must be positive definite.",
                      .infer = infer_matrices,
-                     .bind = bind_each_matrix([](const Item& item, bool) {
-                       symmetrize(item, item.out);
-                       return cholesky_in_place(item.out, item.n) ? nullptr
-                                                                  : "matrix {} of the batch is not positive definite";
-                     }),
-                     .vjp = first_input(cholesky_gradient)}),
-      factorisation({.name = "Eigh",
-                     .doc = "The ascending eigenvalues of (A + Aᵀ) / 2, and its eigenvectors as columns whose largest "
-                            "component is positive.",
-                     .outputs = {2},
-                     .infer = [](const Call& call) -> Types {
-                       return {square_matrices(call, 1), square_matrices(call)};
-                     },
-                     .bind = bind_each_matrix(eigensystem),
-                     .vjp = first_input(eigensystem_gradient),
-                     .for_higher_order = eigensystem_for_higher_order}),
+                     .execution = {.bind = bind_each_matrix([](const Item& item, bool) {
+                                     symmetrize(item, item.out);
+                                     return cholesky_in_place(item.out, item.n)
+                                                ? nullptr
+                                                : "matrix {} of the batch is not positive definite";
+                                   })},
+                     .derivative = {.vjp = first_input(cholesky_gradient)}}),
+      factorisation(
+          {.name = "Eigh",
+           .doc = "The ascending eigenvalues of (A + Aᵀ) / 2, and its eigenvectors as columns whose largest "
+                  "component is positive.",
+           .outputs = {2},
+           .infer = [](const Call& call) -> Types {
+             return {square_matrices(call, 1), square_matrices(call)};
+           },
+           .execution = {.bind = bind_each_matrix(eigensystem)},
+           .derivative = {.vjp = first_input(eigensystem_gradient), .for_higher_order = eigensystem_for_higher_order}}),
       solver({.name = "Solve",
               .doc = "A⁻¹B. Batches broadcast, and a B of rank 1 is a vector. A may not be exactly singular.",
-              .bind = bind_each_matrix([](const Item& item, bool) {
-                return solve_in_place(item.a, item.n, item.out, item.columns) ? nullptr : kSingular;
-              })}),
+              .execution = {.bind = bind_each_matrix([](const Item& item, bool) {
+                              return solve_in_place(item.a, item.n, item.out, item.columns) ? nullptr : kSingular;
+                            })}}),
       solver({.name = "TriangularSolve",
               .doc = "Solve, reading only one triangle of A.",
               .attrs = {flag_attr("lower", true)},
-              .bind = bind_each_matrix([](const Item& item, bool lower) {
-                return solve_triangular_in_place(item.a, item.n, lower, item.out, item.columns) ? nullptr : kSingular;
-              })}),
+              .execution = {.bind = bind_each_matrix([](const Item& item, bool lower) {
+                              return solve_triangular_in_place(item.a, item.n, lower, item.out, item.columns)
+                                         ? nullptr
+                                         : kSingular;
+                            })}}),
       {.name = "Inverse",
        .doc = "A⁻¹. A may not be exactly singular.",
        .signature = "A",

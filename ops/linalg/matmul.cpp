@@ -134,13 +134,12 @@ OpList product_operators() {
        .inputs = {2},
        .types = kNumeric,
        .infer = infer_matmul,
-       .bind = [](const Call& call, const Types& outputs) { return bind_product(call, outputs[0].shape, {}); },
-       .strided = InputSet::all(),
+       .execution = {.bind = [](const Call& call,
+                                const Types& outputs) { return bind_product(call, outputs[0].shape, {}); },
+                     .strided = InputSet::all()},
        .lower = lower_product,
        .rules_cover = [](const Call& call) { return is_float(call.dtype()) && call.rank(0) >= 2 && call.rank(1) >= 2; },
-       .saves_inputs = InputSet::all(),
-       .vjp = each_input(gradient),
-       .bilinear = true,
+       .derivative = {.saves_inputs = InputSet::all(), .vjp = each_input(gradient), .bilinear = true},
        .batch = batch_by_broadcasting}};
 }
 

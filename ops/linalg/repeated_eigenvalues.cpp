@@ -128,8 +128,8 @@ void check_matrices(const Call& call, std::size_t vector = Arity::kAny) {
 
 OpDef on_blocks(OpDef definition) {
   definition.types = kFloats;
-  definition.saves_inputs = InputSet::all();
-  definition.saves_outputs = true;
+  definition.derivative.saves_inputs = InputSet::all();
+  definition.derivative.saves_outputs = true;
   definition.batch = batch_as_leading_axis;
   return definition;
 }
@@ -162,7 +162,7 @@ OpList repeated_eigenvalue_operators() {
            .lower = [](const Call& call) -> Vars {
              return {on_diagonal(call[1], call[2]), call[2]};
            },
-           .vjp = first_input(eigen_blocks_gradient)}),
+           .derivative = {.vjp = first_input(eigen_blocks_gradient)}}),
       on_blocks({.name = "BlockSylvester",
                  .doc = "The X for which X·Λ - Λ·X equals R outside the blocks of Λ, and which is zero inside them.",
                  .signature = "Λ, R",
@@ -176,7 +176,7 @@ OpList repeated_eigenvalue_operators() {
                    const EqualEigenvalues equal(call[0]);
                    return {op<"ChainDiv">({where(equal.within, 0, call[1]), equal.gaps})};
                  },
-                 .vjp = sylvester_vjp}),
+                 .derivative = {.vjp = sylvester_vjp}}),
       on_blocks(
           {.name = "BlockEigenvalues",
            .doc = "The diagonal of Λ, and zeros like Λ. With BlockEigenvaluesGradient, it gives a symmetric function "
@@ -189,8 +189,7 @@ OpList repeated_eigenvalue_operators() {
            .lower = [](const Call& call) -> Vars {
              return {diagonal_of(call[0]), zeros_like(call[0])};
            },
-           .vjp = first_input(block_eigenvalues_gradient),
-           .jvp = push_block_eigenvalues}),
+           .derivative = {.vjp = first_input(block_eigenvalues_gradient), .jvp = push_block_eigenvalues}}),
       on_blocks({.name = "BlockEigenvaluesGradient",
                  .doc = "dY as a diagonal matrix. The heading is the second output of BlockEigenvalues.",
                  .signature = "Λ, heading, dY",
@@ -201,8 +200,7 @@ OpList repeated_eigenvalue_operators() {
                        return same_as_input(call);
                      },
                  .lower = [](const Call& call) -> Vars { return {on_diagonal(call[2], call[0])}; },
-                 .vjp = block_gradient_vjp,
-                 .jvp = push_block_gradient}),
+                 .derivative = {.vjp = block_gradient_vjp, .jvp = push_block_gradient}}),
   };
 }
 

@@ -199,28 +199,28 @@ OpList gathering_operators() {
        .inputs = {2},
        .typed = {0},
        .attrs = {integer_attr("axis", 0), flag_attr("from_end", true)},
-       .moved = {0},
        .infer = infer_gather,
-       .lower = lower_gather},
+       .lower = lower_gather,
+       .structure = {.moved = {0}}},
       {.name = "GatherElements",
        .doc = "One element for each index: at the index along the axis, and at the index's own position elsewhere.",
        .signature = "data, indices",
        .inputs = {2},
        .typed = {0},
        .attrs = {integer_attr("axis", 0), flag_attr("from_end", true)},
-       .moved = {0},
        .infer = [](const Call& call) -> Types {
          check_element_indices(call);
          return {{call.dtype(), call.shape(1)}};
        },
-       .bind = bind_gather,
-       .strided = InputSet::all(),
-       .saves_inputs = {1},
-       .vjp = first_input([](const Backward& call) {
-         return scatter_add(zeros_like(call[0]), call[1], call.cotangent(), static_cast<int>(call.axis()));
-       }),
-       .linear = {0},
-       .batch = batch_past_axis},
+       .execution = {.bind = bind_gather, .strided = InputSet::all()},
+       .derivative = {.saves_inputs = {1},
+                      .vjp = first_input([](const Backward& call) {
+                        return scatter_add(zeros_like(call[0]), call[1], call.cotangent(),
+                                           static_cast<int>(call.axis()));
+                      }),
+                      .linear = {0}},
+       .batch = batch_past_axis,
+       .structure = {.moved = {0}}},
       {.name = "ScatterElements",
        .doc = "The data with the updates written or added where GatherElements would read. The last write wins.",
        .signature = "data, indices, updates",
@@ -234,11 +234,8 @@ OpList gathering_operators() {
                           call.shape(2), call.shape(1));
              return same_as_input(call);
            },
-       .bind = bind_scatter,
-       .strided = InputSet::all(),
-       .saves_inputs = {1},
-       .vjp = each_input(scatter_gradient),
-       .linear = {0, 2},
+       .execution = {.bind = bind_scatter, .strided = InputSet::all()},
+       .derivative = {.saves_inputs = {1}, .vjp = each_input(scatter_gradient), .linear = {0, 2}},
        .batch = batch_past_axis},
   };
 }

@@ -166,17 +166,18 @@ OpList slicing_operators() {
        .typed = {0},
        .attrs = bounds,
        .shape_values = InputSet::from(1),
-       .moved = {0},
        .infer = [](const Call& call) -> Types {
          return {{call.dtype(), region_of(call, 0, Shape(call.rank())).shape}};
        },
-       .view = [](const Call& call, const Shape&) { return region_of(call, 0, call.strides()).layout; },
-       .saves_inputs = InputSet::from(1),
-       .vjp = first_input([](const Backward& call) {
-         return builtin<"SliceGradient">()(with_bounds({call.cotangent(), call[0]}, call, 0), call.attrs);
-       }),
-       .linear = {0},
-       .batch = [](const Batched& call) { return batch_slice(call, 0); }},
+       .execution = {.view = [](const Call& call, const Shape&) { return region_of(call, 0, call.strides()).layout; }},
+       .derivative =
+           {.saves_inputs = InputSet::from(1),
+            .vjp = first_input([](const Backward& call) {
+              return builtin<"SliceGradient">()(with_bounds({call.cotangent(), call[0]}, call, 0), call.attrs);
+            }),
+            .linear = {0}},
+       .batch = [](const Batched& call) { return batch_slice(call, 0); },
+       .structure = {.moved = {0}}},
       {.name = "SliceGradient",
        .doc = "Zeros in the shape of X, with dY where Slice would read.",
        .signature = "dY, X, [starts], [ends], [axes], [steps]",
@@ -191,26 +192,23 @@ OpList slicing_operators() {
          call.require(may_equal(sliced, call.shape(0)), "dY has shape {}, but the slice has {}", call.shape(0), sliced);
          return {call.type(1)};
        },
-       .bind = bind_slice_gradient,
-       .strided = {0},
-       .saves_inputs = InputSet::from(2),
-       .vjp = first_input([](const Backward& call) {
-         return builtin<"Slice">()(with_bounds({call.cotangent()}, call, 1), call.attrs);
-       }),
-       .linear = {0},
+       .execution = {.bind = bind_slice_gradient, .strided = {0}},
+       .derivative = {.saves_inputs = InputSet::from(2),
+                      .vjp = first_input([](const Backward& call) {
+                        return builtin<"Slice">()(with_bounds({call.cotangent()}, call, 1), call.attrs);
+                      }),
+                      .linear = {0}},
        .batch = [](const Batched& call) { return batch_slice(call, 1); }},
       {.name = "Concat",
        .doc = "The inputs joined along an axis.",
        .signature = "X0, …",
        .inputs = {1, Arity::kAny},
        .attrs = {required_attr("axis", AttrKind::integer)},
-       .moved = InputSet::all(),
        .infer = infer_concat,
-       .bind = bind_concat,
-       .strided = InputSet::all(),
-       .vjp = concat_gradient,
-       .linear = InputSet::all(),
-       .batch = batch_past_axis},
+       .execution = {.bind = bind_concat, .strided = InputSet::all()},
+       .derivative = {.vjp = concat_gradient, .linear = InputSet::all()},
+       .batch = batch_past_axis,
+       .structure = {.moved = InputSet::all()}},
   };
 }
 

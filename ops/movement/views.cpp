@@ -69,15 +69,16 @@ Shape unsqueezed(const Call& call) {
 
 // The family of operators that keep the elements in order.
 OpDef reshaping(OpDef definition, Shape (*shape)(const Call&)) {
-  definition.typed = definition.moved = definition.linear = {0};
+  definition.typed = definition.structure.moved = definition.derivative.linear = {0};
   definition.shape_values = {1};
   definition.infer = [shape](const Call& call) -> Types { return {{call.dtype(), shape(call)}}; };
-  definition.view = [](const Call& call, const Shape& output) -> std::optional<Layout> {
+  definition.execution.view = [](const Call& call, const Shape& output) -> std::optional<Layout> {
     auto strides = reshape_strides(call.shape(), call.strides(), output);
     return strides ? std::optional(Layout{std::move(*strides)}) : std::nullopt;
   };
-  if (definition.derivative != Derivative::none) {
-    definition.vjp = first_input([](const Backward& call) { return reshape_like(call.cotangent(), call[0]); });
+  if (definition.is_differentiable()) {
+    definition.derivative.vjp =
+        first_input([](const Backward& call) { return reshape_like(call.cotangent(), call[0]); });
   }
   definition.batch = [](const Batched& call) {
     if (call.op.inputs.max == 1 && call.op.attrs.empty()) return call.with_inputs(call.inputs);
@@ -102,22 +103,24 @@ OpDef transpose_operator() {
           .doc = "Axis i of the output is axis perm[i] of the input. By default the axes are reversed.",
           .signature = "x",
           .attrs = {optional_attr("perm", AttrKind::integers)},
-          .moved = {0},
           .infer = [](const Call& call) -> Types {
             return {{call.dtype(), permuted(call.shape(), permutation(call, call.rank()))}};
           },
-          .view = [](const Call& call,
-                     const Shape&) { return Layout{permuted(call.strides(), permutation(call, call.rank()))}; },
-          .vjp = first_input([](const Backward& call) {
-            const Axes order = permutation(call, call.rank());
-            Axes inverse(order.size());
-            for (std::int64_t axis = 0; axis < call.rank(); ++axis) inverse[order[axis]] = axis;
-            return transpose(call.cotangent(), inverse);
-          }),
-          .linear = {0},
+          .execution = {.view =
+                            [](const Call& call, const Shape&) {
+                              return Layout{permuted(call.strides(), permutation(call, call.rank()))};
+                            }},
+          .derivative = {.vjp = first_input([](const Backward& call) {
+                           const Axes order = permutation(call, call.rank());
+                           Axes inverse(order.size());
+                           for (std::int64_t axis = 0; axis < call.rank(); ++axis) inverse[order[axis]] = axis;
+                           return transpose(call.cotangent(), inverse);
+                         }),
+                         .linear = {0}},
           .batch = [](const Batched& call) -> Vars {
             return {transpose(call[0], concatenated({0}, past_batch(permutation(call, example_rank(call)))))};
-          }};
+          },
+          .structure = {.moved = {0}}};
 }
 
 Types infer_expand(const Call& call) {
@@ -167,7 +170,7 @@ OpList view_operators() {
       reshaping({.name = "StopGradient",
                  .doc = "x itself, through which no gradient flows.",
                  .signature = "x",
-                 .derivative = Derivative::none},
+                 .derivative = {.kind = Derivative::none}},
                 unchanged),
       reshaping({.name = "Reshape",
                  .doc = "The same elements under another shape. -1 is inferred, and 0 means zero.",
@@ -199,15 +202,16 @@ OpList view_operators() {
        .typed = {0},
        .attrs = {fast_path},
        .shape_values = {1},
-       .moved = {0},
        .infer = infer_expand,
-       .view = [](const Call& call,
-                  const Shape& output) { return Layout{broadcast_strides(call.shape(), call.strides(), output)}; },
-       .vjp = first_input([](const Backward& call) { return call.cotangent(); }),
-       .linear = {0},
+       .execution = {.view =
+                         [](const Call& call, const Shape& output) {
+                           return Layout{broadcast_strides(call.shape(), call.strides(), output)};
+                         }},
+       .derivative = {.vjp = first_input([](const Backward& call) { return call.cotangent(); }), .linear = {0}},
        .batch = [](const Batched& call) -> Vars {
          return {expand(with_example_rank(call[0], product(call.shape(1))), call[1])};
-       }},
+       },
+       .structure = {.moved = {0}}},
       {.name = "ExpandGradient",
        .doc = "dY summed to the shape of X. The attribute is accepted and ignored.",
        .signature = "dY, X",
@@ -216,12 +220,12 @@ OpList view_operators() {
        .attrs = {fast_path},
        .shape_only = {1},
        .infer = infer_expand_gradient,
-       .bind = bind_folding,
-       .strided = {0},
+       .execution = {.bind = bind_folding,
+                     .strided = {0},
+                     .covers = [](const Call& call) { return call.shape(0) != call.shape(1); }},
        .lower = [](const Call& call) { return Vars{call[0]}; },
-       .kernel_covers = [](const Call& call) { return call.shape(0) != call.shape(1); },
-       .vjp = first_input([](const Backward& call) { return expand_like(call.cotangent(), call[0]); }),
-       .linear = {0},
+       .derivative = {.vjp = first_input([](const Backward& call) { return expand_like(call.cotangent(), call[0]); }),
+                      .linear = {0}},
        .batch = [](const Batched& call) -> Vars {
          const Var like = with_batch(call, 1);
          return {reshape_like(sum_like(call[0], with_example_rank(like, example_rank(call))), like)};
@@ -234,12 +238,12 @@ OpList view_operators() {
        .infer = [](const Call& call) -> Types {
          return {{int64, {std::ssize(selected_sizes(call))}}};
        },
-       .evaluate =
-           [](const Call& call, Var* outputs) {
-             outputs[0] = to_tensor(selected_sizes(call));
-             return true;
-           },
-       .derivative = Derivative::none},
+       .execution = {.evaluate =
+                         [](const Call& call, Var* outputs) {
+                           outputs[0] = to_tensor(selected_sizes(call));
+                           return true;
+                         }},
+       .derivative = {.kind = Derivative::none}},
   };
 }
 

@@ -96,13 +96,15 @@ OpDef member(OpDef definition, Role result, Kernel (*bind)(const Convolution&)) 
   definition.attrs = convolution_attrs();
   if (result != Role::y) definition.shape_only = {2};
   definition.infer = [&roles](const Call& call) { return infer(call, roles); };
-  definition.bind = [&roles, bind](const Call& call, const Types&) { return bind(describe_convolution(call, roles)); };
-  definition.saves_inputs = {0, 1};
-  definition.vjp = each_input([&roles](const Backward& call, std::size_t input) {
+  definition.execution.bind = [&roles, bind](const Call& call, const Types&) {
+    return bind(describe_convolution(call, roles));
+  };
+  definition.derivative.saves_inputs = {0, 1};
+  definition.derivative.vjp = each_input([&roles](const Backward& call, std::size_t input) {
     const auto value = [&](Role role) { return role == roles.result() ? call.cotangent() : call[roles.find(role)]; };
     return compute(roles.inputs[input], value(Role::x), value(Role::w), value(Role::y), call.attrs);
   });
-  definition.bilinear = true;
+  definition.derivative.bilinear = true;
   definition.batch = [&roles](const Batched& call) { return batch(call, roles); };
   return definition;
 }

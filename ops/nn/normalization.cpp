@@ -67,12 +67,13 @@ OpList normalization_operators() {
        .types = kFloats,
        .attrs = {epsilon},
        .infer = infer_rows,
-       .bind = [](const Call& call,
-                  const Types&) { return bind_rows(call, &FloatKernels::standardize, call.number("epsilon")); },
-       .saves_inputs = {0},
-       .vjp = first_input([](const Backward& call) {
-         return op<"StandardizeGradient">({call.cotangent(), call[0]}, call.attrs);
-       }),
+       .execution = {.bind =
+                         [](const Call& call, const Types&) {
+                           return bind_rows(call, &FloatKernels::standardize, call.number("epsilon"));
+                         }},
+       .derivative = {.saves_inputs = {0}, .vjp = first_input([](const Backward& call) {
+                                             return op<"StandardizeGradient">({call.cotangent(), call[0]}, call.attrs);
+                                           })},
        .batch = batch_as_leading_axis},
       {.name = "StandardizeGradient",
        .doc = "The cotangent of Standardize's input.",
@@ -81,10 +82,10 @@ OpList normalization_operators() {
        .types = kFloats,
        .attrs = {epsilon},
        .infer = infer_rows,
-       .bind =
-           [](const Call& call, const Types&) {
-             return bind_rows(call, &FloatKernels::standardize_gradient, call.number("epsilon"));
-           },
+       .execution = {.bind =
+                         [](const Call& call, const Types&) {
+                           return bind_rows(call, &FloatKernels::standardize_gradient, call.number("epsilon"));
+                         }},
        .lower = lower_standardize_gradient,
        .batch = batch_as_leading_axis},
       {.name = "LayerNormalization",

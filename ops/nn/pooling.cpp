@@ -119,13 +119,13 @@ OpDef pooling(OpDef definition, Kind kind, Direction direction) {
                                                : flag_attr("count_include_pad", false));
   if (kind == Kind::average) definition.shape_only = {1};
   definition.infer = [direction](const Call& call) { return infer(call, direction); };
-  definition.bind = [kind, direction](const Call& call, const Types&) { return bind(call, kind, direction); };
-  if (kind == Kind::max) definition.saves_inputs = {static_cast<unsigned>(definition.inputs.min - 1)};
-  definition.vjp = first_input([](const Backward& call) {
+  definition.execution.bind = [kind, direction](const Call& call, const Types&) { return bind(call, kind, direction); };
+  if (kind == Kind::max) definition.derivative.saves_inputs = {static_cast<unsigned>(definition.inputs.min - 1)};
+  definition.derivative.vjp = first_input([](const Backward& call) {
     const Vars inputs = {call.cotangent(), call.inputs.back()};
     return builtin<Adjoint>()(std::span(inputs).first(builtin<Adjoint>().inputs.min), call.attrs);
   });
-  if (kind == Kind::average || definition.inputs.min == 2) definition.linear = {0};
+  if (kind == Kind::average || definition.inputs.min == 2) definition.derivative.linear = {0};
   definition.batch = [](const Batched& call) {
     Vars inputs = all_with_batch(call);
     const Var like = inputs[0];

@@ -19,12 +19,12 @@ OpDef along_axis(OpDef definition, RowLoop FloatKernels::*loop) {
     call.axis();
     return same_as_input(call);
   };
-  definition.bind = [loop](const Call& call, const Types&) { return bind_rows(call, loop); };
+  definition.execution.bind = [loop](const Call& call, const Types&) { return bind_rows(call, loop); };
   definition.lower = [](const Call& call) -> Vars {
     return {move_axis(call.op(Vars{move_axis(call[0], call.axis(), -1)}), -1, call.axis())};
   };
   definition.rules_cover = [](const Call& call) { return call.axis() == call.rank() - 1; };
-  definition.saves_outputs = true;
+  definition.derivative.saves_outputs = true;
   definition.batch = batch_past_axis;
   return definition;
 }
@@ -101,15 +101,16 @@ OpList softmax_operators() {
   return {
       along_axis({.name = "Softmax",
                   .doc = "eˣ / Σ eˣ along an axis.",
-                  .vjp = first_input([](const Backward& call) {
-                    return op<"SoftmaxGradient">({call.cotangent(), call.result()});
-                  })},
+                  .derivative = {.vjp = first_input([](const Backward& call) {
+                                   return op<"SoftmaxGradient">({call.cotangent(), call.result()});
+                                 })}},
                  &FloatKernels::softmax),
       along_axis({.name = "LogSoftmax",
                   .doc = "x - log Σ eˣ along an axis.",
-                  .vjp = first_input([](const Backward& call) {
-                    return call.cotangent() - chain_mul(sum(call.cotangent(), -1, true), exp(call.result()));
-                  })},
+                  .derivative = {.vjp = first_input([](const Backward& call) {
+                                   return call.cotangent() -
+                                          chain_mul(sum(call.cotangent(), -1, true), exp(call.result()));
+                                 })}},
                  &FloatKernels::log_softmax),
       {.name = "SoftmaxGradient",
        .doc = "(dY - Σ dY · Y) · Y along the last axis.",
@@ -117,7 +118,8 @@ OpList softmax_operators() {
        .inputs = {2},
        .types = kFloats,
        .infer = infer_rows,
-       .bind = [](const Call& call, const Types&) { return bind_rows(call, &FloatKernels::softmax_gradient); },
+       .execution = {.bind = [](const Call& call,
+                                const Types&) { return bind_rows(call, &FloatKernels::softmax_gradient); }},
        .lower = [](const Call& call) -> Vars {
          return {chain_mul(call[0] - sum(chain_mul(call[0], call[1]), -1, true), call[1])};
        },
@@ -129,11 +131,11 @@ OpList softmax_operators() {
        .types = kFloats,
        .typed = {0},
        .infer = infer_cross_entropy,
-       .bind = bind_cross_entropy,
-       .saves_inputs = InputSet::all(),
-       .vjp = first_input([](const Backward& call) {
-         return op<"CrossEntropyGradient">({call.cotangent(), call[0], call[1]});
-       }),
+       .execution = {.bind = bind_cross_entropy},
+       .derivative = {.saves_inputs = InputSet::all(),
+                      .vjp = first_input([](const Backward& call) {
+                        return op<"CrossEntropyGradient">({call.cotangent(), call[0], call[1]});
+                      })},
        .batch = batch_as_leading_axis},
       {.name = "CrossEntropyGradient",
        .doc = "dY · (Softmax(scores) less 1 at the label) along the last axis.",
@@ -142,7 +144,7 @@ OpList softmax_operators() {
        .types = kFloats,
        .typed = {0, 1},
        .infer = infer_cross_entropy,
-       .bind = bind_cross_entropy,
+       .execution = {.bind = bind_cross_entropy},
        .lower = [](const Call& call) -> Vars {
          const Var labelled = cast(positions(call[1], -1) == unsqueeze(call[2], {-1}), call.dtype());
          return {chain_mul(unsqueeze(call[0], {-1}), softmax(call[1]) - labelled)};

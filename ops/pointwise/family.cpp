@@ -61,7 +61,7 @@ bool evaluate_directly(const Call& call, Var* outputs) {
   if (!like || pointwise.choose_loop || (inputs.size() == 3 && inputs[0]->dtype != boolean)) return false;
   check_types(call);
   Tensor result = allocate(pointwise.compares ? boolean : inputs.back()->dtype, like->shape);
-  if (!pointwise.loop(call)(addresses_of(inputs).data(), elements<void>(result), like->size, repeated)) {
+  if (!pointwise_loop(call)(addresses_of(inputs).data(), elements<void>(result), like->size, repeated)) {
     call.fail_because(pointwise.fault);
   }
   outputs[0] = std::move(result);
@@ -74,8 +74,8 @@ Var vjp_in_one_pass(Loop loop, const Backward& call) {
   const auto read = [&](std::span<const Var> vars) {
     for (const Var& var : vars) inputs.push_back(&header(tensor_of(var)));
   };
-  if (call.op.saves_inputs.has(0)) read(call.inputs);
-  if (call.op.saves_outputs) read(call.results);
+  if (call.op.derivative.saves_inputs.has(0)) read(call.inputs);
+  if (call.op.derivative.saves_outputs) read(call.results);
   Tensor result = allocate(inputs[0]->dtype, inputs[0]->shape);
   void* output = elements<void>(result);
   if (unsigned repeated = 0; direct_shape(inputs, repeated)) {
@@ -106,10 +106,12 @@ Types infer_pointwise(const Call& call) {
 
 }  // namespace
 
-Loop Pointwise::loop(const Call& call) const {
-  if (choose_loop) return choose_loop(call);
+Loop pointwise_loop(const Call& call) {
+  const Pointwise& pointwise = *call.op.pointwise;
+  if (pointwise.choose_loop) return pointwise.choose_loop(call);
   const DType dtype = call.dtype(call.size() - 1);
-  return vector_index >= 0 && is_float(dtype) ? kernels(dtype).values[vector_index] : loops[index_of(dtype)];
+  const bool has_vector_loop = pointwise.vector_index >= 0 && is_float(dtype);
+  return has_vector_loop ? kernels(dtype).values[pointwise.vector_index] : pointwise.loops[index_of(dtype)];
 }
 
 void jvp_from_slopes(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
@@ -122,7 +124,7 @@ void jvp_from_slopes(const Call& call, std::span<const Var> tangents, Var* outpu
     SmallVector<bool, 8> wanted(call.size());
     SmallVector<Var, 3> terms(call.size());
     wanted[i] = true;
-    call.op.vjp({call, {outputs, 1}, {&tangent, 1}, wanted}, terms);
+    call.op.derivative.vjp({call, {outputs, 1}, {&tangent, 1}, wanted}, terms);
     if (terms[i].defined()) total = total.defined() ? total + terms[i] : terms[i];
   }
   *output_tangents = total;
@@ -132,17 +134,16 @@ OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise) {
   definition.pointwise = &pointwise;
   if (definition.signature.empty()) definition.signature = definition.inputs.min == 1 ? "x" : "a, b";
   if (!definition.infer) definition.infer = infer_pointwise;
-  definition.evaluate = evaluate_directly;
-  definition.bind = [](const Call& call, const Types& outputs) {
-    const Pointwise& own = *call.op.pointwise;
-    return bind_loop(own.loop(call), headers_of(call.inputs), outputs[0], {own.fault});
+  definition.execution.evaluate = evaluate_directly;
+  definition.execution.bind = [](const Call& call, const Types& outputs) {
+    return bind_loop(pointwise_loop(call), headers_of(call.inputs), outputs[0], {call.op.pointwise->fault});
   };
-  definition.strided = InputSet::all();
+  definition.execution.strided = InputSet::all();
   if (std::any_of(std::begin(pointwise.vjps), std::end(pointwise.vjps), std::identity())) {
-    definition.vjp = each_input(input_vjp);
-    definition.jvp = jvp_from_slopes;
-  } else if (!definition.vjp) {
-    definition.derivative = Derivative::none;
+    definition.derivative.vjp = each_input(input_vjp);
+    definition.derivative.jvp = jvp_from_slopes;
+  } else if (!definition.derivative.vjp) {
+    definition.derivative.kind = Derivative::none;
   }
   definition.batch = batch_by_broadcasting;
   return definition;

@@ -7,30 +7,8 @@
 
 namespace spool::detail {
 
-struct Pointwise {
-  /// Gives `g` times the slope for one input.
-  using Vjp = Var (*)(const Var& g, std::span<const Var> inputs, const Var& output);
-  /// The same on numbers of one float type, held as doubles. `values` are the inputs and then the output.
-  using ScalarVjp = double (*)(double g, const double* values);
-
-  /// The place in VectorOperators, or -1.
-  int vector_index = -1;
-  /// By the type of the last input, for types that have no vector loop.
-  Loop loops[kTypeCount] = {};
-  /// For an operator whose loop depends on more than that type.
-  Loop (*choose_loop)(const Call&) = nullptr;
-  /// What it means when a loop returns false.
-  const char* fault = nullptr;
-  /// Whether the output is bool, whatever the inputs are.
-  bool compares = false;
-
-  Vjp vjps[kMaxPointwiseInputs] = {};
-  /// By float type, for operators that have slopes.
-  double (*scalar_values[2])(const double* inputs) = {};
-  ScalarVjp scalar_vjps[2][kMaxPointwiseInputs] = {};
-
-  Loop loop(const Call& call) const;
-};
+/// The loop that computes a call of a pointwise operator on this processor.
+Loop pointwise_loop(const Call& call);
 
 /// Completes a definition that has its schema, and `saves_inputs` and `saves_outputs` for its slopes.
 /// `pointwise` must outlive it.

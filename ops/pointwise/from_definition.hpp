@@ -30,8 +30,8 @@ template <class D, int I>
 void add_slope(Pointwise& pointwise, OpDef& definition) {
   using Slope = SlopeOf<D, I, Var>;
   if constexpr (Slope::kExists) {
-    if (Slope::kReadsInputs) definition.saves_inputs = InputSet::all();
-    definition.saves_outputs = definition.saves_outputs || Slope::kReadsOutput;
+    if (Slope::kReadsInputs) definition.derivative.saves_inputs = InputSet::all();
+    definition.derivative.saves_outputs = definition.derivative.saves_outputs || Slope::kReadsOutput;
     pointwise.vjps[I] = [](const Var& g, std::span<const Var> inputs, const Var& output) {
       return vjp_from_slope<D, I>(g,
                                   [&](std::size_t i) -> const Var& { return i < inputs.size() ? inputs[i] : output; });

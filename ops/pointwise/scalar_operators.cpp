@@ -83,7 +83,7 @@ OpDef library_function(pointwise::Pow) {
 
 OpDef library_function(pointwise::Hypot) {
   OpDef definition = library_function<pointwise::Hypot>({});
-  definition.jvp = [](const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+  definition.derivative.jvp = [](const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
     jvp_from_slopes(call, tangents, outputs, output_tangents);
     if (!is_differentiated(call[0]) && !is_differentiated(call[1])) return;
     Vars parts, moves;
@@ -93,7 +93,7 @@ OpDef library_function(pointwise::Hypot) {
     }
     step_from_zero(*outputs, *output_tangents, parts, moves);
   };
-  definition.for_higher_order = [](const Call& call, Var* outputs) {
+  definition.derivative.for_higher_order = [](const Call& call, Var* outputs) {
     *outputs = with_curvature_at_zero(*outputs, {expand_like(call[0], *outputs), expand_like(call[1], *outputs)});
   };
   return definition;
@@ -118,8 +118,8 @@ OpDef cast_operator() {
        .infer = [](const Call& call) -> Types {
          return {{cast_target(call), call.shape()}};
        },
-       .vjp = first_input([](const Backward& call) { return cast(call.cotangent(), call.dtype()); }),
-       .linear = {0}},
+       .derivative = {.vjp = first_input([](const Backward& call) { return cast(call.cotangent(), call.dtype()); }),
+                      .linear = {0}}},
       pointwise);
 }
 

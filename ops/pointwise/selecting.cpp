@@ -42,16 +42,16 @@ OpDef extremum(bool largest) {
   definition.signature = "X0, …";
   definition.inputs = {1, Arity::kAny};
   definition.attrs = {ties_attr(Ties::all)};
-  definition.kernel_covers = [](const Call& call) { return call.size() == 2; };
+  definition.execution.covers = [](const Call& call) { return call.size() == 2; };
   definition.lower = [](const Call& call) {
     Var result = call[0];
     for (const Var& next : call.inputs.subspan(1)) result = call.op(Vars{result, next});
     return Vars{result};
   };
-  definition.derivative = Derivative::defined;
-  definition.saves_inputs = InputSet::all();
-  definition.saves_outputs = true;
-  definition.vjp = [](const Backward& call, std::span<Var> gradients) {
+  definition.derivative.kind = Derivative::defined;
+  definition.derivative.saves_inputs = InputSet::all();
+  definition.derivative.saves_outputs = true;
+  definition.derivative.vjp = [](const Backward& call, std::span<Var> gradients) {
     std::size_t count = call.size();
     while (!call.wanted[count - 1]) --count;
     Vars inputs = {call.result(), call.cotangent()};
@@ -59,7 +59,7 @@ OpDef extremum(bool largest) {
     const Vars shares = builtin<Gradient>().apply_all(inputs, call.attrs, count);
     std::copy(shares.begin(), shares.end(), gradients.begin());
   };
-  definition.jvp = extremum_jvp;
+  definition.derivative.jvp = extremum_jvp;
   return definition;
 }
 

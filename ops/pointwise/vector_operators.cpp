@@ -54,7 +54,7 @@ void adjust(pointwise::CubeGradient, Pointwise&, OpDef& definition) { definition
 void adjust(pointwise::Where, Pointwise& pointwise, OpDef& definition) {
   definition.signature = "condition, a, b";
   definition.typed = {1, 2};
-  definition.saves_inputs = {0};
+  definition.derivative.saves_inputs = {0};
   pointwise.vjps[1] = [](const Var& g, std::span<const Var> inputs, const Var&) { return where(inputs[0], g, 0); };
   pointwise.vjps[2] = [](const Var& g, std::span<const Var> inputs, const Var&) { return where(inputs[0], 0, g); };
 }

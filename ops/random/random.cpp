@@ -68,8 +68,8 @@ OpList random_operators() {
                      choice_attr("dtype", {"float32", "float64"})},
            .shape_values = {1},
            .infer = infer_random,
-           .bind = bind,
-           .derivative = Derivative::none,
+           .execution = {.bind = bind},
+           .derivative = {.kind = Derivative::none},
            .batch = batch_as_leading_axis},
           {.name = "ExampleKey",
            .doc = "The key itself. Under vmap, each example gets a key of its own, split from this one.",
@@ -77,7 +77,7 @@ OpList random_operators() {
            .types = kInt64,
            .infer = same_as_input,
            .lower = [](const Call& call) { return Vars{call[0]}; },
-           .derivative = Derivative::none,
+           .derivative = {.kind = Derivative::none},
            .batch = batch_as_leading_axis}};
 }
 

@@ -70,9 +70,9 @@ OpList cumulative_operators() {
        .types = kNumeric,
        .attrs = {integer_attr("axis", -1), flag_attr("exclusive", false), flag_attr("reverse", false)},
        .infer = infer_along_axis,
-       .bind = bind_cumsum,
-       .vjp = first_input([](const Backward& call) { return call.op(call.cotangents, reversed(call)); }),
-       .linear = {0},
+       .execution = {.bind = bind_cumsum},
+       .derivative = {.vjp = first_input([](const Backward& call) { return call.op(call.cotangents, reversed(call)); }),
+                      .linear = {0}},
        .batch = batch_past_axis},
       {.name = "Recurrence",
        .doc = "y[0] = initial and y[i + 1] = a[i] · y[i] + b[i] along an axis. It gives running products, and their "
@@ -82,14 +82,15 @@ OpList cumulative_operators() {
        .types = kFloats,
        .attrs = {integer_attr("axis", -1), number_attr("initial", 0), flag_attr("reverse", false)},
        .infer = infer_along_axis,
-       .bind = bind_recurrence,
-       .saves_inputs = {0},
-       .saves_outputs = true,
-       .vjp =
-           [](const Backward& call, std::span<Var> gradients) {
-             gradients[1] = op<"Recurrence">({call[0], call.cotangent()}, reversed(call).without("initial"));
-             if (call.wanted[0]) gradients[0] = chain_mul(gradients[1], call.result());
-           },
+       .execution = {.bind = bind_recurrence},
+       .derivative =
+           {.saves_inputs = {0},
+            .saves_outputs = true,
+            .vjp =
+                [](const Backward& call, std::span<Var> gradients) {
+                  gradients[1] = op<"Recurrence">({call[0], call.cotangent()}, reversed(call).without("initial"));
+                  if (call.wanted[0]) gradients[0] = chain_mul(gradients[1], call.result());
+                }},
        .batch = batch_past_axis},
   };
 }

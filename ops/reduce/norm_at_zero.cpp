@@ -160,10 +160,8 @@ OpList norm_at_zero_operators() {
              results.insert(results.begin(), call[0]);
              return results;
            },
-       .saves_inputs = InputSet::all(),
-       .saves_outputs = true,
-       .vjp = norm_at_zero_vjp,
-       .jvp = push_norm_at_zero,
+       .derivative =
+           {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = norm_at_zero_vjp, .jvp = push_norm_at_zero},
        .batch = batch_as_leading_axis},
       {.name = "NormAtZeroGradient",
        .doc = "Zeros like each of the headings, which are the later outputs of NormAtZero.",
@@ -173,9 +171,7 @@ OpList norm_at_zero_operators() {
        .types = kFloats,
        .infer = [](const Call& call) { return infer_at_zero(call, 2, 2); },
        .lower = [](const Call& call) { return zeros_like_each(call.inputs.subspan(2)); },
-       .saves_inputs = {0, 1},
-       .vjp = gradient_at_zero_vjp,
-       .jvp = push_gradient_at_zero,
+       .derivative = {.saves_inputs = {0, 1}, .vjp = gradient_at_zero_vjp, .jvp = push_gradient_at_zero},
        .batch = batch_as_leading_axis},
   };
 }

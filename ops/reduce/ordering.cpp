@@ -50,8 +50,8 @@ OpDef arg_extreme(const char* name, const char* doc) {
           .types = kNumeric,
           .attrs = {integer_attr("axis", -1), flag_attr("keepdims", true), flag_attr("select_last_index", false)},
           .infer = infer_arg_extreme,
-          .bind = bind_arg_extreme<Better>,
-          .derivative = Derivative::none,
+          .execution = {.bind = bind_arg_extreme<Better>},
+          .derivative = {.kind = Derivative::none},
           .batch = batch_past_axis};
 }
 
@@ -112,8 +112,8 @@ OpList ordering_operators() {
          call.axis();
          return {{int64, call.shape()}};
        },
-       .bind = bind_argsort,
-       .derivative = Derivative::none,
+       .execution = {.bind = bind_argsort},
+       .derivative = {.kind = Derivative::none},
        .batch = batch_past_axis},
       {.name = "TopK",
        .doc = "The K largest or smallest elements along an axis, in order, and their indices.",

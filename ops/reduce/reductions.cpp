@@ -186,20 +186,19 @@ OpDef reduction(OpDef definition) {
                            flag_attr("noop_with_empty_axes", false)});
   definition.shape_values = {1};
   if (!definition.infer) definition.infer = infer_reduction;
-  if (!definition.lower) definition.bind = bind_folding;
-  definition.strided = {0};
+  if (!definition.lower) definition.execution.bind = bind_folding;
+  definition.execution.strided = {0};
   definition.batch = batch_reduction;
   return definition;
 }
 
 OpDef extreme(const char* name, const char* doc) {
-  return reduction({.name = name,
-                    .doc = doc,
-                    .attrs = {ties_attr(Ties::split)},
-                    .infer = infer_extreme,
-                    .saves_inputs = InputSet::all(),
-                    .saves_outputs = true,
-                    .vjp = first_input(extreme_gradient)});
+  return reduction(
+      {.name = name,
+       .doc = doc,
+       .attrs = {ties_attr(Ties::split)},
+       .infer = infer_extreme,
+       .derivative = {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = first_input(extreme_gradient)}});
 }
 
 template <Name Op>
@@ -237,44 +236,45 @@ OpList reduction_operators() {
       reduction({.name = "ReduceSum",
                  .doc = "The sum over axes, by default all of them.",
                  .types = kNumeric,
-                 .saves_inputs = {1},
-                 .vjp = first_input(
-                     [](const Backward& call) { return expand_like(restored(call, call.cotangent()), call[0]); }),
-                 .linear = {0}}),
+                 .derivative = {.saves_inputs = {1},
+                                .vjp = first_input([](const Backward& call) {
+                                  return expand_like(restored(call, call.cotangent()), call[0]);
+                                }),
+                                .linear = {0}}}),
       reduction({.name = "ReduceMean",
                  .doc = "The mean over axes. Integers truncate.",
                  .types = kNumeric,
                  .lower = [](const Call& call) -> Vars {
                    return {reduce_as<"ReduceSum">(call, call[0], call.flag("keepdims")) / count_of(call)};
                  },
-                 .saves_inputs = {1},
-                 .vjp = first_input([](const Backward& call) {
-                   return expand_like(restored(call, call.cotangent()) / count_of(call), call[0]);
-                 }),
-                 .linear = {0}}),
+                 .derivative = {.saves_inputs = {1},
+                                .vjp = first_input([](const Backward& call) {
+                                  return expand_like(restored(call, call.cotangent()) / count_of(call), call[0]);
+                                }),
+                                .linear = {0}}}),
       reduction({.name = "ReduceProd",
                  .doc = "The product over axes.",
                  .types = kNumeric,
-                 .saves_inputs = InputSet::all(),
-                 .vjp = first_input([](const Backward& call) {
-                   return chain_mul(restored(call, call.cotangent()), product_of_others(call));
-                 })}),
+                 .derivative = {.saves_inputs = InputSet::all(), .vjp = first_input([](const Backward& call) {
+                                                                   return chain_mul(restored(call, call.cotangent()),
+                                                                                    product_of_others(call));
+                                                                 })}}),
       reduction({.name = "ReduceL2",
                  .doc = "The Euclidean norm over axes, without overflow. Its gradient at zero is 0.",
                  .types = kFloats,
                  .lower = lower_norm,
-                 .saves_inputs = InputSet::all(),
-                 .saves_outputs = true,
-                 .vjp = first_input(norm_gradient),
-                 .jvp = push_norm,
-                 .for_higher_order = norm_for_higher_order}),
+                 .derivative = {.saves_inputs = InputSet::all(),
+                                .saves_outputs = true,
+                                .vjp = first_input(norm_gradient),
+                                .jvp = push_norm,
+                                .for_higher_order = norm_for_higher_order}}),
       reduction({.name = "ReduceLogSumExp",
                  .doc = "log Σ eˣ over axes, without overflow. Of all -∞ it is -∞, with gradient 0.",
                  .types = kFloats,
                  .lower = lower_logsumexp,
-                 .saves_inputs = InputSet::all(),
-                 .saves_outputs = true,
-                 .vjp = first_input(logsumexp_gradient)}),
+                 .derivative = {.saves_inputs = InputSet::all(),
+                                .saves_outputs = true,
+                                .vjp = first_input(logsumexp_gradient)}}),
       extreme("ReduceMax", "The largest element over axes, which may not be empty. NaN wins."),
       extreme("ReduceMin", "The smallest element over axes, which may not be empty. NaN wins."),
   };

@@ -49,7 +49,7 @@ std::string schema_json(const OpDef& op) {
   return text(R"({{"name": {}, "doc": {}, "signature": {}, "inputs": {}, "outputs": {}, "types": {}, "attrs": [{}], )"
               R"("differentiable": {}}})",
               json_of(op.name), json_of(op.doc), json_of(op.signature), arity_json(op.inputs), arity_json(op.outputs),
-              strings_json(types), join(attrs), json_of(op.derivative == Derivative::defined));
+              strings_json(types), join(attrs), json_of(op.derivative.kind == Derivative::defined));
 }
 
 std::string arity_words(Arity arity) {
@@ -73,8 +73,8 @@ std::string schema_markdown(const OpDef& op) {
   if (op.outputs.max != 1) out += text("- Outputs: {}\n", arity_words(op.outputs));
   out += text("- Types: {}\n", op.types.bits == kAnyType.bits ? "any" : describe(op.types));
   for (const AttrSpec& spec : op.attrs) out += attribute_markdown(spec);
-  if (op.derivative == Derivative::none) out += "- Not differentiable: no gradient flows through it\n";
-  if (op.derivative == Derivative::missing) out += "- It has no gradient rule: a gradient through it is refused\n";
+  if (!op.is_differentiable()) out += "- Not differentiable: no gradient flows through it\n";
+  if (op.derivative.kind == Derivative::missing) out += "- It has no gradient rule: a gradient through it is refused\n";
   return out;
 }
 

@@ -18,7 +18,7 @@ double elements_written(const detail::GraphData& graph) {
     }
     const detail::AttrValue* length = node.attrs.find("length");
     total += inner * (length ? static_cast<double>(std::get<std::int64_t>(*length)) : 1);
-    if (!node.op->view) total += static_cast<double>(graph.type(node.first_output).size());
+    if (!node.op->execution.view) total += static_cast<double>(graph.type(node.first_output).size());
   }
   return total;
 }

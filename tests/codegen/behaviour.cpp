@@ -34,7 +34,7 @@ bool same_bytes(const Tensor& a, const Tensor& b) {
 
 TEST_CASE("every built-in operator has a C form, or is lowered before it needs one") {
   for (const detail::OpDef* op : detail::catalogue().all()) {
-    const bool lowered = !op->bind && !op->view && !op->evaluate;
+    const bool lowered = !op->execution.bind && !op->execution.view && !op->execution.evaluate;
     const bool folded = op->name == "Shape", users = op->name.starts_with("Users");
     CHECK_MESSAGE((detail::c99::has_c_form(*op) || lowered || folded || users), op->name);
   }

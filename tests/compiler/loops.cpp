@@ -234,3 +234,27 @@ TEST_CASE("a checkpointed gradient keeps a small multiple of the root of its len
   const Plan plan = compile(trace_on(with_gradient(f, 2), {noise(1, {32}), noise(2, {32})}));
   CHECK(plan.workspace_bytes() < 4 * 100 * 32 * sizeof(double));
 }
+
+TEST_CASE("an operator with a subgraph is compiled only if it says what kind of control flow it is") {
+  using namespace spool::detail;
+  const OpDef twice{.name = "test.Twice",
+                    .attrs = {required_attr("body", AttrKind::graph)},
+                    .infer = same_as_input,
+                    .execution = {.evaluate =
+                                      [](const Call& call, Var* outputs) {
+                                        const Replay body(*call.graph("body"));
+                                        outputs[0] = body(body(call.inputs))[0];
+                                        return true;
+                                      }},
+                    .derivative = {.kind = Derivative::none}};
+  const Function f = [&](const Var& x) {
+    const Vars arguments = {x};
+    const Closure body = trace_closure([](const Var& v) { return v + v; }, types_of(arguments));
+    return twice(arguments, {{"body", body.graph}});
+  };
+  const Var x = noise(1, {3});
+  const Graph graph = trace_on(f, {x});
+  CHECK(near(f(Vars{x})[0], 4 * x));
+  CHECK_THROWS_AS(compile(graph), NotCompilable);
+  CHECK_REFUSES(compile(graph), "test.Twice", "what kind of control flow");
+}

@@ -98,12 +98,12 @@ class FakeAccelerator final : public Accelerator {
   }
 
   std::optional<Kernel> bind(const Call& call, const Types& outputs) override {
-    const bool is_users = call.op.evaluate && !call.op.pointwise;
-    if (!call.op.bind || is_users || books.settings->refused.contains(call.op.name)) return std::nullopt;
+    const bool is_users = call.op.execution.evaluate && !call.op.pointwise;
+    if (!call.op.execution.bind || is_users || books.settings->refused.contains(call.op.name)) return std::nullopt;
     std::vector<bool> read;
     for (std::size_t i = 0; i < call.size(); ++i)
       read.push_back(!call.op.shape_only.has(i) && !call.op.shape_values.has(i));
-    return adopted(call.op.bind(call, outputs), read, outputs.size(), current_origin(call.op));
+    return adopted(call.op.execution.bind(call, outputs), read, outputs.size(), current_origin(call.op));
   }
 
   Kernel bind_copy(DType dtype, const Shape& shape, const Shape& from, const Shape& to) override {

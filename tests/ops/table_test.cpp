@@ -66,7 +66,7 @@ Array central_differences(const Function& f, Vars arguments, std::size_t input) 
 void check_against_differences(const Row& row, const Function& f, const Vars& arguments, double tolerance) {
   const Positions floats = floats_among(arguments);
   const Vars gradients = loss_gradients(f, arguments, floats);
-  const bool blocks = definition_of(row).derivative == detail::Derivative::none;
+  const bool blocks = definition_of(row).derivative.kind == detail::Derivative::none;
   for (std::size_t i = 0; i < floats.size(); ++i) {
     INFO("input ", floats[i]);
     const Array expected =

@@ -20,7 +20,7 @@ class Flattener final : public Interpreter {
     Attrs attrs = call.attrs;
     for (const Attr& attr : call.attrs.items()) {
       const auto* subgraph = std::get_if<Subgraph>(&attr.value);
-      if (!subgraph || !runs_subgraphs(call.op)) continue;
+      if (!subgraph || !call.op.is_control_flow()) continue;
       attrs = attrs.with(attr.name,
                          std::make_shared<const GraphData>(trace_flat(as_function(*subgraph), subgraph_types(call))));
     }
@@ -33,7 +33,7 @@ class Flattener final : public Interpreter {
     const OpDef& op = call.op;
     // These two say more about their axes than their lowerings do.
     if (!op.lower || op.name == "Gather" || op.name == "ConvTranspose") return false;
-    if (op.derivative == Derivative::none || (op.vjp && op.uses_rules(call))) return false;
+    if (!op.is_differentiable() || (op.derivative.vjp && op.uses_rules(call))) return false;
     try {
       apply_lowered(call, outputs);
       return true;
@@ -46,7 +46,8 @@ class Flattener final : public Interpreter {
 
   static bool fold_sizes(const Call& call, Var* outputs) {
     const OpDef& op = call.op;
-    const bool computes_sizes = op.pointwise || !op.moved.empty() || op.name == "Shape" || op.name == "ReduceProd";
+    const bool computes_sizes =
+        op.pointwise || !op.structure.moved.empty() || op.name == "Shape" || op.name == "ReduceProd";
     for (std::size_t i = 0; computes_sizes && i < call.size(); ++i) {
       if (!op.shape_only.has(i) && !(is_plain(call[i]) && tensor_of(call[i]).size() <= kMaxKnownElements)) return false;
     }
@@ -59,9 +60,9 @@ class Flattener final : public Interpreter {
 
   // The terms of a loss must be values of the graph itself, so a Checkpoint that gives only numbers is opened.
   static const GraphData* inlined_subgraph(const Call& call) {
-    if (const auto branch = call.op.name == "If" ? settled_branch(call) : std::nullopt)
+    if (const auto branch = call.op.control_flow == ControlFlow::branch ? settled_branch(call) : std::nullopt)
       return call.graph(*branch).get();
-    if (call.op.name != "Checkpoint") return nullptr;
+    if (call.op.control_flow != ControlFlow::call) return nullptr;
     const GraphData& body = *call.graph("body");
     const auto is_number = [&](ValueId id) { return body.type(id).rank() == 0; };
     return std::all_of(body.outputs.begin(), body.outputs.end(), is_number) ? &body : nullptr;
@@ -84,11 +85,9 @@ GraphData trace_flat(const Function& f, std::span<const Tensor> types) {
   return flat;
 }
 
-bool runs_subgraphs(const OpDef& op) { return op.name == "Scan" || op.name == "If" || op.name == "Checkpoint"; }
-
 std::vector<Tensor> subgraph_types(const Call& call) {
-  std::vector<Tensor> types = types_of(call.inputs.subspan(call.op.name == "If" ? 1 : 0));
-  if (call.op.name != "Scan") return types;
+  std::vector<Tensor> types = types_of(call.inputs.subspan(call.op.control_flow == ControlFlow::branch ? 1 : 0));
+  if (call.op.control_flow != ControlFlow::loop) return types;
   const ScanParts parts(call);
   for (std::size_t i = 0; i < parts.states + parts.sequences; ++i)
     types[i] = make_abstract(call.dtype(i), part(call.shape(i), i < parts.states ? 0 : 1, call.rank(i)));

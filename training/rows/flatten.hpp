@@ -9,9 +9,6 @@ namespace spool::detail {
 /// stay the same, and folds arithmetic on known sizes. Subgraphs get the sizes of their nodes' inputs.
 GraphData trace_flat(const Function& f, std::span<const Tensor> types);
 
-/// Whether the node is a Scan, an If or a Checkpoint.
-bool runs_subgraphs(const OpDef& op);
-
 /// Abstract tensors for the inputs of such a node's subgraphs.
 std::vector<Tensor> subgraph_types(const Call& call);
 

@@ -47,9 +47,9 @@ class RowFollower {
     }
     const Vars inputs = abstract_inputs(graph_, node);
     const Call call{*node.op, inputs, node.attrs, node.outputs};
-    if (!runs_subgraphs(call.op)) return by_labels(node, call, given, outputs);
-    NodeRows rows =
-        call.op.name == "Scan" ? through_loop(call, given, outputs) : through_branches(node, given, outputs);
+    if (!call.op.is_control_flow()) return by_labels(node, call, given, outputs);
+    NodeRows rows = call.op.control_flow == ControlFlow::loop ? through_loop(call, given, outputs)
+                                                              : through_branches(node, given, outputs);
     // The processes cannot meet inside a subgraph. And each would differentiate all of a result that has no rows.
     bool shares = rows.use <= RowUse::separate;
     for (std::size_t j = 0; j < outputs.size(); ++j)
@@ -123,7 +123,7 @@ class RowFollower {
         if (own) outputs[j] = own;
       }
     }
-    if (node.op->name == "If" && given[0]) rows.use = std::max(rows.use, RowUse::mixed);
+    if (node.op->control_flow == ControlFlow::branch && given[0]) rows.use = std::max(rows.use, RowUse::mixed);
     return rows;
   }
 

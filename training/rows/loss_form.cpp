@@ -75,7 +75,7 @@ class GrowthAnalysis {
     bool from_data = false;
     for (std::size_t i = 0; i < node.inputs.size(); ++i)
       from_data = from_data || (growth_[node.inputs[i]].from_data && !node.op->shape_only.has(i));
-    if (runs_subgraphs(*node.op)) {
+    if (node.op->is_control_flow()) {
       visit_subgraphs(node, rows);
     } else if (is_among(node, {"CustomGradient"})) {
       for (std::uint32_t j = 0; j < node.outputs; ++j) growth_[node.first_output + j] = growth_[node.inputs[j]];
@@ -118,7 +118,7 @@ class GrowthAnalysis {
     if (is_among(node, {"Abs", "Relu", "ReduceMax", "ReduceMin"})) return power(1);
     if (is_among(node, {"Where"})) return combined(node, std::span(node.inputs).subspan(1));
     if (is_among(node, {"Add", "Sub", "Max", "Min", "Concat"})) return combined(node, node.inputs);
-    return node.op->moved.has(0) || is_among(node, {"Neg", "Cast"}) ? x : Growth();
+    return node.op->structure.moved.has(0) || is_among(node, {"Neg", "Cast"}) ? x : Growth();
   }
 
   Growth summed(const Node& node, Growth growth, double row_axes) const {
@@ -200,7 +200,7 @@ class GrowthAnalysis {
         Growth& own = growth_[node.first_output + j];
         if (result.zero) continue;
         own.degree = k == 0 ? result.degree : std::max(own.degree, result.degree);
-        if (result.total && is_among(node, {"Scan", "Checkpoint"})) own.total = node.first_output + j;
+        if (result.total && node.op->control_flow != ControlFlow::branch) own.total = node.first_output + j;
         const auto input = std::find(body.inputs.begin(), body.inputs.end(), result.divisor);
         if (input != body.inputs.end()) own.divisor = growth_[arguments[input - body.inputs.begin()]].total;
       }

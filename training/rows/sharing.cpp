@@ -13,7 +13,7 @@ const OpDef& cluster_broadcast() {
       .name = "ClusterBroadcast",
       .infer = same_as_input,
       .lower = [](const Call& call) { return Vars{call[0]}; },
-      .vjp = first_input([](const Backward& call) { return cluster_sum()(Vars{call.cotangent()}); })};
+      .derivative = {.vjp = first_input([](const Backward& call) { return cluster_sum()(Vars{call.cotangent()}); })}};
   return definition;
 }
 
@@ -40,7 +40,7 @@ class ShareRunner {
     const Call own{call.op, inputs, call.attrs, call.outputs};
     if (!on_shares) return as_written(own);
     if (adds_up) return {added_up(node, own)};
-    if (runs_subgraphs(call.op)) return with_shared_subgraphs(own, rows);
+    if (call.op.is_control_flow()) return with_shared_subgraphs(own, rows);
     const Shape result = share_shape(shape(node.first_output), flow_.values[node.first_output], share_);
     if (is_reshape(call.op)) return {reshape(inputs[0], result)};
     return name == "Expand" ? Vars{expand(inputs[0], result)} : as_written(own);
@@ -129,9 +129,9 @@ const OpDef& cluster_sum() {
       .name = "ClusterSum",
       .types = kNumeric,
       .infer = same_as_input,
-      .evaluate = [](const Call& call, Var*) -> bool { call.fail("needs the other processes"); },
+      .execution = {.evaluate = [](const Call& call, Var*) -> bool { call.fail("needs the other processes"); }},
       // The result is whole, so every process has all of its cotangent already.
-      .vjp = first_input([](const Backward& call) { return call.cotangent(); })};
+      .derivative = {.vjp = first_input([](const Backward& call) { return call.cotangent(); })}};
   return definition;
 }
 

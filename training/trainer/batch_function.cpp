@@ -12,7 +12,7 @@ namespace {
 
 bool has_known_sizes(const GraphData& graph) {
   for (const Node& node : graph.nodes) {
-    if (!runs_subgraphs(*node.op)) continue;
+    if (!node.op->is_control_flow()) continue;
     for (const GraphData* subgraph : subgraphs_of(node)) {
       if (!has_known_sizes(*subgraph)) return false;
     }
