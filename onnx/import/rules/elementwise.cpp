@@ -84,7 +84,7 @@ Results import_clip(OnnxNode& node) {
   const Var& x = node[0];
   if (node.opset() < 11) {
     constexpr double kMaxMagnitude = std::numeric_limits<float>::max();
-    return clip(x, node.number("min", -kMaxMagnitude), node.number("max", kLargest));
+    return clip(x, node.number("min", -kMaxMagnitude), node.number("max", kMaxMagnitude));
   }
   const auto bound = [&](std::size_t i) { return single_element(setting_input(node, i)); };
   if (node.has_input(1)) return node.has_input(2) ? clip(x, bound(1), bound(2)) : op<"Clip">({x, bound(1)});

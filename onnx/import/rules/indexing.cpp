@@ -165,7 +165,8 @@ Results import_non_zero(OnnxNode& node) {
 Var row_order(const Var& rows) {
   constexpr Dim kMaxWidth = 256;
   const Dim width = dims(rows)[1];
-  if (!is_known(width) || width > kMaxWidth) fail("its slices must have a fixed size, of at most {} elements", kWidest);
+  if (!is_known(width) || width > kMaxWidth)
+    fail("its slices must have a fixed size, of at most {} elements", kMaxWidth);
   Var order = arange(extent(rows, 0));
   for (Dim column = width; column-- > 0;) order = gather(order, argsort(gather(gather(rows, column, 1), order)));
   return order;
