@@ -105,7 +105,7 @@ class Axis {
  private:
   // Differences of values within this cannot overflow.
   static constexpr double kMaxMagnitude = 1e305;
-  static double bounded(double value) { return std::clamp(value, -kMaxMagnitude, kLargest); }
+  static double bounded(double value) { return std::clamp(value, -kMaxMagnitude, kMaxMagnitude); }
 
   double first_pixel_;
   double last_pixel_;
