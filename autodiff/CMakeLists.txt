@@ -25,11 +25,11 @@ spool_layer(autodiff USES ops SOURCES
   reverse/indexed_cotangent.cpp
   reverse/missing_rules.cpp
   reverse/recorder.cpp
+  reverse/scalar_tape.cpp
   reverse/tape.cpp
   reverse/walk.cpp
   scalars/linear_map.cpp
   scalars/order.cpp
   scalars/real.cpp
-  scalars/scalar_tape.cpp
   solve/implicit.cpp
   solve/ode.cpp)

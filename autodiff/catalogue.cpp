@@ -1,7 +1,6 @@
 #include "catalogue.hpp"
 
-#include "control/subgraphs.hpp"
-#include "modes/modes.hpp"
+#include "core/builtins.hpp"
 
 namespace spool::detail {
 

@@ -7,4 +7,11 @@ namespace spool::detail {
 /// Every operator: those of ops/, this layer's control flow, and the user's.
 Registry& catalogue();
 
+/// This layer's operators, listed explicitly so that a static link keeps them all.
+OpDef scan_operator();
+OpDef if_operator();
+OpDef checkpoint_operator();
+OpDef custom_gradient_operator();
+OpDef if_training_operator();
+
 }  // namespace spool::detail

@@ -1,5 +1,5 @@
-// All that there is of the back end in a build without CUDA.
-#include "device/accelerator.hpp"
+// The back end of a build without CUDA, which has no GPUs.
+#include "devices.hpp"
 #include "runtime/text.hpp"
 
 namespace spool::detail {

@@ -1,34 +1,37 @@
 spool_layer(engine SOURCES
   device/device.cpp
-  device/memory.cpp
-  device/placement.cpp
-  device/run_on_device.cpp
-  dispatch/context.cpp
   dispatch/finite.cpp
+  dispatch/inference.cpp
   dispatch/interpreter.cpp
   dispatch/keys.cpp
   dispatch/operands.cpp
   dispatch/parameters.cpp
+  dispatch/placement.cpp
   dispatch/provenance.cpp
   dispatch/run.cpp
+  dispatch/run_on_device.cpp
   dispatch/var.cpp
-  graph/captures.cpp
   graph/graph.cpp
   graph/graph_data.cpp
   graph/replay.cpp
+  graph/trace.cpp
   graph/traced_gradients.cpp
   graph/tracer.cpp
   graph/uploads.cpp
   op/attributes.cpp
   op/call.cpp
-  op/inference.cpp
+  op/identity.cpp
   op/op_def.cpp
+  op/origin.cpp
   op/registry.cpp
   runtime/allocation.cpp
   runtime/buffer_pool.cpp
+  runtime/context.cpp
   runtime/parallel.cpp
   runtime/platform.cpp
   runtime/text.cpp
+  tensor/captures.cpp
+  tensor/device_memory.cpp
   tensor/dims.cpp
   tensor/elements.cpp
   tensor/layout.cpp

@@ -2,7 +2,6 @@ spool_layer(ops USES engine SOURCES
   core/batching.cpp
   core/builtins.cpp
   core/shapes.cpp
-  core/trace.cpp
   cpu/dispatch.cpp
   cpu/folds.cpp
   cpu/tile_program.cpp

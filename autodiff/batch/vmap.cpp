@@ -5,9 +5,9 @@
 #include <spool/transforms.hpp>
 
 #include "core/batching.hpp"
-#include "device/placement.hpp"
+#include "dispatch/inference.hpp"
 #include "dispatch/interpreter.hpp"
-#include "op/inference.hpp"
+#include "dispatch/placement.hpp"
 
 namespace spool {
 

@@ -4,8 +4,8 @@
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
 #include "control/guards.hpp"
+#include "dispatch/inference.hpp"
 #include "dispatch/parameters.hpp"
-#include "op/inference.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool {

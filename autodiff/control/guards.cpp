@@ -3,7 +3,7 @@
 #include <set>
 #include <spool/extend.hpp>
 
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 
 namespace spool::detail {
 namespace {

@@ -1,6 +1,6 @@
 #include "control/subgraphs.hpp"
 
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 
 namespace spool::detail {
 namespace {

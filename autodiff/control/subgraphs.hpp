@@ -10,11 +10,6 @@
 
 namespace spool::detail {
 
-OpDef scan_operator();
-OpDef if_operator();
-OpDef checkpoint_operator();
-OpDef custom_gradient_operator();
-
 /// With `free`, the sizes of the branches' results may differ, and only the branch that runs need fit its arguments.
 enum class BranchShapes { same, free };
 

@@ -4,8 +4,8 @@
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
 #include "control/subgraphs.hpp"
+#include "dispatch/inference.hpp"
 #include "extend/rules.hpp"
-#include "op/inference.hpp"
 
 namespace spool {
 

@@ -3,7 +3,7 @@
 #include <spool/transforms.hpp>
 
 #include "core/shapes.hpp"
-#include "device/placement.hpp"
+#include "dispatch/placement.hpp"
 #include "reverse/missing_rules.hpp"
 #include "reverse/recorder.hpp"
 

@@ -1,7 +1,7 @@
 // Dense Jacobians and Hessians: one sweep for each basis vector, all at once under vmap.
 #include "batch/vmap.hpp"
 #include "core/shapes.hpp"
-#include "device/placement.hpp"
+#include "dispatch/placement.hpp"
 #include "reverse/arguments.hpp"
 
 namespace spool {

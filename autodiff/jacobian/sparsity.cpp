@@ -8,11 +8,11 @@
 #include <spool/transforms.hpp>
 
 #include "core/shapes.hpp"
+#include "dispatch/inference.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
 #include "jacobian/index_sets.hpp"
 #include "nn/window.hpp"
-#include "op/inference.hpp"
 #include "reduce/folding.hpp"
 
 namespace spool::detail {

@@ -5,8 +5,6 @@
 
 namespace spool::detail {
 
-OpDef if_training_operator();
-
 inline bool is_mode_choice(const Node& node) { return node.op->name == "IfTraining"; }
 
 /// The graph with the training branch of each IfTraining. The parameters in `held` lose their updates, and the nodes

@@ -1,6 +1,6 @@
 #include "modes/retrace.hpp"
 
-#include "core/trace.hpp"
+#include "graph/trace.hpp"
 
 namespace spool::detail {
 namespace {

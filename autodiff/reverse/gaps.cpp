@@ -1,7 +1,7 @@
 // Values that depend on what a tape tracks, though it did not see them made. dispatch/provenance.hpp says how they
 // arise.
-#include "graph/captures.hpp"
 #include "reverse/recorder.hpp"
+#include "tensor/captures.hpp"
 
 namespace spool::detail {
 

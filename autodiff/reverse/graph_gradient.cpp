@@ -3,8 +3,8 @@
 #include <spool/tape.hpp>
 
 #include "core/shapes.hpp"
-#include "core/trace.hpp"
 #include "graph/replay.hpp"
+#include "graph/trace.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool {

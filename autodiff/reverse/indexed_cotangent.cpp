@@ -1,7 +1,7 @@
 #include "reverse/indexed_cotangent.hpp"
 
 #include "core/shapes.hpp"
-#include "device/placement.hpp"
+#include "dispatch/placement.hpp"
 
 namespace spool::detail {
 namespace {

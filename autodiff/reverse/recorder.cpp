@@ -2,7 +2,7 @@
 #include "reverse/recorder.hpp"
 
 #include "core/shapes.hpp"
-#include "device/placement.hpp"
+#include "dispatch/placement.hpp"
 #include "pointwise/family.hpp"
 #include "reverse/spare.hpp"
 

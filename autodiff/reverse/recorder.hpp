@@ -10,7 +10,7 @@
 
 #include "dispatch/interpreter.hpp"
 #include "dispatch/provenance.hpp"
-#include "scalars/scalar_tape.hpp"
+#include "reverse/scalar_tape.hpp"
 #include "tensor/outside_writes.hpp"
 
 namespace spool::detail {

@@ -2,8 +2,8 @@
 
 #include "core/shapes.hpp"
 #include "graph/traced_gradients.hpp"
+#include "reverse/real_access.hpp"
 #include "reverse/recorder.hpp"
-#include "scalars/real_access.hpp"
 
 namespace spool {
 

@@ -2,9 +2,9 @@
 #include <numeric>
 
 #include "core/shapes.hpp"
-#include "device/placement.hpp"
 #include "dispatch/finite.hpp"
 #include "dispatch/parameters.hpp"
+#include "dispatch/placement.hpp"
 #include "pointwise/family.hpp"
 #include "reverse/indexed_cotangent.hpp"
 #include "reverse/missing_rules.hpp"

@@ -7,8 +7,8 @@
 #include <spool/dual.hpp>
 
 #include "core/builtins.hpp"
+#include "reverse/real_access.hpp"
 #include "reverse/recorder.hpp"
-#include "scalars/real_access.hpp"
 
 namespace spool {
 namespace detail {

@@ -60,7 +60,7 @@ class Rows {
     code_.line("const int32_t label = (int32_t){};", own(labels));
   }
   /// Defines `scale` and `own`, whose product is 1 / √(variance + epsilon), and gives a standardised element. A row
-  /// that is not ordinary, in the sense of nn/row_range.hpp, is measured again in a better unit and less the error of
+  /// that is not ordinary, in the sense of cpu/row_range.hpp, is measured again in a better unit and less the error of
   /// its mean.
   std::string standardized(const Pointer& x, double epsilon) const {
     const std::string type(type_name(dtype_)), padding = literal(dtype_, epsilon);

@@ -1,7 +1,7 @@
 #include "passes/constants.hpp"
 
+#include "dispatch/inference.hpp"
 #include "dispatch/interpreter.hpp"
-#include "op/inference.hpp"
 
 namespace spool::detail {
 namespace {

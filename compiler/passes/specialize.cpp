@@ -6,11 +6,11 @@
 
 #include "control/subgraphs.hpp"
 #include "core/shapes.hpp"
+#include "dispatch/inference.hpp"
 #include "graph/marks.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
 #include "loops/bodies.hpp"
-#include "op/inference.hpp"
 #include "passes/constants.hpp"
 #include "runtime/hash_index.hpp"
 

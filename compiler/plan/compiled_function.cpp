@@ -3,11 +3,11 @@
 #include <spool/threads.hpp>
 
 #include "device/accelerator.hpp"
-#include "device/placement.hpp"
-#include "graph/captures.hpp"
+#include "dispatch/placement.hpp"
 #include "graph/tracer.hpp"
 #include "plan/device_runner.hpp"
 #include "runtime/buffer_pool.hpp"
+#include "tensor/captures.hpp"
 
 namespace spool {
 

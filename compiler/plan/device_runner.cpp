@@ -1,6 +1,6 @@
 #include "plan/device_runner.hpp"
 
-#include "device/placement.hpp"
+#include "dispatch/placement.hpp"
 
 namespace spool::detail {
 namespace {

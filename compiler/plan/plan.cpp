@@ -2,8 +2,8 @@
 #include <chrono>
 #include <set>
 
-#include "device/placement.hpp"
 #include "dispatch/parameters.hpp"
+#include "dispatch/placement.hpp"
 #include "plan/device_workspace.hpp"
 #include "runtime/allocation.hpp"
 

@@ -3,9 +3,9 @@
 
 #include <cstring>
 
+#include "dispatch/inference.hpp"
 #include "dispatch/interpreter.hpp"
 #include "graph/replay.hpp"
-#include "op/inference.hpp"
 #include "passes/specialize.hpp"
 #include "schedule/device_backend.hpp"
 

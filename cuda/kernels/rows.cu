@@ -2,8 +2,8 @@
 #include <spool/detail/pointwise/definitions.hpp>
 #include <spool/detail/pointwise/scalar.hpp>
 
+#include "cpu/row_range.hpp"
 #include "kernels/rows.hpp"
-#include "nn/row_range.hpp"
 
 namespace spool::detail::cuda {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <cuda.h>
 
-#include "op/kernel.hpp"
+#include "kernel/kernel.hpp"
 
 /// Every function of the driver that spool calls, beside those that start it.
 #define SPOOL_DRIVER_FUNCTIONS(X) \

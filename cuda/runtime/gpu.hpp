@@ -7,16 +7,13 @@
 #include <optional>
 #include <string_view>
 
-#include "dispatch/context.hpp"
 #include "kernels/kernel.hpp"
 #include "op/op_def.hpp"
+#include "runtime/context.hpp"
 
 namespace spool::detail::cuda {
 
 class Gpu;
-
-/// Starts the device at its first use. Throws if it cannot be used.
-Gpu& open_gpu(int index);
 
 struct GpuTraits {
   /// The compute capability, such as 90.

@@ -9,6 +9,7 @@
 #include <spool/device.hpp>
 
 #include "op/op_def.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool::detail {
 
@@ -26,22 +27,11 @@ class Recording {
   virtual Fault replay() noexcept = 0;
 };
 
-class Accelerator {
+/// A device's memory, and its kernels.
+class Accelerator : public DeviceMemory {
  public:
-  virtual ~Accelerator() = default;
-
-  /// Aligned to 256 bytes, and never null. Throws OutOfMemory.
-  virtual std::byte* allocate(std::size_t bytes) = 0;
-  virtual void release(std::byte* memory, std::size_t bytes) noexcept = 0;
-  /// Gives the pool's idle memory back to the system.
-  virtual void trim() noexcept = 0;
-
-  /// `from` may be reused as soon as this returns.
-  virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
-  /// Waits, and throws as synchronize() does.
-  virtual void download(void* to, const void* from, std::size_t bytes) = 0;
-  /// Waits. Throws if a kernel met bad data since the last wait, naming its operator, or if the device failed.
-  virtual void synchronize() = 0;
+  /// Runs a kernel from bind_copy().
+  void copy(const Tensor& from, const Tensor& to) final;
 
   /// As OpDef::bind, for the same strides, or nothing if the device has no kernel for the call. The kernel's buffers
   /// and scratch are on the device, but for inputs in `shape_values` and `shape_only`, whose addresses it ignores.
@@ -72,10 +62,26 @@ struct AcceleratorSource {
   Accelerator& (*open)(int index);
 };
 
-/// Defined in cuda/, with or without CUDA, so that the option changes no other object of the library.
-const AcceleratorSource& built_in_accelerators();
+inline constexpr int kMaxDevices = 128;
 
-/// For tests: takes the place of the built-in source, or gives it back if null.
+struct DeviceAccess {
+  /// The Device whose index() is `index`, which must have come from another Device or from gpu_device().
+  static Device make(int index) {
+    Device device;
+    device.index_ = static_cast<std::int8_t>(index);
+    return device;
+  }
+};
+
+/// The GPU of that number, which `source` opens at its first use. Device's public ways to name a GPU are defined by
+/// the back end, in cuda/devices.cpp, and come here. So the engine has a source before any tensor can be on a GPU, and
+/// a static link needs no self-registration.
+Device gpu_device(const AcceleratorSource& source, int index);
+
+/// The CPU, and then each GPU that `source` can use.
+std::vector<Device> available_devices(const AcceleratorSource& source);
+
+/// For tests: takes the place of the back end's source, until it is called with null.
 void substitute_accelerators(const AcceleratorSource* source);
 
 bool is_tf32_allowed();

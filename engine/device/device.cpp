@@ -1,27 +1,25 @@
 // Devices by name, and the accelerators behind them.
 #include <array>
-#include <charconv>
 #include <cstdio>
 #include <mutex>
 #include <set>
 
 #include "device/accelerator.hpp"
-#include "device/memory.hpp"
+#include "runtime/allocation.hpp"
 
 namespace spool {
 namespace detail {
 namespace {
 
-constexpr int kMaxDevices = 128;
-
 // Reading these takes no lock, so that trimming works from anywhere.
 constinit std::array<std::atomic<Accelerator*>, kMaxDevices> started_accelerators{};
+constinit std::atomic<const AcceleratorSource*> back_end_source{nullptr};
 constinit std::atomic<const AcceleratorSource*> substituted_source{nullptr};
 constinit std::atomic<bool> tf32_is_allowed{false};
 
 const AcceleratorSource& accelerator_source() {
   const AcceleratorSource* substitute = substituted_source.load();
-  return substitute ? *substitute : built_in_accelerators();
+  return substitute ? *substitute : *back_end_source.load();
 }
 
 struct Notices {
@@ -36,21 +34,32 @@ Notices& notices() {
   return *instance;
 }
 
-Device parse_device(std::string_view name) {
-  constexpr std::string_view kPrefix = "cuda:";
-  if (name == "cpu") return {};
-  if (name == "cuda") return Device::cuda();
-  if (name.starts_with(kPrefix)) {
-    const char* const end = name.data() + name.size();
-    unsigned index = 0;
-    const auto parsed = std::from_chars(name.data() + kPrefix.size(), end, index);
-    if (parsed.ec == std::errc() && parsed.ptr == end && index < kMaxDevices)
-      return Device::cuda(static_cast<int>(index));
-  }
-  fail("\"{}\" is not a device: use cpu, cuda, or cuda:N with N from 0 to {}", name, kMaxDevices - 1);
+}  // namespace
+
+Device gpu_device(const AcceleratorSource& source, int index) {
+  if (index < 0 || index >= kMaxDevices) fail("a GPU's number must be from 0 to {}, but is {}", kMaxDevices - 1, index);
+  back_end_source = &source;
+  set_device_lookup([](Device device) -> DeviceMemory& { return accelerator(device); });
+  return DeviceAccess::make(index);
 }
 
-}  // namespace
+std::vector<Device> available_devices(const AcceleratorSource& source) {
+  back_end_source = &source;
+  std::vector<Device> devices = {Device()};
+  const int count = std::min(accelerator_source().count(), kMaxDevices);
+  for (int index = 0; index < count; ++index) devices.push_back(gpu_device(source, index));
+  return devices;
+}
+
+void Accelerator::copy(const Tensor& from, const Tensor& to) {
+  const Header &source = header(from), &target = header(to);
+  const Kernel kernel = bind_copy(target.dtype, target.shape, source.strides, target.strides);
+  std::optional<DeviceBuffer> scratch;
+  if (kernel.scratch > 0) scratch.emplace(target.device, kernel.scratch);
+  void* const addresses[] = {source.data, target.data};
+  if (const Fault fault = kernel.run({addresses, addresses + 1, scratch ? scratch->data() : nullptr}))
+    fail("cannot copy {} on {}: {}", describe(target.dtype, target.shape), target.device.name(), describe(fault));
+}
 
 Accelerator& accelerator(Device device) {
   if (device.is_cpu()) fail("the CPU is not an accelerator");
@@ -65,12 +74,6 @@ Accelerator& accelerator(Device device) {
 void substitute_accelerators(const AcceleratorSource* source) {
   substituted_source = source;
   for (std::atomic<Accelerator*>& slot : started_accelerators) slot = nullptr;
-}
-
-void trim_accelerators() noexcept {
-  for (const std::atomic<Accelerator*>& slot : started_accelerators) {
-    if (Accelerator* started = slot.load()) started->trim();
-  }
 }
 
 bool is_tf32_allowed() { return tf32_is_allowed; }
@@ -91,27 +94,17 @@ void notice_host_fallback(std::string_view op, Device device) {
 
 }  // namespace detail
 
-Device::Device(std::string_view name) : Device(detail::parse_device(name)) {}
-
-Device Device::cuda(int index) {
-  if (index < 0 || index >= detail::kMaxDevices)
-    detail::fail("a GPU's number must be from 0 to {}, but is {}", detail::kMaxDevices - 1, index);
-  Device device;
-  device.index_ = static_cast<std::int8_t>(index);
-  return device;
-}
-
-std::vector<Device> Device::available() {
-  std::vector<Device> devices = {Device()};
-  const int count = std::min(detail::accelerator_source().count(), detail::kMaxDevices);
-  for (int index = 0; index < count; ++index) devices.push_back(cuda(index));
-  return devices;
-}
-
 std::string Device::name() const { return is_cpu() ? "cpu" : "cuda:" + std::to_string(index()); }
 
 void Device::synchronize() const {
   if (!is_cpu()) detail::accelerator(*this).synchronize();
+}
+
+void release_cached_memory() noexcept {
+  detail::ThreadCache::release_all();
+  for (const std::atomic<detail::Accelerator*>& slot : detail::started_accelerators) {
+    if (detail::Accelerator* started = slot.load()) started->trim();
+  }
 }
 
 void allow_tf32(bool allowed) { detail::tf32_is_allowed = allowed; }

@@ -3,8 +3,8 @@
 #include <cmath>
 #include <spool/finite_check.hpp>
 
-#include "dispatch/context.hpp"
 #include "op/op_def.hpp"
+#include "runtime/context.hpp"
 
 namespace spool {
 namespace detail {

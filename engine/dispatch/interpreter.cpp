@@ -1,9 +1,8 @@
 #include "dispatch/interpreter.hpp"
 
-#include "device/placement.hpp"
 #include "dispatch/finite.hpp"
 #include "dispatch/keys.hpp"
-#include "dispatch/parameters.hpp"
+#include "dispatch/placement.hpp"
 
 namespace spool::detail {
 
@@ -53,6 +52,20 @@ void apply(const Call& call, Var* outputs) {
   if (context.checking == Checking::on) return dispatch_and_check(call, outputs);
   dispatch(call, outputs);
 }
+
+Var OpDef::operator()(std::span<const Var> arguments, const Attrs& attributes) const {
+  Var result;
+  apply({*this, arguments, attributes, 1}, &result);
+  return result;
+}
+
+Vars OpDef::apply_all(std::span<const Var> arguments, const Attrs& attributes, std::size_t output_count) const {
+  Vars results(output_count);
+  apply({*this, arguments, attributes, output_count}, results.data());
+  return results;
+}
+
+Vars Call::with_inputs(std::span<const Var> others) const { return op.apply_all(others, attrs, outputs); }
 
 Vars lower(const Call& call) {
   const Scoped composite(context.composite, context.composite ? context.composite : &call.op);
@@ -139,6 +152,13 @@ Tracer* active_tracer() {
     if (Tracer* tracer = active->as_tracer()) return tracer;
   }
   return nullptr;
+}
+
+bool is_tracing_top_level() {
+  for (const Interpreter* active = context.top; active; active = active->below()) {
+    if (active->is_top_level_tracer()) return true;
+  }
+  return false;
 }
 
 Var without_stale_tags(Var var) {

@@ -5,8 +5,9 @@
 // last of them, the operator runs.
 #pragma once
 
-#include "dispatch/context.hpp"
+#include "dispatch/parameters.hpp"
 #include "op/op_def.hpp"
+#include "runtime/context.hpp"
 
 namespace spool::detail {
 
@@ -37,11 +38,17 @@ class Interpreter {
 
   virtual void process(const Call& call, Var* outputs) = 0;
   virtual Tracer* as_tracer() { return nullptr; }
+  virtual bool is_top_level_tracer() const { return false; }
   /// Whether this tracks nothing, and hides operators from the gradients of those further out.
   virtual bool stops_gradients() const { return false; }
   /// Whether all that this does is to take derivatives, so that it has no interest in what is hidden from those.
   virtual bool only_differentiates() const { return false; }
   virtual bool tracks_parameters() const { return false; }
+
+  /// A tracer keeps each parameter's current value in its graph, so it takes over reads and writes. Other interpreters
+  /// decline, by returning an undefined Var or false.
+  virtual Var read_parameter(const Var& /*parameter*/) { return {}; }
+  virtual bool write_parameters(std::span<const Assignment> /*assignments*/) { return false; }
 
   std::uint64_t id() const { return id_; }
   Interpreter* below() const { return below_; }
@@ -108,6 +115,17 @@ class Eagerly {
 
 /// The tracer that would record an operator applied now, if any.
 Tracer* active_tracer();
+
+/// Whether an active tracer is recording a whole graph, as opposed to a subgraph.
+bool is_tracing_top_level();
+
+/// untagged() for a tag that is not the caller's own. One from another thread leaves a mark: see provenance.hpp.
+Var without_tag(const Var& var);
+
+/// The value as interpreter `id` sees it: without the tags of younger ones, which have ended or are suspended.
+inline Var seen_by(std::uint64_t id, const Var& var) {
+  return owner_of(var) > id ? seen_by(id, without_tag(var)) : var;
+}
 
 /// The value without outer tags of interpreters that are no longer active.
 Var without_stale_tags(Var var);

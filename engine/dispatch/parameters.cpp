@@ -1,19 +1,14 @@
 #include "dispatch/parameters.hpp"
 
-#include "device/memory.hpp"
-#include "graph/captures.hpp"
-#include "graph/tracer.hpp"
+#include "dispatch/interpreter.hpp"
+#include "op/identity.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool {
 
 using namespace detail;
 
 namespace {
-
-ParameterCell& parameter_cell(const Var& var, std::string_view method) {
-  if (!cell_of(var)) fail("{}() needs a parameter, and this Var was not made by parameter()", method);
-  return *cell_of(var);
-}
 
 bool is_shared(const Tensor& parameter) { return !header(parameter).base.unique(); }
 
@@ -32,6 +27,11 @@ void move_to(const Tensor& parameter, const Tensor& storage) noexcept {
 
 }  // namespace
 
+ParameterCell& detail::parameter_cell(const Var& var, std::string_view method) {
+  if (!cell_of(var)) fail("{}() needs a parameter, and this Var was not made by parameter()", method);
+  return *cell_of(var);
+}
+
 Var detail::parameter_owning(const Tensor& elements, std::string name) {
   Tensor own = make_alias(elements);
   header(own).is_parameter = true;
@@ -49,9 +49,8 @@ void detail::assign_all(std::span<const Assignment> assignments) {
     fail("cannot assign {} to parameter \"{}\", which is {}", describe(value.dtype(), dims(value)), cell.name,
          describe(parameter.dtype(), parameter.shape()));
   }
-  if (Tracer* tracer = active_tracer()) {
-    for (const auto& [parameter, value] : assignments) tracer->assign(parameter, value);
-    return;
+  for (Interpreter* active = context.top; active; active = active->below()) {
+    if (active->write_parameters(assignments)) return;
   }
 
   // All the values are taken first, so one that is among the parameters is read before it is written.
@@ -69,6 +68,15 @@ void detail::assign_all(std::span<const Assignment> assignments) {
     targets[i].copy_from(values[i]);
     if (new_storage[i].defined()) move_to(tensor_of(assignments[i].first), new_storage[i]);
   }
+}
+
+Var detail::present_value(Var var) {
+  if (!cell_of(var)) return var;
+  // A trace needs no node for this, unless a tape inside it has to follow the value.
+  for (Interpreter* active = context.top; active && !active->tracks_parameters(); active = active->below()) {
+    if (Var traced = active->read_parameter(var); traced.defined()) return traced;
+  }
+  return identity_operator()({&var, 1});
 }
 
 Var parameter(const Var& initial, std::string name) {
@@ -89,12 +97,6 @@ const std::string& Var::name() const {
 void Var::assign(const Var& value) const {
   const Assignment assignment{*this, value};
   assign_all({&assignment, 1});
-}
-
-Var Var::grad() const {
-  tensor_.note_use();
-  parameter_cell(*this, "grad");
-  return accumulated_gradient(*this);
 }
 
 void Var::clear_grad() const {

@@ -7,9 +7,12 @@
 
 #include <span>
 
-#include "dispatch/var_access.hpp"
+#include "op/var_access.hpp"
 
 namespace spool::detail {
+
+/// Throws if `var` is not a parameter. The error names `method`.
+ParameterCell& parameter_cell(const Var& var, std::string_view method);
 
 /// A parameter that takes over `elements`.
 Var parameter_owning(const Tensor& elements, std::string name);
@@ -24,7 +27,7 @@ using Assignment = std::pair<Var, Var>;
 void assign_all(std::span<const Assignment> assignments);
 
 /// `var`, unless it is a parameter: then its present value, through which gradients still reach it. A function that
-/// would otherwise give its argument back calls this. The operators define it.
+/// would otherwise give its argument back calls this.
 Var present_value(Var var);
 
 }  // namespace spool::detail

@@ -1,7 +1,7 @@
 #include "dispatch/provenance.hpp"
 
 #include "dispatch/interpreter.hpp"
-#include "graph/captures.hpp"
+#include "tensor/captures.hpp"
 
 namespace spool::detail {
 namespace {
@@ -11,20 +11,13 @@ constexpr int kMaxViewChain = 64;
 
 }  // namespace
 
-void destroy_extras(Extras* extras) noexcept { delete extras; }
-
-Extras& extras_for(const Tensor& tensor) {
+VarExtras& extras_for(const Tensor& tensor) {
   Extras* existing = extras(tensor);
-  if (existing) return *existing;
-  auto made = std::make_unique<Extras>();
-  return header(tensor).extras.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
-}
-
-void ThreadMark::merge(const ThreadMark& other) {
-  thread = this_thread();
-  tracked = std::max(tracked, other.tracked);
-  parameter_derivative = std::max(parameter_derivative, other.parameter_derivative);
-  parameter_value = std::max(parameter_value, other.parameter_value);
+  if (!existing) {
+    auto made = std::make_unique<VarExtras>();
+    if (header(tensor).extras.compare_exchange_strong(existing, made.get())) return *made.release();
+  }
+  return static_cast<VarExtras&>(*existing);
 }
 
 ThreadMark mark_from(const Var& input) {

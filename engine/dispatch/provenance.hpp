@@ -6,32 +6,10 @@
 // keeps a mark, so that the tape can refuse it. Most tensors have neither.
 #pragma once
 
-#include "dispatch/context.hpp"
 #include "op/call.hpp"
+#include "runtime/context.hpp"
 
 namespace spool::detail {
-
-/// Says that a value was computed while some other thread had an interpreter. Times are interpreter ids, so each
-/// concerns the interpreters that were there by then. Zero is never.
-struct ThreadMark {
-  /// The thread that computed it.
-  std::uint32_t thread = 0;
-  /// When it last took a derivative from a value that another thread's interpreter tracks.
-  std::uint64_t tracked = 0;
-  /// When it last took a derivative from a parameter, and when it last read one in any way.
-  std::uint64_t parameter_derivative = 0;
-  std::uint64_t parameter_value = 0;
-
-  bool has_derivative() const { return tracked != 0 || parameter_derivative != 0; }
-  std::uint64_t latest() const { return std::max(tracked, parameter_value); }
-  bool is_from_another_thread() const { return thread != 0 && thread != context.thread; }
-
-  /// Takes the later of each time, and becomes the calling thread's.
-  void merge(const ThreadMark& other);
-  ThreadMark without_derivative() const { return {thread, 0, 0, parameter_value}; }
-
-  friend bool operator==(const ThreadMark&, const ThreadMark&) = default;
-};
 
 /// The call that made a view of a parameter, or of another such view.
 struct ParameterView {
@@ -48,26 +26,22 @@ struct ParameterView {
   bool is_current() const { return &header(storage) == &owner(tensor_of(parameter)); }
 };
 
-/// The rare parts of a Header. Only `contiguous_copy` changes once others can see the tensor.
-struct Extras {
-  ThreadMark mark;
+/// The Extras of every tensor that has any. Only `contiguous_copy` changes once other threads can see the tensor.
+struct VarExtras final : Extras {
   std::optional<ParameterView> view;
   /// See Var::value().
   Tensor contiguous_copy;
 };
 
-/// Makes them if there are none.
-Extras& extras_for(const Tensor& tensor);
-
-inline ThreadMark recorded_mark(const Tensor& tensor) { return extras(tensor) ? extras(tensor)->mark : ThreadMark(); }
+/// The tensor's extras, which this creates if it has none.
+VarExtras& extras_for(const Tensor& tensor);
 
 inline const ParameterView* parameter_view(const Tensor& tensor) {
-  return extras(tensor) && extras(tensor)->view ? &*extras(tensor)->view : nullptr;
+  const auto* own = static_cast<const VarExtras*>(extras(tensor));
+  return own && own->view ? &*own->view : nullptr;
 }
 
-inline bool has_provenance(const Tensor& tensor) {
-  return extras(tensor) && (extras(tensor)->view || extras(tensor)->mark.thread != 0);
-}
+inline bool has_provenance(const Tensor& tensor) { return parameter_view(tensor) || recorded_mark(tensor).thread != 0; }
 
 /// The mark that a result gets from this input.
 ThreadMark mark_from(const Var& input);

@@ -1,7 +1,7 @@
 // Running one operator on concrete tensors.
-#include "device/run_on_device.hpp"
 #include "dispatch/interpreter.hpp"
 #include "dispatch/provenance.hpp"
+#include "dispatch/run_on_device.hpp"
 #include "runtime/buffer_pool.hpp"
 
 namespace spool::detail {

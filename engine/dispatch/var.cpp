@@ -3,7 +3,7 @@
 
 #include "dispatch/interpreter.hpp"
 #include "dispatch/provenance.hpp"
-#include "graph/captures.hpp"
+#include "tensor/captures.hpp"
 #include "tensor/outside_writes.hpp"
 
 namespace spool {

@@ -1,8 +1,8 @@
 #include "device/accelerator.hpp"
-#include "device/memory.hpp"
-#include "device/placement.hpp"
 #include "dispatch/parameters.hpp"
+#include "dispatch/placement.hpp"
 #include "graph/replay.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool {
 

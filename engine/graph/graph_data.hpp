@@ -7,9 +7,9 @@
 #include <spool/graph.hpp>
 #include <unordered_map>
 
-#include "dispatch/context.hpp"
 #include "graph/uploads.hpp"
 #include "op/op_def.hpp"
+#include "runtime/context.hpp"
 
 namespace spool::detail {
 

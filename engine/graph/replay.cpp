@@ -1,9 +1,9 @@
 #include "graph/replay.hpp"
 
-#include "device/placement.hpp"
+#include "dispatch/inference.hpp"
 #include "dispatch/parameters.hpp"
+#include "dispatch/placement.hpp"
 #include "graph/tracer.hpp"
-#include "op/inference.hpp"
 
 namespace spool::detail {
 namespace {

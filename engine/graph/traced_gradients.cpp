@@ -1,9 +1,10 @@
 #include "graph/traced_gradients.hpp"
 
-#include "graph/captures.hpp"
 #include "graph/tracer.hpp"
+#include "tensor/captures.hpp"
 
-namespace spool::detail {
+namespace spool {
+namespace detail {
 namespace {
 
 TracedGradients* current_trace() {
@@ -69,14 +70,18 @@ void accumulate_gradient(const Var& parameter, const Var& gradient, Var (*add)(c
   cell.gradient = is_plain(total) && is_borrowed(tensor_of(total)) ? tensor_of(total).clone() : total;
 }
 
-Var accumulated_gradient(const Var& parameter) {
-  ParameterCell& cell = *cell_of(parameter);
+}  // namespace detail
+
+Var Var::grad() const {
+  using namespace detail;
+  tensor_.note_use();
+  ParameterCell& cell = parameter_cell(*this, "grad");
   // Each trace sets and clears grad() itself, which must not make the plans of others stale.
   const Unlogged unlogged;
   const std::lock_guard lock(cell.gradient_mutex);
   if (has_escaped(cell.gradient)) fail("the grad() of parameter \"{}\" {}", cell.name, kEscapedValue);
-  if (TracedGradients* trace = current_trace()) trace->read(parameter);
+  if (TracedGradients* trace = current_trace()) trace->read(*this);
   return cell.gradient;
 }
 
-}  // namespace spool::detail
+}  // namespace spool

@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "dispatch/var_access.hpp"
+#include "op/var_access.hpp"
 
 namespace spool::detail {
 
@@ -28,10 +28,7 @@ class TracedGradients {
   bool read_any_ = false;
 };
 
-/// Adds to Var::grad(). The engine has no operators of its own, so it is given `add`.
+/// Adds to Var::grad(). The engine has no arithmetic, so the caller supplies `add`.
 void accumulate_gradient(const Var& parameter, const Var& gradient, Var (*add)(const Var&, const Var&));
-
-/// Var::grad() of a parameter.
-Var accumulated_gradient(const Var& parameter);
 
 }  // namespace spool::detail

@@ -1,9 +1,9 @@
 #include "graph/tracer.hpp"
 
-#include "device/memory.hpp"
+#include "dispatch/inference.hpp"
 #include "dispatch/parameters.hpp"
-#include "graph/captures.hpp"
-#include "op/inference.hpp"
+#include "tensor/captures.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool::detail {
 
@@ -142,6 +142,11 @@ void Tracer::assign(const Var& parameter, const Var& value) {
   mark_written(tensor_of(parameter));
 }
 
+bool Tracer::write_parameters(std::span<const Assignment> assignments) {
+  for (const auto& [parameter, value] : assignments) assign(parameter, value);
+  return true;
+}
+
 void Tracer::process(const Call& call, Var* outputs) {
   Node node{&call.op, call.attrs, {}, 0, static_cast<std::uint32_t>(call.outputs), {}};
   check_schema(call);
@@ -170,8 +175,7 @@ GraphData Tracer::finish(const Vars& outputs) {
 
 Tracer* top_level_tracer() {
   for (Interpreter* active = context.top; active; active = active->below()) {
-    Tracer* tracer = active->as_tracer();
-    if (tracer && tracer->scope() == Tracer::Scope::top_level) return tracer;
+    if (active->is_top_level_tracer()) return active->as_tracer();
   }
   return nullptr;
 }

@@ -24,6 +24,9 @@ class Tracer final : public Interpreter {
 
   void process(const Call& call, Var* outputs) override;
   Tracer* as_tracer() override { return this; }
+  bool is_top_level_tracer() const override { return scope_ == Scope::top_level; }
+  Var read_parameter(const Var& parameter) override { return lift(parameter); }
+  bool write_parameters(std::span<const Assignment> assignments) override;
 
   Var add_input(const Port& port);
   /// `type` is abstract.
@@ -32,7 +35,6 @@ class Tracer final : public Interpreter {
   Var add_constant(std::string name, Tensor value);
   /// The graph's value for any Var, added if it is from outside.
   Var lift(const Var& var) { return var_for(id_of(var)); }
-  void assign(const Var& parameter, const Var& value);
 
   /// The graph is on the first device that it meets.
   void meet(Device device) { graph_.device = graph_.device.is_cpu() ? device : graph_.device; }
@@ -41,7 +43,6 @@ class Tracer final : public Interpreter {
   std::string& name(const Var& var) { return graph_.values[id_of(var)].name; }
   bool is_node_output(const Var& var) { return produced_[id_of(var)]; }
   GraphData& graph() { return graph_; }
-  Scope scope() const { return scope_; }
   TracedGradients& gradients() { return gradients_; }
 
   /// The outside values behind the inputs that follow those added explicitly.
@@ -60,6 +61,7 @@ class Tracer final : public Interpreter {
   ValueId parameter_id(const Var& parameter);
   ValueId capture_id(const Var& var);
   ValueId constant_id(const Tensor& tensor);
+  void assign(const Var& parameter, const Var& value);
 
   Scope scope_;
   GraphData graph_;

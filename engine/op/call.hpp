@@ -3,8 +3,9 @@
 
 #include <span>
 
-#include "dispatch/var_access.hpp"
 #include "op/attributes.hpp"
+#include "op/origin.hpp"
+#include "op/var_access.hpp"
 #include "runtime/text.hpp"
 
 namespace spool::detail {

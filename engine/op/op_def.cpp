@@ -1,6 +1,5 @@
 #include "op/op_def.hpp"
 
-#include "dispatch/interpreter.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool::detail {
@@ -27,18 +26,6 @@ std::string describe(TypeSet types) {
 
 bool OpDef::has_subgraphs() const {
   return std::any_of(attrs.begin(), attrs.end(), [](const AttrSpec& spec) { return spec.kind == AttrKind::graph; });
-}
-
-Var OpDef::operator()(std::span<const Var> arguments, const Attrs& attributes) const {
-  Var result;
-  apply({*this, arguments, attributes, 1}, &result);
-  return result;
-}
-
-Vars OpDef::apply_all(std::span<const Var> arguments, const Attrs& attributes, std::size_t output_count) const {
-  Vars results(output_count);
-  apply({*this, arguments, attributes, output_count}, results.data());
-  return results;
 }
 
 void check_schema(const Call& call) {

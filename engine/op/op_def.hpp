@@ -5,8 +5,8 @@
 #include <limits>
 #include <optional>
 
+#include "kernel/kernel.hpp"
 #include "op/call.hpp"
-#include "op/kernel.hpp"
 #include "op/pointwise.hpp"
 
 namespace spool::detail {

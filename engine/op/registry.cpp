@@ -3,28 +3,36 @@
 namespace spool::detail {
 
 const OpDef& Registry::add(OpDef&& definition) {
+  // Splicing cannot fail and keeps the address, so a definition is kept only if it has been listed.
+  std::list<OpDef> added;
+  const OpDef& kept = added.emplace_back(std::move(definition));
+  add_reference(kept);
+  const std::lock_guard lock(mutex_);
+  owned_.splice(owned_.end(), added);
+  return kept;
+}
+
+void Registry::add_reference(const OpDef& definition) {
   if (definition.name.empty()) fail("an operator needs a name");
   if (!definition.infer && !definition.lower) fail("operator {} cannot infer its outputs", definition.name);
   if (definition.derivative.kind == Derivative::defined && !definition.derivative.vjp && !definition.lower) {
     fail("operator {} must give its derivative, or declare that it has none", definition.name);
   }
-  const std::string name = definition.name;
   const std::lock_guard lock(mutex_);
-  const auto [entry, added] = operators_.emplace(name, std::move(definition));
-  if (!added) fail("an operator named {} is already registered", name);
-  return entry->second;
+  if (!operators_.emplace(definition.name, &definition).second)
+    fail("an operator named {} is already registered", definition.name);
 }
 
 const OpDef* Registry::find(std::string_view name) const {
   const std::lock_guard lock(mutex_);
   const auto entry = operators_.find(name);
-  return entry == operators_.end() ? nullptr : &entry->second;
+  return entry == operators_.end() ? nullptr : entry->second;
 }
 
 std::vector<const OpDef*> Registry::all() const {
   const std::lock_guard lock(mutex_);
   std::vector<const OpDef*> definitions;
-  for (const auto& entry : operators_) definitions.push_back(&entry.second);
+  for (const auto& entry : operators_) definitions.push_back(entry.second);
   return definitions;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <list>
 #include <map>
 #include <mutex>
 
@@ -12,13 +13,16 @@ class Registry {
  public:
   /// Throws if the name is taken.
   const OpDef& add(OpDef&& definition);
+  /// The same for a definition that is kept elsewhere, and is never destroyed.
+  void add_reference(const OpDef& definition);
   const OpDef* find(std::string_view name) const;
   /// Sorted by name.
   std::vector<const OpDef*> all() const;
 
  private:
   mutable std::mutex mutex_;
-  std::map<std::string, OpDef, std::less<>> operators_;
+  std::map<std::string_view, const OpDef*> operators_;
+  std::list<OpDef> owned_;
 };
 
 }  // namespace spool::detail

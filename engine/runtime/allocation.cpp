@@ -6,7 +6,6 @@
 #include <new>
 #include <utility>
 
-#include "device/memory.hpp"
 #include "runtime/platform.hpp"
 #include "runtime/text.hpp"
 
@@ -104,11 +103,6 @@ void set_allocator(const Allocator& allocator) {
   detail::current_allocator.store(allocator.allocate ? detail::lasting_copy(allocator) : &detail::kDefaultAllocator,
                                   std::memory_order_release);
   detail::ThreadCache::release_all();
-}
-
-void release_cached_memory() noexcept {
-  detail::ThreadCache::release_all();
-  detail::trim_accelerators();
 }
 
 }  // namespace spool

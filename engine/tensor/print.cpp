@@ -3,7 +3,7 @@
 
 #include <ostream>
 
-#include "device/memory.hpp"
+#include "tensor/device_memory.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/storage.hpp"
 

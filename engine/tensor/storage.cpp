@@ -1,8 +1,8 @@
 #include "tensor/storage.hpp"
 
-#include "device/memory.hpp"
 #include "runtime/buffer_pool.hpp"
 #include "runtime/text.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool::detail {
 namespace {
@@ -44,7 +44,7 @@ void destroy_header(Counted* counted) noexcept {
   const std::size_t bytes = own->buffer_bytes;
   const Allocation buffer{own, own->buffer_source};
   if (own->holding != Holding::own || !own->device.is_cpu()) release_elements(*own);
-  if (Extras* extras = own->extras.load(std::memory_order_relaxed)) destroy_extras(extras);
+  delete own->extras.load(std::memory_order_relaxed);
   own->~Header();
   release_buffer(buffer, bytes);
 }

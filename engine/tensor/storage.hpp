@@ -11,6 +11,7 @@
 #include <spool/tensor.hpp>
 
 #include "tensor/layout.hpp"
+#include "tensor/thread_mark.hpp"
 
 namespace spool::detail {
 
@@ -19,9 +20,12 @@ enum class Holding : std::uint8_t { own, borrowed, read_only };
 
 using HeaderHandle = Shared<Header, destroy_header>;
 
-/// See dispatch/provenance.hpp.
-struct Extras;
-void destroy_extras(Extras* extras) noexcept;
+/// What few tensors need, kept out of the Header so that it stays small. dispatch/provenance.hpp adds to it.
+struct Extras {
+  virtual ~Extras() = default;
+
+  ThreadMark mark;
+};
 
 struct Header : Counted {
   DType dtype;
@@ -38,7 +42,7 @@ struct Header : Counted {
   std::int64_t size = 1;
   /// Null in an abstract tensor.
   std::byte* data = nullptr;
-  /// A view's owner. In an abstract tensor, what is known of its elements, if anything: see op/inference.hpp.
+  /// A view's owner. In an abstract tensor, what is known of its elements, if anything: see dispatch/inference.hpp.
   HeaderHandle base;
   /// Usually null.
   std::atomic<Extras*> extras{nullptr};
@@ -78,6 +82,7 @@ inline Tensor storage_of(const Tensor& tensor) {
 }
 
 inline Extras* extras(const Tensor& tensor) { return header(tensor).extras.load(std::memory_order_acquire); }
+inline ThreadMark recorded_mark(const Tensor& tensor) { return extras(tensor) ? extras(tensor)->mark : ThreadMark(); }
 
 inline std::uint32_t version(const Tensor& tensor) { return owner(tensor).version.load(std::memory_order_relaxed); }
 inline void mark_written(const Tensor& tensor) { owner(tensor).version.fetch_add(1, std::memory_order_relaxed); }

@@ -1,8 +1,8 @@
 #include <spool/tensor.hpp>
 
-#include "device/memory.hpp"
-#include "graph/captures.hpp"
 #include "runtime/text.hpp"
+#include "tensor/captures.hpp"
+#include "tensor/device_memory.hpp"
 #include "tensor/elements.hpp"
 #include "tensor/storage.hpp"
 
@@ -129,7 +129,7 @@ Tensor Tensor::contiguous() const { return is_contiguous() ? *this : clone(); }
 Tensor Tensor::cast(DType dtype) const {
   const bool on_host = device().is_cpu();
   note_read(*this);
-  if (!on_host) return dtype == header_->dtype ? clone() : cast_on_device(*this, dtype);
+  if (!on_host) return dtype == header_->dtype ? clone() : memory_of(device()).cast(*this, dtype);
   const Tensor source = contiguous();
   Tensor result = allocate(dtype, shape());
   visit(source.dtype(), [&]<class From>(From) {

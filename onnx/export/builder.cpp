@@ -1,7 +1,7 @@
 #include "export/builder.hpp"
 
+#include "dispatch/inference.hpp"
 #include "export/rule.hpp"
-#include "op/inference.hpp"
 #include "passes/specialize.hpp"
 #include "tensors/raw_array.hpp"
 

@@ -1,11 +1,11 @@
 #include "export/provenance.hpp"
 
-#include "core/trace.hpp"
+#include "dispatch/inference.hpp"
 #include "export/rule.hpp"
 #include "format/format.hpp"
 #include "graph/replay.hpp"
+#include "graph/trace.hpp"
 #include "json/writing.hpp"
-#include "op/inference.hpp"
 #include "proto/fingerprint.hpp"
 
 namespace spool::detail::exporting {

@@ -1,6 +1,6 @@
 #include "import/folder.hpp"
 
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 #include "passes/constants.hpp"
 
 namespace spool::detail::onnx {

@@ -1,6 +1,6 @@
 // From a model's bytes to a Graph.
 #include "catalogue.hpp"
-#include "core/trace.hpp"
+#include "graph/trace.hpp"
 #include "import/scope.hpp"
 #include "json/document.hpp"
 #include "json/writing.hpp"

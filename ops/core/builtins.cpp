@@ -1,5 +1,6 @@
 #include "core/builtins.hpp"
 
+#include "op/identity.hpp"
 #include "op/registry.hpp"
 
 namespace spool::detail {
@@ -8,6 +9,7 @@ Registry& registry() {
   // Never destroyed, so that graphs in static storage stay usable to the end.
   static Registry* const instance = [] {
     auto filled = std::make_unique<Registry>();
+    filled->add_reference(identity_operator());
     for (const auto family :
          {vector_operators,       scalar_operators,        selecting_operators,   reduction_operators,
           norm_at_zero_operators, cumulative_operators,    ordering_operators,    view_operators,

@@ -1,6 +1,6 @@
 #include "core/shapes.hpp"
 
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 #include "tensor/layout.hpp"
 
 namespace spool {

@@ -5,7 +5,7 @@
 #include <span>
 
 #include "cpu/kernel_table.hpp"
-#include "op/kernel.hpp"
+#include "kernel/kernel.hpp"
 #include "tensor/layout.hpp"
 
 namespace spool::detail {

@@ -12,8 +12,8 @@
 #include <spool/ops/linalg.hpp>
 
 #include "core/batching.hpp"
-#include "device/placement.hpp"
 #include "dispatch/interpreter.hpp"
+#include "dispatch/placement.hpp"
 #include "linalg/factorisations.hpp"
 
 namespace spool::detail {

@@ -28,19 +28,17 @@ Var take_position(const Var& x, int axis, std::int64_t position) {
 
 }  // namespace
 
-Var Var::operator[](const Index& index) const { return (*this)[{index}]; }
-
-Var Var::operator[](std::initializer_list<Index> indices) const {
+Var Index::select(const Var& source, std::initializer_list<Index> indices) {
   const auto count = [&]<class Kind>(Kind) {
     return std::count_if(indices.begin(), indices.end(),
                          [](const Index& index) { return std::holds_alternative<Kind>(index.choice_); });
   };
   const auto named = static_cast<int>(std::ssize(indices) - count(ellipsis) - count(new_axis));
-  if (named > rank()) fail("{} indices are too many for shape {}", named, dims(*this));
+  if (named > source.rank()) fail("{} indices are too many for shape {}", named, dims(source));
   if (count(ellipsis) > 1) fail("an index may have only one ellipsis");
   if (count(Var()) > 1) fail("an index may have only one Var: for pairs of positions, use gather_elements()");
 
-  Var x = *this;
+  Var x = source;
   int axis = 0;
   for (const Index& index : indices) {
     if (const auto* position = std::get_if<std::int64_t>(&index.choice_)) {
@@ -53,7 +51,7 @@ Var Var::operator[](std::initializer_list<Index> indices) const {
     } else if (std::holds_alternative<NewAxis>(index.choice_)) {
       x = unsqueeze(x, {axis++});
     } else {
-      axis += rank() - named;
+      axis += source.rank() - named;
     }
   }
   return present_value(std::move(x));

@@ -1,8 +1,6 @@
 // Operators that only change how elements are addressed, and Shape.
 #include "core/batching.hpp"
-#include "device/placement.hpp"
-#include "dispatch/parameters.hpp"
-#include "graph/tracer.hpp"
+#include "dispatch/placement.hpp"
 #include "reduce/folding.hpp"
 
 namespace spool {
@@ -166,7 +164,6 @@ OpList view_operators() {
   const AttrSpec fast_path = flag_attr("allow_broadcast_fastpath", false);
   const auto unchanged = [](const Call& call) { return call.shape(); };
   return {
-      reshaping({.name = "Identity", .doc = "x itself.", .signature = "x"}, unchanged),
       reshaping({.name = "StopGradient",
                  .doc = "x itself, through which no gradient flows.",
                  .signature = "x",
@@ -250,15 +247,6 @@ OpList view_operators() {
 }  // namespace detail
 
 using namespace detail;
-
-Var detail::present_value(Var var) {
-  if (!cell_of(var)) return var;
-  // A trace needs no node for this, unless a tape inside it has to follow the value.
-  for (Interpreter* active = context.top; active && !active->tracks_parameters(); active = active->below()) {
-    if (Tracer* tracer = active->as_tracer()) return tracer->lift(var);
-  }
-  return op<"Identity">({var});
-}
 
 Var shape_of(const Operand& x, int start, int end) {
   const Var value = var_of(x);

@@ -3,8 +3,8 @@
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
 #include "cpu/tile_program.hpp"
-#include "device/placement.hpp"
 #include "dispatch/interpreter.hpp"
+#include "dispatch/placement.hpp"
 #include "runtime/buffer_pool.hpp"
 
 namespace spool::detail {

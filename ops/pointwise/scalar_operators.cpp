@@ -3,13 +3,13 @@
 #include <spool/detail/pointwise/library_functions.hpp>
 
 #include "core/shapes.hpp"
-#include "device/memory.hpp"
-#include "device/placement.hpp"
 #include "dispatch/interpreter.hpp"
 #include "dispatch/parameters.hpp"
+#include "dispatch/placement.hpp"
 #include "pointwise/exact.hpp"
 #include "pointwise/from_definition.hpp"
 #include "reduce/norm_at_zero.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool {
 namespace detail {
@@ -146,11 +146,6 @@ Var polygamma(int order, const Operand& x) {
 Var cast(const Operand& x, DType dtype) {
   const Var value = var_of(x);
   return value.dtype() == dtype ? present_value(value) : op<"Cast">({value}, {{"to", std::string(to_string(dtype))}});
-}
-
-Tensor detail::cast_on_device(const Tensor& tensor, DType dtype) {
-  const Eagerly eagerly;
-  return tensor_of(cast(tensor, dtype));
 }
 
 }  // namespace spool

@@ -1,7 +1,7 @@
 // Operators that pick among their inputs: Caffe2's variadic Max and Min with their gradient masks, and Clip.
 #include "core/batching.hpp"
+#include "core/ties.hpp"
 #include "pointwise/family.hpp"
-#include "pointwise/ties.hpp"
 
 namespace spool {
 namespace detail {

@@ -1,7 +1,7 @@
 #include <spool/ops/random.hpp>
 
 #include "core/batching.hpp"
-#include "device/placement.hpp"
+#include "dispatch/placement.hpp"
 #include "random/philox.hpp"
 #include "runtime/parallel.hpp"
 #include "tensor/elements.hpp"

@@ -8,8 +8,8 @@
 #include "reduce/norm_at_zero.hpp"
 
 #include "core/batching.hpp"
-#include "device/placement.hpp"
 #include "dispatch/interpreter.hpp"
+#include "dispatch/placement.hpp"
 
 namespace spool::detail {
 namespace {

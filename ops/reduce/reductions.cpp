@@ -1,8 +1,8 @@
 // The Reduce family. Axes are an attribute or an input, and may be unknown until run time.
 #include "core/batching.hpp"
+#include "core/ties.hpp"
 #include "cpu/tile_program.hpp"
 #include "dispatch/interpreter.hpp"
-#include "pointwise/ties.hpp"
 #include "reduce/folding.hpp"
 #include "reduce/norm_at_zero.hpp"
 

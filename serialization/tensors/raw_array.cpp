@@ -6,8 +6,8 @@
 #include <cstring>
 #include <utility>
 
-#include "dispatch/var_access.hpp"
 #include "files/limits.hpp"
+#include "op/var_access.hpp"
 #include "runtime/text.hpp"
 #include "tensor/dims.hpp"
 #include "tensor/elements.hpp"

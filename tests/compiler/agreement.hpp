@@ -5,8 +5,8 @@
 #include <cmath>
 #include <spool/spool.hpp>
 
-#include "dispatch/context.hpp"
 #include "plan/routine.hpp"
+#include "runtime/context.hpp"
 
 namespace spool::test {
 

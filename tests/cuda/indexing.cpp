@@ -1,5 +1,6 @@
 // Indexing, joining, sorting, pooling and random numbers on a GPU.
 #include "against_cpu.hpp"
+#include "devices.hpp"
 #include "rules/grid.hpp"
 
 namespace spool::test::indexing {

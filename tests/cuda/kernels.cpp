@@ -6,7 +6,7 @@
 #include <spool/ops.hpp>
 
 #include "core/builtins.hpp"
-#include "device/accelerator.hpp"
+#include "devices.hpp"
 #include "op/registry.hpp"
 #include "rules/grid.hpp"
 

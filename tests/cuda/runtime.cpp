@@ -6,7 +6,7 @@
 
 #include "core/builtins.hpp"
 #include "device.hpp"
-#include "device/accelerator.hpp"
+#include "devices.hpp"
 #include "engine/expect.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/transfers.hpp"

@@ -4,8 +4,10 @@
 
 #include <cstring>
 #include <mutex>
+#include <spool/ops/pointwise.hpp>
 
 #include "device/accelerator.hpp"
+#include "dispatch/interpreter.hpp"
 #include "schedule/fusion.hpp"
 
 namespace spool::testing {
@@ -95,6 +97,11 @@ class FakeAccelerator final : public Accelerator {
   void synchronize() override {
     tally(&Traffic::waits);
     if (const std::string complaint = take_complaint(); !complaint.empty()) throw Error(complaint);
+  }
+
+  Tensor cast(const Tensor& tensor, DType dtype) override {
+    const Eagerly eagerly;
+    return tensor_of(spool::cast(tensor, dtype));
   }
 
   std::optional<Kernel> bind(const Call& call, const Types& outputs) override {

@@ -1,6 +1,6 @@
 // Which initializers are trained. against_torch.py checks the same on models that PyTorch exports.
-#include "dispatch/var_access.hpp"
 #include "models.hpp"
+#include "op/var_access.hpp"
 
 namespace spool::testing::proto {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <spool/module.hpp>
 
-#include "dispatch/var_access.hpp"
+#include "op/var_access.hpp"
 #include "runtime/text.hpp"
 #include "tensor/dims.hpp"
 

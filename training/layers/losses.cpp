@@ -2,7 +2,7 @@
 #include <spool/losses.hpp>
 #include <spool/ops/reduce.hpp>
 
-#include "dispatch/var_access.hpp"
+#include "op/var_access.hpp"
 #include "runtime/text.hpp"
 #include "tensor/dims.hpp"
 

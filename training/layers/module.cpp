@@ -6,7 +6,7 @@
 
 #include "dispatch/parameters.hpp"
 #include "layers/frozen.hpp"
-#include "revision.hpp"
+#include "layers/revision.hpp"
 #include "runtime/text.hpp"
 
 namespace spool {

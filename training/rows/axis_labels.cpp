@@ -1,7 +1,7 @@
 #include "rows/axis_labels.hpp"
 
 #include "core/shapes.hpp"
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 
 namespace spool::detail {
 namespace {

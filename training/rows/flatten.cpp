@@ -1,7 +1,7 @@
 #include "rows/flatten.hpp"
 
 #include "control/subgraphs.hpp"
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 #include "passes/constants.hpp"
 
 namespace spool::detail {

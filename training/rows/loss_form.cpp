@@ -7,7 +7,7 @@
 #include <set>
 
 #include "control/subgraphs.hpp"
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 #include "rows/flatten.hpp"
 
 namespace spool::detail {

@@ -6,8 +6,8 @@
 #include <spool/tape.hpp>
 #include <spool/transforms.hpp>
 
-#include "dispatch/var_access.hpp"
 #include "graph/replay.hpp"
+#include "op/var_access.hpp"
 #include "runtime/text.hpp"
 
 namespace spool {

@@ -2,7 +2,7 @@
 
 #include <spool/plan.hpp>
 
-#include "device/placement.hpp"
+#include "dispatch/placement.hpp"
 #include "graph/tracer.hpp"
 #include "rows/flatten.hpp"
 #include "rows/sharing.hpp"

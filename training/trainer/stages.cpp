@@ -4,11 +4,11 @@
 #include <spool/plan.hpp>
 
 #include "core/shapes.hpp"
-#include "device/memory.hpp"
 #include "dispatch/interpreter.hpp"
 #include "graph/marks.hpp"
 #include "modes/retrace.hpp"
 #include "rows/sharing.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool::detail {
 namespace {

@@ -12,6 +12,10 @@
 SPOOL_API_BEGIN
 namespace spool {
 
+namespace detail {
+struct DeviceAccess;
+}  // namespace detail
+
 /// The CPU, or one GPU. Naming a device does not start it.
 class Device {
  public:
@@ -36,6 +40,8 @@ class Device {
   friend constexpr bool operator==(Device, Device) = default;
 
  private:
+  friend struct detail::DeviceAccess;
+
   std::int8_t index_ = -1;
 };
 

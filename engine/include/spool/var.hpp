@@ -2,6 +2,7 @@
 
 #include <spool/tensor.hpp>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -54,10 +55,17 @@ class Var {
     return readable().to_vector<T>();
   }
 
+  // Indexing applies operators, so Index does the work. These are templates only so that it may be incomplete here.
   /// NumPy's basic indexing on the first axis: `x[2]`, `x[Range(1, -1)]`.
-  Var operator[](const Index& index) const;
+  template <class I = Index>
+  Var operator[](const std::type_identity_t<I>& index) const {
+    return I::select(*this, {index});
+  }
   /// NumPy's basic indexing on several axes: `x[{all, 0}]`, `x[{ellipsis, Range(0, 3)}]`.
-  Var operator[](std::initializer_list<Index> indices) const;
+  template <class I = Index>
+  Var operator[](std::initializer_list<std::type_identity_t<I>> indices) const {
+    return I::select(*this, indices);
+  }
 
   /// Whether parameter() made this Var.
   bool is_parameter() const;

@@ -1,6 +1,6 @@
 #include "import/rules/lists.hpp"
 
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 
 namespace spool::detail::onnx {
 

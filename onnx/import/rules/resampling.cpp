@@ -5,10 +5,10 @@
 #include <cmath>
 #include <set>
 
+#include "dispatch/inference.hpp"
 #include "import/rule.hpp"
 #include "import/rules/interpolation.hpp"
 #include "import/rules/lists.hpp"
-#include "op/inference.hpp"
 
 namespace spool::detail::onnx {
 namespace {

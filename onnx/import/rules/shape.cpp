@@ -1,6 +1,6 @@
 // Operators that make tensors from nothing, measure them, or move their elements about.
+#include "dispatch/inference.hpp"
 #include "import/rules/lists.hpp"
-#include "op/inference.hpp"
 
 namespace spool::detail::onnx {
 namespace {

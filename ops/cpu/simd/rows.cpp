@@ -1,8 +1,8 @@
 // Kernels that make a few passes over each row while it is in the first-level cache.
+#include "cpu/row_range.hpp"
 #include "cpu/simd/fold.hpp"
 #include "cpu/simd/parts.hpp"
 #include "cpu/simd/rounding.hpp"
-#include "nn/row_range.hpp"
 
 namespace spool::detail::SPOOL_ISA {
 namespace {

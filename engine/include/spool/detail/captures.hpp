@@ -1,4 +1,4 @@
-// How a Tensor tells compile(f) that `f` has used it, and later that it has been rebound. See graph/captures.hpp.
+// How a Tensor tells compile(f) that `f` has used it, and later that it has been rebound. See tensor/captures.hpp.
 #pragma once
 
 #include <spool/detail/compiler.h>

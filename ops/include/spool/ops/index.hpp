@@ -44,6 +44,9 @@ class Index {
  private:
   friend class Var;
 
+  /// `source[indices]`.
+  static Var select(const Var& source, std::initializer_list<Index> indices);
+
   std::variant<std::int64_t, Range, Var, Ellipsis, NewAxis> choice_;
 };
 

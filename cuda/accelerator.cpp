@@ -1,6 +1,8 @@
 // The GPUs, as the rest of spool sees them.
-#include "device/accelerator.hpp"
+#include <spool/ops/pointwise.hpp>
 
+#include "devices.hpp"
+#include "dispatch/interpreter.hpp"
 #include "fusion/fusion.hpp"
 #include "rules/rules.hpp"
 #include "runtime/recording.hpp"
@@ -31,6 +33,11 @@ class GpuAccelerator final : public Accelerator {
   void upload(void* to, const void* from, std::size_t bytes) override { gpu_.transfers.upload(to, from, bytes); }
   void download(void* to, const void* from, std::size_t bytes) override { gpu_.transfers.download(to, from, bytes); }
   void synchronize() override { download(nullptr, nullptr, 0); }
+
+  Tensor cast(const Tensor& tensor, DType dtype) override {
+    const Eagerly eagerly;
+    return tensor_of(spool::cast(tensor, dtype));
+  }
 
   std::optional<Kernel> bind(const Call& call, const Types& outputs) override { return bind_call(gpu_, call, outputs); }
   Kernel bind_copy(DType dtype, const Shape& shape, const Shape& from, const Shape& to) override {

@@ -1,4 +1,4 @@
-#include "scalars/scalar_tape.hpp"
+#include "reverse/scalar_tape.hpp"
 
 #include "reverse/spare.hpp"
 #include "runtime/text.hpp"

@@ -1,16 +1,8 @@
-#include "dispatch/context.hpp"
+#include "op/origin.hpp"
 
 #include "op/op_def.hpp"
 
 namespace spool::detail {
-
-constinit thread_local Context context{};
-
-std::uint32_t this_thread() {
-  static constinit std::atomic<std::uint32_t> next{0};
-  while (context.thread <= kUnknownThread) context.thread = next.fetch_add(1, std::memory_order_relaxed);
-  return context.thread;
-}
 
 OriginPtr current_origin(const OpDef& op, std::int64_t node) {
   if (context.origin && *context.origin) return *context.origin;

@@ -1,29 +1,15 @@
-// The state that a thread carries between operators.
+// The state that a thread carries between operators. It is one struct, so that a call finds it all with one
+// thread-local lookup. The folders above define what its pointers point to.
 #pragma once
 
 #include <memory>
 #include <spool/operand.hpp>
-#include <string>
-
-#include "op/kernel.hpp"
 
 namespace spool::detail {
 
 class CaptureLog;
 class Interpreter;
-
-/// The user's operator that some work stems from. It follows a node through differentiation, lowering and fusion.
-struct Origin {
-  const OpDef* op = nullptr;
-  /// The index in the user's graph, or -1.
-  std::int64_t node = -1;
-  /// The name of that node's first output.
-  std::string output;
-  Site site;
-  /// Whether the operator is the first since that line. A later one may come from a layer or an optimiser.
-  bool at_site = false;
-};
-using OriginPtr = std::shared_ptr<const Origin>;
+struct Origin;
 
 /// `muted` is within an operator or rule that is checked as a whole.
 enum class Checking : std::uint8_t { off, on, muted };
@@ -32,7 +18,7 @@ struct Context {
   /// The innermost interpreter that is not suspended. Null means that operators run.
   Interpreter* top;
   /// The graph node being applied or differentiated.
-  const OriginPtr* origin;
+  const std::shared_ptr<const Origin>* origin;
   /// The outermost composite being lowered.
   const OpDef* composite;
   /// The user's line that last applied an operator.
@@ -40,7 +26,7 @@ struct Context {
   /// True until an operator has been traced or checked under that line.
   bool at_site;
   Checking checking;
-  /// The ambient device, or the CPU for none: see device/placement.hpp.
+  /// The ambient device, or the CPU for none: see dispatch/placement.hpp.
   Device device;
   /// This thread's number, or 0 until this_thread() has been called.
   std::uint32_t thread;
@@ -78,15 +64,5 @@ inline void note_site(Site site) {
   context.site = site;
   context.at_site = true;
 }
-
-/// The origin of an application of `op` now. `node` is its index, if no graph node is being applied.
-OriginPtr current_origin(const OpDef& op, std::int64_t node = -1);
-
-/// For example `Max (node 12, "hidden")`.
-std::string describe(const Origin& origin);
-std::string describe_place(const OpDef& op);
-
-/// The reason alone.
-std::string describe(const Fault& fault);
 
 }  // namespace spool::detail

@@ -13,7 +13,7 @@
 #include <map>
 #include <unordered_set>
 
-#include "dispatch/context.hpp"
+#include "runtime/context.hpp"
 #include "tensor/storage.hpp"
 
 namespace spool::detail {

@@ -9,7 +9,7 @@
 #include <mutex>
 #include <spool/var.hpp>
 
-#include "dispatch/context.hpp"
+#include "runtime/context.hpp"
 #include "tensor/storage.hpp"
 
 namespace spool::detail {
@@ -92,14 +92,6 @@ inline bool is_undecided(const Var& var) { return cell_of(var) && cell_of(var)->
 inline Var untagged(const Var& var) {
   const Layer* layer = layer_of(var);
   return layer && layer->kind != Layer::Kind::mapped ? layer->inner : Var(tensor_of(var));
-}
-
-/// The same for a tag that is not the caller's own. One from another thread leaves a mark: see provenance.hpp.
-Var without_tag(const Var& var);
-
-/// The value as interpreter `id` sees it: without the tags of younger ones, which have ended or are suspended.
-inline Var seen_by(std::uint64_t id, const Var& var) {
-  return owner_of(var) > id ? seen_by(id, without_tag(var)) : var;
 }
 
 }  // namespace spool::detail

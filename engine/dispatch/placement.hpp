@@ -5,8 +5,8 @@
 // There every host input is uploaded, and a large result is made on that device even if all inputs are on the host.
 #pragma once
 
-#include "dispatch/context.hpp"
 #include "op/op_def.hpp"
+#include "runtime/context.hpp"
 
 namespace spool::detail {
 

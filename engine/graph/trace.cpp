@@ -1,8 +1,8 @@
-#include "core/trace.hpp"
+#include "graph/trace.hpp"
 
 #include <set>
 
-#include "core/builtins.hpp"
+#include "op/identity.hpp"
 
 namespace spool {
 
@@ -14,7 +14,7 @@ Graph detail::finish_graph(Tracer& tracer, Vars outputs, const std::vector<std::
     Var& output = outputs[i];
     output = tracer.lift(output);
     const bool free = tracer.is_node_output(output) || tracer.name(output) == names[i];
-    if (!free || named.contains(slot_of(output))) output = op<"Identity">({output});
+    if (!free || named.contains(slot_of(output))) output = identity_operator()({&output, 1});
     named.insert(slot_of(output));
     tracer.name(output) = names[i];
   }

@@ -1,30 +1,23 @@
-#include "device/memory.hpp"
+#include "tensor/device_memory.hpp"
 
-#include "device/accelerator.hpp"
-#include "dispatch/context.hpp"
-#include "graph/captures.hpp"
+#include "tensor/captures.hpp"
 #include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
 namespace {
 
-void copy_within_device(const Header& from, const Header& to) {
-  const Kernel kernel = accelerator(to.device).bind_copy(to.dtype, to.shape, from.strides, to.strides);
-  std::optional<DeviceBuffer> scratch;
-  if (kernel.scratch > 0) scratch.emplace(to.device, kernel.scratch);
-  void* const addresses[] = {from.data, to.data};
-  if (const Fault fault = kernel.run({addresses, addresses + 1, scratch ? scratch->data() : nullptr}))
-    fail("cannot copy {} on {}: {}", describe(to.dtype, to.shape), to.device.name(), describe(fault));
-}
+constinit std::atomic<DeviceMemory& (*)(Device)> device_lookup{nullptr};
 
 }  // namespace
 
-DeviceBuffer::DeviceBuffer(Device device, std::size_t bytes)
-    : accelerator_(accelerator(device)),
-      bytes_(std::max<std::size_t>(bytes, 1)),
-      data_(accelerator_.allocate(bytes_)) {}
+DeviceMemory& memory_of(Device device) { return device_lookup.load()(device); }
 
-DeviceBuffer::~DeviceBuffer() { accelerator_.release(data_, bytes_); }
+void set_device_lookup(DeviceMemory& (*lookup)(Device)) noexcept { device_lookup = lookup; }
+
+DeviceBuffer::DeviceBuffer(Device device, std::size_t bytes)
+    : memory_(memory_of(device)), bytes_(std::max<std::size_t>(bytes, 1)), data_(memory_.allocate(bytes_)) {}
+
+DeviceBuffer::~DeviceBuffer() { memory_.release(data_, bytes_); }
 
 void copy_elements(const Tensor& from, const Tensor& to) {
   note_read(from);
@@ -32,15 +25,14 @@ void copy_elements(const Tensor& from, const Tensor& to) {
   if (source.device.is_cpu() && target.device.is_cpu())
     return StridedCopy(target.dtype, target.shape, source.strides, target.strides)(source.data, target.data);
   if (target.size == 0) return;
-  if (source.device == target.device) return copy_within_device(source, target);
+  if (source.device == target.device) return memory_of(target.device).copy(from, to);
   // A transfer is one stretch of bytes, to or from the host.
   if (!source.device.is_cpu() && !target.device.is_cpu()) return copy_elements(brought_to(from, Device()), to);
   if (!target.contiguous || without_repeats(from).size() != source.size)
     return copy_elements(brought_to(from, target.device), to);
   const Tensor dense = from.contiguous();
-  if (target.device.is_cpu())
-    return accelerator(source.device).download(target.data, header(dense).data, byte_size(to));
-  accelerator(target.device).upload(target.data, header(dense).data, byte_size(to));
+  if (target.device.is_cpu()) return memory_of(source.device).download(target.data, header(dense).data, byte_size(to));
+  memory_of(target.device).upload(target.data, header(dense).data, byte_size(to));
 }
 
 Tensor copy_to(const Tensor& tensor, Device device) {

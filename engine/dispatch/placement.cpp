@@ -1,8 +1,8 @@
-#include "device/placement.hpp"
+#include "dispatch/placement.hpp"
 
-#include "device/memory.hpp"
+#include "device/accelerator.hpp"
+#include "dispatch/inference.hpp"
 #include "dispatch/interpreter.hpp"
-#include "op/inference.hpp"
 
 namespace spool {
 namespace detail {
@@ -16,11 +16,12 @@ std::string describe_mix(const std::string& one, Device its, const std::string& 
 const OpDef& transfer_operator() {
   static const auto* const definition = new OpDef{
       .name = "To",
-      .attrs = {required_attr("device", AttrKind::text)},
+      .attrs = {required_attr("device", AttrKind::integer)},
       .infer = [](const Call& call) { return Types{call.type()}; },
       .execution = {.evaluate =
                         [](const Call& call, Var* outputs) {
-                          *outputs = brought_to(tensor_of(call[0]), Device(call.text("device")));
+                          const Device target = DeviceAccess::make(static_cast<int>(call.integer("device")));
+                          *outputs = brought_to(tensor_of(call[0]), target);
                           return true;
                         }},
       // The reverse walk takes each cotangent to its value's device.
@@ -73,7 +74,7 @@ Var Var::to(Device target) const {
   using namespace detail;
   if (device() == target || active_tracer()) return *this;
   if (is_abstract(whole_tensor(*this))) return *this;
-  return transfer_operator()({this, 1}, {{"device", target.name()}});
+  return transfer_operator()({this, 1}, {{"device", std::int64_t{target.index()}}});
 }
 
 }  // namespace spool

@@ -1,9 +1,8 @@
-#include "op/inference.hpp"
+#include "dispatch/inference.hpp"
 
-#include "device/memory.hpp"
 #include "dispatch/interpreter.hpp"
-#include "graph/captures.hpp"
-#include "graph/tracer.hpp"
+#include "tensor/captures.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool::detail {
 namespace {
@@ -25,7 +24,7 @@ bool is_small_integer(const Tensor& tensor) {
 
 // Elements on a device are only worth a wait to a graph, which must be the same from every device.
 bool is_followed(const Tensor& tensor) {
-  return is_small_integer(tensor) && (header(tensor).device.is_cpu() || top_level_tracer());
+  return is_small_integer(tensor) && (header(tensor).device.is_cpu() || is_tracing_top_level());
 }
 
 // The stand-in on which input `i` can be run now, if there is one.
@@ -84,6 +83,22 @@ Tensor known_elements(const Var& var) {
   if (is_traced_parameter(var)) return {};
   note_read(tensor);
   return brought_to(tensor, Device());
+}
+
+Shape Call::integers_in(std::size_t i) const {
+  constexpr Dim kMaxLength = 1 << 16;
+  require((dtype(i) == int64 || dtype(i) == int32) && rank(i) <= 1, "input {} must be a vector of integers, but is {}",
+          i, describe(dtype(i), shape(i)));
+  const Dim length = product(shape(i));
+  require(is_known(length), "input {} must have a fixed length", i);
+  require(length <= kMaxLength, "input {} has {} elements, too many for a list of sizes or axes", i, length);
+  Tensor known = known_elements(inputs[i]);
+  if (!known.defined()) return fresh_symbols(length);
+  known = known.dtype() == int64 ? known.contiguous() : known.cast(int64);
+  Shape values(elements<Dim>(known), elements<Dim>(known) + length);
+  // Inference would take such a number for a size that is not known yet.
+  require(is_abstract(tensor_of(inputs[i])) || is_known(values), "input {} has an element out of range", i);
+  return values;
 }
 
 Tensor abstract_of(const Var& var) {

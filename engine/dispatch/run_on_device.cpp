@@ -1,11 +1,11 @@
 // Running one operator on a device, or on the host for want of a kernel there.
-#include "device/run_on_device.hpp"
+#include "dispatch/run_on_device.hpp"
 
 #include "device/accelerator.hpp"
-#include "device/memory.hpp"
-#include "device/placement.hpp"
+#include "dispatch/inference.hpp"
 #include "dispatch/interpreter.hpp"
-#include "op/inference.hpp"
+#include "dispatch/placement.hpp"
+#include "tensor/device_memory.hpp"
 
 namespace spool::detail {
 namespace {

@@ -1,9 +1,8 @@
-#include "graph/captures.hpp"
+#include "tensor/captures.hpp"
 
 #include <mutex>
 #include <unordered_map>
 
-#include "dispatch/provenance.hpp"
 #include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
