@@ -9,6 +9,7 @@ namespace {
 
 // In the order of SPOOL_FLOAT32 to SPOOL_BOOL.
 constexpr DType kTypes[] = {float32, float64, int32, int64, boolean};
+static_assert(std::size(kTypes) == std::size(detail::kTypeTable.rows), "an element type has no spool_dtype");
 
 std::vector<Port> sorted_by_name(std::vector<Port> ports) {
   std::sort(ports.begin(), ports.end(), [](const Port& a, const Port& b) { return a.name < b.name; });

@@ -75,6 +75,8 @@ function(spool_library_flags target)
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
                                              VISIBILITY_INLINES_HIDDEN ON)
   target_compile_options(${target} PRIVATE -fno-semantic-interposition -ffunction-sections -fdata-sections)
+  # A switch that misses an element type would miscompute, so that is an error in every build: see spool/dtype.hpp.
+  target_compile_options(${target} PRIVATE -Werror=switch)
   target_include_directories(${target} PRIVATE ${spool_SOURCE_DIR}/engine/include)
   # A linker keeps one copy of each template, and a host's may be of another version or for other instructions. Under
   # these names the library's copies are its own.

@@ -4,6 +4,7 @@
 #include <spool/optimizers.hpp>
 
 #include "runtime/text.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 namespace {
@@ -15,10 +16,11 @@ void check_limit(std::string_view function, double limit) {
 // A gradient times `unit`, a power of two that keeps the sum of its squares in range.
 struct ScaledGradient {
   explicit ScaledGradient(const Var& gradient) {
-    const bool narrow = gradient.dtype() == float32;
-    const double largest = narrow ? std::numeric_limits<float>::max() : std::numeric_limits<double>::max();
-    const Var fits = sum(square(gradient)) < (narrow ? 0x1p120 : 0x1p1000);
-    const Var own_unit = where(fits, ones({}, gradient.dtype()), narrow ? 0x1p-80 : 0x1p-600);
+    const DType dtype = gradient.dtype();
+    const double largest =
+        detail::by_float_type<double>(dtype, std::numeric_limits<float>::max(), std::numeric_limits<double>::max());
+    const Var fits = sum(square(gradient)) < detail::by_float_type(dtype, 0x1p120, 0x1p1000);
+    const Var own_unit = where(fits, ones({}, dtype), detail::by_float_type(dtype, 0x1p-80, 0x1p-600));
     values = clip(gradient, -largest, largest) * own_unit;
     unit = cast(own_unit, float64);
   }

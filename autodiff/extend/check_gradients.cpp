@@ -5,6 +5,7 @@
 #include <spool/transforms.hpp>
 
 #include "runtime/text.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 namespace detail {
@@ -117,7 +118,7 @@ class Checker {
     for (std::size_t j = 0; j < ahead.size(); ++j) {
       Numbers slopes = ((cast(ahead[j], float64) - cast(behind[j], float64)) / (2 * step)).to_vector();
       // Differences carry rounding and truncation errors even where the derivative is zero.
-      const double epsilon = ahead[j].dtype() == float64 ? 0x1p-52 : 0x1p-23;
+      const double epsilon = epsilon_of(ahead[j].dtype());
       const double rounding = 16 * epsilon * (1 + largest_finite(ahead[j].to_vector())) / step;
       const double margin = options_.tolerance * (largest_finite(slopes) + step) + rounding;
       estimates.push_back({std::move(slopes), margin});

@@ -63,7 +63,7 @@ void Recorder::save(Var value, Slot slot, bool read) {
   const Tensor& tensor = tensor_of(value);
   const bool concrete = !is_abstract(tensor);
   if (concrete && !read && is_plain(value) && is_float(tensor.dtype()) && tensor.rank() > 0) {
-    Tensor& zero = zeros_[index_of(tensor.dtype())];
+    Tensor& zero = zeros_[by_float_type(tensor.dtype(), 0, 1)];
     if (!zero.defined() || header(zero).device != header(tensor).device)
       zero = zeros({}, tensor.dtype()).to(tensor.device());
     value = make_view(zero, tensor.shape(), {Shape(tensor.rank(), 0)});
@@ -87,11 +87,11 @@ bool Recorder::record_scalar(const Call& call, Var* outputs) {
     const Header& own = header(tensor_of(call[i]));
     if (!own.shape.empty() || own.dtype != dtype || !own.data || (layer_of(call[i]) && !cell_of(call[i]))) return false;
     if (!own.device.is_cpu()) return false;
-    numbers[i] = dtype == float64 ? *elements<double>(tensor_of(call[i])) : *elements<float>(tensor_of(call[i]));
+    numbers[i] = visit_float(dtype, [&]<class T>(T) -> double { return *elements<T>(tensor_of(call[i])); });
     slots[i] = slot_for(call[i]);
   }
   const double result = numbers[call.size()] = pointwise->scalar_values[index_of(dtype)](numbers);
-  *outputs = dtype == float64 ? scalar(result) : scalar(static_cast<float>(result));
+  *outputs = visit_float(dtype, [&]<class T>(T) { return scalar(static_cast<T>(result)); });
   if (others_are_recording()) {
     mark_results(call, outputs);
     mark_.merge(recorded_mark(tensor_of(*outputs)));

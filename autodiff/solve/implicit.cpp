@@ -8,6 +8,7 @@
 #include "core/shapes.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 namespace detail {
@@ -88,7 +89,7 @@ Var iterate(const char* caller, const Function& improve, const Var& guess, const
     fail("{}: max_iterations is {} and tolerance {}, but must be positive", caller, options.max_iterations,
          options.tolerance);
   }
-  const double tolerance = options.tolerance > 0 ? options.tolerance : guess.dtype() == float64 ? 1e-12 : 1e-5;
+  const double tolerance = options.tolerance > 0 ? options.tolerance : by_float_type(guess.dtype(), 1e-5, 1e-12);
   const auto advance = [&](const Var& x, const Var&) {
     const Var next = improve(x);
     // Written so that a NaN or an infinity never counts as settled.

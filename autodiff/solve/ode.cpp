@@ -5,6 +5,7 @@
 
 #include "core/shapes.hpp"
 #include "dispatch/interpreter.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 namespace detail {
@@ -84,7 +85,7 @@ void StepControl::start(std::vector<double> y, const std::vector<double>& slope)
 void StepControl::enter(std::size_t index) {
   start_ = times_[index];
   span_ = times_[index + 1] - start_;
-  if (dtype_ == float32) span_ = static_cast<float>(span_);
+  span_ = visit_float(dtype_, [&]<class T>(T) -> double { return static_cast<T>(span_); });
   done_ = 0;
 }
 
@@ -123,7 +124,7 @@ double StepControl::scaled_norm(const std::vector<double>& values, const std::ve
 }
 
 void StepControl::require_progress(double t, double error) const {
-  const double epsilon = dtype_ == float64 ? 0x1p-52 : 0x1p-23;
+  const double epsilon = epsilon_of(dtype_);
   if (step_ > epsilon * std::max(std::abs(t), epsilon * std::abs(span_))) return;
   if (!std::isfinite(error)) fail("odeint: y or f(t, y) is not finite just after t = {}", t);
   fail(

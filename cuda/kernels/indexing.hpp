@@ -69,6 +69,8 @@ __device__ void store_as(DType dtype, void* buffer, std::int64_t index, T value)
   }
 }
 
+static_assert(kTypeCount == 5, "store_as() and the macros below must have each element type");
+
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses): `body` names a template.
 /// From `template <class T> __device__ void body(const Arguments&)`, these define the kernels body_float32,

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <limits>
 
+#include "tensor/elements.hpp"
 #include "tensor/layout.hpp"
 
 namespace spool::detail::cuda {
@@ -82,7 +83,7 @@ CudnnDescriptors::CudnnDescriptors(const Cudnn& api, const CudnnProblem& problem
       w(make_descriptor(api, api.cudnnCreateFilterDescriptor, api.cudnnDestroyFilterDescriptor)),
       convolution(make_descriptor(api, api.cudnnCreateConvolutionDescriptor, api.cudnnDestroyConvolutionDescriptor)) {
   const auto check = [&](cudnnStatus_t status) { check_description(api, status); };
-  const cudnnDataType_t type = problem.dtype == float32 ? CUDNN_DATA_FLOAT : CUDNN_DATA_DOUBLE;
+  const cudnnDataType_t type = by_float_type(problem.dtype, CUDNN_DATA_FLOAT, CUDNN_DATA_DOUBLE);
   const int rank = static_cast<int>(problem.x.size());
   // The strides are packed even along axes of size 1, since cuDNN tells the layout from them.
   const auto describe = [&](cudnnTensorDescriptor_t tensor, const Shape& shape) {

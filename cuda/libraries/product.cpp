@@ -50,9 +50,8 @@ class CublasProduct {
         handles_(Handles<cublasHandle_t>::of(gpu, create_cublas_handle)),
         layout_(call.shape(0), call.strides(0), call.shape(1), call.strides(1)),
         dtype_(result.dtype),
-        precision_(dtype_ == float64   ? CUBLAS_COMPUTE_64F
-                   : is_tf32_allowed() ? CUBLAS_COMPUTE_32F_FAST_TF32
-                                       : CUBLAS_COMPUTE_32F),
+        precision_(by_float_type(dtype_, is_tf32_allowed() ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
+                                 CUBLAS_COMPUTE_64F)),
         workspace_bytes_(product_workspace(gpu, call, result)),
         workspace_(parts_.add(workspace_bytes_)) {
     for (std::size_t i = 0; i < 2; ++i) {
@@ -94,7 +93,7 @@ class CublasProduct {
              offset_at(call, l.calls, l.call_steps[i], l.calls.size()) * size_of(dtype_);
     };
     const auto operation = [&](int i) { return l.factors[i].transposed ? CUBLAS_OP_T : CUBLAS_OP_N; };
-    const cudaDataType type = dtype_ == float32 ? CUDA_R_32F : CUDA_R_64F;
+    const cudaDataType type = by_float_type(dtype_, CUDA_R_32F, CUDA_R_64F);
     return api_.gemm(handle, operation(1), operation(0), l.n, l.m, l.k, scaling_factor(dtype_, true),  //
                      start(1), type, l.factors[1].leading, l.batch_steps[1],                           //
                      start(0), type, l.factors[0].leading, l.batch_steps[0], scaling_factor(dtype_, false), start(2),

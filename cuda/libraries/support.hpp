@@ -6,6 +6,7 @@
 
 #include "runtime/state.hpp"
 #include "schedule/device_backend.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool::detail::cuda {
 
@@ -69,7 +70,7 @@ class ScratchParts {
 inline const void* scaling_factor(DType dtype, bool one) {
   static constexpr float kSingle[] = {0, 1};
   static constexpr double kDouble[] = {0, 1};
-  return dtype == float32 ? static_cast<const void*>(kSingle + one) : kDouble + one;
+  return by_float_type<const void*>(dtype, kSingle + one, kDouble + one);
 }
 
 }  // namespace spool::detail::cuda

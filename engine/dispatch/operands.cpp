@@ -18,8 +18,7 @@ struct OperandAccess {
   static Var resolve(const Operand& operand, const OpDef* op, DType dtype) {
     if (operand.var_) return *operand.var_;
     if (operand.tensor_) return *operand.tensor_;
-    if (dtype == float64) return scalar(operand.real_);
-    if (dtype == float32) return scalar(static_cast<float>(operand.real_));
+    if (is_float(dtype)) return visit_float(dtype, [&]<class T>(T) { return scalar(static_cast<T>(operand.real_)); });
     if (is_float(operand.natural_)) return exact_scalar(*op, operand.real_, dtype);
     if (dtype == operand.natural_) return scalar(operand.integer_).cast(dtype);
     return exact_scalar(*op, operand.integer_, dtype);

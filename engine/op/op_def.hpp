@@ -33,14 +33,15 @@ class InputSet {
 struct TypeSet {
   unsigned bits;
 
-  constexpr bool has(DType dtype) const { return (bits >> static_cast<unsigned>(dtype) & 1U) != 0; }
+  constexpr bool has(DType dtype) const { return (bits & type_bit(dtype)) != 0; }
 };
-inline constexpr TypeSet kFloats{0b00011};
-inline constexpr TypeSet kIndices{0b01100};
-inline constexpr TypeSet kInt64{0b01000};
-inline constexpr TypeSet kNumeric{0b01111};
-inline constexpr TypeSet kBool{0b10000};
-inline constexpr TypeSet kAnyType{0b11111};
+inline constexpr TypeSet kFloats{kTypeBits<TypeKind::floating>};
+/// The types that kernels accept as indices. A new integer type is not one until they can read it.
+inline constexpr TypeSet kIndices{type_bit(int32) | type_bit(int64)};
+inline constexpr TypeSet kInt64{type_bit(int64)};
+inline constexpr TypeSet kNumeric{kFloats.bits | kTypeBits<TypeKind::integer>};
+inline constexpr TypeSet kBool{kTypeBits<TypeKind::boolean>};
+inline constexpr TypeSet kAnyType{kNumeric.bits | kBool.bits};
 
 std::string describe(TypeSet types);
 

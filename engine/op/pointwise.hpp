@@ -26,8 +26,8 @@ struct Pointwise {
 
   Vjp vjps[kMaxPointwiseInputs] = {};
   /// By float type, for operators that have slopes.
-  double (*scalar_values[2])(const double* inputs) = {};
-  ScalarVjp scalar_vjps[2][kMaxPointwiseInputs] = {};
+  double (*scalar_values[kTypeCount])(const double* inputs) = {};
+  ScalarVjp scalar_vjps[kTypeCount][kMaxPointwiseInputs] = {};
 };
 
 }  // namespace spool::detail

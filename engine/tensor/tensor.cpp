@@ -195,6 +195,7 @@ SPOOL_INSTANTIATE(double);
 SPOOL_INSTANTIATE(std::int32_t);
 SPOOL_INSTANTIATE(std::int64_t);
 SPOOL_INSTANTIATE(bool);
+static_assert(kTypeCount == 5, "instantiate these for each element type");
 SPOOL_API_END
 
 }  // namespace spool

@@ -1,6 +1,7 @@
 // Checking a caller's description of its memory.
 #include <cstdlib>
 #include <limits>
+#include <spool/dlpack.hpp>  // Unused here, but the build must check its switch over the types.
 #include <spool/wrap.hpp>
 
 #include "runtime/text.hpp"

@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cmath>
 
+#include "tensor/elements.hpp"
+
 namespace spool::detail::onnx {
 namespace {
 
 template <class Test>
 bool test_elements(const Tensor& tensor, const Test& test) {
-  return tensor.dtype() == float32 ? test(tensor.data<float>()) : test(tensor.data<double>());
+  return visit_float(tensor.dtype(), [&]<class T>(T) -> bool { return test(tensor.data<T>()); });
 }
 
 // The first rows of a table that has a row for each position.

@@ -13,6 +13,7 @@ namespace {
 // In the order of DType.
 constexpr DataType kDataTypes[] = {DataType::float32, DataType::float64, DataType::int32, DataType::int64,
                                    DataType::boolean};
+static_assert(std::size(kDataTypes) == kTypeCount, "an element type has no ONNX type");
 
 const StoredType& stored_type_for(DataType type) {
   if (!is_half(type)) return stored_type(dtype_for(type));

@@ -4,6 +4,7 @@
 #include <spool/cpu.hpp>
 
 #include "runtime/text.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 namespace detail {
@@ -56,7 +57,10 @@ const Choice& choice() {
 
 }  // namespace
 
-const FloatKernels& kernels(DType dtype) { return dtype == float32 ? choice().table.float32 : choice().table.float64; }
+const FloatKernels& kernels(DType dtype) {
+  const KernelTable& table = choice().table;
+  return *by_float_type(dtype, &table.float32, &table.float64);
+}
 
 }  // namespace detail
 

@@ -6,7 +6,7 @@
 
 namespace spool::detail {
 
-/// The loops for float32 or float64 on the instruction set in use.
+/// The loops for a float type on the instruction set in use. Throws for any other type.
 const FloatKernels& kernels(DType dtype);
 
 }  // namespace spool::detail

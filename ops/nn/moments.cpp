@@ -1,10 +1,12 @@
 #include "nn/moments.hpp"
 
+#include "tensor/elements.hpp"
+
 namespace spool::detail {
 
 Var unit_for(const Var& size, double epsilon) {
-  const bool narrow = size.dtype() == float32;
-  const double large = narrow ? 0x1p50 : 0x1p400, step = narrow ? 0x1p80 : 0x1p600;
+  const double large = by_float_type(size.dtype(), 0x1p50, 0x1p400);
+  const double step = by_float_type(size.dtype(), 0x1p80, 0x1p600);
   const Var unit = where(size > large, 1 / step, ones_like(size));
   return epsilon * large * large > 0x1p20 ? unit : where(size > 0 && size < 0x1p10 / large, step, unit);
 }

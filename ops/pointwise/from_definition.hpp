@@ -36,7 +36,8 @@ void add_slope(Pointwise& pointwise, OpDef& definition) {
       return vjp_from_slope<D, I>(g,
                                   [&](std::size_t i) -> const Var& { return i < inputs.size() ? inputs[i] : output; });
     };
-    for (const DType dtype : {float32, float64}) {
+    for (const DType dtype : kAllTypes) {
+      if (!is_float(dtype)) continue;
       pointwise.scalar_vjps[index_of(dtype)][I] = visit_float(dtype, []<class T>(T) -> Pointwise::ScalarVjp {
         return [](double g, const double* values) -> double {
           return vjp_from_slope<D, I>(Scalar<T>(g), [&](std::size_t i) { return Scalar<T>(values[i]); }).v;
@@ -65,8 +66,10 @@ OpDef from_definition(Pointwise& pointwise) {
                             : kInfo.takes == Takes::numbers ? kNumeric
                                                             : kAnyType};
   if constexpr (SlopeOf<D, 0, Var>::kExists) {
-    pointwise.scalar_values[index_of(float32)] = scalar_value<D, float>;
-    pointwise.scalar_values[index_of(float64)] = scalar_value<D, double>;
+    for (const DType dtype : kAllTypes) {
+      if (!is_float(dtype)) continue;
+      pointwise.scalar_values[index_of(dtype)] = visit_float(dtype, []<class T>(T) { return &scalar_value<D, T>; });
+    }
   }
   add_slope<D, 0>(pointwise, definition);
   add_slope<D, 1>(pointwise, definition);

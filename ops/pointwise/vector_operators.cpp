@@ -70,14 +70,17 @@ void adjust(pointwise::Gelu, Pointwise&, OpDef& definition) {
 
 template <class D>
 OpDef define() {
-  constexpr Info kInfo = D::info;
   static Pointwise pointwise{.vector_index = index_in<D>(pointwise::VectorOperators())};
   OpDef definition = from_definition<D>(pointwise);
-  if constexpr (kInfo.takes != Takes::floats) {
-    pointwise.loops[index_of(int32)] = scalar_loop<D, std::int32_t>;
-    pointwise.loops[index_of(int64)] = scalar_loop<D, std::int64_t>;
+  for (const DType dtype : kAllTypes) {
+    pointwise.loops[index_of(dtype)] = visit(dtype, []<class T>(T) -> Loop {
+      constexpr bool kTaken =
+          D::info.takes == Takes::anything || (D::info.takes == Takes::numbers && kNumeric.has(dtype_of<T>));
+      // Floats have vector loops.
+      if constexpr (kTaken && !is_float(dtype_of<T>)) return scalar_loop<D, T>;
+      return nullptr;
+    });
   }
-  if constexpr (kInfo.takes == Takes::anything) pointwise.loops[index_of(boolean)] = scalar_loop<D, bool>;
   pointwise.compares = requires(Scalar<float> x) {
     { D::value(x, x) } -> std::same_as<bool>;
   };

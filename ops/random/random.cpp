@@ -34,7 +34,7 @@ Kernel bind_stream(std::int64_t keys, std::int64_t length) {
 Types infer_random(const Call& call) {
   const Shape shape = call.integers_in(1);
   for (const Dim dim : shape) call.require(dim >= 0 || !is_known(dim), "shape {} has a negative size", shape);
-  const DType dtype = call.text("distribution") == "bits" ? int64 : call.text("dtype") == "float32" ? float32 : float64;
+  const DType dtype = call.text("distribution") == "bits" ? int64 : parse_dtype(call.text("dtype")).value();
   return {{dtype, concatenated(call.shape(0), shape)}};
 }
 

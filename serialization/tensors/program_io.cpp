@@ -7,6 +7,7 @@
 #include "files/permissions.hpp"
 #include "graph/replay.hpp"
 #include "json/writing.hpp"
+#include "tensor/elements.hpp"
 #include "tensor/storage.hpp"
 #include "tensors/json_tensor.hpp"
 
@@ -16,7 +17,7 @@ namespace {
 
 // As in JSON, 3.0 serves for 3 so long as it cannot have lost digits.
 Tensor whole_numbers(const Tensor& floats) {
-  const double first_inexact = floats.dtype() == float32 ? 0x1p24 : 0x1p53;
+  const double first_inexact = by_float_type(floats.dtype(), 0x1p24, 0x1p53);
   for (const double value : floats.to_vector()) {
     if (value != std::trunc(value)) fail("expected integers, but got {}", value);
     if (std::abs(value) >= first_inexact)

@@ -57,7 +57,7 @@ constexpr StoredType stored_as(std::string_view numpy, std::string_view safetens
   return {numpy, safetensors, idx, sizeof(Stored), dtype_of<T>, std::is_same_v<Stored, T>, decode<Stored, T>};
 }
 
-// The first five are in the order of DType.
+// Each element type's own form comes first, in the order of DType.
 constexpr StoredType kStoredTypes[] = {
     stored_as<float, float>("f4", "F32", 0x0D),
     stored_as<double, double>("f8", "F64", 0x0E),
@@ -73,6 +73,11 @@ constexpr StoredType kStoredTypes[] = {
     stored_as<std::uint32_t, std::int64_t>("u4", "U32"),
     stored_as<std::uint64_t, std::int64_t>("u8", "U64"),
 };
+static_assert(holds_for_all_types([](DType dtype) {
+                return kStoredTypes[index_of(dtype)].dtype == dtype &&
+                       kStoredTypes[index_of(dtype)].size == size_of(dtype);
+              }),
+              "an element type has no stored form");
 
 // Puts elements that come with the first axis changing fastest into a row-major tensor.
 class FortranWalk {

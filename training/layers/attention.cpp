@@ -4,6 +4,7 @@
 #include <spool/ops.hpp>
 
 #include "layers/checks.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 
@@ -25,7 +26,8 @@ Var future_penalty(const Var& scores, Device device) {
 
 // Hidden scores stay finite, so that a row with nothing else in it has no NaN.
 double lowest(DType dtype) {
-  return dtype == float32 ? std::numeric_limits<float>::lowest() : std::numeric_limits<double>::lowest();
+  return detail::by_float_type<double>(dtype, std::numeric_limits<float>::lowest(),
+                                       std::numeric_limits<double>::lowest());
 }
 
 }  // namespace

@@ -17,12 +17,19 @@ inline constexpr int kCpu = 1, kCudaHost = 3, kRocmHost = 11;
 
 constexpr std::uint8_t type_code(DType dtype) {
   constexpr std::uint8_t kInt = 0, kFloat = 2, kBool = 6;
-  return dtype == boolean ? kBool : is_float(dtype) ? kFloat : kInt;
+  switch (dtype) {
+    case float32:
+    case float64: return kFloat;
+    case int32:
+    case int64: return kInt;
+    case boolean: return kBool;
+  }
+  throw Error("to_dlpack: the tensor has no valid type");
 }
 
 inline DType dtype_for(unsigned code, unsigned bits, unsigned lanes) {
-  for (const DType dtype : {float32, float64, int32, int64, boolean}) {
-    if (code == type_code(dtype) && bits == 8 * size_of(dtype) && lanes == 1) return dtype;
+  for (const TypeTraits& type : kTypeTable.rows) {
+    if (code == type_code(type.dtype) && bits == 8 * type.size && lanes == 1) return type.dtype;
   }
   throw Error("from_dlpack: no tensor holds the type of code " + std::to_string(code) + ", " + std::to_string(bits) +
               " bits and " + std::to_string(lanes) + " lanes: convert it to float32, float64, int32, int64 or bool");

@@ -1,3 +1,7 @@
+// The element types, and the one table of their traits.
+//
+// To add a type, append an enumerator and a row. The build then fails wherever code has to be told about it: the
+// library is compiled with -Werror=switch, and its other tables assert their lengths.
 #pragma once
 
 #include <spool/detail/compiler.h>
@@ -10,6 +14,7 @@
 SPOOL_API_BEGIN
 namespace spool {
 
+// Checkpoints hash these numbers, so they must not change.
 /// The type of a tensor's elements.
 enum class DType : std::uint8_t { float32, float64, int32, int64, boolean };
 
@@ -20,27 +25,79 @@ inline constexpr DType int32 = DType::int32;
 inline constexpr DType int64 = DType::int64;
 inline constexpr DType boolean = DType::boolean;
 
-/// The five C++ types that a tensor can hold.
+}  // namespace spool
+SPOOL_API_END
+
+// The table is not exported, so that the library reads it without going through the global offset table.
+namespace spool::detail {
+
+enum class TypeKind : std::uint8_t { floating, integer, boolean };
+
+struct TypeTraits {
+  DType dtype;
+  std::string_view name;
+  TypeKind kind;
+  std::size_t size;
+};
+
+/// A row of the table, for the C++ type T.
 template <class T>
-concept Element = std::same_as<T, float> || std::same_as<T, double> || std::same_as<T, std::int32_t> ||
-    std::same_as<T, std::int64_t> || std::same_as<T, bool>;
+struct TypeRow : TypeTraits {
+  constexpr TypeRow(DType type, std::string_view label, TypeKind type_kind)
+      : TypeTraits{type, label, type_kind, sizeof(T)} {}
+};
+
+/// A row is found by its DType in `rows`, or by its C++ type as a base class.
+template <class... Types>
+struct TypeTable : TypeRow<Types>... {
+  constexpr explicit TypeTable(TypeRow<Types>... each) : TypeRow<Types>(each)..., rows{each...} {}
+
+  TypeTraits rows[sizeof...(Types)];
+};
+
+/// In the order of DType.
+inline constexpr TypeTable kTypeTable{
+    TypeRow<float>(float32, "float32", TypeKind::floating),   //
+    TypeRow<double>(float64, "float64", TypeKind::floating),  //
+    TypeRow<std::int32_t>(int32, "int32", TypeKind::integer), TypeRow<std::int64_t>(int64, "int64", TypeKind::integer),
+    TypeRow<bool>(boolean, "bool", TypeKind::boolean),
+};
+
+constexpr const TypeTraits& traits_of(DType dtype) { return kTypeTable.rows[static_cast<int>(dtype)]; }
+
+constexpr unsigned type_bit(DType dtype) { return 1U << static_cast<unsigned>(dtype); }
+
+/// The type_bit() of every type of one kind.
+template <TypeKind Kind>
+inline constexpr unsigned kTypeBits = [] {
+  unsigned bits = 0;
+  for (const TypeTraits& row : kTypeTable.rows) bits |= row.kind == Kind ? type_bit(row.dtype) : 0;
+  return bits;
+}();
+
+}  // namespace spool::detail
+
+SPOOL_API_BEGIN
+namespace spool {
+
+/// The C++ types that a tensor can hold: float, double, std::int32_t, std::int64_t and bool.
+template <class T>
+concept Element = std::derived_from<decltype(detail::kTypeTable), detail::TypeRow<T>>;
 
 /// The DType of a C++ type.
 template <Element T>
-inline constexpr DType dtype_of = std::same_as<T, float>          ? float32
-                                  : std::same_as<T, double>       ? float64
-                                  : std::same_as<T, std::int32_t> ? int32
-                                  : std::same_as<T, std::int64_t> ? int64
-                                                                  : boolean;
+inline constexpr DType dtype_of = static_cast<const detail::TypeRow<T>&>(detail::kTypeTable).dtype;
 
 /// The name that files use: "float32", "float64", "int32", "int64" or "bool".
 std::string_view to_string(DType dtype);
 
 /// The bytes in one element.
-constexpr std::size_t size_of(DType dtype) { return dtype == boolean ? 1 : dtype == float32 || dtype == int32 ? 4 : 8; }
+constexpr std::size_t size_of(DType dtype) { return detail::traits_of(dtype).size; }
 
 /// Whether values of this type have gradients.
-constexpr bool is_float(DType dtype) { return dtype == float32 || dtype == float64; }
+constexpr bool is_float(DType dtype) {
+  return (detail::kTypeBits<detail::TypeKind::floating> & detail::type_bit(dtype)) != 0;
+}
 
 }  // namespace spool
 SPOOL_API_END
