@@ -9,7 +9,8 @@
 namespace spool::capi {
 namespace {
 
-// An array, so that a lack of memory can be reported, and so that it still works while a thread is ending.
+// A fixed array, so that reporting out-of-memory needs no allocation, and so that it is still valid while the thread
+// ends.
 thread_local char last_error[4096];
 
 spool_status report(spool_status status, const char* function, const char* message) noexcept {

@@ -12,7 +12,7 @@
 
 namespace spool::capi {
 
-/// A failure that is found here, and not by the C++ interface.
+/// An error that the C interface detects itself, such as a null pointer.
 struct Failure : std::runtime_error {
   Failure(spool_status code, const std::string& message) : std::runtime_error(message), status(code) {}
 
@@ -21,7 +21,8 @@ struct Failure : std::runtime_error {
 
 [[noreturn]] void invalid(const std::string& message);
 
-/// Inside a catch block: makes the exception this thread's last error, and gives its status. It does not allocate.
+/// Call this in a catch block. It records the exception as this thread's last error and returns its status, without
+/// allocating.
 spool_status report_exception(const char* function) noexcept;
 
 template <class Body>
@@ -34,7 +35,7 @@ spool_status guarded(const char* function, const Body& body) noexcept {
   }
 }
 
-// In these, `name` is what the header calls the argument.
+// In the checks below, `name` is the argument's name in spool.h, for the error message.
 
 template <class T>
 T& required(T* pointer, const char* name) {
@@ -63,7 +64,8 @@ const auto& item_at(const Items& items, std::int64_t index) {
   return items[index];
 }
 
-/// The start of every handle. Bindings often hold handles as plain addresses, so no compiler tells their kinds apart.
+/// The base of every handle. It records the handle's type, because bindings often hold handles as untyped pointers and
+/// could pass the wrong kind.
 template <class Self>
 struct Handle {
   const char* kind = Self::kKind;

@@ -22,7 +22,7 @@ T look_up(const Named<T> (&table)[Count], const std::string& name, const char* k
   invalid("there is no " + std::string(kind) + " \"" + name + "\", only: " + known);
 }
 
-// These are the words of `spool train`.
+// The same names as `spool train` uses.
 constexpr Named<StandardLoss> kLosses[] = {{"none", StandardLoss::none},
                                            {"mse", StandardLoss::mean_squared_error},
                                            {"mae", StandardLoss::mean_absolute_error},

@@ -22,7 +22,8 @@ struct spool_workspace : Handle<spool_workspace> {
 
   Plan plan;
   Workspace value;
-  /// During a run, its inputs and then its outputs. The room is taken beforehand, so that a run need not allocate.
+  /// The inputs and then the outputs of the current run. The capacity is reserved in advance, so that a run does not
+  /// allocate.
   std::vector<Tensor> arguments;
 };
 
@@ -40,7 +41,7 @@ bool fits_port(const Tensor& tensor, const Port& port) {
                     [](const Size& planned, std::int64_t given) { return planned.fixed() == given; });
 }
 
-// The arguments of one run, which the workspace must not keep alive afterwards.
+// Holds the arguments of one run, and clears them afterwards so that the workspace does not keep them alive.
 class RunArguments {
  public:
   explicit RunArguments(std::vector<Tensor>& room) : tensors_(room) {}

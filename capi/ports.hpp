@@ -30,7 +30,7 @@ class PortList {
   std::vector<spool_port> c_ports_;
 };
 
-/// The three lists of a graph or a plan.
+/// The inputs, outputs and parameters of a graph or a plan.
 class Signature {
  public:
   Signature(std::vector<Port> inputs, std::vector<Port> outputs, std::vector<Port> parameters);

@@ -18,14 +18,14 @@ Shape shape_at(const std::int64_t* first, std::int32_t rank) {
 }
 
 void check_bytes(DType dtype, const Shape& shape, std::size_t given) {
-  // A view counts the elements without overflow, and without taking memory for them.
+  // Broadcasting a scalar counts the elements with a check for overflow, and allocates no memory for them.
   const std::uint64_t needed = zeros({}).broadcast_to(shape).size() * std::uint64_t{size_of(dtype)};
   if (given == needed) return;
   invalid(describe_type(dtype, shape) + " has " + std::to_string(needed) + " bytes, but " + std::to_string(given) +
           " were given");
 }
 
-// C has no tapes, so there is nobody for an Edit to tell.
+// An Edit exists to tell tapes about writes. The C interface has no tapes, so it hands out the address directly.
 void* elements_of(const Tensor& tensor) { return const_cast<void*>(tensor.address()); }
 
 }  // namespace

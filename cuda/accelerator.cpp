@@ -35,7 +35,7 @@ class GpuAccelerator final : public Accelerator {
   void synchronize() override { download(nullptr, nullptr, 0); }
 
   Tensor cast(const Tensor& tensor, DType dtype) override {
-    const Eagerly eagerly;
+    const EagerScope eagerly;
     return tensor_of(spool::cast(tensor, dtype));
   }
 

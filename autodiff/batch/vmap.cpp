@@ -21,13 +21,13 @@ class Batcher final : public Interpreter {
 
   Var as_example(const Var& batch) const {
     Tensor type = make_abstract(batch.dtype(), part(dims(batch), 1, batch.rank()));
-    return VarAccess::make(std::move(type), id(), 0, new Layer(Layer::Kind::mapped, batch));
+    return VarAccess::make(std::move(type), id(), 0, new Wrapper(Wrapper::Kind::mapped, batch));
   }
 
   /// Call this once no longer active.
   Var as_batch(const Var& given) const {
     const Var var = seen_by(id(), given);
-    return owns(var) ? layer_of(var)->inner : expand(var, {count_, shape_of(var)});
+    return owns(var) ? wrapper_of(var)->inner : expand(var, {count_, shape_of(var)});
   }
 
   void process(const Call& call, Var* outputs) override {
@@ -38,7 +38,7 @@ class Batcher final : public Interpreter {
     for (std::size_t i = 0; i < call.size(); ++i) {
       const Var input = seen_by(id(), call[i]);
       mapped.push_back(owns(input));
-      inputs.push_back(mapped[i] ? layer_of(input)->inner : input);
+      inputs.push_back(mapped[i] ? wrapper_of(input)->inner : input);
       varies = varies || (mapped[i] && !op.shape_only.has(i));
       call.require(!mapped[i] || !op.shape_values.has(i),
                    "input {} decides a shape, so it cannot differ between the examples of a vmap", i);
@@ -58,7 +58,7 @@ class Batcher final : public Interpreter {
     // Checking one example makes errors speak of the shapes that the user wrote.
     SmallVector<Tensor, 2> types(call.outputs);
     infer_outputs(call, types.data());
-    const Ambient ambient(device_for(batched));
+    const DeviceScope ambient(device_for(batched));
     const Vars results = op.batch(batched);
     for (std::size_t j = 0; j < call.outputs; ++j) outputs[j] = as_example(results[j]);
   }

@@ -18,7 +18,7 @@ Vars results_of(const Subgraph& graph, std::span<const Var> arguments) {
   for (Var& result : results) {
     const Tensor& tensor = tensor_of(result);
     const bool is_constant = is_plain(result) && !is_abstract(tensor) && !has_provenance(tensor);
-    result = is_constant && tensor.size() <= kMaxKnownElements ? tensor.clone() : present_value(result);
+    result = is_constant && tensor.size() <= kMaxKnownElements ? tensor.clone() : current_value(result);
   }
   return results;
 }

@@ -28,7 +28,7 @@ Types infer_kernel(const OperatorSpec& spec, const Call& call) {
 std::vector<Tensor> run_kernel(const OperatorSpec& spec, const std::vector<Tensor>& inputs, const Types& types) {
   std::vector<Tensor> outputs;
   for (const Type& type : types) outputs.push_back(zeros(type.shape, type.dtype));
-  const Eagerly eagerly;
+  const EagerScope eagerly;
   spec.kernel(inputs, outputs);
   for (std::size_t j = 0; j < types.size(); ++j) {
     if (outputs.size() != types.size() || Type{outputs[j].dtype(), outputs[j].shape()} != types[j]) {

@@ -83,12 +83,12 @@ class DualNumbers final : public Interpreter {
 
   Var paired(const Var& primal, const Var& tangent) const {
     if (!tangent.defined()) return primal;
-    return VarAccess::make(tensor_of(primal), id(), 0, new Layer(Layer::Kind::dual, primal, tangent));
+    return VarAccess::make(tensor_of(primal), id(), 0, new Wrapper(Wrapper::Kind::dual, primal, tangent));
   }
 
   std::pair<Var, Var> unpaired(const Var& given) const {
     const Var var = seen_by(id(), given);
-    return owns(var) ? std::pair(layer_of(var)->inner, layer_of(var)->tangent) : std::pair(var, Var());
+    return owns(var) ? std::pair(wrapper_of(var)->inner, wrapper_of(var)->tangent) : std::pair(var, Var());
   }
 
   void process(const Call& call, Var* outputs) override {
@@ -108,7 +108,7 @@ class DualNumbers final : public Interpreter {
     const auto outside = suspend();
     const Call inner{op, primals, call.attrs, call.outputs};
     if (!moves) return apply(inner, outputs);
-    const Ambient ambient(device_for(inner));
+    const DeviceScope ambient(device_for(inner));
     SmallVector<Var, 2> pushed(call.outputs);
     try {
       call_jvp(inner, tangents, outputs, pushed.data());
@@ -123,7 +123,7 @@ class DualNumbers final : public Interpreter {
 
   void require_seen(const Var& value) const {
     const ThreadMark mark = recorded_mark(tensor_of(value));
-    if (mark.is_from_another_thread() && mark.tracked >= id()) refuse_other_thread("jvp");
+    if (mark.is_from_another_thread() && mark.tracked >= id()) fail_other_thread("jvp");
   }
 
   void refuse_missing_rules() const {

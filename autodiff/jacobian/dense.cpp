@@ -13,7 +13,7 @@ namespace {
 // The unit vectors of the space of `x`, along a new first axis.
 Var basis(const Var& x) {
   const Var size = extent(x, 0, x.rank());
-  const Ambient ambient(device_of(x));
+  const DeviceScope ambient(device_of(x));
   return reshape(placed(eye(size, x.dtype()), device_of(x)), {size, shape_of(x)});
 }
 

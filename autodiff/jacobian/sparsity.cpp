@@ -267,7 +267,7 @@ Sparsity detect_sparsity(const Function& f, const Type& argument) {
     fail("SparseJacobian: the function must have one result, but has {}", closure.graph->outputs.size());
   }
 
-  const Eagerly eagerly;
+  const EagerScope eagerly;
   IndexSets sets(type.size());
   Dependence dependence(sets);
   Vars arguments = {dependence.unknown(type, IndexSets::singletons(argument.shape))};

@@ -35,7 +35,7 @@ Vars apply_nodes(const GraphData& graph, std::span<const Var> arguments, const N
 }
 
 GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const Tensor> types) {
-  const Eagerly apart_from_the_caller;
+  const EagerScope apart_from_the_caller;
   Tracer tracer(Tracer::Scope::top_level);
   GraphData& made = tracer.graph();
   made.size_names = graph.size_names;

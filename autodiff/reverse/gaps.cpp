@@ -15,10 +15,10 @@ Recorder::Slot Recorder::slot_from_provenance(const Var& var) {
   if (const auto known = adopted_.find(&header(tensor)); known != adopted_.end()) return known->second.slot;
 
   Slot slot = kUntracked;
-  if (view && can_remake(*view)) {
+  if (view && can_replay_view(*view)) {
     if (context.captures) context.captures->add_parameter(tensor_of(view->parameter));
     const Scoped innermost(context.top, this);
-    slot = slot_for(remake(*view));
+    slot = slot_for(replay_view(*view));
   } else {
     if (view) slot_for(view->parameter);
     slot = slots_++;
@@ -49,15 +49,15 @@ void Recorder::mark_gradients(std::span<const Var> seeds, Vars& gradients) const
   for (const Var& seed : seeds) {
     if (seed.defined()) mark.merge(mark_from(seed));
   }
-  if (!is_worth_keeping(mark)) return;
+  if (!needs_mark(mark)) return;
   for (Var& gradient : gradients) {
     if (is_plain(gradient) && !is_abstract(tensor_of(gradient))) gradient = with_mark(tensor_of(gradient), mark);
   }
 }
 
 void Recorder::Gap::refuse() const {
-  if (parameter.defined()) refuse_view("gradient", parameter);
-  refuse_other_thread("gradient");
+  if (parameter.defined()) fail_stale_view("gradient", parameter);
+  fail_other_thread("gradient");
 }
 
 }  // namespace spool::detail

@@ -72,7 +72,7 @@ void IndexedCotangent::add(const Backward& call) {
 
 Var IndexedCotangent::take() {
   if (groups_.empty()) return {};
-  const Ambient ambient(device_of(whole_));
+  const DeviceScope ambient(device_of(whole_));
   Var total = zeros_like(whole_);
   for (const Group& group : std::exchange(groups_, {})) {
     const Var parts = concat(group.cotangents, group.axis);

@@ -16,7 +16,7 @@ struct RealAccess {
 
 /// The key for a Real that no tape of this thread tracks: 0, unless another thread must be able to tell it by its mark.
 inline std::uint64_t marked_key(const ThreadMark& mark) {
-  return mark.latest() == 0 ? 0 : Keys::with_mark(mark) | kMarked;
+  return mark.latest() == 0 ? 0 : KeyRange::with_mark(mark) | kMarked;
 }
 
 }  // namespace spool::detail

@@ -35,7 +35,7 @@ Recorder::Slot Recorder::slot_for(const Var& var) {
 }
 
 Var Recorder::tagged(Var value, Slot slot) const {
-  if (!is_plain(value)) return VarAccess::make(tensor_of(value), id(), slot, new Layer(Layer::Kind::taped, value));
+  if (!is_plain(value)) return VarAccess::make(tensor_of(value), id(), slot, new Wrapper(Wrapper::Kind::taped, value));
   VarAccess::tag(value, id(), slot);
   return value;
 }
@@ -69,7 +69,7 @@ void Recorder::save(Var value, Slot slot, bool read) {
     value = make_view(zero, tensor.shape(), {Shape(tensor.rank(), 0)});
   }
   const bool checked = concrete && read;
-  if (checked && may_change_unseen(tensor_of(value))) {
+  if (checked && may_change_externally(tensor_of(value))) {
     value = VarAccess::over(value, snapshots_.of(tensor_of(value)));
   }
   const std::uint32_t expected = checked ? version(tensor_of(value)) : 0;
@@ -85,7 +85,8 @@ bool Recorder::record_scalar(const Call& call, Var* outputs) {
   Slot slots[2] = {kUntracked, kUntracked};
   for (std::size_t i = 0; i < call.size(); ++i) {
     const Header& own = header(tensor_of(call[i]));
-    if (!own.shape.empty() || own.dtype != dtype || !own.data || (layer_of(call[i]) && !cell_of(call[i]))) return false;
+    if (!own.shape.empty() || own.dtype != dtype || !own.data || (wrapper_of(call[i]) && !cell_of(call[i])))
+      return false;
     if (!own.device.is_cpu()) return false;
     numbers[i] = visit_float(dtype, [&]<class T>(T) -> double { return *elements<T>(tensor_of(call[i])); });
     slots[i] = slot_for(call[i]);
@@ -166,8 +167,8 @@ Var conformed(const Var& direction, const Var& value, std::string_view what) {
     fail("the {} is {}, but its value is {}", what, describe(direction.dtype(), dims(direction)),
          describe(value.dtype(), dims(value)));
   }
-  if (!may_join(direction, device_of(value)))
-    fail_to_mix(text("the {}", what), device_of(direction), "its value", device_of(value));
+  if (!is_usable_on(direction, device_of(value)))
+    fail_device_mismatch(text("the {}", what), device_of(direction), "its value", device_of(value));
   return expand_like(placed(direction, device_of(value)), value);
 }
 

@@ -85,7 +85,7 @@ class ScalarTape {
     return is_open() ? Position{cursor.slots, static_cast<std::size_t>(cursor.next - memory_.words.get())} : end_;
   }
 
-  Keys keys_;
+  KeyRange keys_;
   Memory memory_;
   /// While the tape is open, the cursor has this.
   Position end_ = {1, 0};

@@ -239,7 +239,7 @@ class Recorder::Walk {
 
     const bool checks = context.checking == Checking::on;
     const Scoped muted(context.checking, checks ? Checking::muted : context.checking);
-    const Ambient ambient(first_device(values));
+    const DeviceScope ambient(first_device(values));
     if (!first_views_.empty() && is_small_read(entry) && keep_as_part(call, input_slot(entry, 0))) return;
     SmallVector<Var, 3> gradients(entry.inputs);
     entry.op->derivative.vjp(call, gradients);
@@ -309,7 +309,7 @@ Vars Recorder::backward(std::span<const Var> ys, std::span<const Var> cotangents
   Vars gradients;
   for (std::size_t i = 0; i < xs.size(); ++i) {
     Var gradient = walk.take(targets[i], xs[i].dtype());
-    gradients.push_back(gradient.defined() ? present_value(std::move(gradient)) : zeros_like(xs[i]));
+    gradients.push_back(gradient.defined() ? current_value(std::move(gradient)) : zeros_like(xs[i]));
   }
   if (others_are_recording()) mark_gradients(cotangents, gradients);
   return gradients;

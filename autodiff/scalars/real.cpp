@@ -17,8 +17,8 @@ namespace {
 // The mark of a Real that this thread's interpreters do not hold.
 ThreadMark mark_of_unheld(const Real& x) {
   const std::uint64_t key = RealAccess::key(x), bare = key & ~(kBoxed | kMarked);
-  ThreadMark mark = (key & kMarked) != 0 ? Keys::mark_of(bare) : ThreadMark{this_thread()};
-  if (key != 0 && others_are_recording() && Keys::is_live_elsewhere(bare)) mark.tracked = latest_interpreter();
+  ThreadMark mark = (key & kMarked) != 0 ? KeyRange::mark_of(bare) : ThreadMark{this_thread()};
+  if (key != 0 && others_are_recording() && KeyRange::is_live_elsewhere(bare)) mark.tracked = latest_interpreter();
   return mark;
 }
 
@@ -58,14 +58,14 @@ class Holders {
     if (x.is_constant() || !may_have_marks({&x, 1})) return {};
     if (slot_of(x) != 0) return (RealAccess::key(x) & kMarked) != 0 ? recorder_->scalars().mark() : ThreadMark();
     const ThreadMark mark = mark_of_unheld(x);
-    if (concerns_this_thread(mark)) return mark;
+    if (is_missed_by_this_thread(mark)) return mark;
     if (!others_are_recording()) return {};
     return stopped_ ? mark.without_derivative() : mark;
   }
 
   /// Whether the interpreters have to see one of the values as a Var of its own.
   bool need_own_vars(std::span<const Real> values) const {
-    const auto is_rejected = [&](const Real& x) { return concerns_this_thread(mark_of(x)); };
+    const auto is_rejected = [&](const Real& x) { return is_missed_by_this_thread(mark_of(x)); };
     return std::any_of(values.begin(), values.end(), [&](const Real& x) { return box_of(x); }) ||
            (may_have_marks(values) && std::any_of(values.begin(), values.end(), is_rejected));
   }
@@ -133,7 +133,7 @@ class Holders {
 
   static ThreadMark mark_for(const Var& var) { return others_are_recording() ? mark_from(var) : ThreadMark(); }
 
-  UsesInterpreters scope_;
+  InterpreterStackGuard scope_;
   Interpreter* outermost_ = nullptr;
   Recorder* recorder_ = nullptr;
   bool stopped_ = false;

@@ -29,7 +29,7 @@ GraphData extract(GraphData graph, ValueIds inputs, ValueIds outputs) {
 }
 
 GraphData trace_apart(const Function& f, std::span<const Tensor> types) {
-  const Eagerly apart_from_the_caller;
+  const EagerScope apart_from_the_caller;
   Tracer tracer(Tracer::Scope::top_level);
   Vars arguments;
   for (const Tensor& type : types) arguments.push_back(tracer.add_input({}, make_abstract(type.dtype(), type.shape())));

@@ -25,7 +25,7 @@ bool fold_constants(const Call& call, const std::function<Types()>& results, Var
 
   Vars folded(call.outputs);
   try {
-    const Eagerly eagerly;
+    const EagerScope eagerly;
     apply(call, folded.data());
   } catch (const OutOfMemory&) {
     throw;

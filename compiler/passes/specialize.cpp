@@ -159,7 +159,7 @@ std::vector<bool> shape_deciding_inputs(const GraphData& graph) {
 }
 
 GraphData specialize(const GraphData& graph, std::span<const Tensor> inputs) {
-  const Eagerly apart_from_the_caller;
+  const EagerScope apart_from_the_caller;
   Tracer tracer(Tracer::Scope::top_level);
   Vars values;
   for (const Tensor& input : inputs) {

@@ -34,11 +34,12 @@ class Specialization {
   /// `replaced` is the stale one for the same arguments, or null.
   Specialization(const Function& f, const Vars& arguments, std::vector<Tensor> inputs, const Specialization* replaced) {
     prepare(trace_with_log(f, arguments), arguments, std::move(inputs));
-    // If the suspects have changed and the trace has not, the other threads are not working for `f`.
-    if (replaced && replaced->captures_.has_changed_suspect() && replaced->hash_ == hash_) captures_.clear_suspects();
-    captures_.settle();
-    if (!captures_.obstacle()) return;
-    reason_ = captures_.obstacle();
+    // If a parameter read concurrently has changed and the trace has not, the other threads are not working for `f`.
+    if (replaced && replaced->captures_.has_stale_concurrent_read() && replaced->hash_ == hash_)
+      captures_.clear_concurrent_reads();
+    captures_.finish();
+    if (!captures_.uncompilable_reason()) return;
+    reason_ = captures_.uncompilable_reason();
     plan_.reset();
     graph_ = nullptr;
   }
@@ -114,7 +115,7 @@ class Specialization {
   }
 
   void prepare(std::shared_ptr<GraphData> graph, const Vars& arguments, std::vector<Tensor> inputs) {
-    if (captures_.has_suspects()) hash_ = hash_of(*graph);
+    if (captures_.has_concurrent_reads()) hash_ = hash_of(*graph);
     if (graph->device.is_cpu()) graph->device = first_device(arguments, context.device);
     device_ = graph->device;
     if (!device_.is_cpu()) assign_names(*graph);  // For the error about one that is elsewhere.
@@ -131,7 +132,7 @@ class Specialization {
   void upload(std::vector<Tensor>& inputs) const {
     if (device_.is_cpu()) return;
     for (Tensor& input : inputs) {
-      if (input.device().is_cpu() && !joins_any_device(input)) input = input.to(device_);
+      if (input.device().is_cpu() && !is_uploaded_implicitly(input)) input = input.to(device_);
     }
   }
 
@@ -140,7 +141,7 @@ class Specialization {
   int threads_ = threads();
   bool tf32_ = is_tf32_allowed();
   CaptureLog captures_;
-  /// Of the graph, if the log has suspects.
+  /// Of the graph, if the log has concurrent reads.
   std::size_t hash_ = 0;
   ThreadMark mark_of_constants_;
   bool has_parameters_ = false;
@@ -157,7 +158,7 @@ class PlanCache {
   PlanCache(Function f, std::size_t capacity) : f_(std::move(f)), capacity_(capacity) {}
 
   Vars operator()(const Vars& arguments) {
-    const UsesInterpreters scope;
+    const InterpreterStackGuard scope;
     if (context.checking != Checking::off) return call_f(arguments, false, "a FiniteCheck is active");
     if (!is_hidden_from_interpreters()) return call_f(arguments, false, "a tape or another transform is active");
 
@@ -168,7 +169,7 @@ class PlanCache {
       const Scoped<Interpreter*> alone(context.top, nullptr);
       std::vector<Tensor> inputs;
       for (const Var& argument : arguments) {
-        if (!argument.is_parameter()) inputs.push_back(bare_value(VarAccess::readable(argument).contiguous()));
+        if (!argument.is_parameter()) inputs.push_back(detached(VarAccess::readable(argument).contiguous()));
       }
       chosen = find(arguments, inputs);
       traced = !chosen || chosen->is_stale();
@@ -191,7 +192,7 @@ class PlanCache {
   }
 
   static void mark(Vars& results, const ThreadMark& mark) {
-    if (!is_worth_keeping(mark)) return;
+    if (!needs_mark(mark)) return;
     for (Var& result : results) {
       const bool flows = !context.top && is_float(result.dtype());
       result = with_mark(tensor_of(result), flows ? mark : mark.without_derivative());

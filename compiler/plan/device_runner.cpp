@@ -12,7 +12,7 @@ constexpr std::size_t kMaxLent = 2;
 
 Tensor DeviceRunner::Input::steadied(const Tensor& given, Device device) {
   if (given.device().is_cpu()) {
-    if (joins_any_device(given)) return given;  // The workspace has a place for it.
+    if (is_uploaded_implicitly(given)) return given;  // The workspace has a place for it.
   } else {
     const bool repeats = !recent[0] || std::count(recent.begin(), recent.end(), given.address()) > 0;
     std::copy_backward(recent.begin(), recent.end() - 1, recent.end());

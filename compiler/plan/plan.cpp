@@ -56,7 +56,7 @@ constexpr Misplaced kMisplacedOutput{"output {} is on cuda:{}, but the plan runs
                                      "output {} is on another GPU, but the plan runs on cuda:{}: use make_outputs()"};
 
 bool may_be_read(const Tensor& tensor, Device device) noexcept {
-  return header(tensor).device == device || (header(tensor).device.is_cpu() && joins_any_device(tensor));
+  return header(tensor).device == device || (header(tensor).device.is_cpu() && is_uploaded_implicitly(tensor));
 }
 
 Fault check(const Program& program, const PlanArguments& given) {
@@ -88,7 +88,7 @@ Fault check(const Program& program, const PlanArguments& given) {
       return {"output {} is not a contiguous tensor of the planned type and shape", j};
     if (const Device device = header(given.outputs[j]).device; device != program.device)
       return kMisplacedOutput.fault(j, device, program.device);
-    if (header(given.outputs[j]).holding == Holding::read_only) return {"output {} is read-only", j};
+    if (header(given.outputs[j]).ownership == Ownership::read_only) return {"output {} is read-only", j};
     any_borrowed |= is_borrowed(given.outputs[j]);
   }
   for (std::int64_t j = 0; j < outputs; ++j) {
@@ -101,7 +101,7 @@ Fault check(const Program& program, const PlanArguments& given) {
   }
   for (const std::size_t position : program.updated) {
     const std::int64_t index = static_cast<std::int64_t>(position) - inputs;
-    if (header(given.parameters[index]).holding == Holding::read_only)
+    if (header(given.parameters[index]).ownership == Ownership::read_only)
       return {"parameter {} is updated, and is read-only", index};
     if (any_borrowed && overlaps(given.parameters[index], given.parameters))
       return {"parameter {} is updated, and overlaps another", index};

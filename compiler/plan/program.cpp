@@ -22,7 +22,7 @@ Port fixed_port(const std::string& name, DType dtype, const Shape& shape) {
 }  // namespace
 
 Program::Program(const GraphData& graph, std::span<const Tensor> examples) {
-  const Eagerly apart_from_the_caller;
+  const EagerScope apart_from_the_caller;
   const Vars arguments(examples.begin(), examples.end());
   check_arguments(graph, arguments);
   device = device_for(graph, arguments);

@@ -41,7 +41,8 @@ __device__ void running_sum(const CumSumArguments& p) {
   }
 }
 
-// One thread takes a whole line. Composing the steps of pieces would overflow, and make NaN, where this does not.
+// One thread takes a whole line. A parallel scan would multiply the coefficients of a piece together, which can
+// overflow and give NaN where the sequential recurrence does not.
 template <class T>
 __device__ void recurrence(const RecurrenceArguments& p) {
   if (is_stopped(p)) return;
@@ -51,7 +52,8 @@ __device__ void recurrence(const RecurrenceArguments& p) {
     double y = p.initial;
     for (std::int64_t k = 0; k < p.length; ++k) {
       static_cast<T*>(p.output)[line[k]] = static_cast<T>(y);
-      // From zero it carries a cotangent, and a zero cotangent stays zero.
+      // With an initial value of zero this is a gradient, in which a zero cotangent must stay zero even against an
+      // infinity.
       y = (p.initial == 0 && y == 0 ? 0 : a[line[k]] * y) + b[line[k]];
     }
   }

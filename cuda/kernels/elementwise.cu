@@ -65,7 +65,7 @@ __device__ void map_definitions(const PointwiseArguments& p, List<Definitions...
   }
 }
 
-// The lists have kernels of their own, so that the cheap operators do not pay for the registers of the dear ones.
+// Each list has its own kernels, so that cheap operators are not slowed by the registers that expensive ones need.
 template <class T>
 __device__ void vector_operator(const PointwiseArguments& p) {
   map_definitions<T>(p, pointwise::VectorOperators());

@@ -6,7 +6,7 @@ namespace spool::detail::cuda {
 
 struct PointwiseArguments : KernelArguments {
   const void* inputs[3];
-  /// It is contiguous, and may be an input that is so too.
+  /// The output is contiguous. It may share its memory with a contiguous input.
   void* output;
   DType output_type;
   /// The operator's place in the kernel's list of definitions.

@@ -39,7 +39,8 @@ __device__ void scatter_lines(const ScatterArguments& p) {
   }
 }
 
-// Of the threads that have equal indices, the last writes or the first adds.
+// Among threads with equal indices, the last one writes if updates replace, and the first one sums them all if they
+// add.
 template <class T>
 __device__ void scatter_sorted(const ScatterArguments& p) {
   if (is_stopped(p)) return;

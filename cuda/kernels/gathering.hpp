@@ -20,7 +20,8 @@ struct GatherArguments : IndexArguments {
   Walk<2> walk;
 };
 
-/// A line is the updates that differ only along the axis. No others can meet in one element.
+/// A line is a set of updates whose positions differ only along the axis. Only updates in one line can hit the same
+/// element.
 struct ScatterArguments : IndexArguments {
   const void* updates;
   void* out;

@@ -1,4 +1,4 @@
-// What every kernel stands on. nvcc, NVRTC and the host's compiler all read this, so it includes nothing.
+// The declarations that every kernel needs. nvcc, NVRTC and the host's compiler all read this, so it includes nothing.
 #pragma once
 
 /// Starts the definition of a kernel. Each takes one struct by value, which it knows as `p`.

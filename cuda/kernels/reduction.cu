@@ -7,7 +7,7 @@
 namespace spool::detail::cuda {
 namespace {
 
-// A reducer makes a Total from a term, combines two of them in either order, and makes the result from the last.
+// A reducer converts a term to a Total, combines two Totals commutatively, and converts the final Total to the result.
 template <class T, class Definition>
 struct Folder {
   using Total = TotalOf<T>;

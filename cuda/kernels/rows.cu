@@ -92,7 +92,8 @@ struct RowMoments {
     const auto variance_now = [&] { return row.mean([&](std::int64_t k) { return centred(k) * centred(k); }); };
     mean = row.mean([&](std::int64_t k) { return row.x(k); });
     double variance = variance_now(), own = 1;
-    // The passes have barriers, so the whole block takes them if one of its rows must. The others keep their moments.
+    // The extra passes have barriers, so if one row needs them the whole block runs them. The other rows keep their
+    // moments.
     const bool ordinary = is_ordinary_row<T>(mean.v, variance + epsilon);
     if (__syncthreads_or(!ordinary) != 0) {
       const double peak = row.peak([&](std::int64_t k) { return abs(row.x(k)); }).v;

@@ -9,7 +9,7 @@ namespace spool::detail::cuda {
 namespace {
 
 /// Which of the three tensors is computed from the other two.
-enum class Sought { y, x, w };
+enum class ConvResult { y, x, w };
 
 struct ConvolutionTensors {
   void *x, *w, *y;
@@ -25,21 +25,21 @@ cudnnHandle_t create_cudnn_handle(Gpu& gpu) {
 
 // In order of preference. The others either add with atomics, in no fixed order, or work on transforms (FFT and
 // Winograd), which round worse and carry a NaN to windows that do not hold it.
-std::vector<int> algorithms_for(Sought sought) {
-  if (sought == Sought::x) return {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
-  if (sought == Sought::w) return {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
+std::vector<int> algorithms_for(ConvResult computed) {
+  if (computed == ConvResult::x) return {CUDNN_CONVOLUTION_BWD_DATA_ALGO_1};
+  if (computed == ConvResult::w) return {CUDNN_CONVOLUTION_BWD_FILTER_ALGO_1};
   return {CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_PRECOMP_GEMM, CUDNN_CONVOLUTION_FWD_ALGO_IMPLICIT_GEMM};
 }
 
 // One algorithm for one problem.
 class CudnnMethod {
  public:
-  CudnnMethod(Gpu& gpu, const CudnnProblem& problem, Sought sought, int algorithm)
+  CudnnMethod(Gpu& gpu, const CudnnProblem& problem, ConvResult computed, int algorithm)
       : api_(cudnn()),
         handles_(Handles<cudnnHandle_t>::of(gpu, create_cudnn_handle)),
         descriptors_(api_, problem),
         dtype_(problem.dtype),
-        sought_(sought),
+        sought_(computed),
         algorithm_(algorithm) {}
 
   std::size_t workspace_bytes() const { return workspace_bytes_; }
@@ -47,11 +47,11 @@ class CudnnMethod {
   /// Sets workspace_bytes(). This is also where cuDNN says that it lacks the algorithm for these sizes.
   cudnnStatus_t measure() {
     return on_stream([&](cudnnHandle_t handle, auto x, auto w, auto y, auto convolution) {
-      if (sought_ == Sought::y) {
+      if (sought_ == ConvResult::y) {
         return api_.cudnnGetConvolutionForwardWorkspaceSize(
             handle, x, w, convolution, y, static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_), &workspace_bytes_);
       }
-      if (sought_ == Sought::x) {
+      if (sought_ == ConvResult::x) {
         return api_.cudnnGetConvolutionBackwardDataWorkspaceSize(
             handle, w, y, convolution, x, static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_), &workspace_bytes_);
       }
@@ -64,12 +64,12 @@ class CudnnMethod {
   cudnnStatus_t run(const ConvolutionTensors& at, void* workspace) const {
     const void *one = scaling_factor(dtype_, true), *zero = scaling_factor(dtype_, false);
     return on_stream([&](cudnnHandle_t handle, auto x, auto w, auto y, auto convolution) {
-      if (sought_ == Sought::y) {
+      if (sought_ == ConvResult::y) {
         return api_.cudnnConvolutionForward(handle, one, x, at.x, w, at.w, convolution,
                                             static_cast<cudnnConvolutionFwdAlgo_t>(algorithm_), workspace,
                                             workspace_bytes_, zero, y, at.y);
       }
-      if (sought_ == Sought::x) {
+      if (sought_ == ConvResult::x) {
         return api_.cudnnConvolutionBackwardData(handle, one, w, at.w, y, at.y, convolution,
                                                  static_cast<cudnnConvolutionBwdDataAlgo_t>(algorithm_), workspace,
                                                  workspace_bytes_, zero, x, at.x);
@@ -95,14 +95,14 @@ class CudnnMethod {
   Handles<cudnnHandle_t>& handles_;
   CudnnDescriptors descriptors_;
   DType dtype_;
-  Sought sought_;
+  ConvResult sought_;
   int algorithm_;
   std::size_t workspace_bytes_ = 0;
 };
 
-// A run on memory that holds nothing. cuDNN can refuse a call that it has measured, and its first call for a problem
-// may load or compile kernels, which is best not left to a capture.
-cudnnStatus_t rehearse(Gpu& gpu, const CudnnProblem& problem, const CudnnMethod& method) {
+// A trial run on uninitialised memory. cuDNN can reject a call even after reporting its workspace size. Its first call
+// for a problem may also load or compile kernels, which should not happen during a capture.
+cudnnStatus_t trial_run(Gpu& gpu, const CudnnProblem& problem, const CudnnMethod& method) {
   ScratchParts parts;
   const auto room_for = [&](const Shape& shape) { return parts.add(product(shape) * size_of(problem.dtype)); };
   const std::size_t x = room_for(problem.x), w = room_for(problem.w), y = room_for(problem.y);
@@ -113,7 +113,7 @@ cudnnStatus_t rehearse(Gpu& gpu, const CudnnProblem& problem, const CudnnMethod&
   return status;
 }
 
-// Rather than having failed, or being badly installed.
+// Whether the status means that cuDNN does not support the problem, as opposed to a failure or a broken installation.
 bool refuses_problem(cudnnStatus_t status) {
   const bool unfit = status >= CUDNN_STATUS_NOT_SUPPORTED_INCOMPATIBLE_CUDA_DRIVER &&
                      status <= CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE;
@@ -121,16 +121,16 @@ bool refuses_problem(cudnnStatus_t status) {
 }
 
 // Null if cuDNN has none.
-std::shared_ptr<const CudnnMethod> choose_method(Gpu& gpu, const CudnnProblem& problem, Sought sought) {
+std::shared_ptr<const CudnnMethod> choose_method(Gpu& gpu, const CudnnProblem& problem, ConvResult computed) {
   // cuDNN has been known to ask for more than any device has.
   const std::size_t max_workspace =
       (std::size_t{1} << 30) +
       4 * size_of(problem.dtype) * (product(problem.x) + product(problem.w) + product(problem.y));
-  for (const int algorithm : algorithms_for(sought)) {
-    auto method = std::make_shared<CudnnMethod>(gpu, problem, sought, algorithm);
+  for (const int algorithm : algorithms_for(computed)) {
+    auto method = std::make_shared<CudnnMethod>(gpu, problem, computed, algorithm);
     cudnnStatus_t status = method->measure();
     if (status == CUDNN_STATUS_SUCCESS && method->workspace_bytes() > max_workspace) continue;
-    if (status == CUDNN_STATUS_SUCCESS) status = rehearse(gpu, problem, *method);
+    if (status == CUDNN_STATUS_SUCCESS) status = trial_run(gpu, problem, *method);
     if (status == CUDNN_STATUS_SUCCESS) return method;
     if (!refuses_problem(status))
       fail("cuda:{} cannot prepare a convolution: {}", gpu.index, cudnn().cudnnGetErrorString(status));
@@ -139,30 +139,31 @@ std::shared_ptr<const CudnnMethod> choose_method(Gpu& gpu, const CudnnProblem& p
 }
 
 // An eager call binds each time, so choices are remembered.
-std::shared_ptr<const CudnnMethod> method_for(Gpu& gpu, const CudnnProblem& p, Sought sought) {
+std::shared_ptr<const CudnnMethod> method_for(Gpu& gpu, const CudnnProblem& p, ConvResult computed) {
   constexpr std::size_t kMaxRemembered = 4096;
   static std::mutex mutex;
   static auto& known = *new std::map<std::vector<std::int64_t>, std::shared_ptr<const CudnnMethod>>;
 
-  std::vector<std::int64_t> key = {gpu.index, static_cast<int>(sought), static_cast<int>(p.dtype), p.tf32, p.groups};
+  std::vector<std::int64_t> key = {gpu.index, static_cast<int>(computed), static_cast<int>(p.dtype), p.tf32, p.groups};
   for (const Shape* list : {&p.x, &p.w, &p.pads, &p.strides, &p.dilations})
     key.insert(key.end(), list->begin(), list->end());
   const std::lock_guard lock(mutex);
   if (const auto found = known.find(key); found != known.end()) return found->second;
   if (known.size() == kMaxRemembered) known.clear();
-  return known.emplace(std::move(key), choose_method(gpu, p, sought)).first->second;
+  return known.emplace(std::move(key), choose_method(gpu, p, computed)).first->second;
 }
 
 class CudnnConvolution {
  public:
-  CudnnConvolution(Gpu& gpu, const CudnnProblem& problem, Sought sought, std::shared_ptr<const CudnnMethod> method)
-      : method_(std::move(method)), sought_(sought), workspace_(parts_.add(method_->workspace_bytes())) {
+  CudnnConvolution(Gpu& gpu, const CudnnProblem& problem, ConvResult computed,
+                   std::shared_ptr<const CudnnMethod> method)
+      : method_(std::move(method)), sought_(computed), workspace_(parts_.add(method_->workspace_bytes())) {
     if (problem.image == problem.x) return;
     const std::size_t width = size_of(problem.dtype);
     padded_ = parts_.add(product(problem.x) * width);
     within_padded_ = padded_ + problem.image_offset * width;
     const Shape tight = contiguous_strides(problem.image), loose = contiguous_strides(problem.x);
-    if (sought == Sought::x) {
+    if (computed == ConvResult::x) {
       crop_ = bind_copy(gpu, problem.dtype, problem.image, loose, tight);
     } else {
       zeros_ = bind_zeros(gpu, {problem.dtype, problem.x});
@@ -188,13 +189,13 @@ class CudnnConvolution {
  private:
   ConvolutionTensors tensors_in(const Buffers& buffers) const {
     void *first = buffers.inputs[0], *second = buffers.inputs[1], *result = buffers.outputs[0];
-    if (sought_ == Sought::y) return {.x = first, .w = second, .y = result};
-    if (sought_ == Sought::x) return {.x = result, .w = second, .y = first};
+    if (sought_ == ConvResult::y) return {.x = first, .w = second, .y = result};
+    if (sought_ == ConvResult::x) return {.x = result, .w = second, .y = first};
     return {.x = second, .w = result, .y = first};
   }
 
   std::shared_ptr<const CudnnMethod> method_;
-  Sought sought_;
+  ConvResult sought_;
   ScratchParts parts_;
   std::size_t workspace_;
   /// For uneven padding, cuDNN works on a larger image in the scratch.
@@ -203,7 +204,7 @@ class CudnnConvolution {
 };
 
 // A bias never comes here: Conv lowers it to an addition.
-template <Sought What>
+template <ConvResult What>
 std::optional<Kernel> bind_through_cudnn(Gpu& gpu, const Call& call, const Types& outputs) {
   // cuDNN refuses a size of 0.
   if (product(call.shape(0)) == 0 || product(call.shape(1)) == 0) return bind_zeros(gpu, outputs[0]);
@@ -219,9 +220,9 @@ std::optional<Kernel> bind_through_cudnn(Gpu& gpu, const Call& call, const Types
 }  // namespace
 
 Rules convolution_rules() {
-  return {{"Conv", bind_through_cudnn<Sought::y>},
-          {"ConvInputGradient", bind_through_cudnn<Sought::x>},
-          {"ConvWeightGradient", bind_through_cudnn<Sought::w>}};
+  return {{"Conv", bind_through_cudnn<ConvResult::y>},
+          {"ConvInputGradient", bind_through_cudnn<ConvResult::x>},
+          {"ConvWeightGradient", bind_through_cudnn<ConvResult::w>}};
 }
 
 }  // namespace spool::detail::cuda

@@ -33,8 +33,8 @@ std::shared_ptr<Struct> make_descriptor(const Cudnn& api, cudnnStatus_t (*create
 
 SharedLibrary load_cudnn() {
   SharedLibrary library(text("libcudnn.so.{}", CUDNN_MAJOR).c_str(), "cuDNN");
-  // That library only passes calls on to others, which it loads from its own folder or else by name. It can end the
-  // process if one is missing, so the one with the convolutions, which needs the rest, is tried here first.
+  // libcudnn only forwards calls to other libraries, which it loads from its own folder or else by name. It can abort
+  // the process if one is missing. So first try to load the convolution library, which depends on all the rest.
   const std::string soname = text("libcudnn_cnn.so.{}", CUDNN_MAJOR);
   const std::filesystem::path beside = library.find_beside(soname);
   const SharedLibrary convolutions(beside.empty() ? soname.c_str() : beside.c_str(), "cuDNN");

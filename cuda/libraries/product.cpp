@@ -72,7 +72,8 @@ class CublasProduct {
       if (const Fault fault = run_between(packers_[i], buffers.inputs[i], matrices[i])) return fault;
     }
     const cublasStatus_t outcome = handles_.use([&](cublasHandle_t handle, CUstream stream) {
-      // Setting the stream drops the workspace, and without one a capture gains nodes that allocate.
+      // Setting the stream resets the workspace, so set that afterwards. Without one, cuBLAS would add allocation nodes
+      // to a capture.
       cublasStatus_t status = api_.set_stream(handle, stream);
       if (status == CUBLAS_STATUS_SUCCESS)
         status = api_.set_workspace(handle, ScratchParts::at(buffers.scratch, workspace_), workspace_bytes_);

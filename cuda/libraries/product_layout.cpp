@@ -8,7 +8,8 @@ namespace {
 
 Shape batch_axes(const Shape& values) { return part(values, 0, values.size() - 2); }
 
-// A BLAS checks the leading dimension even where there is only one row or column to step over, so there it is made up.
+// A BLAS checks the leading dimension even if there is only one row or column, so a valid one is invented for that
+// case.
 std::optional<Factor> as_factor(Dim rows, Dim columns, std::int64_t row_step, std::int64_t column_step) {
   if ((columns == 1 || column_step == 1) && (rows == 1 || row_step >= columns))
     return Factor{.transposed = false, .leading = rows == 1 ? columns : row_step};
@@ -62,7 +63,7 @@ ProductLayout::ProductLayout(const Shape& a, Shape a_strides, const Shape& b, Sh
   batch = std::exchange(*longest, 1);
   for (int i = 0; i < 3; ++i) batch_steps[i] = call_steps[i][longest - calls.begin()];
   if (batch > 1) return;
-  // These are never taken, but a BLAS may still check that the matrices would not overlap.
+  // With one matrix in the batch these strides are unused, but a BLAS may still check that they avoid overlap.
   batch_steps[0] = factors[0].leading * (factors[0].transposed ? k : m);
   batch_steps[1] = factors[1].leading * (factors[1].transposed ? n : k);
   batch_steps[2] = m * n;

@@ -9,8 +9,8 @@ namespace spool::detail::cuda {
 
 /// One operand, as every call reads it.
 struct Factor {
-  /// If the operand cannot be read where it lies, it is first copied to a contiguous array of this shape. That is its
-  /// own, but for batch axes along which it only repeats.
+  /// Set if the BLAS cannot read the operand in place, so that it is first copied to a contiguous array of this shape.
+  /// That is the operand's own shape, except that broadcast batch axes have size 1.
   std::optional<Shape> packed;
   /// Whether the elements of a column lie side by side, rather than those of a row.
   bool transposed = false;

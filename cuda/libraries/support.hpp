@@ -10,8 +10,8 @@
 
 namespace spool::detail::cuda {
 
-/// A library's handles for one GPU. A handle may have streams of its own, which a capture draws in, so recordings do
-/// not share the queue's. Neither is ever destroyed, since that waits for the device.
+/// A library's handles for one GPU. A handle may have internal streams, which become part of a capture, so recordings
+/// use a different handle from the queue. Neither is ever destroyed, because that waits for the device.
 template <class Handle>
 class Handles {
  public:
@@ -23,7 +23,7 @@ class Handles {
     Handles& handles = all.try_emplace(&gpu, gpu).first->second;
     for (Slot& slot : handles.slots_) {
       if (slot.handle) continue;
-      const Using using_gpu(gpu);  // A handle belongs to the device that is current when it is made.
+      const ContextGuard context_guard(gpu);  // A handle belongs to the device that is current when it is made.
       slot.handle = create(gpu);
     }
     return handles;
@@ -34,10 +34,10 @@ class Handles {
   /// Gives `body` a handle that no other thread is using, and the stream that it must first set.
   template <class Body>
   auto use(const Body& body) {
-    const Using using_gpu(gpu_);
-    Slot& slot = slots_[using_gpu.stream() == gpu_.queue ? 0 : 1];
+    const ContextGuard context_guard(gpu_);
+    Slot& slot = slots_[context_guard.stream() == gpu_.queue ? 0 : 1];
     const std::lock_guard lock(slot.mutex);
-    return body(slot.handle, using_gpu.stream());
+    return body(slot.handle, context_guard.stream());
   }
 
  private:

@@ -25,7 +25,8 @@ Kernel bind_copy(Gpu& gpu, DType dtype, const Shape& shape, const Shape& from, c
   std::array<Shape, 2> strides = {permuted(from, order), permuted(to, order)};
   merge_axes(sizes, strides, 1);
 
-  // Tiles pay where the two sides have their neighbours along different axes, and both fill half a warp.
+  // A tiled transpose is faster if source and target are contiguous along different axes, and each of those axes is at
+  // least half a warp long.
   const std::size_t across = sizes.size() - 1;
   const std::size_t down = std::find(strides[0].begin(), strides[0].end(), 1) - strides[0].begin();
   if (down >= across || strides[1][across] != 1 || std::min(sizes[down], sizes[across]) < kTileSide / 2) {

@@ -12,9 +12,9 @@
 namespace spool::detail::cuda {
 namespace {
 
-// A second launch pays only if it leaves each thread of the first this many terms.
+// A reduction is split into two launches only if each thread of the first still has this many terms.
 constexpr std::int64_t kMinTermsEach = 16;
-// And only for lines this long.
+// A cumulative sum is split only if its lines are at least this long.
 constexpr std::int64_t kMinSplitLineLength = 1024;
 
 // Neighbouring threads should read neighbouring elements, whether those are terms of one result or of several.
@@ -101,7 +101,7 @@ Arguments along_lines(const Call& call) {
 std::optional<Kernel> bind_running_sum(Gpu& gpu, const Call& call, const Types&) {
   auto bound = along_lines<CumSumArguments>(call);
   bound.exclusive = call.flag("exclusive");
-  // A thread adds up the totals of earlier pieces and then its own piece, so the square root is quickest.
+  // A thread adds up the totals of the earlier pieces and then its own piece, so about √length pieces is fastest.
   const auto quickest = static_cast<std::int64_t>(bound.length < kMinSplitLineLength ? 1 : std::sqrt(bound.length));
   const std::int64_t room = resident_blocks(gpu) * kBlockThreads / std::max<std::int64_t>(bound.lines, 1);
   bound.pieces = std::clamp<std::int64_t>(room, 1, quickest);

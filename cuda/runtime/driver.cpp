@@ -45,7 +45,7 @@ bool is_sticky(CUresult result) {
 
 std::string failure_message(CUresult result, int device, const char* action) {
   const std::string reason = in_words(driver(), result);
-  // Whichever call comes next reports a kernel's crash, so that call is not to blame.
+  // A kernel's crash is reported by whichever driver call comes next, so the message does not name that call.
   if (is_sticky(result)) return text("cuda:{} has failed, and is unusable until the process ends: {}", device, reason);
   return text("cuda:{} could not {}: {}", device, action, reason);
 }
@@ -72,7 +72,7 @@ Driver start_driver() {
   const CUresult started = SPOOL_SYMBOL(library, cuInit)(0);
   if (started == CUDA_ERROR_NO_DEVICE) fail("the NVIDIA driver finds no GPU. CUDA_VISIBLE_DEVICES may be hiding it");
   if (started != CUDA_SUCCESS) fail("the NVIDIA driver does not start: {}", in_words(api, started));
-  // Handlers run last to first, so this comes before the driver's own.
+  // Exit handlers run in reverse order, so this one runs before the driver's own.
   std::atexit([] { exiting = true; });
   return api;
 }
@@ -88,7 +88,8 @@ bool is_exiting() noexcept { return exiting; }
 
 Fault as_fault(CUresult result, int device, const char* action) noexcept {
   if (result == CUDA_SUCCESS) return {};
-  // A Fault does not own its words, so each message is kept. There are few, and only the first of each needs memory.
+  // A Fault only points to its message, so each distinct message is kept for good. There are few, and a repeat does not
+  // allocate.
   try {
     struct Messages {
       std::mutex mutex;

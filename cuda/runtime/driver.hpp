@@ -5,7 +5,7 @@
 
 #include "kernel/kernel.hpp"
 
-/// Every function of the driver that spool calls, beside those that start it.
+/// Every driver function that spool calls, other than those that initialise the driver.
 #define SPOOL_DRIVER_FUNCTIONS(X) \
   X(cuCtxPopCurrent)              \
   X(cuCtxPushCurrent)             \
@@ -54,13 +54,13 @@ struct Driver {
 #undef SPOOL_DRIVER_MEMBER
 };
 
-/// Loads and starts the driver at the first call. Throws, with the reason alone, if that cannot be done.
+/// Loads and initialises the driver at the first call. If that fails it throws, with a message that names no device.
 const Driver& driver();
 
-/// True once the process has begun to end, when the driver may be gone. Nothing needs to be given back then.
+/// True once the process is exiting. The driver may have shut down by then, and nothing needs to be freed.
 bool is_exiting() noexcept;
 
-/// Nothing for success. `action` completes "cuda:0 could not …".
+/// Converts a driver's result to a Fault, which is empty for success. `action` completes "cuda:0 could not …".
 Fault as_fault(CUresult result, int device, const char* action) noexcept;
 
 /// Throws the same, as OutOfMemory or Error.

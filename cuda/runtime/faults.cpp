@@ -9,8 +9,8 @@ namespace {
 
 constexpr unsigned kReportedByHost = ~0U;
 
-/// Every eager call has an Origin of its own, so codes go by what an Origin says. A loop then adds none after its first
-/// pass.
+/// The table of fault codes. Every eager call has a new Origin, so codes are keyed by an Origin's contents and not its
+/// address. Otherwise the table would grow with each pass of a loop.
 class FaultCodes {
  public:
   unsigned code_of(const char* pattern, const OriginPtr& origin) {
@@ -41,7 +41,7 @@ class FaultCodes {
 
   std::mutex mutex_;
   std::map<Key, unsigned> codes_;
-  /// From code 1.
+  /// Element i is for code i + 1, since code 0 means no fault.
   std::vector<Meaning> meanings_;
 };
 
@@ -66,7 +66,7 @@ FaultSlot::FaultSlot(Gpu& gpu)
 FaultSlot::~FaultSlot() { gpu_.pool.release(on_device_); }
 
 CUresult FaultSlot::clear() const noexcept {
-  const Using using_gpu(gpu_);
+  const ContextGuard context_guard(gpu_);
   return gpu_.api.cuMemsetD8Async(device_address(on_device_), 0, sizeof(FaultRecord), gpu_.queue);
 }
 

@@ -1,4 +1,4 @@
-// How the bad data that a kernel meets comes back to the host.
+// How a kernel's report of bad data reaches the host.
 #pragma once
 
 #include "runtime/memory.hpp"
@@ -15,9 +15,9 @@ class FaultSlot {
 
   FaultRecord* on_device() const { return on_device_; }
 
-  /// Puts a copy to the host on the stream.
+  /// Queues a copy of the record to the host.
   CUresult fetch(CUstream stream) const noexcept;
-  /// Once that has run: what it found. The record is then clear for the work that follows.
+  /// Returns the fault, once that copy has finished. It also clears the record for later work.
   Fault take() noexcept;
 
   // For work on the host that lies between a fetch() and a send() in the stream.
@@ -32,7 +32,7 @@ class FaultSlot {
   Gpu& gpu_;
   PinnedPool::Block on_host_;
   FaultRecord* on_device_;
-  /// What the host reported, which has no code of its own.
+  /// A fault from a kernel that ran on the host. It is kept here because it has no fault code.
   Fault reported_;
 };
 

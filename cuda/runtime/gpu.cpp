@@ -82,7 +82,7 @@ struct LoadedModule {
 
   ~LoadedModule() {
     if (is_exiting()) return;
-    const Using using_gpu(gpu);
+    const ContextGuard context_guard(gpu);
     gpu.api.cuStreamSynchronize(gpu.queue);  // A launch may still be waiting there.
     gpu.api.cuModuleUnload(module);
   }
@@ -97,9 +97,9 @@ struct LoadedModule {
 
 void Gpu::start() {
   const CUdevice device = usable_device(*this);
-  // The primary context is the one that a host's own CUDA code uses. It is left as it is found.
+  // Use the primary context, which the host program's own CUDA code shares, and do not change its settings.
   if (!context) check(api.cuDevicePrimaryCtxRetain(&context, device), "start");
-  const Using using_gpu(*this);
+  const ContextGuard context_guard(*this);
   for (CUstream* stream : {&queue, &recording_stream}) {
     if (!*stream) check(api.cuStreamCreate(stream, CU_STREAM_NON_BLOCKING), "start");
   }
@@ -109,24 +109,25 @@ void Gpu::start() {
 
 const GpuTraits& traits(const Gpu& gpu) { return gpu.traits; }
 
-// If this fails, so does the call that it is for, and that says why.
-Using::Using(Gpu& gpu) noexcept : gpu_(gpu), pushed_(gpu.api.cuCtxPushCurrent(gpu.context) == CUDA_SUCCESS) {}
+// A failure here is not reported, because the driver call that follows will fail too and give the reason.
+ContextGuard::ContextGuard(Gpu& gpu) noexcept
+    : gpu_(gpu), pushed_(gpu.api.cuCtxPushCurrent(gpu.context) == CUDA_SUCCESS) {}
 
-Using::~Using() {
+ContextGuard::~ContextGuard() {
   CUcontext popped = nullptr;
   if (pushed_) gpu_.api.cuCtxPopCurrent(&popped);
 }
 
-CUstream Using::stream() const noexcept { return recorded_faults(gpu_) ? gpu_.recording_stream : gpu_.queue; }
+CUstream ContextGuard::stream() const noexcept { return recorded_faults(gpu_) ? gpu_.recording_stream : gpu_.queue; }
 
 Fault Launcher::launch(KernelArguments& common, void* arguments) const noexcept {
   if (blocks.x == 0 || blocks.y == 0 || blocks.z == 0) return {};
   FaultRecord* recorded = recorded_faults(*gpu);
   common.fault = recorded ? recorded : gpu->transfers.queue_faults();
   common.stops = recorded != nullptr;
-  const Using using_gpu(*gpu);
+  const ContextGuard context_guard(*gpu);
   return gpu->as_fault(gpu->api.cuLaunchKernel(function, blocks.x, blocks.y, blocks.z, threads.x, threads.y, threads.z,
-                                               0, using_gpu.stream(), &arguments, nullptr),
+                                               0, context_guard.stream(), &arguments, nullptr),
                        "launch a kernel");
 }
 
@@ -134,7 +135,7 @@ CUfunction built_in_kernel(Gpu& gpu, std::string_view name) {
   const std::lock_guard lock(gpu.kernels_mutex);
   if (const auto known = gpu.kernels.find(name); known != gpu.kernels.end()) return known->second;
 
-  const Using using_gpu(gpu);
+  const ContextGuard context_guard(gpu);
   const std::string key(name);
   const std::vector<const char*> images = built_in_images();
   gpu.modules.reserve(images.size());
@@ -146,7 +147,7 @@ CUfunction built_in_kernel(Gpu& gpu, std::string_view name) {
 }
 
 std::shared_ptr<CUfunc_st> load_kernel(Gpu& gpu, std::string_view image, const char* name) {
-  const Using using_gpu(gpu);
+  const ContextGuard context_guard(gpu);
   const auto loaded = std::make_shared<LoadedModule>(gpu, image);
   CUfunction function = find_kernel(gpu, loaded->module, name);
   if (!function) fail("the generated code has no GPU kernel named {}", name);

@@ -34,8 +34,8 @@ struct Launcher {
   CUfunction function;
   Extent blocks, threads;
 
-  /// Joins the device's queue, or this thread's recording. The Fault says why a launch failed. A grid of no blocks does
-  /// nothing.
+  /// Launches the kernel on the device's queue, or adds it to this thread's recording. The Fault says why a launch
+  /// failed. An empty grid does nothing.
   template <std::derived_from<KernelArguments> Arguments>
   Fault operator()(Arguments arguments) const noexcept {
     return launch(arguments, &arguments);
@@ -56,12 +56,12 @@ std::shared_ptr<CUfunc_st> load_kernel(Gpu& gpu, std::string_view image, const c
 unsigned fault_code(const char* pattern, const OriginPtr& origin);
 
 /// While this lives, the device's context is current on this thread. For calls of NVIDIA's libraries.
-class Using {
+class ContextGuard {
  public:
-  explicit Using(Gpu& gpu) noexcept;
-  Using(const Using&) = delete;
-  Using& operator=(const Using&) = delete;
-  ~Using();
+  explicit ContextGuard(Gpu& gpu) noexcept;
+  ContextGuard(const ContextGuard&) = delete;
+  ContextGuard& operator=(const ContextGuard&) = delete;
+  ~ContextGuard();
 
   /// The device's queue, or this thread's recording.
   CUstream stream() const noexcept;

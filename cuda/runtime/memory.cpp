@@ -20,7 +20,7 @@ void DevicePool::start() {
 }
 
 std::byte* DevicePool::allocate(std::size_t bytes) {
-  const Using using_gpu(gpu_);
+  const ContextGuard context_guard(gpu_);
   CUdeviceptr address = 0;
   const auto attempt = [&] {
     return gpu_.api.cuMemAllocFromPoolAsync(&address, std::max<std::size_t>(bytes, 1), pool_, gpu_.queue);
@@ -30,7 +30,7 @@ std::byte* DevicePool::allocate(std::size_t bytes) {
     trim();
     result = attempt();
   }
-  // A size beyond all reason may be refused as invalid.
+  // The driver may report a huge size as invalid and not as out of memory, so compare it with the device's memory.
   std::size_t available = 0, total = 0;
   if (result != CUDA_SUCCESS && gpu_.api.cuMemGetInfo(&available, &total) == CUDA_SUCCESS &&
       (result == CUDA_ERROR_OUT_OF_MEMORY || bytes > total)) {
@@ -43,13 +43,13 @@ std::byte* DevicePool::allocate(std::size_t bytes) {
 
 void DevicePool::release(void* memory) noexcept {
   if (is_exiting()) return;
-  const Using using_gpu(gpu_);
+  const ContextGuard context_guard(gpu_);
   gpu_.api.cuMemFreeAsync(device_address(memory), gpu_.queue);
 }
 
 void DevicePool::trim() noexcept {
   if (is_exiting()) return;
-  const Using using_gpu(gpu_);
+  const ContextGuard context_guard(gpu_);
   gpu_.api.cuStreamSynchronize(gpu_.queue);
   gpu_.api.cuMemPoolTrimTo(pool_, 0);
 }
@@ -58,11 +58,11 @@ PinnedPool::Block PinnedPool::allocate(std::size_t bytes) {
   constexpr std::size_t kPage = 4096;
   constexpr std::size_t kBeyondAnyHost = std::size_t{1} << 62;
   const std::size_t size = std::bit_ceil(std::clamp(bytes, kPage, kBeyondAnyHost));
-  const GiveBack give_back{this, std::countr_zero(size)};
+  const ReturnToPool give_back{this, std::countr_zero(size)};
   if (const std::lock_guard lock(mutex_); Idle*& first = idle_[give_back.size_class]) {
     return {reinterpret_cast<std::byte*>(std::exchange(first, first->next)), give_back};
   }
-  const Using using_gpu(gpu_);
+  const ContextGuard context_guard(gpu_);
   void* memory = nullptr;
   const CUresult result = gpu_.api.cuMemHostAlloc(&memory, size, 0);
   if (result == CUDA_ERROR_OUT_OF_MEMORY) {
@@ -72,7 +72,7 @@ PinnedPool::Block PinnedPool::allocate(std::size_t bytes) {
   return {static_cast<std::byte*>(memory), give_back};
 }
 
-void PinnedPool::GiveBack::operator()(std::byte* memory) const noexcept {
+void PinnedPool::ReturnToPool::operator()(std::byte* memory) const noexcept {
   if (is_exiting()) return;
   const std::lock_guard lock(pool->mutex_);
   pool->idle_[size_class] = new (memory) Idle{pool->idle_[size_class]};
@@ -80,7 +80,7 @@ void PinnedPool::GiveBack::operator()(std::byte* memory) const noexcept {
 
 void PinnedPool::trim() noexcept {
   if (is_exiting()) return;
-  const Using using_gpu(gpu_);
+  const ContextGuard context_guard(gpu_);
   const std::lock_guard lock(mutex_);
   for (Idle*& first : idle_) {
     while (first) gpu_.api.cuMemFreeHost(std::exchange(first, first->next));

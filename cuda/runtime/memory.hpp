@@ -8,7 +8,8 @@
 
 namespace spool::detail::cuda {
 
-/// Allocates and frees in the order of the device's queue. It is spool's own, so a host's pools keep their settings.
+/// A stream-ordered memory pool. spool creates its own, so that it does not change the settings of the host program's
+/// pools.
 class DevicePool {
  public:
   explicit DevicePool(Gpu& gpu) : gpu_(gpu) {}
@@ -16,7 +17,8 @@ class DevicePool {
 
   std::byte* allocate(std::size_t bytes);
   void release(void* memory) noexcept;
-  /// Waits, since only memory whose last user has finished can go.
+  /// Frees idle memory. It waits for the queue first, because memory can only be freed once the work that used it is
+  /// done.
   void trim() noexcept;
 
  private:
@@ -27,13 +29,13 @@ class DevicePool {
 /// Pinning memory is slow, and unpinning it can wait for the whole device, so blocks are kept for reuse.
 class PinnedPool {
  public:
-  struct GiveBack {
+  struct ReturnToPool {
     PinnedPool* pool;
     int size_class;
     void operator()(std::byte* memory) const noexcept;
   };
-  /// No copy may still be using it when it is dropped.
-  using Block = std::unique_ptr<std::byte, GiveBack>;
+  /// A block returns to the pool when it is destroyed, so any copy that uses it must have finished by then.
+  using Block = std::unique_ptr<std::byte, ReturnToPool>;
 
   explicit PinnedPool(Gpu& gpu) : gpu_(gpu) {}
 
@@ -47,7 +49,7 @@ class PinnedPool {
 
   Gpu& gpu_;
   std::mutex mutex_;
-  /// Those in list n have 2^n bytes.
+  /// The free lists. The blocks in list n have 2^n bytes.
   std::array<Idle*, 64> idle_{};
 };
 

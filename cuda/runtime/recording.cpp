@@ -23,7 +23,7 @@ struct HostNode {
   std::shared_ptr<const HostWork> work;
   FaultSlot* faults;
 
-  /// On a thread of the driver's, which may not call CUDA.
+  /// Runs on one of the driver's threads, and so must not call CUDA.
   static void CUDA_CB run(void* self) noexcept {
     const HostNode& node = *static_cast<const HostNode*>(self);
     if (node.faults->has_fault()) return;
@@ -53,11 +53,12 @@ class GraphRecording final : public Recording {
 
   /// Takes the place of what was recorded before.
   void record(const std::function<Fault()>& work) {
-    const Using using_gpu(gpu_);
+    const ContextGuard context_guard(gpu_);
     const std::forward_list<HostNode> old_nodes = std::exchange(host_nodes_, {});
     const CapturedGraph graph = capture(work);
     if (executable_) {
-      // An update is much the quicker, but a library may have chosen other kernels for other addresses.
+      // Updating the instantiated graph is much faster than making a new one. It can fail, because a library may have
+      // chosen other kernels for the new addresses.
       CUgraphExecUpdateResultInfo why{};
       if (gpu_.api.cuGraphExecUpdate(executable_, graph.get(), &why) == CUDA_SUCCESS) return;
       drop_executable();
@@ -68,16 +69,17 @@ class GraphRecording final : public Recording {
   }
 
   Fault replay() noexcept override {
-    const Using using_gpu(gpu_);
+    const ContextGuard context_guard(gpu_);
     const std::lock_guard lock(mutex_);
     CUresult result = gpu_.api.cuGraphLaunch(executable_, gpu_.queue);
     if (result == CUDA_SUCCESS) result = gpu_.api.cuStreamSynchronize(gpu_.queue);
     return result == CUDA_SUCCESS ? faults_.take() : gpu_.as_fault(result, "run a plan");
   }
 
-  /// The fault record goes to the host and back, so that a fault on either side stops the other.
+  /// Adds a node that runs on the host. The fault record is copied there and back, so that a fault on either side stops
+  /// the work on the other.
   Fault add_host_node(const std::shared_ptr<const HostWork>& work, const Buffers& buffers) {
-    const Using using_gpu(gpu_);
+    const ContextGuard context_guard(gpu_);
     const Driver& api = gpu_.api;
     CUstream stream = gpu_.recording_stream;
     HostNode& node = host_nodes_.emplace_front(HostNode{work, &faults_});
@@ -111,7 +113,7 @@ class GraphRecording final : public Recording {
       }
       gpu_.check(faults_.fetch(stream), "record a plan");
     } catch (...) {
-      // Only this makes the stream fit for use again.
+      // The capture must be ended even after a failure, or the stream could not be used again.
       if (gpu_.api.cuStreamEndCapture(stream, &graph) == CUDA_SUCCESS) DestroyGraph()(graph);
       throw;
     }
@@ -121,13 +123,13 @@ class GraphRecording final : public Recording {
 
   void drop_executable() noexcept {
     if (!executable_ || is_exiting()) return;
-    const Using using_gpu(gpu_);
+    const ContextGuard context_guard(gpu_);
     gpu_.api.cuGraphExecDestroy(std::exchange(executable_, nullptr));
   }
 
   Gpu& gpu_;
   FaultSlot faults_;
-  /// The graph holds their addresses.
+  /// A list, because the CUDA Graph holds the nodes' addresses.
   std::forward_list<HostNode> host_nodes_;
   std::mutex mutex_;
   CUgraphExec executable_ = nullptr;

@@ -11,7 +11,7 @@ std::unique_ptr<Recording> record(Gpu& gpu, const std::function<Fault()>& work, 
 Kernel on_host(Gpu& gpu, Kernel kernel, const std::vector<std::size_t>& inputs,
                const std::vector<std::size_t>& outputs);
 
-/// Where kernels report, if this thread is recording for that GPU. Otherwise null.
+/// The record in which kernels report faults, if this thread is recording for that GPU. Otherwise null.
 FaultRecord* recorded_faults(const Gpu& gpu) noexcept;
 
 }  // namespace spool::detail::cuda

@@ -13,7 +13,8 @@ SharedLibrary::SharedLibrary(const char* soname, const char* what)
   if (handle_) return;
   const char* error = dlerror();
   const std::string reason = error ? error : "the loader gives no reason";
-  // A copy that the loader found and could not load is the user's choice still, so no other takes its place.
+  // If the loader found the library but could not load it, report that. Falling back to another copy would override the
+  // user's choice.
   const bool absent = reason.starts_with(text("{}:", soname));
   const std::string_view folder = SPOOL_CUDA_LIBRARY_FOLDER;
   if (absent && folder.starts_with('/')) handle_ = dlopen(text("{}/{}", folder, soname).c_str(), RTLD_NOW | RTLD_LOCAL);

@@ -15,7 +15,7 @@ class Gpu {
  public:
   explicit Gpu(int index) : index(index) {}
 
-  /// Throws if the device cannot be used. A later call goes on from what this one made.
+  /// Throws if the device cannot be used. If it is called again, it keeps the resources that it has already created.
   void start();
 
   void check(CUresult result, const char* action) const { cuda::check(result, index, action); }
@@ -31,12 +31,12 @@ class Gpu {
   PinnedPool pinned{*this};
   Transfers transfers{*this};
 
-  /// A stream that captures runs nothing, so recordings take turns on one that is kept for them.
+  /// A stream cannot run work while it is capturing, so recordings use a separate stream, one at a time.
   std::mutex recording_mutex;
   CUstream recording_stream = nullptr;
 
   std::mutex kernels_mutex;
-  /// The first few of built_in_images().
+  /// The modules that have been loaded so far, in the order of built_in_images().
   std::vector<CUmodule> modules;
   std::map<std::string, CUfunction, std::less<>> kernels;
 };

@@ -27,7 +27,7 @@ void Transfers::enter_next_chunk() {
 }
 
 void Transfers::upload(void* to, const void* from, std::size_t bytes) {
-  const Using using_gpu(gpu_);
+  const ContextGuard context_guard(gpu_);
   const std::lock_guard lock(upload_mutex_);
   for (std::size_t done = 0; done < bytes;) {
     if (filled_ == kChunkBytes) enter_next_chunk();
@@ -41,7 +41,7 @@ void Transfers::upload(void* to, const void* from, std::size_t bytes) {
 }
 
 void Transfers::download(void* to, const void* from, std::size_t bytes) {
-  const Using using_gpu(gpu_);
+  const ContextGuard context_guard(gpu_);
   const std::lock_guard lock(download_mutex_);
   std::size_t done = 0;
   do {

@@ -1,5 +1,5 @@
-// Copies between the host and a GPU. A copy of ordinary memory may wait for the device unasked, so each goes through
-// pinned memory.
+// Copies between the host and a GPU. A copy from or to pageable memory may synchronise with the device implicitly, so
+// every copy is staged through pinned memory.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@ namespace spool::detail::cuda {
 
 class Transfers {
  public:
-  /// Uploads fill a ring of chunks, and wait only on coming round to one that the device has yet to read.
+  /// Uploads are staged in a ring of chunks. One waits only if it reaches a chunk that the device has not read yet.
   static constexpr std::size_t kChunkBytes = std::size_t{2} << 20;
   static constexpr std::size_t kChunks = 8;
   static constexpr std::size_t kDownloadBytes = std::size_t{4} << 20;
@@ -22,7 +22,7 @@ class Transfers {
   void upload(void* to, const void* from, std::size_t bytes);
   void download(void* to, const void* from, std::size_t bytes);
 
-  /// Where the kernels that are not in a recording report.
+  /// The record in which kernels outside a recording report faults.
   FaultRecord* queue_faults() const { return faults_->on_device(); }
 
  private:
@@ -32,7 +32,7 @@ class Transfers {
 
   std::mutex upload_mutex_;
   PinnedPool::Block ring_;
-  /// Each follows the last copy from its chunk.
+  /// For each chunk, an event that fires when the last copy from it has finished.
   std::array<CUevent, kChunks> read_{};
   std::size_t chunk_ = 0;
   std::size_t filled_ = 0;

@@ -1,7 +1,8 @@
-// The seam between spool and a device that has memory of its own.
+// The interface between spool and a device that has its own memory.
 //
-// A device has one queue, which all threads share. Everything here joins that queue and returns at once, unless it says
-// that it waits. So memory that is released may be handed out again straight away.
+// A device has one work queue, which all threads share. Each method adds its work to that queue and returns at once,
+// unless its comment says that it waits. Because the queue runs in order, memory that is released can be reused
+// straight away.
 #pragma once
 
 #include <memory>
@@ -17,7 +18,7 @@ struct Group;
 struct Schedule;
 struct Step;
 
-/// Work that was recorded once, with all its addresses.
+/// A sequence of kernels, recorded with their addresses so that it can be replayed, as a CUDA Graph is.
 class Recording {
  public:
   virtual ~Recording() = default;
@@ -33,9 +34,10 @@ class Accelerator : public DeviceMemory {
   /// Runs a kernel from bind_copy().
   void copy(const Tensor& from, const Tensor& to) final;
 
-  /// As OpDef::bind, for the same strides, or nothing if the device has no kernel for the call. The kernel's buffers
-  /// and scratch are on the device, but for inputs in `shape_values` and `shape_only`, whose addresses it ignores.
-  /// Running it only joins the queue, or the recording in progress: a Fault then means that the launch failed.
+  /// The device's counterpart of Execution::bind, which accepts the same strides. Returns nothing if the device has no
+  /// kernel for the call. The kernel's buffers and scratch are on the device, except for the inputs in `shape_values`
+  /// and `shape_only`, whose addresses it ignores. Running the kernel only adds it to the queue, or to the recording in
+  /// progress, so a Fault from that means that the launch failed.
   virtual std::optional<Kernel> bind(const Call& call, const Types& outputs) = 0;
   /// A kernel that copies input 0 to output 0, each with its own strides.
   virtual Kernel bind_copy(DType dtype, const Shape& shape, const Shape& from, const Shape& to) = 0;
@@ -46,8 +48,8 @@ class Accelerator : public DeviceMemory {
   virtual Step fuse(const Schedule& schedule, const Group& group) = 0;
   virtual bool fuses_reductions() const = 0;
 
-  /// Records the kernels that `work` runs on this thread, and runs none of them. Throws if that fails. `stale`, if
-  /// given, recorded the same kernels at other addresses, and may be reused.
+  /// Records the kernels that `work` launches on this thread, without running them. Throws if that fails. `stale`, if
+  /// given, is an earlier recording of the same kernels at other addresses, which may be updated and returned.
   virtual std::unique_ptr<Recording> record(const std::function<Fault()>& work, std::unique_ptr<Recording> stale) = 0;
 };
 

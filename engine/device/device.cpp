@@ -11,7 +11,7 @@ namespace spool {
 namespace detail {
 namespace {
 
-// Reading these takes no lock, so that trimming works from anywhere.
+// These are atomic so that release_cached_memory() takes no lock, and can be called from anywhere.
 constinit std::array<std::atomic<Accelerator*>, kMaxDevices> started_accelerators{};
 constinit std::atomic<const AcceleratorSource*> back_end_source{nullptr};
 constinit std::atomic<const AcceleratorSource*> substituted_source{nullptr};

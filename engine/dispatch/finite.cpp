@@ -13,10 +13,10 @@ namespace {
 // Describes the first element that is not finite, or gives nothing.
 std::string find_non_finite(const Var& var) {
   if (!var.defined() || !is_float(var.dtype())) return {};
-  if (const Layer* layer = layer_of(var); layer && layer->inner.defined()) {
-    std::string found = find_non_finite(layer->inner);
+  if (const Wrapper* wrapper = wrapper_of(var); wrapper && wrapper->inner.defined()) {
+    std::string found = find_non_finite(wrapper->inner);
     if (!found.empty()) return found;
-    found = find_non_finite(layer->tangent);
+    found = find_non_finite(wrapper->tangent);
     return found.empty() ? found : found + " of its tangent";
   }
   if (is_abstract(tensor_of(var))) return {};

@@ -22,23 +22,24 @@ bool is_small_integer(const Tensor& tensor) {
   return !is_float(tensor.dtype()) && is_known(tensor.shape()) && tensor.size() <= kMaxKnownElements;
 }
 
-// Elements on a device are only worth a wait to a graph, which must be the same from every device.
-bool is_followed(const Tensor& tensor) {
+// Whether inference tracks the tensor's elements. Reading them from a device waits for its queue, so that is done only
+// when a whole graph is being traced, which must not depend on the device.
+bool has_tracked_elements(const Tensor& tensor) {
   return is_small_integer(tensor) && (header(tensor).device.is_cpu() || is_tracing_top_level());
 }
 
-// The stand-in on which input `i` can be run now, if there is one.
+// A concrete tensor that can replace input `i` to evaluate the call during inference, or an undefined one if none can.
 Tensor runnable_input(const Call& call, std::size_t i) {
   const Tensor& tensor = tensor_of(call[i]);
   if (call.op.shape_only.has(i)) return tensor;
-  if (!is_followed(tensor)) return {};
+  if (!has_tracked_elements(tensor)) return {};
   Tensor known = known_elements(call[i]);
   if (!call.op.structure.moved.has(i)) return known.defined() && !has_symbols(known) ? known : Tensor();
   if (known.defined() || tensor.dtype() != int64) return known;
   return to_tensor(fresh_symbols(tensor.size())).reshaped(tensor.shape());
 }
 
-void follow_elements(const Call& call, Tensor* outputs) {
+void track_elements(const Call& call, Tensor* outputs) {
   if (!std::all_of(outputs, outputs + call.outputs, is_small_integer) || call.op.has_subgraphs() || !call.op.is_pure())
     return;
   Vars inputs;
@@ -46,7 +47,7 @@ void follow_elements(const Call& call, Tensor* outputs) {
     inputs.emplace_back(runnable_input(call, i));
     if (!inputs.back().defined()) return;
   }
-  const Eagerly eagerly;
+  const EagerScope eagerly;
   try {
     const Vars results = call.with_inputs(inputs);
     for (std::size_t j = 0; j < call.outputs; ++j) {
@@ -59,7 +60,8 @@ void follow_elements(const Call& call, Tensor* outputs) {
   }
 }
 
-// Long chains mostly repeat one type, so they share its header.
+// An abstract tensor of `type`. It reuses an input's header if that has the same type, which saves an allocation at
+// most nodes of a long chain.
 Tensor abstract_output(const Call& call, const Type& type) {
   for (const Var& input : call.inputs) {
     const Header& own = header(tensor_of(input));
@@ -82,7 +84,7 @@ Tensor known_elements(const Var& var) {
   if (is_abstract(tensor)) return TensorAccess::make(header(tensor).base);
   if (is_traced_parameter(var)) return {};
   note_read(tensor);
-  return brought_to(tensor, Device());
+  return to_device(tensor, Device());
 }
 
 Shape Call::integers_in(std::size_t i) const {
@@ -96,7 +98,7 @@ Shape Call::integers_in(std::size_t i) const {
   if (!known.defined()) return fresh_symbols(length);
   known = known.dtype() == int64 ? known.contiguous() : known.cast(int64);
   Shape values(elements<Dim>(known), elements<Dim>(known) + length);
-  // Inference would take such a number for a size that is not known yet.
+  // A concrete number in the range that symbols use would be mistaken for an unknown size.
   require(is_abstract(tensor_of(inputs[i])) || is_known(values), "input {} has an element out of range", i);
   return values;
 }
@@ -105,7 +107,7 @@ Tensor abstract_of(const Var& var) {
   const Tensor& tensor = tensor_of(var);
   if (is_abstract(tensor)) return tensor;
   Tensor abstract = make_abstract(tensor.dtype(), tensor.shape());
-  if (is_followed(tensor) && !is_traced_parameter(var))
+  if (has_tracked_elements(tensor) && !is_traced_parameter(var))
     header(abstract).base = TensorAccess::handle(copy_to(tensor, Device()));
   return abstract;
 }
@@ -123,7 +125,7 @@ void infer_outputs(const Call& call, Tensor* outputs) {
   check_types(call);
   const Types types = call.op.infer(call);
   for (std::size_t j = 0; j < call.outputs; ++j) outputs[j] = abstract_output(call, types[j]);
-  follow_elements(call, outputs);
+  track_elements(call, outputs);
 }
 
 Vars infer_function(const std::function<Vars(const Vars&)>& f, std::span<const Var> arguments) {

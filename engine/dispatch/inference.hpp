@@ -10,7 +10,7 @@ namespace spool::detail {
 
 inline constexpr std::int64_t kMaxKnownElements = 64;
 
-/// What is known of a value's elements: not defined() if nothing is. They are on the host, which may mean a wait.
+/// The known elements of a value, on the host, or an undefined tensor if none is known. It may wait for a device.
 Tensor known_elements(const Var& var);
 
 /// Whether some of those elements are symbols.

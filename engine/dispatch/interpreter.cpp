@@ -8,7 +8,7 @@ namespace spool::detail {
 
 constinit std::atomic<int> interpreter_count{0};
 
-// A Tape may outlive its thread.
+// Empties a thread's interpreter stack when the thread ends, because a Tape may outlive its thread.
 struct ThreadEnd {
   ~ThreadEnd() {
     while (Interpreter* left = context.top) {
@@ -48,7 +48,7 @@ void apply(const Call& call, Var* outputs) {
     if (!TensorAccess::header(tensor_of(call[i])))
       call.fail("input {} holds nothing: it was default-constructed or moved from", i);
   }
-  const UsesInterpreters scope;
+  const InterpreterStackGuard scope;
   if (context.checking == Checking::on) return dispatch_and_check(call, outputs);
   dispatch(call, outputs);
 }
@@ -70,7 +70,7 @@ Vars Call::with_inputs(std::span<const Var> others) const { return op.apply_all(
 Vars lower(const Call& call) {
   const Scoped composite(context.composite, context.composite ? context.composite : &call.op);
   check_types(call);
-  const Ambient ambient(device_for(call));
+  const DeviceScope ambient(device_for(call));
   if (call.op.infer) call.op.infer(call);
   Vars results = call.op.lower(call);
   call.require(results.size() >= call.outputs, "gives {} outputs, but {} were asked for", results.size(), call.outputs);
@@ -79,12 +79,12 @@ Vars lower(const Call& call) {
 }
 
 void apply_lowered(const Call& call, Var* outputs) {
-  for (Var& result : lower(call)) *outputs++ = present_value(std::move(result));
+  for (Var& result : lower(call)) *outputs++ = current_value(std::move(result));
 }
 
 bool apply_unfolded(const Call& call, Var* outputs) {
   const std::optional<Vars> results = call.op.derivative.unfold ? call.op.derivative.unfold(call) : std::nullopt;
-  if (results) std::transform(results->begin(), results->end(), outputs, present_value);
+  if (results) std::transform(results->begin(), results->end(), outputs, current_value);
   return results.has_value();
 }
 
@@ -120,7 +120,7 @@ bool Interpreter::deactivate() {
 
 void Interpreter::retire(std::unique_ptr<Interpreter> interpreter) noexcept {
   if (interpreter->deactivate()) return;
-  // The extra count sends its thread to destroy_retired().
+  // The extra count makes others_are_recording() true on the owning thread, which then calls destroy_retired().
   ++interpreter_count;
   Interpreter* left = interpreter.release();
   if (!left->released_.exchange(true)) return;
@@ -172,7 +172,7 @@ Var without_stale_tags(Var var) {
 }
 
 bool is_traced_parameter(const Var& var) {
-  return layer_of(var) && header(tensor_of(var)).is_parameter && active_tracer();
+  return wrapper_of(var) && header(tensor_of(var)).is_parameter && active_tracer();
 }
 
 }  // namespace spool::detail

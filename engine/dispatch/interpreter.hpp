@@ -1,8 +1,8 @@
 // The one path that every operator takes.
 //
-// Each thread has a stack of interpreters: tapes, tracers, jvp, vmap. `apply` hands a call to the innermost. That
-// one takes its own tags off the inputs, applies operators with itself suspended, and tags the outputs. Under the
-// last of them, the operator runs.
+// Each thread has a stack of interpreters: tapes, tracers, jvp and vmap. `apply` hands a call to the innermost one.
+// That removes its own tags from the inputs, applies operators while it is suspended, and tags the outputs. When no
+// interpreter is left, the operator runs.
 #pragma once
 
 #include "dispatch/parameters.hpp"
@@ -14,19 +14,19 @@ namespace spool::detail {
 class Tracer;
 class Boxes;
 
-/// Fills `call.outputs` Vars.
+/// Applies an operator, and stores its `call.outputs` results in `outputs`.
 void apply(const Call& call, Var* outputs);
 
 /// Applies a composite's lowering in its place. Errors still name the composite.
 Vars lower(const Call& call);
 void apply_lowered(const Call& call, Var* outputs);
 
-/// Applies OpDef::unfold in the call's place, if it has one that takes the call.
+/// Applies Derivative::unfold in the call's place, if it has one that takes the call.
 bool apply_unfolded(const Call& call, Var* outputs);
 
-/// What `apply` does under the last interpreter.
+/// Runs an operator on concrete tensors. `apply` calls this when no interpreter is active.
 void run(const Call& call, Var* outputs);
-/// Runs an operator that is not lowered, with its inputs where they are. If it has a kernel, that is the host.
+/// Runs an operator that is not lowered, without moving its inputs. If it has a kernel, they must be on the host.
 void run_in_place(const Call& call, Var* outputs);
 
 class Interpreter {
@@ -39,9 +39,9 @@ class Interpreter {
   virtual void process(const Call& call, Var* outputs) = 0;
   virtual Tracer* as_tracer() { return nullptr; }
   virtual bool is_top_level_tracer() const { return false; }
-  /// Whether this tracks nothing, and hides operators from the gradients of those further out.
+  /// Whether this is a NoGrad: it tracks nothing, and stops the interpreters further out from differentiating.
   virtual bool stops_gradients() const { return false; }
-  /// Whether all that this does is to take derivatives, so that it has no interest in what is hidden from those.
+  /// Whether this only takes derivatives, and so can skip the operators that a NoGrad hides.
   virtual bool only_differentiates() const { return false; }
   virtual bool tracks_parameters() const { return false; }
 
@@ -54,15 +54,15 @@ class Interpreter {
   Interpreter* below() const { return below_; }
   bool owns(const Var& var) const { return owner_of(var) == id_; }
 
-  /// Values that are kept for as long as this lives.
+  /// The Vars that this keeps alive for Reals, which refer to them by key.
   Boxes& boxes();
 
-  /// Leaves the stack, wherever in it this is. False if it was not there.
+  /// Removes this from the thread's stack, even if it is not the innermost. Returns false if it was not on the stack.
   bool deactivate();
-  /// Destroys an interpreter that the user owns, on any thread. Only its own thread can take it off the stack, so on
-  /// another it is left for that one to destroy.
+  /// Destroys an interpreter that the user owns, from any thread. Only the owning thread may change its stack, so
+  /// another thread just marks the interpreter as retired, and the owner destroys it later.
   static void retire(std::unique_ptr<Interpreter> interpreter) noexcept;
-  /// Destroys those that other threads have left to this one, if none of this thread's is suspended.
+  /// Destroys this thread's retired interpreters. It does nothing while any of the thread's interpreters is suspended.
   static void destroy_retired() noexcept;
 
  protected:
@@ -78,13 +78,13 @@ class Interpreter {
   friend struct ThreadEnd;
 
   std::uint64_t id_ = 0;
-  /// Set by retire() on another thread, and by the end of this one's own thread. The later of the two destroys it.
+  /// Set both by retire() on another thread and by the end of the owning thread. Whichever comes second destroys this.
   std::atomic<bool> released_{false};
   Interpreter* below_ = nullptr;
   std::unique_ptr<Boxes> boxes_;
 };
 
-/// The interpreters of all threads, and one more for each that is retired and not yet destroyed.
+/// The number of interpreters on all threads' stacks, plus one for each that is retired but not yet destroyed.
 extern constinit std::atomic<int> interpreter_count;
 
 /// Whether another thread may have an interpreter. Only then do results need a ThreadMark.
@@ -93,19 +93,21 @@ inline bool others_are_recording() { return interpreter_count.load(std::memory_o
 /// The id of the interpreter that was made last, on any thread.
 std::uint64_t latest_interpreter();
 
-/// A scope that holds pointers into the thread's stack. Retired interpreters go before the outermost such scope starts.
-class UsesInterpreters {
+/// Marks a scope that holds pointers into the thread's interpreter stack. Retired interpreters are destroyed only on
+/// entry to the outermost such scope, so those pointers stay valid.
+class InterpreterStackGuard {
  public:
-  UsesInterpreters() {
+  InterpreterStackGuard() {
     if (context.depth++ == 0 && others_are_recording()) Interpreter::destroy_retired();
   }
-  UsesInterpreters(const UsesInterpreters&) = delete;
-  UsesInterpreters& operator=(const UsesInterpreters&) = delete;
-  ~UsesInterpreters() { --context.depth; }
+  InterpreterStackGuard(const InterpreterStackGuard&) = delete;
+  InterpreterStackGuard& operator=(const InterpreterStackGuard&) = delete;
+  ~InterpreterStackGuard() { --context.depth; }
 };
 
-/// Within this scope operators run at once, unseen by any interpreter or check, and with no ambient device.
-class Eagerly {
+/// Within this scope operators run eagerly: no interpreter, FiniteCheck or capture log sees them, and there is no
+/// ambient device.
+class EagerScope {
  private:
   Scoped<Interpreter*> top_{context.top, nullptr};
   Scoped<Checking> checking_{context.checking, Checking::off};
@@ -119,7 +121,8 @@ Tracer* active_tracer();
 /// Whether an active tracer is recording a whole graph, as opposed to a subgraph.
 bool is_tracing_top_level();
 
-/// untagged() for a tag that is not the caller's own. One from another thread leaves a mark: see provenance.hpp.
+/// untagged(), for a tag that belongs to another interpreter. If that is on another thread, the result gets a
+/// ThreadMark: see provenance.hpp.
 Var without_tag(const Var& var);
 
 /// The value as interpreter `id` sees it: without the tags of younger ones, which have ended or are suspended.

@@ -1,7 +1,8 @@
-// Keys let a plain, trivially copied number refer to something that an interpreter holds.
+// A key is an integer by which a trivially copyable value, such as a Real, refers to something that an interpreter
+// holds.
 //
-// A key is never given out twice, so one whose holder has ended, or is on another thread, simply matches nothing.
-// A number has no room for a ThreadMark, so a run of keys has one for all of them, which outlives the run.
+// KeyRange are never reused, so a key whose interpreter has ended, or is on another thread, matches nothing. A Real has
+// no room for a ThreadMark, so all the keys in a range share one, which is kept after the range ends.
 #pragma once
 
 #include <spool/var.hpp>
@@ -10,32 +11,33 @@
 
 namespace spool::detail {
 
-/// A run of consecutive keys. None is zero, and none uses the top three bits.
-class Keys {
+/// A range of consecutive keys. No key is zero, and none uses the top three bits.
+class KeyRange {
  public:
   static constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 32;
 
-  Keys();
-  Keys(const Keys&) = delete;
-  Keys& operator=(const Keys&) = delete;
+  KeyRange();
+  KeyRange(const KeyRange&) = delete;
+  KeyRange& operator=(const KeyRange&) = delete;
 
   std::uint64_t first() const { return first_; }
-  /// Ends the run, leaving the keys that it did not use for the thread's next.
+  /// Ends the range. The thread's next range can start at the first unused key.
   void release(std::uint64_t used) const noexcept;
-  /// Whether another thread has a run that holds the key, and has not ended.
+  /// Whether the key is in an open range of another thread.
   static bool is_live_elsewhere(std::uint64_t key);
 
   const ThreadMark& mark() const { return mark_; }
   void add_mark(const ThreadMark& mark);
-  /// The mark of a marked run that holds or held the key. For one that ended long ago, the times may be later.
+  /// The mark of the range that the key is in, which must have one. If that range ended long ago, the result is merged
+  /// from many marks, so its times may be later than the true ones.
   static ThreadMark mark_of(std::uint64_t key);
-  /// A key that refers to nothing, and has that mark.
+  /// A key that refers to no value, and only carries `mark`.
   static std::uint64_t with_mark(const ThreadMark& mark);
 
-  struct LiveRun;
+  struct LiveRange;
 
  private:
-  LiveRun* live_;
+  LiveRange* live_;
   std::uint64_t first_;
   ThreadMark mark_;
 };
@@ -50,10 +52,10 @@ class Boxes {
   const Var* find(std::uint64_t key) const {
     return key - keys_.first() < vars_.size() ? &vars_[key - keys_.first()] : nullptr;
   }
-  Keys& keys() { return keys_; }
+  KeyRange& keys() { return keys_; }
 
  private:
-  Keys keys_;
+  KeyRange keys_;
   Vars vars_;
 };
 

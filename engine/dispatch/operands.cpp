@@ -27,7 +27,8 @@ struct OperandAccess {
 
 namespace {
 
-// The type that numbers adopt: that of the first tensor, or else the widest of their own.
+// The type that C++ numbers among the operands are converted to: that of the first tensor, or if there is none the
+// widest of their own types.
 DType shared_type(const OpDef& op, std::initializer_list<const Operand*> operands) {
   DType widest = boolean;
   std::size_t i = 0;

@@ -1,4 +1,4 @@
-// From the operands that users pass to the Vars that operators take.
+// Converts the operands that users pass into the Vars that operators take.
 #pragma once
 
 #include <spool/operand.hpp>

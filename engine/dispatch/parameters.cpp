@@ -12,13 +12,14 @@ namespace {
 
 bool is_shared(const Tensor& parameter) { return !header(parameter).base.unique(); }
 
-// A copy allocates if its shapes do not fit in place.
-Tensor with_few_axes(Tensor tensor) {
+// Copying a tensor of high rank allocates for its Shapes. Flattening it first means that the copy cannot fail.
+Tensor with_inline_shape(Tensor tensor) {
   constexpr int kMaxInlineAxes = 6;
   return tensor.rank() <= kMaxInlineAxes ? std::move(tensor) : tensor.reshaped({tensor.size()});
 }
 
-// The version goes on counting, so that a tape that saved the parameter sees the change.
+// Points a parameter at new storage. The version continues from the old storage's, so that a tape that saved the
+// parameter sees the change.
 void move_to(const Tensor& parameter, const Tensor& storage) noexcept {
   header(storage).version = version(parameter) + 1;
   header(parameter).data = header(storage).data;
@@ -53,16 +54,16 @@ void detail::assign_all(std::span<const Assignment> assignments) {
     if (active->write_parameters(assignments)) return;
   }
 
-  // All the values are taken first, so one that is among the parameters is read before it is written.
+  // Take all the values first, so that a value that is itself one of the parameters is read before it is overwritten.
   SmallVector<Tensor, 4> values, new_storage, targets;
   for (const auto& [parameter, value] : assignments) {
     require_readable(value);
-    values.push_back(with_few_axes(bare_value(tensor_of(value))));
+    values.push_back(with_inline_shape(detached(tensor_of(value))));
   }
   for (const auto& [parameter, value] : assignments) {
     const Tensor& own = tensor_of(parameter);
     new_storage.push_back(is_shared(own) ? allocate(own.dtype(), own.shape(), own.device()) : Tensor());
-    targets.push_back(with_few_axes(new_storage.back().defined() ? new_storage.back() : own));
+    targets.push_back(with_inline_shape(new_storage.back().defined() ? new_storage.back() : own));
   }
   for (std::size_t i = 0; i < assignments.size(); ++i) {
     targets[i].copy_from(values[i]);
@@ -70,7 +71,7 @@ void detail::assign_all(std::span<const Assignment> assignments) {
   }
 }
 
-Var detail::present_value(Var var) {
+Var detail::current_value(Var var) {
   if (!cell_of(var)) return var;
   // A trace needs no node for this, unless a tape inside it has to follow the value.
   for (Interpreter* active = context.top; active && !active->tracks_parameters(); active = active->below()) {

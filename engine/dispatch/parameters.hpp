@@ -1,8 +1,9 @@
 // Writing to parameters.
 //
-// A parameter's tensor is a view of storage that it shares with its snapshots and views, which never see the
-// parameter's own header. A write goes to that storage only if nothing else holds it. Otherwise the parameter moves to
-// new storage, and every copy of its Var, and every plan, follows it there.
+// Parameters are copy-on-write. A parameter's tensor is a view of storage that its snapshots and views also hold,
+// though never through the parameter's own header. A write goes to that storage only if nothing else holds it.
+// Otherwise the header is pointed at new storage. Every copy of the Var and every plan shares that header, and so sees
+// the new value.
 #pragma once
 
 #include <span>
@@ -26,8 +27,8 @@ using Assignment = std::pair<Var, Var>;
 /// Var::assign() for each, in order. If memory runs out, no parameter has changed.
 void assign_all(std::span<const Assignment> assignments);
 
-/// `var`, unless it is a parameter: then its present value, through which gradients still reach it. A function that
-/// would otherwise give its argument back calls this.
-Var present_value(Var var);
+/// `var` itself, or for a parameter a snapshot of its current value, through which gradients still reach it. A function
+/// that would return its argument unchanged calls this, so that a later assignment does not change its result.
+Var current_value(Var var);
 
 }  // namespace spool::detail

@@ -8,11 +8,11 @@ namespace spool {
 namespace detail {
 namespace {
 
-std::string describe_mix(const std::string& one, Device its, const std::string& other, Device others) {
+std::string describe_mismatch(const std::string& one, Device its, const std::string& other, Device others) {
   return text("{} is on {}, but {} is on {}: move one of them with to()", one, its.name(), other, others.name());
 }
 
-// It is in no registry and no graph, so that files never name a device.
+// The operator behind Var::to(). It is never registered or traced, so that files do not depend on a device.
 const OpDef& transfer_operator() {
   static const auto* const definition = new OpDef{
       .name = "To",
@@ -21,10 +21,10 @@ const OpDef& transfer_operator() {
       .execution = {.evaluate =
                         [](const Call& call, Var* outputs) {
                           const Device target = DeviceAccess::make(static_cast<int>(call.integer("device")));
-                          *outputs = brought_to(tensor_of(call[0]), target);
+                          *outputs = to_device(tensor_of(call[0]), target);
                           return true;
                         }},
-      // The reverse walk takes each cotangent to its value's device.
+      // The rule need not copy back, because the reverse pass moves each cotangent to its value's device.
       .derivative = {.vjp = first_input([](const Backward& call) { return call.cotangent(); }), .linear = {0}},
       .batch = [](const Batched& call) { return call.with_inputs(call.inputs); }};
   return *definition;
@@ -32,7 +32,7 @@ const OpDef& transfer_operator() {
 
 }  // namespace
 
-bool joins_any_device(const Tensor& tensor) {
+bool is_uploaded_implicitly(const Tensor& tensor) {
   const Header& own = header(tensor);
   if (is_abstract(tensor)) return true;
   if (kIndices.has(own.dtype) && own.shape.size() == 1 && own.size <= kMaxKnownElements) return true;
@@ -40,15 +40,15 @@ bool joins_any_device(const Tensor& tensor) {
   return offsets.end - offsets.begin <= 1;
 }
 
-bool may_join(const Var& value, Device device) {
+bool is_usable_on(const Var& value, Device device) {
   const Device own = device_of(value);
   if (own == device) return true;
-  if (own.is_cpu() && (!context.device.is_cpu() || joins_any_device(whole_tensor(value)))) return true;
+  if (own.is_cpu() && (!context.device.is_cpu() || is_uploaded_implicitly(whole_tensor(value)))) return true;
   return active_tracer() != nullptr;
 }
 
-void fail_to_mix(const std::string& one, Device its, const std::string& other, Device others) {
-  throw Error(describe_mix(one, its, other, others));
+void fail_device_mismatch(const std::string& one, Device its, const std::string& other, Device others) {
+  throw Error(describe_mismatch(one, its, other, others));
 }
 
 Device checked_device(const Call& call) {
@@ -57,11 +57,12 @@ Device checked_device(const Call& call) {
   while (first < call.size() && (!is_read(first) || device_of(call[first]).is_cpu())) ++first;
   if (first == call.size()) return context.device;
   const Device device = device_of(call[first]);
-  // The constants that a subgraph makes may be among its captures, and its trace dropped any to().
-  const Ambient ambient(call.op.has_subgraphs() ? device : context.device);
+  // Host inputs are allowed for an operator with subgraphs. They may be constants that a subgraph captured, and any
+  // to() on those was dropped when it was traced.
+  const DeviceScope ambient(call.op.has_subgraphs() ? device : context.device);
   for (std::size_t i = 0; i < call.size(); ++i) {
-    if (!is_read(i) || may_join(call[i], device)) continue;
-    call.fail_because(describe_mix(text("input {}", i), device_of(call[i]), text("input {}", first), device));
+    if (!is_read(i) || is_usable_on(call[i], device)) continue;
+    call.fail_because(describe_mismatch(text("input {}", i), device_of(call[i]), text("input {}", first), device));
   }
   return device;
 }

@@ -6,7 +6,8 @@
 namespace spool::detail {
 namespace {
 
-// A recipe holds the view before it, so a chain is destroyed and remade by recursion.
+// Each view holds the view that it was made from, so a chain is destroyed and replayed recursively. This bounds the
+// depth.
 constexpr int kMaxViewChain = 64;
 
 }  // namespace
@@ -27,15 +28,16 @@ ThreadMark mark_from(const Var& input) {
   if (header(tensor).is_parameter) note_parameter_read(tensor);
   if (header(tensor).is_parameter || parameter_view(tensor))
     mark.parameter_derivative = mark.parameter_value = latest_interpreter();
-  for (const Var* tagged = &input; owner_of(*tagged) != 0; tagged = &layer_of(*tagged)->inner) {
+  for (const Var* tagged = &input; owner_of(*tagged) != 0; tagged = &wrapper_of(*tagged)->inner) {
     if (thread_of(*tagged) != context.thread) mark.tracked = std::max(mark.tracked, owner_of(*tagged));
-    if (!layer_of(*tagged)) break;
+    if (!wrapper_of(*tagged)) break;
   }
   return is_float(tensor.dtype()) ? mark : mark.without_derivative();
 }
 
-// A compiled function must also know of results that depend only on the tensors that it captures.
-bool is_worth_keeping(const ThreadMark& mark) {
+// While compile(f) is tracing, even an empty mark is needed: it shows that another thread computed the value, perhaps
+// from tensors that `f` captures.
+bool needs_mark(const ThreadMark& mark) {
   return mark.latest() != 0 || open_capture_logs.load(std::memory_order_relaxed) != 0;
 }
 
@@ -51,7 +53,7 @@ void mark_results(const Call& call, Var* outputs) {
     if (!call.op.shape_only.has(i)) mark.merge(mark_from(call[i]));
   }
   if (!call.op.is_differentiable()) mark = mark.without_derivative();
-  if (!is_worth_keeping(mark)) return;
+  if (!needs_mark(mark)) return;
   for (Var& output : std::span(outputs, call.outputs)) {
     const ThreadMark own = is_float(output.dtype()) ? mark : mark.without_derivative();
     Tensor tensor = tensor_of(output);
@@ -63,13 +65,14 @@ void mark_results(const Call& call, Var* outputs) {
 Var without_tag(const Var& var) {
   if (thread_of(var) == context.thread || !others_are_recording() || is_abstract(tensor_of(var))) return untagged(var);
   ThreadMark mark = mark_from(var);
-  // Nothing is computed here, so this thread's interpreters must still be able to tell that they did not see it made.
+  // Removing a tag computes nothing. If the value came from another thread, the new mark must not claim it for this
+  // one, or this thread's interpreters would accept it.
   const ThreadMark recorded = recorded_mark(tensor_of(var));
-  if (concerns_this_thread(recorded)) mark.thread = kUnknownThread;
+  if (is_missed_by_this_thread(recorded)) mark.thread = kUnknownThread;
   return with_mark(tensor_of(var), mark);
 }
 
-bool concerns_this_thread(const ThreadMark& mark) {
+bool is_missed_by_this_thread(const ThreadMark& mark) {
   if (!mark.is_from_another_thread()) return false;
   for (const Interpreter* active = context.top; active; active = active->below()) {
     if (active->id() <= mark.latest() && !active->stops_gradients()) return true;
@@ -77,7 +80,7 @@ bool concerns_this_thread(const ThreadMark& mark) {
   return false;
 }
 
-void settle_view(const Call& call, Var& output) {
+void record_view(const Call& call, Var& output) {
   const Tensor& source = tensor_of(call[0]);
   if (&header(tensor_of(output)) == &header(source)) output = make_alias(source);
   if (!call.op.is_differentiable() || !is_float(source.dtype())) return;
@@ -96,13 +99,13 @@ void settle_view(const Call& call, Var& output) {
   for (const Var& shape : call.inputs.subspan(1)) view.inputs.push_back(tensor_of(shape).clone());
 }
 
-Var remake(const ParameterView& view) {
+Var replay_view(const ParameterView& view) {
   SmallVector<Var, 2> inputs = view.inputs;
-  if (const ParameterView* earlier = parameter_view(tensor_of(inputs[0]))) inputs[0] = remake(*earlier);
+  if (const ParameterView* earlier = parameter_view(tensor_of(inputs[0]))) inputs[0] = replay_view(*earlier);
   return (*view.op)(inputs, view.attrs);
 }
 
-void refuse_view(std::string_view caller, const Var& parameter) {
+void fail_stale_view(std::string_view caller, const Var& parameter) {
   fail(
       "{}: a view of parameter \"{}\" that was made earlier no longer follows it, most likely because the "
       "parameter has been assigned since. Make the view where it is used, or use stop_gradient() if it is meant as "
@@ -110,7 +113,7 @@ void refuse_view(std::string_view caller, const Var& parameter) {
       caller, parameter.name());
 }
 
-void refuse_other_thread(std::string_view caller) {
+void fail_other_thread(std::string_view caller) {
   fail(
       "{}: a value was computed on another thread, where this tape or transform does not record, so its "
       "derivative would be lost. Take each thread's gradient on that thread and add them, or use stop_gradient() "

@@ -1,9 +1,10 @@
-// What a tensor remembers of its making, for an interpreter that did not see it made.
+// What a tensor records about how it was computed, for interpreters that did not see that happen.
 //
-// A tape sees only the operators that its own thread applies while it lives. Two kinds of result would therefore pass
-// for constants, though they depend on what it tracks: a view of a parameter that was made earlier, and whatever
-// another thread computes in the meantime. The first keeps its recipe, so that the tape can make it again. The second
-// keeps a mark, so that the tape can refuse it. Most tensors have neither.
+// A tape sees only the operators that its own thread applies while it is active. Two kinds of value would therefore be
+// mistaken for constants, although they depend on what the tape tracks. One is a view of a parameter that was made
+// before the tape: it records the call that made it, so that the tape can replay that call. The other is a value that
+// another thread computes while the tape is active: it gets a ThreadMark, so that the tape can reject it. Most tensors
+// have neither.
 #pragma once
 
 #include "op/call.hpp"
@@ -19,7 +20,8 @@ struct ParameterView {
   SmallVector<Var, 2> inputs;
   int chain_length = 0;
   Var parameter;
-  /// The parameter's elements at the time. Holding them makes the next assignment move the parameter to new memory.
+  /// The parameter's storage when the view was made. Ownership it forces the next assignment to use new storage, which
+  /// is how is_current() detects one.
   Tensor storage;
 
   /// Whether the parameter has not been assigned since.
@@ -45,24 +47,25 @@ inline bool has_provenance(const Tensor& tensor) { return parameter_view(tensor)
 
 /// The mark that a result gets from this input.
 ThreadMark mark_from(const Var& input);
-/// Whether one of the calling thread's interpreters may have missed the making of a value with this mark.
-bool concerns_this_thread(const ThreadMark& mark);
-/// Whether a result has any use for the mark.
-bool is_worth_keeping(const ThreadMark& mark);
+/// Whether a value with this mark was computed on another thread while one of the calling thread's interpreters was
+/// active, so that the interpreter may have missed a dependence.
+bool is_missed_by_this_thread(const ThreadMark& mark);
+/// Whether a result needs to carry this mark.
+bool needs_mark(const ThreadMark& mark);
 /// The same elements with this mark. Other handles to the tensor keep theirs.
 Tensor with_mark(Tensor tensor, const ThreadMark& mark);
 /// Marks the results of a call that has just run.
 void mark_results(const Call& call, Var* outputs);
 
-/// Gives the result of a view operator a header of its own, and a recipe if it is a view of a parameter.
-void settle_view(const Call& call, Var& output);
-/// Applies a current view's operators to its parameter again, under the active interpreters.
-Var remake(const ParameterView& view);
-/// Whether remake() can.
-inline bool can_remake(const ParameterView& view) { return view.op && view.is_current(); }
+/// Gives a view operator's result a header of its own. If it is a view of a parameter, also records a ParameterView.
+void record_view(const Call& call, Var& output);
+/// Applies the view's operators to its parameter again, under the active interpreters. The view must be current.
+Var replay_view(const ParameterView& view);
+/// Whether replay_view() can be called: the chain of views was kept, and the parameter has not been assigned since.
+inline bool can_replay_view(const ParameterView& view) { return view.op && view.is_current(); }
 
-/// The errors for a value that cannot be followed back. They start with `caller`.
-[[noreturn]] void refuse_view(std::string_view caller, const Var& parameter);
-[[noreturn]] void refuse_other_thread(std::string_view caller);
+/// These throw the errors for a stale view and for a value from another thread. The messages start with `caller`.
+[[noreturn]] void fail_stale_view(std::string_view caller, const Var& parameter);
+[[noreturn]] void fail_other_thread(std::string_view caller);
 
 }  // namespace spool::detail

@@ -74,7 +74,7 @@ void run(const Call& call, Var* outputs) {
   } else {
     on_host ? run_by_hooks(call, outputs) : run_with_devices(call, outputs);
     if (call.op.execution.view && (header(tensor_of(call[0])).is_parameter || extras(tensor_of(call[0]))))
-      settle_view(call, *outputs);
+      record_view(call, *outputs);
   }
   if (others_are_recording()) mark_results(call, outputs);
 }

@@ -1,4 +1,4 @@
-// Running one operator on a device, or on the host for want of a kernel there.
+// Runs one operator on a device, or on the host if the device has no kernel for it.
 #include "dispatch/run_on_device.hpp"
 
 #include "device/accelerator.hpp"
@@ -29,7 +29,7 @@ PlacedInputs with_shape_values_on_host(const Call& call) {
   PlacedInputs inputs;
   for (std::size_t i = 0; i < call.size(); ++i) {
     const Tensor& tensor = tensor_of(call[i]);
-    inputs.push_back(call.op.shape_values.has(i) ? brought_to(tensor, Device()) : tensor);
+    inputs.push_back(call.op.shape_values.has(i) ? to_device(tensor, Device()) : tensor);
   }
   return inputs;
 }
@@ -37,7 +37,7 @@ PlacedInputs with_shape_values_on_host(const Call& call) {
 PlacedInputs with_data_on(const Call& call, Device device) {
   PlacedInputs inputs;
   for (std::size_t i = 0; i < call.size(); ++i) {
-    const Tensor tensor = is_data(call, i) ? brought_to(tensor_of(call[i]), device) : tensor_of(call[i]);
+    const Tensor tensor = is_data(call, i) ? to_device(tensor_of(call[i]), device) : tensor_of(call[i]);
     inputs.push_back(is_data(call, i) && !call.op.execution.view && !call.op.execution.strided.has(i)
                          ? tensor.contiguous()
                          : tensor);
@@ -45,19 +45,19 @@ PlacedInputs with_data_on(const Call& call, Device device) {
   return inputs;
 }
 
-// Counters, flags and sizes stay on the host, because control flow and inference read them, which on a device would
-// wait.
+// Counters, flags and sizes stay on the host. Control flow and inference read them, and reading from a device would
+// wait for its queue.
 Var to_device_unless_small_integers(const Var& value, Device device) {
   const Tensor& tensor = tensor_of(value);
   const bool stays = !is_float(tensor.dtype()) && tensor.rank() <= 1 && tensor.size() <= kMaxKnownElements;
-  return stays ? tensor : brought_to(tensor, device);
+  return stays ? tensor : to_device(tensor, device);
 }
 
 // Inputs are uploaded once, and not at each step of a loop.
 void run_subgraphs(const Call& call, Device device, Var* outputs) {
   PlacedInputs inputs;
   for (const Var& input : call.inputs) inputs.push_back(to_device_unless_small_integers(input, device));
-  const Ambient ambient(device);
+  const DeviceScope ambient(device);
   call.op.execution.evaluate({call.op, inputs, call.attrs, call.outputs}, outputs);
   for (Var& output : std::span(outputs, call.outputs)) output = to_device_unless_small_integers(output, device);
 }
@@ -89,7 +89,7 @@ void fall_back(const Call& call, Device device, Var* outputs) {
   notice_host_fallback(call.op.name, device);
   const PlacedInputs inputs = with_data_on(call, Device());
   run_in_place({call.op, inputs, call.attrs, call.outputs}, outputs);
-  for (Var& output : std::span(outputs, call.outputs)) output = brought_to(tensor_of(output), device);
+  for (Var& output : std::span(outputs, call.outputs)) output = to_device(tensor_of(output), device);
 }
 
 }  // namespace
@@ -105,10 +105,10 @@ void run_with_devices(const Call& given, Var* outputs) {
   check_types(call);
   const Types types = op.infer(call);
   const bool stays_on_host = !has_data_on_device(call) && !has_more_elements_than(types, kMaxKnownElements);
-  // An operator with no data, such as Range, follows its other inputs.
+  // An operator with no data inputs, such as Range, still runs on a device if its shape inputs are there.
   if (stays_on_host && first_device(given.inputs).is_cpu()) return run_in_place(call, outputs);
   if (op.execution.view) {
-    // A view is left where its elements are, unless they would first be copied there.
+    // A view of a host tensor stays on the host. If the view needs a copy anyway, that is made on the device.
     if (op.execution.view(call, types[0].shape) || stays_on_host) return run_in_place(call, outputs);
     const PlacedInputs uploaded = with_data_on(call, device);
     return run_in_place({op, uploaded, call.attrs}, outputs);

@@ -19,12 +19,13 @@ namespace {
       shape);
 }
 
-// A span over value() may outlive that Tensor, so the view keeps the copy. It is refreshed in place where it can be.
-Tensor kept_copy(const Tensor& view) {
+// A contiguous copy of a view, which the view keeps alive because a caller's span over value() may outlive the returned
+// Tensor. If the elements have changed, the copy is updated in place where possible, so that such spans stay valid.
+Tensor cached_contiguous_copy(const Tensor& view) {
   Tensor fresh = view.clone();
   if (!view.device().is_cpu()) return fresh;
   static std::mutex mutex;
-  const Unlogged unlogged;
+  const NoCaptureScope no_capture;
   Tensor& kept = extras_for(view).contiguous_copy;
   const std::lock_guard lock(mutex);
   if (kept.defined() && same_elements(kept, fresh)) return kept;
@@ -35,7 +36,7 @@ Tensor kept_copy(const Tensor& view) {
 
 }  // namespace
 
-void detail::destroy_layer(Counted* layer) noexcept { delete static_cast<Layer*>(layer); }
+void detail::destroy_wrapper(Counted* wrapper) noexcept { delete static_cast<Wrapper*>(wrapper); }
 
 void detail::throw_wrong_arity(std::size_t expected, std::size_t given) {
   fail("the function takes {} arguments, but got {}", expected, given);
@@ -73,9 +74,9 @@ const Tensor& Var::readable() const {
 }
 
 Tensor Var::value() const {
-  if (!readable().is_contiguous()) return kept_copy(tensor_);
+  if (!readable().is_contiguous()) return cached_contiguous_copy(tensor_);
   note_read(tensor_);
-  return bare_value(tensor_);
+  return detached(tensor_);
 }
 
 std::string to_string(const Var& var) { return to_string(tensor_of(var)); }

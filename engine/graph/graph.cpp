@@ -46,7 +46,7 @@ Var Graph::parameter(std::string_view name) const {
 Device Graph::device() const { return data_->device; }
 
 Graph Graph::to(Device target) const {
-  // A device that cannot be used says so now, even to a graph with no parameters.
+  // Start the device, so that an unusable one is reported now even if the graph has no parameters to copy.
   if (!target.is_cpu()) accelerator(target);
   GraphData copy = *data_;
   copy.device = target;
@@ -62,15 +62,15 @@ Vars Graph::operator()(const Vars& arguments) const {
   check_arguments(*data_, arguments);
   const Device target = device_for(*data_, arguments);
   Vars outputs = Replay(*data_)(arguments);
-  // An output may be a view of a constant, and whoever gets it may write to it.
+  // An output that is a view of one of the graph's constants is copied, because the caller may write to it.
   for (Var& output : outputs) {
     const auto is_viewed = [&](ValueId id) { return &owner(data_->type(id)) == &owner(tensor_of(output)); };
-    // A custom rule can give a constant a derivative, which a copy would lose.
+    // Only a plain output is copied: a custom rule can give a constant a derivative, which the copy would lose.
     if (is_plain(output) && (std::any_of(data_->constants.begin(), data_->constants.end(), is_viewed) ||
                              data_->uploads.holds(tensor_of(output)))) {
       output = tensor_of(output).clone();
     }
-    output = placed(present_value(std::move(output)), target);
+    output = placed(current_value(std::move(output)), target);
   }
   return outputs;
 }

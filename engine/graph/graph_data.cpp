@@ -72,9 +72,9 @@ void assign_names(GraphData& graph) {
     settled[id] = !taken.find(hash, [&](ValueId other) { return graph.values[other].name == name; });
     if (settled[id]) taken.add(hash, id);
   };
-  // Many values may share a stem, so each goes on from the copies that were tried before.
+  // Many values may share a stem. Counting the suffixes that each stem has used avoids a quadratic search.
   std::unordered_map<std::string, int> copies;
-  const auto make_up = [&](ValueId id, std::string_view prefix, std::size_t number) {
+  const auto generate_name = [&](ValueId id, std::string_view prefix, std::size_t number) {
     if (settled[id]) return;
     std::string& name = graph.values[id].name;
     const std::string stem = name.empty() ? std::string(prefix) + std::to_string(number) : name;
@@ -86,12 +86,12 @@ void assign_names(GraphData& graph) {
   for (const Parameter& parameter : graph.parameters) keep(parameter.value);
   for (ValueId id = 0; id < graph.values.size(); ++id) keep(id);
 
-  for (std::size_t i = 0; i < graph.inputs.size(); ++i) make_up(graph.inputs[i], "x", i);
-  for (std::size_t i = 0; i < graph.parameters.size(); ++i) make_up(graph.parameters[i].value, "p", i);
-  for (std::size_t i = 0; i < graph.constants.size(); ++i) make_up(graph.constants[i], "c", i);
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i) generate_name(graph.inputs[i], "x", i);
+  for (std::size_t i = 0; i < graph.parameters.size(); ++i) generate_name(graph.parameters[i].value, "p", i);
+  for (std::size_t i = 0; i < graph.constants.size(); ++i) generate_name(graph.constants[i], "c", i);
   std::size_t number = 0;
   for (const Node& node : graph.nodes) {
-    for (std::uint32_t j = 0; j < node.outputs; ++j) make_up(node.first_output + j, "v", number++);
+    for (std::uint32_t j = 0; j < node.outputs; ++j) generate_name(node.first_output + j, "v", number++);
   }
 }
 

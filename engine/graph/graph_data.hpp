@@ -16,7 +16,7 @@ namespace spool::detail {
 using ValueId = std::uint32_t;
 
 struct Value {
-  /// Unique in a top-level graph. May be empty in a subgraph or a graph on its way to a plan.
+  /// Unique in a top-level graph. It may be empty in a subgraph, or in a graph that is being compiled.
   std::string name;
   /// A constant's elements, on the host. For any other value, an abstract tensor.
   Tensor type;

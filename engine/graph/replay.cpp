@@ -21,15 +21,16 @@ Tensor constant_for(const GraphData& graph, ValueId id, Device device) {
   return graph.uploads.find(constant, device);
 }
 
-// An output or an update that is a parameter stands for its value before any update.
+// If an output or an update is itself a parameter, it means that parameter's value before any update, so take snapshots
+// before assigning.
 void apply_updates(const GraphData& graph, const Vars& values, Vars& outputs) {
   std::vector<Assignment> updates;
   for (const Parameter& parameter : graph.parameters) {
     if (parameter.update != parameter.value)
-      updates.push_back({parameter.var, present_value(values[parameter.update])});
+      updates.push_back({parameter.var, current_value(values[parameter.update])});
   }
   if (updates.empty()) return;
-  for (Var& output : outputs) output = present_value(std::move(output));
+  for (Var& output : outputs) output = current_value(std::move(output));
   assign_all(updates);
 }
 
@@ -64,13 +65,13 @@ Device device_for(const GraphData& graph, std::span<const Var> arguments) {
   const Device device = unchecked_device(graph, arguments);
   if (device.is_cpu()) return device;
   const auto check = [&](std::string_view kind, ValueId id, const Var& value) {
-    if (may_join(value, device)) return;
+    if (is_usable_on(value, device)) return;
     const auto first = std::find_if(arguments.begin(), arguments.end(),
                                     [&](const Var& argument) { return device_of(argument) == device; });
     const std::string other = graph.device == device || first == arguments.end()
                                   ? "the graph"
                                   : text("input \"{}\"", graph.values[graph.inputs[first - arguments.begin()]].name);
-    fail_to_mix(text("{} \"{}\"", kind, graph.values[id].name), device_of(value), other, device);
+    fail_device_mismatch(text("{} \"{}\"", kind, graph.values[id].name), device_of(value), other, device);
   };
   for (std::size_t i = 0; i < arguments.size(); ++i) check("input", graph.inputs[i], arguments[i]);
   for (const Parameter& parameter : graph.parameters) check("parameter", parameter.value, parameter.var);
@@ -88,8 +89,8 @@ Replay::Replay(const GraphData& graph) : graph_(graph), live_(live_nodes(graph))
 
 Vars Replay::operator()(std::span<const Var> arguments, const Observer& observe) const {
   const Device device = unchecked_device(graph_, arguments);
-  const Ambient ambient(device);
-  if (Tracer* whole = graph_.device.is_cpu() ? nullptr : top_level_tracer()) whole->meet(device);
+  const DeviceScope ambient(device);
+  if (Tracer* whole = graph_.device.is_cpu() ? nullptr : top_level_tracer()) whole->note_device(device);
   Vars values(graph_.values.size());
   const auto bind = [&](ValueId id, Var var) {
     values[id] = std::move(var);
@@ -99,7 +100,7 @@ Vars Replay::operator()(std::span<const Var> arguments, const Observer& observe)
   for (const Parameter& parameter : graph_.parameters) bind(parameter.value, parameter.var);
   for (const ValueId constant : graph_.constants) bind(constant, constant_for(graph_, constant, device));
 
-  // A node is the user's operator, even when the graph is the body of another.
+  // FiniteCheck reports on each node, even in the body of a loop or branch, so unmute it.
   const Scoped checking(context.checking, context.checking == Checking::off ? Checking::off : Checking::on);
   SmallVector<Var, 4> inputs;
   for (std::uint32_t n = 0; n < graph_.nodes.size(); ++n) {

@@ -10,11 +10,11 @@ namespace spool::detail {
 /// Checks arguments against a graph's inputs: their number, types and shapes, and that one name is one size.
 void check_arguments(const GraphData& graph, std::span<const Var> arguments);
 
-/// Where a graph runs on these arguments: on its own device, or else on theirs, or else on the ambient one. Throws if
-/// an argument or a parameter may not join that.
+/// The device on which a graph runs for these arguments: its own, or else theirs, or else the ambient one. Throws if an
+/// argument or a parameter is on a device that cannot be mixed with that.
 Device device_for(const GraphData& graph, std::span<const Var> arguments);
 
-/// A graph made ready to apply many times. It skips dead nodes, and drops each value after its last use.
+/// Applies a graph's nodes, and can do so many times. It skips dead nodes, and frees each value after its last use.
 class Replay {
  public:
   /// Sees each value as it is bound, and may replace it.

@@ -40,7 +40,7 @@ void TracedGradients::read(const Var& parameter) {
 }
 
 void TracedGradients::finish() {
-  const Unlogged unlogged;
+  const NoCaptureScope no_capture;
   for (const auto& entry : claimed_) {
     ParameterCell& cell = *entry.first;
     const std::lock_guard lock(cell.gradient_mutex);
@@ -60,13 +60,13 @@ void accumulate_gradient(const Var& parameter, const Var& gradient, Var (*add)(c
   const std::lock_guard lock(cell.gradient_mutex);
   Var total;
   {
-    const Unlogged unlogged;
+    const NoCaptureScope no_capture;
     if (has_escaped(cell.gradient)) cell.gradient = {};
     if (TracedGradients* trace = current_trace(); trace && !trace->claim(parameter)) return;
     total = cell.gradient;
   }
   total = total.defined() ? add(total, gradient) : gradient;
-  // The caller's cotangent can arrive unchanged, and the parameter may outlive its memory.
+  // The gradient may be the caller's own cotangent, in wrapped memory that the parameter could outlive, so copy that.
   cell.gradient = is_plain(total) && is_borrowed(tensor_of(total)) ? tensor_of(total).clone() : total;
 }
 
@@ -76,8 +76,9 @@ Var Var::grad() const {
   using namespace detail;
   tensor_.note_use();
   ParameterCell& cell = parameter_cell(*this, "grad");
-  // Each trace sets and clears grad() itself, which must not make the plans of others stale.
-  const Unlogged unlogged;
+  // This read is not logged. Every trace sets and clears grad(), which would otherwise make other functions' plans
+  // stale.
+  const NoCaptureScope no_capture;
   const std::lock_guard lock(cell.gradient_mutex);
   if (has_escaped(cell.gradient)) fail("the grad() of parameter \"{}\" {}", cell.name, kEscapedValue);
   if (TracedGradients* trace = current_trace()) trace->read(*this);

@@ -1,5 +1,5 @@
-// Var::grad() while a function is traced. A graph has no place for it, so a gradient can neither enter a trace that
-// way nor leave one.
+// Var::grad() while a function is traced. A graph has no state in which to keep an accumulated gradient, so a trace may
+// neither read one from outside nor leave one behind.
 #pragma once
 
 #include <unordered_map>
@@ -13,10 +13,10 @@ class TracedGradients {
   TracedGradients() = default;
   TracedGradients(const TracedGradients&) = delete;
   TracedGradients& operator=(const TracedGradients&) = delete;
-  /// A trace that failed leaves no gradients behind.
+  /// Clears the gradients of a trace that failed before finish().
   ~TracedGradients();
 
-  /// Whether the trace may add to the parameter's gradient. It leaves one from outside alone.
+  /// Whether the trace may add to the parameter's gradient. It may not if that was accumulated outside the trace.
   bool claim(const Var& parameter);
   /// Throws if the parameter's gradient is from outside.
   void read(const Var& parameter);

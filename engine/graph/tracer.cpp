@@ -61,7 +61,8 @@ ValueId Tracer::id_of(const Var& given, bool differentiable) {
   const Tensor& tensor = tensor_of(var);
   if (is_plain(var) && is_abstract(tensor)) fail("trace: a Var {}", kEscapedValue);
   if (scope_ == Scope::subgraph) {
-    // Reading a device's constant waits, which only a graph has use for: it must be the same from every device.
+    // Small constants are embedded in the subgraph. Reading one from a device waits for its queue, so that is done only
+    // when a whole graph is being traced, which must not depend on the device.
     const bool is_small = is_plain(var) && !has_provenance(tensor) && tensor.size() <= kMaxKnownElements;
     return is_small && (tensor.device().is_cpu() || top_level_tracer()) ? constant_id(tensor) : capture_id(var);
   }
@@ -70,7 +71,7 @@ ValueId Tracer::id_of(const Var& given, bool differentiable) {
   return outside_id(var, differentiable);
 }
 
-// A concrete value that is no parameter, though it may depend on one.
+// The id of a concrete value from outside the trace that is not a parameter, though it may depend on one.
 ValueId Tracer::outside_id(const Var& var, bool differentiable) {
   const Tensor& tensor = tensor_of(var);
   const ThreadMark mark = recorded_mark(tensor);
@@ -80,14 +81,14 @@ ValueId Tracer::outside_id(const Var& var, bool differentiable) {
           "trace: another thread computed a value from a parameter, which would be frozen into the graph. Compute it "
           "on the thread that traces");
     }
-    context.captures->give_up("it uses a value that another thread computed from a parameter");
+    context.captures->mark_uncompilable("it uses a value that another thread computed from a parameter");
   }
-  // A graph is differentiated later, so a view has to stay tied to its parameter. Under compile(f), the tape that
-  // differentiates it makes that tie.
+  // A graph may be differentiated later, so a view of a parameter is replayed into it to keep the dependence. Under
+  // compile(f) that is left to the tape that differentiates the function.
   if (const ParameterView* view = context.captures ? nullptr : parameter_view(tensor)) {
     const Scoped innermost(context.top, this);
-    if (can_remake(*view)) return slot_of(remake(*view));
-    if (differentiable) refuse_view("trace", view->parameter);
+    if (can_replay_view(*view)) return slot_of(replay_view(*view));
+    if (differentiable) fail_stale_view("trace", view->parameter);
   }
   if (context.captures) mark_of_constants_.merge(mark_from(var));
   return constant_id(tensor);
@@ -98,14 +99,14 @@ ValueId Tracer::parameter_id(const Var& parameter) {
   if (added) {
     const ValueId id = add_value(parameter.name(), make_abstract(parameter.dtype(), parameter.shape()));
     graph_.parameters.push_back({id, parameter, id});
-    meet(parameter.device());
+    note_device(parameter.device());
   }
   return graph_.parameters[entry->second].update;
 }
 
 ValueId Tracer::capture_id(const Var& var) {
   const auto [entry, added] =
-      captured_ids_.try_emplace({&header(tensor_of(var)), layer_of(var), owner_of(var), slot_of(var)});
+      captured_ids_.try_emplace({&header(tensor_of(var)), wrapper_of(var), owner_of(var), slot_of(var)});
   if (added) {
     entry->second = slot_of(add_input({}, abstract_of(var)));
     captures_.push_back(var);
@@ -115,10 +116,10 @@ ValueId Tracer::capture_id(const Var& var) {
 
 ValueId Tracer::constant_id(const Tensor& tensor) {
   const auto add = [&](Tensor value) { return slot_of(add_constant({}, std::move(value))); };
-  if (Tracer* whole = tensor.device().is_cpu() ? nullptr : top_level_tracer()) whole->meet(tensor.device());
+  if (Tracer* whole = tensor.device().is_cpu() ? nullptr : top_level_tracer()) whole->note_device(tensor.device());
   note_read(tensor);
   if (tensor.size() > kMaxKnownElements) {
-    const Tensor steady = may_change_unseen(tensor) ? snapshots_.of(tensor) : tensor;
+    const Tensor steady = may_change_externally(tensor) ? snapshots_.of(tensor) : tensor;
     const auto [entry, added] = large_constants_.try_emplace({&header(steady), version(steady)});
     if (added) entry->second = {steady, add(copy_to(steady, Device()))};
     return entry->second.second;
@@ -137,7 +138,8 @@ void Tracer::assign(const Var& parameter, const Var& value) {
   const ValueId update = id_of(value);
   parameter_id(parameter);
   graph_.parameters[parameters_.at(cell_of(parameter))].update = update;
-  // A tape that saved the parameter would now read its new value. Its snapshots and views keep the old one.
+  // A tape that saved the parameter would now read the new value, so change the version to make that an error.
+  // Unsharing first leaves its snapshots and views valid.
   unshare(tensor_of(parameter));
   mark_written(tensor_of(parameter));
 }

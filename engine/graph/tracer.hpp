@@ -16,7 +16,7 @@ class Tracer final : public Interpreter {
   enum class Scope {
     /// Parameters join the graph, and other outside values become constants.
     top_level,
-    /// Outside values, small constants apart, become further inputs: see captures().
+    /// Outside values other than small constants become extra inputs: see captures().
     subgraph,
   };
 
@@ -36,8 +36,8 @@ class Tracer final : public Interpreter {
   /// The graph's value for any Var, added if it is from outside.
   Var lift(const Var& var) { return var_for(id_of(var)); }
 
-  /// The graph is on the first device that it meets.
-  void meet(Device device) { graph_.device = graph_.device.is_cpu() ? device : graph_.device; }
+  /// Notes that the trace has used a device. The first that is not the CPU becomes the graph's.
+  void note_device(Device device) { graph_.device = graph_.device.is_cpu() ? device : graph_.device; }
 
   /// The name of a value of this graph.
   std::string& name(const Var& var) { return graph_.values[id_of(var)].name; }
@@ -47,7 +47,7 @@ class Tracer final : public Interpreter {
 
   /// The outside values behind the inputs that follow those added explicitly.
   const Vars& captures() const { return captures_; }
-  /// What the constants would pass on to a result, had the operators run.
+  /// The mark that a result would have got from the constants, if the operators had run.
   const ThreadMark& mark_of_constants() const { return mark_of_constants_; }
 
   /// Ends the trace.

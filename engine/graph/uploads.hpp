@@ -7,7 +7,7 @@
 
 namespace spool::detail {
 
-/// The copies of a graph's large constants that it has needed on devices. They are not copied with the graph.
+/// A cache of a graph's large constants on devices. A copy of the graph starts with an empty one.
 class Uploads {
  public:
   Uploads() = default;
@@ -21,7 +21,7 @@ class Uploads {
 
  private:
   struct Copy {
-    /// Keeps its address from being used again.
+    /// Held so that its header's address, which is the key, is not reused.
     Tensor constant;
     Tensor uploaded;
   };

@@ -27,7 +27,8 @@ struct Buffers {
   }
 };
 
-/// Bad data that a kernel met, in a form that needs no memory. Formatting waits until someone asks.
+/// An error in a kernel's data, such as an index out of range. Making one does not allocate: the message is formatted
+/// later.
 struct Fault {
   /// A literal in which up to two {} stand for `first` and `second`. Null for success.
   const char* pattern = nullptr;

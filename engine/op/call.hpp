@@ -62,7 +62,7 @@ struct Call {
   [[noreturn]] void fail_because(const std::string& reason) const;
 };
 
-/// A call met on the reverse walk. Values that the operator did not ask to save have the right type and shape, but
+/// A call as its reverse rule sees it. Values that the operator did not ask to save have the right type and shape, but
 /// not their elements.
 struct Backward : Call {
   std::span<const Var> results;

@@ -9,7 +9,8 @@
 
 namespace spool::detail {
 
-/// The user's operator that some work stems from. It follows a node through differentiation, lowering and fusion.
+/// The user's operator call that a piece of work came from. It is kept through differentiation, lowering and fusion, so
+/// that errors can name it.
 struct Origin {
   const OpDef* op = nullptr;
   /// The index in the user's graph, or -1.
@@ -17,7 +18,8 @@ struct Origin {
   /// The name of that node's first output.
   std::string output;
   Site site;
-  /// Whether the operator is the first since that line. A later one may come from a layer or an optimiser.
+  /// Whether this is the first operator since that line. A later one may have been applied by a layer or an optimiser,
+  /// and not by the line itself.
   bool at_site = false;
 };
 using OriginPtr = std::shared_ptr<const Origin>;
@@ -29,7 +31,7 @@ OriginPtr current_origin(const OpDef& op, std::int64_t node = -1);
 std::string describe(const Origin& origin);
 std::string describe_place(const OpDef& op);
 
-/// The reason alone.
+/// The fault's message, without the name of the operator.
 std::string describe(const Fault& fault);
 
 }  // namespace spool::detail

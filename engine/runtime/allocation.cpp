@@ -26,7 +26,7 @@ void free_with_delete(void*, void* memory, std::size_t, std::size_t alignment) {
 constexpr Allocator kDefaultAllocator{allocate_with_new, free_with_delete};
 
 // The list is never destroyed, because a tensor in static storage may be freed later still.
-const Allocator* lasting_copy(const Allocator& allocator) {
+const Allocator* intern(const Allocator& allocator) {
   static std::mutex mutex;
   static auto* const known = new std::forward_list<Allocator>;
   const std::lock_guard lock(mutex);
@@ -43,13 +43,13 @@ void* ask(const Allocator& allocator, std::size_t bytes) try {
   return nullptr;
 }
 
-// It lies just before the array.
+// The header that is stored just before an array.
 struct alignas(kAlignment) ArrayLabel {
   const Allocator* source;
   std::size_t bytes;
 };
 
-// Thread-locals end in reverse order, so this list is a stack.
+// Thread-locals are destroyed in the reverse order of their construction, so this list is a stack.
 constinit thread_local ThreadCache* newest_cache = nullptr;
 
 }  // namespace
@@ -60,7 +60,7 @@ Allocation allocate_memory(std::size_t bytes, std::string_view what) {
   const Allocator* source = current_allocator.load(std::memory_order_acquire);
   void* data = ask(*source, bytes);
   if (!data) {
-    // What this thread keeps for reuse may be all that stands in the way.
+    // Free this thread's cached buffers and try again, in case they are what has used up the memory.
     ThreadCache::release_all();
     data = ask(*source, bytes);
   }
@@ -100,7 +100,7 @@ void ThreadCache::release_all() noexcept {
 
 void set_allocator(const Allocator& allocator) {
   if (!allocator.allocate != !allocator.deallocate) detail::fail("set_allocator: give both functions, or neither");
-  detail::current_allocator.store(allocator.allocate ? detail::lasting_copy(allocator) : &detail::kDefaultAllocator,
+  detail::current_allocator.store(allocator.allocate ? detail::intern(allocator) : &detail::kDefaultAllocator,
                                   std::memory_order_release);
   detail::ThreadCache::release_all();
 }

@@ -12,10 +12,10 @@ inline constexpr std::size_t kAlignment = 64;
 
 constexpr std::size_t align_up(std::size_t bytes) { return (bytes + kAlignment - 1) / kAlignment * kAlignment; }
 
-/// Never null. An allocator that has been here stays at its address for good.
+/// Never null. An Allocator that this has pointed to is never moved or destroyed, so buffers can keep its address.
 extern constinit std::atomic<const Allocator*> current_allocator;
 
-/// Aligned memory, and where it must go back to.
+/// Aligned memory, and the allocator that must free it.
 struct Allocation {
   void* data = nullptr;
   const Allocator* source = nullptr;
@@ -44,7 +44,7 @@ struct ArrayAllocator {
 template <class T>
 using AllocatedVector = std::vector<T, ArrayAllocator<T>>;
 
-/// Memory that a thread keeps for reuse, until release_cached_memory(). Only a thread_local may be one.
+/// The base of a per-thread cache of memory, which release_cached_memory() empties. An instance must be thread_local.
 class ThreadCache {
  public:
   ThreadCache(const ThreadCache&) = delete;

@@ -13,7 +13,7 @@ constinit thread_local std::size_t spare_workspace_bytes = 0;
 
 std::size_t allocated_size(std::size_t bytes) { return bytes > kMaxCached ? bytes : classify(bytes).bytes; }
 
-// Leaves the cache empty, and open to the buffers of `source`.
+// Empties the cache, and from now on caches buffers from `source`.
 void restart(const Allocator* source) {
   std::size_t bytes = kMinBufferBytes;
   for (FreeBuffer*& list : cache.lists) {
@@ -35,7 +35,8 @@ struct CacheLifetime final : ThreadCache {
   }
 };
 
-// Whether this thread may keep memory, which its end will then free.
+// Whether this thread may cache memory, which it may not once it is ending. Also arranges for its end to free the
+// cache.
 bool may_keep() {
   if (thread_has_ended) return false;
   thread_local CacheLifetime lifetime;
@@ -52,7 +53,7 @@ Allocation acquire_uncached(std::size_t bytes) {
 
 void release_uncached(Allocation buffer, std::size_t bytes) noexcept {
   free_memory(buffer, allocated_size(bytes));
-  // A full cache may be full of sizes that nobody asks for any more, so it starts afresh.
+  // A full cache may hold only sizes that are no longer used, so empty it.
   if (buffer.source == cache.source && bytes <= kMaxCached) restart(cache.source);
 }
 

@@ -14,7 +14,7 @@ namespace recycling {
 
 inline constexpr std::size_t kMinBufferBytes = 256;
 inline constexpr std::size_t kMaxBufferBytes = kMinBufferBytes + (std::size_t{256} << 20);
-// A sanitizer must see every release.
+// Nothing is cached under AddressSanitizer, so that it can detect a use after free.
 inline constexpr std::size_t kMaxCached = kAddressSanitizer ? 0 : kMaxBufferBytes;
 
 // There are eight classes for each doubling, at least 64 bytes apart, so rounding up wastes at most a ninth. They count
@@ -39,7 +39,7 @@ struct FreeBuffer {
 
 // Trivially destructible, so that tensors in static storage can still be released after the thread's clean-up.
 struct Cache {
-  /// Where all its buffers came from. While this is null, it takes none.
+  /// The allocator of all the cached buffers. While it is null, nothing is cached.
   const Allocator* source;
   std::size_t room;
   FreeBuffer* lists[classify(kMaxBufferBytes).index + 1];
@@ -89,8 +89,8 @@ class Buffer {
   std::size_t bytes_;
 };
 
-/// A Buffer for a plan to run in. Fresh pages can cost a third of a training step, so one that would crowd the free
-/// lists becomes the thread's spare, which serves any size up to its own.
+/// A plan's workspace. Faulting in fresh pages can cost a third of a training step, so a workspace that is too large
+/// for the free lists is kept as the thread's one spare. That is reused for any request up to its size.
 class WorkspaceBuffer {
  public:
   static constexpr std::size_t kMinSpare = recycling::kMaxBufferBytes / 4;

@@ -11,7 +11,7 @@ class CaptureLog;
 class Interpreter;
 struct Origin;
 
-/// `muted` is within an operator or rule that is checked as a whole.
+/// The state of FiniteCheck. It is `muted` inside an operator or rule whose final result will be checked.
 enum class Checking : std::uint8_t { off, on, muted };
 
 struct Context {
@@ -32,15 +32,15 @@ struct Context {
   std::uint32_t thread;
   /// How many interpreters this thread has, suspended ones included.
   int interpreters;
-  /// How many UsesInterpreters scopes are open.
+  /// How many InterpreterStackGuard scopes are open.
   int depth;
-  /// Where reads are noted while compile(f) traces `f`.
+  /// The log of the tensors that `f` reads while compile(f) traces it, or null.
   CaptureLog* captures;
 };
 
 extern constinit thread_local Context context;
 
-/// A number for the calling thread that no other has had. It is neither 0 nor kUnknownThread.
+/// A unique id for the calling thread, which is never reused. It is neither 0 nor kUnknownThread.
 std::uint32_t this_thread();
 inline constexpr std::uint32_t kUnknownThread = 1;
 
@@ -58,7 +58,8 @@ class Scoped {
   T old_;
 };
 
-/// The build renames the library's own files to "<spool>/…", so that only the user's lines count.
+/// Records the source line that is applying an operator. It skips the library's own files, which the build renames to
+/// "<spool>/…".
 inline void note_site(Site site) {
   if (!site.file || site.file[0] == '<') return;
   context.site = site;

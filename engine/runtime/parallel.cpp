@@ -18,7 +18,7 @@ namespace {
 
 constexpr int kMaxThreads = 1024;
 constexpr std::int64_t kMinTaskCost = 24'000;
-// Long enough to stay awake between the operators of one training step.
+// How long an idle worker spins before it sleeps: long enough to span the gaps between a training step's operators.
 constexpr std::chrono::microseconds kSpinTime(300);
 
 std::atomic<int> thread_count{1};
@@ -28,14 +28,15 @@ class Pool {
  public:
   using Run = void (*)(const void*, int) noexcept;
 
-  // It stays held, so any later work runs on its caller.
+  // Stops the workers. The pool stays locked, so any later work runs on the calling thread.
   void close() {
     wait_to_hold();
     stop();
   }
 
-  // A forked child has none of the workers, and nothing may join or destroy their handles. Whoever held the pool is
-  // gone too. Callers run every task themselves until set_threads() starts new workers.
+  // Called in the child of a fork, where the workers and whichever thread held the pool do not exist. Their handles
+  // must not be joined or destroyed, so they are leaked. Callers run every task themselves until set_threads() starts
+  // new workers.
   void forget_workers() {
     std::construct_at(&workers_);
     unclaimed_ = 0;
@@ -90,7 +91,7 @@ class Pool {
     while (held_.test_and_set(std::memory_order_acquire)) std::this_thread::yield();
   }
 
-  // With as many threads as did start.
+  // Unlocks the pool, and sets the thread count from the workers that actually started.
   void reopen() {
     thread_count = static_cast<int>(workers_.size()) + 1;
     held_.clear(std::memory_order_release);
@@ -116,10 +117,10 @@ class Pool {
   void work() {
     while (unclaimed_.load() != kStopping) {
       run_unclaimed(/*is_worker=*/true);
-      const auto bedtime = std::chrono::steady_clock::now() + kSpinTime;
+      const auto sleep_time = std::chrono::steady_clock::now() + kSpinTime;
       for (int spins = 1; unclaimed_.load(std::memory_order_relaxed) == 0; ++spins) {
         relax(spins);
-        if (spins % 64 == 0 && std::chrono::steady_clock::now() > bedtime) unclaimed_.wait(0);
+        if (spins % 64 == 0 && std::chrono::steady_clock::now() > sleep_time) unclaimed_.wait(0);
       }
     }
   }

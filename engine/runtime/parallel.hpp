@@ -8,8 +8,8 @@
 
 namespace spool::detail {
 
-/// How many tasks to split into. `cost` is roughly in vectorised element operations; `pieces` is the most that
-/// the work divides into. Small work gets one task and never meets the pool.
+/// How many tasks to split some work into. `cost` is roughly its number of vectorised element operations, and `pieces`
+/// is the most parts that it can be divided into. Small work gets one task, and so does not use the pool.
 int task_count(std::int64_t cost, std::int64_t pieces);
 
 void run_tasks(int tasks, void (*run)(const void* body, int task) noexcept, const void* body) noexcept;

@@ -1,4 +1,4 @@
-// Signals that are sent to the process are the host's business, and must not land on spool's threads.
+// Signals that are sent to the process are for the host program to handle, so spool's threads block them.
 #pragma once
 
 #if __has_include(<pthread.h>) && !defined(_WIN32)
@@ -9,7 +9,7 @@
 
 namespace spool::detail {
 
-/// A thread that starts while this lives keeps them blocked. Faults and a profiler's ticks still reach it.
+/// Blocks signals for a scope, so that a thread started in it inherits the mask. Faults and SIGPROF stay unblocked.
 class SignalsBlocked {
  public:
   SignalsBlocked() {

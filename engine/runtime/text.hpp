@@ -1,4 +1,4 @@
-// Messages. Arguments become strings before they meet fmt, which keeps it out of most translation units.
+// Formatting messages. Arguments are converted to strings first, so that most translation units need not include fmt.
 #pragma once
 
 #include <initializer_list>

@@ -53,7 +53,7 @@ void handle_changes(Tensor& handle) noexcept {
   for (auto entry = first; entry != last; ++entry) {
     CaptureLog& log = *entry->second;
     log.handles_.erase(&handle);
-    if (log.settled_) log.rebound_ = true;
+    if (log.finished_) log.rebound_ = true;
   }
   table.logs.erase(first, last);
   TensorAccess::watched(handle) = false;
@@ -71,16 +71,16 @@ CaptureLog::Open::~Open() {
   --open_capture_logs;
 }
 
-void add_suspect(const Tensor& parameter) {
+void add_concurrent_read(const Tensor& parameter) {
   const std::lock_guard lock(watched_handles().mutex);
   for (CaptureLog* log : watched_handles().open)
-    log->suspects_.try_emplace(&header(parameter), CaptureLog::Source{parameter, version(parameter)});
+    log->concurrent_reads_.try_emplace(&header(parameter), CaptureLog::Source{parameter, version(parameter)});
 }
 
-// The table is made now, so that the destructor never has to.
+// Creates the table now, so that the destructor never has to allocate.
 CaptureLog::CaptureLog() { watched_handles(); }
 
-// A handle keeps its flag, because its own thread reads that without the lock.
+// This does not clear the handles' `watched` flags, because their threads read those without the lock.
 CaptureLog::~CaptureLog() {
   WatchedHandles& table = watched_handles();
   const std::lock_guard lock(table.mutex);
@@ -93,15 +93,15 @@ CaptureLog::~CaptureLog() {
 
 void CaptureLog::add_elements(const Tensor& tensor) {
   if (is_abstract(tensor) || header(tensor).is_parameter) return;
-  const Unlogged unlogged;
+  const NoCaptureScope no_capture;
   const Header& whole = owner(tensor);
   auto entry = sources_.find(&whole);
   if (entry == sources_.end()) entry = sources_.emplace(&whole, Source{storage_of(tensor), version(tensor)}).first;
   Source& source = entry->second;
   source.made_on_another_thread |= recorded_mark(tensor).is_from_another_thread();
-  if (!may_change_unseen(tensor)) return;
+  if (!may_change_externally(tensor)) return;
 
-  const Tensor part = without_repeats(tensor);
+  const Tensor part = unbroadcast(tensor);
   const Layout layout{part.strides(), (header(part).data - whole.data) / std::int64_t(size_of(part.dtype()))};
   const auto is_same_part = [&](const Copy& copy) {
     return copy.layout.offset == layout.offset && copy.layout.strides == layout.strides &&
@@ -112,25 +112,26 @@ void CaptureLog::add_elements(const Tensor& tensor) {
 }
 
 void CaptureLog::add_edit(const Tensor& tensor) {
-  const Unlogged unlogged;
+  const NoCaptureScope no_capture;
   sources_.try_emplace(&owner(tensor), Source{storage_of(tensor), version(tensor), true});
 }
 
 void CaptureLog::add_parameter(const Tensor& parameter) {
-  const Unlogged unlogged;
+  const NoCaptureScope no_capture;
   sources_.try_emplace(&header(parameter), Source{parameter, version(parameter)});
 }
 
-void CaptureLog::settle() {
+void CaptureLog::finish() {
   if (out_of_memory_) throw std::bad_alloc();
   std::erase_if(sources_, [&](const auto& entry) {
     const Source& source = entry.second;
     if (!TensorAccess::unique(source.tensor)) return false;
-    if (source.made_on_another_thread) give_up("it uses a value that another thread computed while it was traced");
-    if (has_keeper(source.tensor)) return false;
+    if (source.made_on_another_thread)
+      mark_uncompilable("it uses a value that another thread computed while it was traced");
+    if (has_keep_alive(source.tensor)) return false;
     // The memory may have been a local variable's, so it must not be read again.
     if (is_borrowed(source.tensor))
-      give_up(
+      mark_uncompilable(
           "it wraps memory that may change between calls: wrap that outside the function, or pass it as an argument");
     return true;
   });
@@ -138,17 +139,18 @@ void CaptureLog::settle() {
     if (entry.second.edited_first) entry.second.version = version(entry.second.tensor);
   }
   const std::lock_guard lock(watched_handles().mutex);
-  settled_ = true;
+  finished_ = true;
 }
 
-bool CaptureLog::has_changed_suspect() const {
-  return std::any_of(suspects_.begin(), suspects_.end(),
+bool CaptureLog::has_stale_concurrent_read() const {
+  return std::any_of(concurrent_reads_.begin(), concurrent_reads_.end(),
                      [](const auto& entry) { return version(entry.second.tensor) != entry.second.version; });
 }
 
 bool CaptureLog::is_stale() const {
-  // First, because the memory behind a handle that is gone may be gone too.
-  if (rebound_ || has_changed_suspect()) return true;
+  // Check this first: if a handle has been destroyed, the memory that it wrapped may have been freed, and must not be
+  // compared.
+  if (rebound_ || has_stale_concurrent_read()) return true;
   for (const auto& entry : sources_) {
     const Source& source = entry.second;
     if (checked_version(source.tensor) != source.version) return true;

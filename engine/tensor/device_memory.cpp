@@ -26,10 +26,10 @@ void copy_elements(const Tensor& from, const Tensor& to) {
     return StridedCopy(target.dtype, target.shape, source.strides, target.strides)(source.data, target.data);
   if (target.size == 0) return;
   if (source.device == target.device) return memory_of(target.device).copy(from, to);
-  // A transfer is one stretch of bytes, to or from the host.
-  if (!source.device.is_cpu() && !target.device.is_cpu()) return copy_elements(brought_to(from, Device()), to);
-  if (!target.contiguous || without_repeats(from).size() != source.size)
-    return copy_elements(brought_to(from, target.device), to);
+  // A device can only transfer one contiguous range of bytes, to or from the host. Other copies take several steps.
+  if (!source.device.is_cpu() && !target.device.is_cpu()) return copy_elements(to_device(from, Device()), to);
+  if (!target.contiguous || unbroadcast(from).size() != source.size)
+    return copy_elements(to_device(from, target.device), to);
   const Tensor dense = from.contiguous();
   if (target.device.is_cpu()) return memory_of(source.device).download(target.data, header(dense).data, byte_size(to));
   memory_of(target.device).upload(target.data, header(dense).data, byte_size(to));
@@ -41,9 +41,9 @@ Tensor copy_to(const Tensor& tensor, Device device) {
   return copy;
 }
 
-Tensor brought_to(const Tensor& tensor, Device device) {
+Tensor to_device(const Tensor& tensor, Device device) {
   if (tensor.device() == device) return tensor;
-  Tensor copy = copy_to(without_repeats(tensor), device);
+  Tensor copy = copy_to(unbroadcast(tensor), device);
   return copy.shape() == tensor.shape() ? copy : copy.broadcast_to(tensor.shape());
 }
 

@@ -17,11 +17,12 @@ class DeviceMemory {
   /// Gives the pool's idle memory back to the system.
   virtual void trim() noexcept = 0;
 
-  /// `from` may be reused as soon as this returns.
+  /// The caller may overwrite `from` as soon as this returns.
   virtual void upload(void* to, const void* from, std::size_t bytes) = 0;
   /// Waits, and throws as synchronize() does.
   virtual void download(void* to, const void* from, std::size_t bytes) = 0;
-  /// Waits. Throws if a kernel met bad data since the last wait, naming its operator, or if the device failed.
+  /// Waits for the queue. Throws if the device has failed, or if a kernel has found bad data since the last wait. That
+  /// error names the kernel's operator.
   virtual void synchronize() = 0;
 
   /// Copies between two tensors on this device that have the same type and shape, and any strides.
@@ -36,7 +37,7 @@ DeviceMemory& memory_of(Device device);
 /// Tells memory_of() how to find a device. It is called before any Device but the CPU exists.
 void set_device_lookup(DeviceMemory& (*lookup)(Device)) noexcept;
 
-/// It may end as soon as the work that uses it is in the device's queue.
+/// Memory on a device. It may be destroyed as soon as the work that uses it has been queued.
 class DeviceBuffer {
  public:
   DeviceBuffer(Device device, std::size_t bytes);
@@ -59,7 +60,7 @@ void copy_elements(const Tensor& from, const Tensor& to);
 /// A contiguous copy, even on the same device.
 Tensor copy_to(const Tensor& tensor, Device device);
 
-/// The tensor itself if it is there, or else a copy in which a broadcast is still a broadcast.
-Tensor brought_to(const Tensor& tensor, Device device);
+/// The tensor itself if it is on `device`, or else a copy there. A broadcast axis stays broadcast, and is not expanded.
+Tensor to_device(const Tensor& tensor, Device device);
 
 }  // namespace spool::detail

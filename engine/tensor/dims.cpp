@@ -33,7 +33,7 @@ Dim product(const Shape& shape, std::size_t begin, std::size_t end) {
   bool empty = false;
   for (std::size_t i = begin; i < end; ++i) {
     if (shape[i] == 0) {
-      empty = true;  // The other sizes must still multiply, because strides do.
+      empty = true;  // Keep checking for overflow, because strides multiply the other sizes.
     } else if (!is_known(shape[i])) {
       symbol = shape[i];
       ++symbols;

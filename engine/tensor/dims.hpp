@@ -19,7 +19,7 @@ constexpr bool is_known(Dim dim) { return dim < kFirstSymbol || dim >= kFirstSym
 /// False only if the two are certain to differ.
 constexpr bool may_equal(Dim a, Dim b) { return a == b || !is_known(a) || !is_known(b); }
 
-/// Of two sizes that must turn out equal, the one that says more.
+/// Of two sizes that must be equal at run time, the known one if there is one.
 constexpr Dim better_known(Dim a, Dim b) { return is_known(a) || !is_known(b) ? a : b; }
 
 Dim fresh_symbol();

@@ -58,7 +58,7 @@ Shape broadcast_strides(const Shape& shape, const Shape& strides, const Shape& t
 
 std::optional<Shape> reshape_strides(const Shape& shape, const Shape& strides, const Shape& target) {
   if (is_contiguous(shape, strides)) return contiguous_strides(target);
-  // Once merged, each axis is an even run of elements, which new axes may split but not straddle.
+  // After merging, each axis is a run of evenly spaced elements. A new axis may cover part of a run, but not span two.
   Shape runs = shape;
   Shape steps = strides;
   merge_axes(runs, {&steps, 1}, 1);

@@ -8,7 +8,8 @@
 namespace spool::detail {
 namespace {
 
-// Most borrowers only read, so lending alone must not count as a write. A hash tells whether there was one.
+// A tensor that is lent to another library. Most borrowers only read, so lending does not count as a write. Instead a
+// hash of the elements shows whether they have changed.
 class Loan {
  public:
   explicit Loan(const Tensor& tensor) : tensor_(tensor), hash_(hash_of_elements(tensor)) {
@@ -62,7 +63,7 @@ class Loan {
 }  // namespace
 
 std::shared_ptr<const void> lend(const Tensor& tensor) {
-  // The caller's memory is never trusted to stay the same, so it needs no loan.
+  // Wrapped memory is always treated as if it could change, and a read-only tensor cannot, so neither needs a Loan.
   if (is_borrowed(tensor) || !tensor.is_writable()) return std::make_shared<const Tensor>(tensor);
   return std::make_shared<const Loan>(tensor);
 }
@@ -70,7 +71,7 @@ std::shared_ptr<const void> lend(const Tensor& tensor) {
 void inspect_loans(const Header& owner) { Loan::inspect_all(owner); }
 
 std::size_t hash_of_elements(const Tensor& tensor) {
-  const Tensor dense = without_repeats(tensor).contiguous();
+  const Tensor dense = unbroadcast(tensor).contiguous();
   return std::hash<std::string_view>()({elements<char>(dense), byte_size(dense)});
 }
 
@@ -79,7 +80,7 @@ bool same_elements(const Tensor& a, const Tensor& b) {
   return std::memcmp(elements<void>(a.contiguous()), elements<void>(b.contiguous()), byte_size(a)) == 0;
 }
 
-Tensor without_repeats(const Tensor& tensor) {
+Tensor unbroadcast(const Tensor& tensor) {
   Shape shape = tensor.shape();
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     if (tensor.strides()[axis] == 0 && shape[axis] > 1) shape[axis] = 1;
@@ -88,7 +89,7 @@ Tensor without_repeats(const Tensor& tensor) {
 }
 
 Tensor Snapshots::of(const Tensor& tensor) {
-  const Tensor part = without_repeats(tensor);
+  const Tensor part = unbroadcast(tensor);
   Tensor& copy = copies_[header(part).data];
   if (!copy.defined() || !same_elements(part, copy)) copy = part.clone();
   return copy.shape() == tensor.shape() ? copy : copy.broadcast_to(tensor.shape());

@@ -1,5 +1,5 @@
-// Elements that can be written without a change of their version: the caller's memory, a tensor with an open Edit, and
-// one that is lent to another library. Whoever needs such elements later keeps a copy, or compares.
+// Elements that can be written without their version changing: wrapped memory, a tensor with an open Edit, and a tensor
+// that is lent to another library. Code that needs such elements later must copy them, or compare them with a copy.
 #pragma once
 
 #include <map>
@@ -8,14 +8,14 @@
 
 namespace spool::detail {
 
-inline bool may_change_unseen(const Tensor& tensor) {
+inline bool may_change_externally(const Tensor& tensor) {
   return is_borrowed(tensor) || owner(tensor).editors.load(std::memory_order_relaxed) > 0;
 }
 
-/// Changes the version of elements that a borrower has written since the last look.
+/// Changes the version if a borrower has written the elements since the last check.
 void inspect_loans(const Header& owner);
 
-/// version(), after that.
+/// version(), after checking for writes by borrowers.
 inline std::uint32_t checked_version(const Tensor& tensor) {
   if (owner(tensor).editors.load(std::memory_order_relaxed) > 0) inspect_loans(owner(tensor));
   return version(tensor);
@@ -25,10 +25,10 @@ inline std::uint32_t checked_version(const Tensor& tensor) {
 bool same_elements(const Tensor& a, const Tensor& b);
 std::size_t hash_of_elements(const Tensor& tensor);
 
-/// The view that has each element once.
-Tensor without_repeats(const Tensor& tensor);
+/// A view in which each broadcast axis has size 1, so that no element is repeated.
+Tensor unbroadcast(const Tensor& tensor);
 
-/// Copies of tensors as they are now. Asked again for one that has not changed, it gives the same copy.
+/// Takes copies of tensors. For a tensor that has not changed since its last copy, it returns that copy again.
 class Snapshots {
  public:
   Tensor of(const Tensor& tensor);

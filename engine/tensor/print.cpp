@@ -67,7 +67,7 @@ class Printer {
 std::string to_string(const Tensor& tensor) {
   if (!tensor.defined()) return "undefined";
   if (detail::is_abstract(tensor) || tensor.size() == 0) return detail::describe(tensor.dtype(), tensor.shape());
-  return Printer(detail::brought_to(tensor, Device())).print();
+  return Printer(detail::to_device(tensor, Device())).print();
 }
 
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor) { return stream << to_string(tensor); }

@@ -11,9 +11,9 @@ constexpr std::size_t kHeaderBytes = align_up(sizeof(Header));
 static_assert(kHeaderBytes <= 192, "every value pays for a larger header");
 constexpr std::int64_t kMaxElements = std::int64_t{1} << 56;
 
-using Keeper = std::shared_ptr<const void>;
+using KeepAlive = std::shared_ptr<const void>;
 
-// Inlined, the size class of a view or a scalar is a constant.
+// Inlining this makes the size class of a view or a scalar a compile-time constant.
 SPOOL_ALWAYS_INLINE inline Tensor make_header(DType dtype, std::size_t element_bytes) {
   const std::size_t bytes = kHeaderBytes + element_bytes;
   const Allocation buffer = acquire_buffer(bytes);
@@ -30,10 +30,10 @@ SPOOL_ALWAYS_INLINE inline Tensor make_owner(DType dtype, std::int64_t size) {
   return tensor;
 }
 
-// For elements that do not lie in the header's own buffer.
+// Releases elements that are not in the header's own buffer: wrapped memory, or memory on a device.
 SPOOL_NOINLINE void release_elements(Header& own) noexcept {
   if (own.base) return;
-  if (own.device.is_cpu()) return std::destroy_at(reinterpret_cast<Keeper*>(after(own)));
+  if (own.device.is_cpu()) return std::destroy_at(reinterpret_cast<KeepAlive*>(after(own)));
   std::destroy_at(reinterpret_cast<DeviceBuffer*>(after(own)));
 }
 
@@ -43,14 +43,14 @@ void destroy_header(Counted* counted) noexcept {
   auto* own = static_cast<Header*>(counted);
   const std::size_t bytes = own->buffer_bytes;
   const Allocation buffer{own, own->buffer_source};
-  if (own->holding != Holding::own || !own->device.is_cpu()) release_elements(*own);
+  if (own->ownership != Ownership::own || !own->device.is_cpu()) release_elements(*own);
   delete own->extras.load(std::memory_order_relaxed);
   own->~Header();
   release_buffer(buffer, bytes);
 }
 
-bool has_keeper(const Tensor& owner) {
-  return is_borrowed(owner) && reinterpret_cast<Keeper*>(after(header(owner)))->use_count() > 0;
+bool has_keep_alive(const Tensor& owner) {
+  return is_borrowed(owner) && reinterpret_cast<KeepAlive*>(after(header(owner)))->use_count() > 0;
 }
 
 bool may_alias(const Tensor& a, const Tensor& b) {
@@ -109,7 +109,7 @@ Tensor make_view(const Tensor& source, const Shape& shape, Layout layout) {
   Header& own = header(tensor);
   own.size = checked_size(shape);
   own.data = viewed.data + (own.size == 0 ? 0 : layout.offset * static_cast<std::int64_t>(size_of(own.dtype)));
-  own.holding = viewed.holding;
+  own.ownership = viewed.ownership;
   own.device = viewed.device;
   own.base = viewed.base ? viewed.base : TensorAccess::handle(source);
   own.contiguous = is_contiguous(shape, layout.strides);
@@ -118,14 +118,14 @@ Tensor make_view(const Tensor& source, const Shape& shape, Layout layout) {
   return tensor;
 }
 
-Tensor make_borrowed(Holding holding, void* data, DType dtype, const Shape& shape, const Shape& strides,
-                     Keeper keeper) {
-  Tensor tensor = make_header(dtype, sizeof(Keeper));
+Tensor make_borrowed(Ownership ownership, void* data, DType dtype, const Shape& shape, const Shape& strides,
+                     KeepAlive keep_alive) {
+  Tensor tensor = make_header(dtype, sizeof(KeepAlive));
   Header& own = header(tensor);
-  new (after(own)) Keeper(std::move(keeper));
-  own.holding = holding;
+  new (after(own)) KeepAlive(std::move(keep_alive));
+  own.ownership = ownership;
   own.size = checked_size(shape);
-  // An empty buffer may have no address, but here that would mean abstract.
+  // An empty buffer may have a null address, but a null `data` means an abstract tensor, so use any other address.
   own.data = own.size == 0 ? after(own) : static_cast<std::byte*>(data);
   own.contiguous = is_contiguous(shape, strides);
   own.shape = shape;

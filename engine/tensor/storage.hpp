@@ -15,8 +15,8 @@
 
 namespace spool::detail {
 
-/// Whose the elements are: spool's, or the caller's, who may or may not let them be written.
-enum class Holding : std::uint8_t { own, borrowed, read_only };
+/// Who owns the elements: spool, or the caller, whose memory may be writable or read-only.
+enum class Ownership : std::uint8_t { own, borrowed, read_only };
 
 using HeaderHandle = Shared<Header, destroy_header>;
 
@@ -32,7 +32,7 @@ struct Header : Counted {
   bool contiguous : 1 = true;
   /// Whether this is a parameter's own header: see dispatch/parameters.hpp.
   bool is_parameter : 1 = false;
-  Holding holding = Holding::own;
+  Ownership ownership = Ownership::own;
   /// Where `data` points. The CPU in an abstract tensor.
   Device device;
   /// On the owner: changes whenever the elements may have, so that a tape can tell a saved tensor is stale.
@@ -87,12 +87,13 @@ inline ThreadMark recorded_mark(const Tensor& tensor) { return extras(tensor) ? 
 inline std::uint32_t version(const Tensor& tensor) { return owner(tensor).version.load(std::memory_order_relaxed); }
 inline void mark_written(const Tensor& tensor) { owner(tensor).version.fetch_add(1, std::memory_order_relaxed); }
 
-inline bool is_borrowed(const Tensor& tensor) { return header(tensor).holding != Holding::own; }
+inline bool is_borrowed(const Tensor& tensor) { return header(tensor).ownership != Ownership::own; }
 
-/// Whether the owner of borrowed elements keeps them alive.
-bool has_keeper(const Tensor& owner);
+/// Whether a wrapped tensor has a WrapOptions::owner, which keeps its elements alive.
+bool has_keep_alive(const Tensor& owner);
 
-/// Whether no other Tensor shares its version. That is no leave to overwrite it: the elements may be borrowed, or lent.
+/// Whether no other Tensor shares this one's storage. Even then the elements may not be safe to overwrite, because they
+/// may be the caller's memory, or be lent to another library.
 inline bool is_only_handle(const Tensor& tensor) { return TensorAccess::unique(tensor) && !header(tensor).base; }
 
 /// Whether writing to one tensor could change the other.
@@ -114,13 +115,13 @@ Tensor allocate_scalar(DType dtype);
 Tensor make_view(const Tensor& source, const Shape& shape, Layout layout);
 /// The same elements under a header of their own.
 inline Tensor make_alias(const Tensor& source) { return make_view(source, source.shape(), {source.strides()}); }
-/// The same elements as a mere value, which neither follows a parameter nor remembers where it came from.
-inline Tensor bare_value(const Tensor& tensor) {
+/// The same elements as a plain tensor, which does not change when a parameter is assigned and has no provenance.
+inline Tensor detached(const Tensor& tensor) {
   return header(tensor).is_parameter || extras(tensor) ? make_alias(tensor) : tensor;
 }
 
-Tensor make_borrowed(Holding holding, void* data, DType dtype, const Shape& shape, const Shape& strides,
-                     std::shared_ptr<const void> keeper);
+Tensor make_borrowed(Ownership ownership, void* data, DType dtype, const Shape& shape, const Shape& strides,
+                     std::shared_ptr<const void> keep_alive);
 
 Tensor make_abstract(DType dtype, const Shape& shape);
 

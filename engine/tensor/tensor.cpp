@@ -43,7 +43,7 @@ void require_span(const Tensor& tensor, DType expected) {
 
 void require_writable(const Header& own) {
   if (!own.contiguous && is_broadcast(own)) fail("cannot write to a broadcast view");
-  if (own.holding == Holding::read_only)
+  if (own.ownership == Ownership::read_only)
     fail("cannot write to a read-only tensor: it wraps const memory, or elements that overlap. Write to a clone()");
 }
 
@@ -55,7 +55,7 @@ const Shape& Tensor::strides() const { return checked(*this).strides; }
 std::int64_t Tensor::size() const { return checked(*this).size; }
 bool Tensor::is_contiguous() const { return checked(*this).contiguous; }
 bool Tensor::is_writable() const {
-  return checked(*this).holding != Holding::read_only && !is_broadcast(header(*this));
+  return checked(*this).ownership != Ownership::read_only && !is_broadcast(header(*this));
 }
 const void* Tensor::address() const {
   const void* first = checked(*this).data;
@@ -74,7 +74,8 @@ const void* Tensor::elements(DType expected) const {
 void* Tensor::begin_edit(DType expected) {
   require_span(*this, expected);
   require_writable(header(*this));
-  // An Edit can read too. What the traced function itself writes through it does not make the plan stale.
+  // An Edit can also read, so compile(f) must log the tensor. The traced function's own writes do not make its plan
+  // stale.
   if (context.captures) context.captures->add_edit(*this);
   ++owner(*this).editors;
   mark_written(*this);
@@ -117,7 +118,7 @@ void Tensor::copy_from(const Tensor& source) {
   }
   require_writable(header(*this));
   const Tensor separate = may_alias(source, *this) ? source.clone() : source;
-  // A download that fails may have written already.
+  // Change the version first, because a download that throws may already have written some elements.
   mark_written(*this);
   copy_elements(separate, *this);
 }

@@ -7,14 +7,15 @@
 
 namespace spool::detail {
 
-/// Says that a value was computed while some other thread had an interpreter. Times are interpreter ids, so each
-/// concerns the interpreters that were there by then. Zero is never.
+/// Marks a value that was computed while some other thread had an interpreter, so that the interpreter can reject it:
+/// see dispatch/provenance.hpp. The times are interpreter ids, which only increase, so a time affects the interpreters
+/// whose ids are no greater. Zero means never.
 struct ThreadMark {
   /// The thread that computed it.
   std::uint32_t thread = 0;
-  /// When it last took a derivative from a value that another thread's interpreter tracks.
+  /// The latest time at which it depended differentiably on a value that another thread's interpreter tracks.
   std::uint64_t tracked = 0;
-  /// When it last took a derivative from a parameter, and when it last read one in any way.
+  /// The latest times at which it depended on a parameter: differentiably, and in any way.
   std::uint64_t parameter_derivative = 0;
   std::uint64_t parameter_value = 0;
 
@@ -22,7 +23,7 @@ struct ThreadMark {
   std::uint64_t latest() const { return std::max(tracked, parameter_value); }
   bool is_from_another_thread() const { return thread != 0 && thread != context.thread; }
 
-  /// Takes the later of each time, and becomes the calling thread's.
+  /// Keeps the later of each pair of times, and sets `thread` to the calling thread.
   void merge(const ThreadMark& other) {
     thread = this_thread();
     tracked = std::max(tracked, other.tracked);

@@ -12,10 +12,11 @@ namespace spool {
 namespace detail {
 namespace {
 
-// Far enough inside ptrdiff_t that no kernel's arithmetic on offsets can overflow.
+// The largest offset allowed. It is small enough that no kernel's arithmetic on offsets overflows a ptrdiff_t.
 constexpr std::int64_t kMaxReach = std::numeric_limits<std::ptrdiff_t>::max() / 16;
 
-// Strides that are never stepped along may hold anything, so they come back as zero.
+// Validates the caller's strides. The stride of an axis of size 1 is never used and may be anything, so it is set to
+// zero.
 Shape checked_strides(const Shape& shape, const Shape& given) {
   const bool empty = checked_size(shape) == 0;
   Shape strides = given.empty() ? contiguous_strides(shape) : given;
@@ -34,7 +35,8 @@ Shape checked_strides(const Shape& shape, const Shape& given) {
   return strides;
 }
 
-// False if each axis steps over all that the shorter steps reach, as in any slice or transpose of a dense array.
+// Whether two positions may share an address. They cannot if each axis's stride exceeds the extent of all the axes with
+// smaller strides, as in any slice or transpose of a dense array.
 bool may_repeat_elements(const Shape& shape, const Shape& strides) {
   for (std::size_t axis = 0; axis < shape.size(); ++axis) {
     const std::int64_t step = std::abs(strides[axis]);
@@ -61,14 +63,14 @@ void check_address(const void* data, DType dtype, const Shape& shape, const Shap
   }
 }
 
-Tensor wrap_as(Holding holding, const void* data, DType dtype, const Shape& shape, WrapOptions options) {
+Tensor wrap_as(Ownership ownership, const void* data, DType dtype, const Shape& shape, WrapOptions options) {
   if (index_of(dtype) >= kTypeCount) fail("wrap: {} is not the number of a type", index_of(dtype));
   const Shape strides = checked_strides(shape, options.strides);
   if (product(shape) != 0) {
     check_address(data, dtype, shape, strides);
-    if (may_repeat_elements(shape, strides)) holding = Holding::read_only;
+    if (may_repeat_elements(shape, strides)) ownership = Ownership::read_only;
   }
-  return make_borrowed(holding, const_cast<void*>(data), dtype, shape, strides, std::move(options.owner));
+  return make_borrowed(ownership, const_cast<void*>(data), dtype, shape, strides, std::move(options.owner));
 }
 
 }  // namespace
@@ -84,11 +86,11 @@ void check_fits_span(const Shape& shape, const Shape& strides, std::size_t count
 }  // namespace detail
 
 Tensor wrap(void* data, DType dtype, const Shape& shape, WrapOptions options) {
-  return detail::wrap_as(detail::Holding::borrowed, data, dtype, shape, std::move(options));
+  return detail::wrap_as(detail::Ownership::borrowed, data, dtype, shape, std::move(options));
 }
 
 Tensor wrap(const void* data, DType dtype, const Shape& shape, WrapOptions options) {
-  return detail::wrap_as(detail::Holding::read_only, data, dtype, shape, std::move(options));
+  return detail::wrap_as(detail::Ownership::read_only, data, dtype, shape, std::move(options));
 }
 
 }  // namespace spool

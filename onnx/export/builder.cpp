@@ -46,7 +46,7 @@ const std::map<std::string_view, Translate>& rules() {
 }
 
 Translation Builder::translate(const GraphData& graph) {
-  const Eagerly apart_from_the_caller;
+  const EagerScope apart_from_the_caller;
   Builder builder;
   Translation& result = builder.result_;
   for (const Value& value : graph.values) builder.names_.insert(value.name);

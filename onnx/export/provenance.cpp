@@ -66,7 +66,7 @@ class Inliner final : public Interpreter {
 
  private:
   static Subgraph inlined(const GraphData& graph) {
-    const Eagerly apart_from_the_node;
+    const EagerScope apart_from_the_node;
     Tracer tracer(Tracer::Scope::top_level);
     Vars arguments;
     for (const ValueId input : graph.inputs) arguments.push_back(tracer.add_input({}, graph.type(input)));
@@ -127,7 +127,7 @@ class ProvenanceWriter {
  private:
   // The node as a graph of its own. `inputs` gets the model's values that this graph takes.
   static GraphData graph_of(const Source& source, const std::set<ValueId>& reads, std::vector<ValueId>& inputs) {
-    const Eagerly apart_from_the_caller;
+    const EagerScope apart_from_the_caller;
     Tracer tracer(Tracer::Scope::top_level);
     Vars arguments;
     for (std::size_t i = 0; i < source.inputs.size(); ++i) {

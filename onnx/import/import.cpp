@@ -104,7 +104,7 @@ Var Import::frozen(const Var& value) {
 
 void Import::notice(const std::string& what) {
   if (notices_.insert(what).second && options_.on_notice) {
-    const Eagerly apart_from_the_import;
+    const EagerScope apart_from_the_import;
     options_.on_notice(what);
   }
 }

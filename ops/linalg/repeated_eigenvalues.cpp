@@ -137,7 +137,7 @@ OpDef on_blocks(OpDef definition) {
 }  // namespace
 
 void eigensystem_for_higher_order(const Call& call, Var* outputs) {
-  const Ambient ambient(device_of(call[0]));
+  const DeviceScope ambient(device_of(call[0]));
   const Var vectors = stop_gradient(outputs[1]);
   const Vars system = builtin<"EigenBlocks">().apply_all(Vars{call[0], stop_gradient(outputs[0]), vectors}, {}, 2);
   outputs[0] = builtin<"BlockEigenvalues">().apply_all(Vars{system[0]}, {}, 2)[0];

@@ -54,7 +54,7 @@ Var Index::select(const Var& source, std::initializer_list<Index> indices) {
       axis += source.rank() - named;
     }
   }
-  return present_value(std::move(x));
+  return current_value(std::move(x));
 }
 
 }  // namespace spool

@@ -145,7 +145,7 @@ Var polygamma(int order, const Operand& x) {
 
 Var cast(const Operand& x, DType dtype) {
   const Var value = var_of(x);
-  return value.dtype() == dtype ? present_value(value) : op<"Cast">({value}, {{"to", std::string(to_string(dtype))}});
+  return value.dtype() == dtype ? current_value(value) : op<"Cast">({value}, {{"to", std::string(to_string(dtype))}});
 }
 
 }  // namespace spool

@@ -104,7 +104,7 @@ Var dropout(const Operand& x, const Operand& key, double rate) {
   Var values = var_of(x);
   if (var_of(key).rank() != 0) fail("dropout: the key has shape {}, but must be a scalar", dims(var_of(key)));
   if (rate == 0) return values;
-  const Ambient ambient(values.device().is_cpu() ? context.device : values.device());
+  const DeviceScope ambient(values.device().is_cpu() ? context.device : values.device());
   return where(random_uniform(key, shape_of(values)) < rate, 0, values * (rate == 1 ? 0 : 1 / (1 - rate)));
 }
 

@@ -119,17 +119,17 @@ void push_gradient_at_zero(const Call& call, std::span<const Var> tangents, Var*
 }  // namespace
 
 Var with_curvature_at_zero(const Var& length, const Vars& parts) {
-  const Ambient ambient(device_of(length));
+  const DeviceScope ambient(device_of(length));
   Vars inputs = {length};
   inputs.insert(inputs.end(), parts.begin(), parts.end());
   return builtin<"NormAtZero">().apply_all(inputs, {}, inputs.size())[0];
 }
 
 bool is_differentiated(const Var& x) {
-  for (Var value = without_stale_tags(x); owner_of(value) != 0; value = layer_of(value)->inner) {
+  for (Var value = without_stale_tags(x); owner_of(value) != 0; value = wrapper_of(value)->inner) {
     // With no layer, the tag is a tracer's if the value has no elements, and otherwise a tape's.
-    if (!layer_of(value)) return !is_abstract(tensor_of(value));
-    if (layer_of(value)->kind != Layer::Kind::mapped) return true;
+    if (!wrapper_of(value)) return !is_abstract(tensor_of(value));
+    if (wrapper_of(value)->kind != Wrapper::Kind::mapped) return true;
   }
   return false;
 }

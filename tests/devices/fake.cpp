@@ -100,7 +100,7 @@ class FakeAccelerator final : public Accelerator {
   }
 
   Tensor cast(const Tensor& tensor, DType dtype) override {
-    const Eagerly eagerly;
+    const EagerScope eagerly;
     return tensor_of(spool::cast(tensor, dtype));
   }
 

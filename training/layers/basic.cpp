@@ -122,7 +122,7 @@ Dropout::Dropout(Module part, double rate) : part_(std::move(part)), rate_(rate)
 }
 
 Var Dropout::operator()(const Var& x) const {
-  if (rate_ == 0 || !part_.training()) return detail::present_value(x);
+  if (rate_ == 0 || !part_.training()) return detail::current_value(x);
   const Var key = part_.parameter("key");
   const Var keys = split_key(key);
   key.assign(keys[0]);

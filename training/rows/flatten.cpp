@@ -72,7 +72,7 @@ class Flattener final : public Interpreter {
 }  // namespace
 
 GraphData trace_flat(const Function& f, std::span<const Tensor> types) {
-  const Eagerly apart_from_the_caller;
+  const EagerScope apart_from_the_caller;
   Tracer tracer(Tracer::Scope::top_level);
   Vars values;
   for (const Tensor& type : types) values.push_back(tracer.add_input({}, type));

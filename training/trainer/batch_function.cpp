@@ -64,7 +64,7 @@ std::optional<StagedFunction> BatchFunction::shared(const std::vector<Tensor>& t
   const auto [begin, end] = team_.share(rows);
   const RowShare share{rows, begin, end};
 
-  const Eagerly apart_from_the_caller;
+  const EagerScope apart_from_the_caller;
   Tracer tracer(Tracer::Scope::top_level);
   Vars batch;
   for (std::size_t i = 0; i < types.size(); ++i)

@@ -61,7 +61,7 @@ Hashes hash_values(const GraphData& graph, const Hashes& inputs) {
   for (const ValueId id : graph.constants) {
     // A file keeps neither the sign nor the payload of a NaN.
     const Tensor& constant = graph.type(id);
-    const Eagerly eagerly;
+    const EagerScope eagerly;
     values[id] = hash_text(fingerprint(
         {is_float(constant.dtype()) ? where(Var(constant) == constant, constant, std::nan("")).value() : constant}));
   }

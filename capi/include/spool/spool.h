@@ -28,7 +28,7 @@ extern "C" {
 typedef int32_t spool_status;
 enum {
   SPOOL_OK = 0,
-  /// spool refused what it was given: a bad file, a name, type or shape that does not fit, or bad data in a run.
+  /// The data is invalid: a bad file, a name, type or shape that does not fit, or bad values in a run.
   SPOOL_ERROR = 1,
   /// The call itself is wrong: a null pointer, a handle of another kind, a bad index, count or constant.
   SPOOL_INVALID_ARGUMENT = 2,
@@ -64,9 +64,9 @@ typedef struct spool_workspace spool_workspace;
 typedef struct spool_options spool_options;
 typedef struct spool_trainer spool_trainer;
 
-// Only spool makes the next three structs, and it hands them out by pointer, so that they can grow at the end.
+// spool allocates the next three structs and returns pointers to them, so that later versions can append fields.
 
-/// An input, output or parameter. It belongs to the handle that gave it, and lasts as long.
+/// An input, output or parameter. It is owned by the handle that returned it, and is valid while that handle lives.
 typedef struct spool_port {
   const char* name;
   /// For each axis: its size, or -1 where that is not fixed.
@@ -81,7 +81,7 @@ typedef struct spool_port {
 typedef struct spool_step {
   /// Counted from 1.
   int64_t epoch;
-  /// The steps taken so far, and those that all the epochs have.
+  /// The steps taken so far, and the total number in all the epochs.
   int64_t step;
   int64_t steps;
   /// The mean over this epoch's rows so far.
@@ -99,14 +99,14 @@ typedef struct spool_epoch {
   double validation_loss;
 } spool_epoch;
 
-/// Callbacks give 0 to go on, and anything else to cancel. The struct lasts until they return, which they must: no
-/// longjmp, and no ending the thread.
+/// A callback returns 0 to continue, and anything else to cancel. The struct is valid until it returns. It must return
+/// normally, and not call longjmp or end the thread.
 typedef int32_t (*spool_step_callback)(void* context, const spool_step* step);
 typedef int32_t (*spool_epoch_callback)(void* context, const spool_epoch* epoch);
 
 /// Gives memory at a multiple of `alignment`, which is a power of two, or else null.
 typedef void* (*spool_allocate_function)(void* context, size_t bytes, size_t alignment);
-/// Gets that memory back, with the same size and alignment.
+/// Frees that memory, given the same size and alignment.
 typedef void (*spool_deallocate_function)(void* context, void* memory, size_t bytes, size_t alignment);
 
 SPOOL_API_BEGIN
@@ -130,8 +130,8 @@ int32_t spool_threads(void);
 /// The cores that this process may run on.
 int32_t spool_available_cores(void);
 
-/// Where tensors and workspaces get memory from now on. Two null functions bring back the default. Any thread may call
-/// them, and they and `context`, which may be null, must work until they have had everything back.
+/// Sets the allocator for tensors and workspaces. Two null functions restore the default. Any thread may call the
+/// functions. They and `context`, which may be null, must stay valid until all their memory has been freed.
 spool_status spool_set_allocator(spool_allocate_function allocate, spool_deallocate_function deallocate, void* context);
 /// Gives back the memory that this thread keeps for reuse. A thread that ends does so by itself.
 void spool_release_cached_memory(void);
@@ -141,18 +141,18 @@ void spool_release_cached_memory(void);
 /// A copy of `data`. If that is null and `bytes` is 0, a tensor of zeros.
 spool_status spool_tensor_create(spool_dtype dtype, const int64_t* shape, int32_t rank, const void* data, int64_t bytes,
                                  spool_tensor** out);
-/// A tensor over the caller's memory, which is aligned for its type. That stays the caller's, and must outlive the
-/// tensor and any trainer that has it as data. spool writes to it only as an output of spool_run().
+/// A tensor over the caller's memory, which must be aligned for its type. The caller still owns the memory, which must
+/// outlive the tensor and any trainer that has it as data. spool writes to it only as an output of spool_run().
 spool_status spool_tensor_wrap(spool_dtype dtype, const int64_t* shape, int32_t rank, void* data, int64_t bytes,
                                spool_tensor** out);
 void spool_tensor_free(spool_tensor* tensor);
 
 /// The type of the elements.
 spool_status spool_tensor_dtype(const spool_tensor* tensor, spool_dtype* dtype);
-/// The shape belongs to the tensor, and lasts as long.
+/// The shape is owned by the tensor, and is valid while the tensor lives.
 spool_status spool_tensor_shape(const spool_tensor* tensor, const int64_t** shape, int32_t* rank);
-/// The elements and their number, if the type is `expected`. They stay where they are while the tensor lives. Read them
-/// while no call writes the tensor, and write them while no call uses it.
+/// The elements and their number, if the type is `expected`. The address is valid while the tensor lives. Do not read
+/// the elements while a call writes the tensor, or write them while a call uses it.
 spool_status spool_tensor_data(const spool_tensor* tensor, spool_dtype expected, void** data, int64_t* count);
 
 // ---- Graphs.
@@ -218,7 +218,7 @@ spool_status spool_plan_workspace_bytes(const spool_plan* plan, int64_t* bytes);
 
 /// The memory for one run of `plan` at a time.
 spool_status spool_workspace_create(const spool_plan* plan, spool_workspace** out);
-/// The same in the caller's memory, at any alignment. That stays the caller's, and must outlive the workspace.
+/// A workspace in the caller's memory, at any alignment. The caller still owns the memory, which must outlive it.
 spool_status spool_workspace_wrap(const spool_plan* plan, void* memory, int64_t bytes, spool_workspace** out);
 void spool_workspace_free(spool_workspace* workspace);
 
@@ -252,7 +252,8 @@ spool_status spool_trainer_input_count(const spool_trainer* trainer, int64_t* co
 /// The port belongs to the trainer.
 spool_status spool_trainer_input(const spool_trainer* trainer, int64_t index, const spool_port** port);
 
-/// Gives all the rows of one of those, in place of any before. The trainer shares the elements, and does not copy them.
+/// Sets all the rows of one of those inputs, replacing any earlier data. The trainer shares the elements, and does not
+/// copy them.
 spool_status spool_trainer_set_data(spool_trainer* trainer, spool_data_kind kind, const char* name,
                                     const spool_tensor* data);
 
@@ -264,12 +265,12 @@ spool_status spool_trainer_train(spool_trainer* trainer, spool_step_callback on_
 
 /// The finished epochs, those before a checkpoint included.
 spool_status spool_trainer_epoch_count(const spool_trainer* trainer, int64_t* count);
-/// The record belongs to the trainer, and lasts until that next ends an epoch or resumes.
+/// The record is owned by the trainer, and is valid until the trainer next ends an epoch or resumes.
 spool_status spool_trainer_epoch(const spool_trainer* trainer, int64_t index, const spool_epoch** epoch);
 
 /// Writes the parameters, the optimiser's state and the position, atomically.
 spool_status spool_trainer_save_checkpoint(const spool_trainer* trainer, const char* path);
-/// Takes those from a checkpoint. It refuses one of another graph or other options, and changes nothing then.
+/// Restores those from a checkpoint. If that is of another graph or other options, it fails and changes nothing.
 spool_status spool_trainer_resume(spool_trainer* trainer, const char* path);
 
 SPOOL_API_END

@@ -1,4 +1,4 @@
-// Where spool's arrays come from. docs/embedding.md says which those are.
+// The allocator for spool's large arrays. docs/embedding.md lists which arrays use it.
 #pragma once
 
 #include <spool/detail/compiler.h>
@@ -8,21 +8,22 @@
 SPOOL_API_BEGIN
 namespace spool {
 
-/// Two functions that any thread may call, and what they share. `alignment` is a power of two.
+/// An allocator's two functions and their shared state. Any thread may call them. `alignment` is a power of two.
 struct Allocator {
-  /// Refuses by giving null or throwing std::bad_alloc, which spool reports as OutOfMemory.
+  /// Fails by returning null or by throwing std::bad_alloc. spool reports either as OutOfMemory.
   void* (*allocate)(void* context, std::size_t bytes, std::size_t alignment) = nullptr;
-  /// Gets back what allocate() gave, with the same size and alignment. It must not throw.
+  /// Frees memory from allocate(), given the same size and alignment. It must not throw.
   void (*deallocate)(void* context, void* memory, std::size_t bytes, std::size_t alignment) = nullptr;
   /// Passed to both.
   void* context = nullptr;
 };
 
-/// From now on, all threads take memory from `allocator`, or from operator new if it is `{}`. Memory always goes back
-/// to the allocator that gave it, so that one must work until it has had everything back.
+/// From now on, all threads allocate from `allocator`, or from operator new if it is `{}`. Memory is always freed by
+/// the allocator that it came from, so an allocator must keep working until all its memory has been freed.
 void set_allocator(const Allocator& allocator);
 
-/// Gives back the memory that this thread keeps for reuse, as a thread that ends does, and the GPUs' idle memory.
+/// Frees the buffers that this thread has cached for reuse, and the GPUs' idle memory. A thread also frees its cache
+/// when it ends.
 void release_cached_memory() noexcept;
 
 namespace detail {

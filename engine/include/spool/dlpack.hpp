@@ -12,7 +12,7 @@ namespace detail::dlpack {
 
 inline constexpr std::uint32_t kMajorVersion = 1;
 inline constexpr std::uint64_t kReadOnlyFlag = 1;
-/// Devices. The last two are the processor's memory too, pinned for CUDA and ROCm.
+/// DLPack's device types. The last two are also host memory, pinned for CUDA and ROCm.
 inline constexpr int kCpu = 1, kCudaHost = 3, kRocmHost = 11;
 
 constexpr std::uint8_t type_code(DType dtype) {

@@ -46,7 +46,8 @@ Vars call_spread(F& f, const Vars& arguments, const Spread&... spread) {
   }
 }
 
-/// Looks at the declared parameter, because trying a Vars on a generic lambda would be a hard error.
+/// Whether F takes a list. It tests with a braced list, from which a generic lambda deduces nothing: passing a Vars
+/// would instantiate the lambda's body, and could be a hard error.
 template <class F>
 concept TakesList = requires(F f) {
   f({Var(), Var()});

@@ -58,8 +58,8 @@ class Graph {
   /// One parameter. Throws if there is none of that name.
   Var parameter(std::string_view name) const;
 
-  /// Where it runs: the device given to to(), or that of the parameters and tensors that its trace met. A graph on the
-  /// CPU that has no parameters follows its arguments.
+  /// The device that it runs on: the one given to to(), or else that of the parameters and tensors used while it was
+  /// traced. A CPU graph with no parameters runs on its arguments' device.
   Device device() const;
   /// A copy that runs on `target`, with parameters of its own there.
   Graph to(Device target) const;

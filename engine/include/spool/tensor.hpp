@@ -108,7 +108,7 @@ class Tensor {
   template <Element T>
   friend class Edit;
 
-  // A plan from compile(f) is stale once a handle that `f` used has been rebound.
+  // These tell compile(f) which handles `f` uses, because its plan is stale once one of them is reassigned.
   void note_use() const noexcept {
     if (detail::open_capture_logs.load(std::memory_order_relaxed) != 0) [[unlikely]]
       detail::watch_handle(*this);
@@ -126,8 +126,8 @@ class Tensor {
   mutable bool watched_ = false;
 };
 
-/// A writable span over a tensor. Its lifetime tells tapes when the elements may change, so do not keep
-/// pointers beyond it.
+/// A writable span over a tensor. Tapes assume that the elements are written only while an Edit lives, so do not keep
+/// its pointers for longer.
 template <Element T>
 class Edit : public std::span<T> {
  public:

@@ -10,9 +10,9 @@ SPOOL_API_BEGIN
 namespace spool {
 
 namespace detail {
-struct Layer;
+struct Wrapper;
 struct VarAccess;
-void destroy_layer(Counted* layer) noexcept;
+void destroy_wrapper(Counted* wrapper) noexcept;
 }  // namespace detail
 
 class Index;
@@ -41,8 +41,8 @@ class Var {
   /// The same value on `target`. Gradients flow back through this. A trace records nothing for it.
   Var to(Device target) const;
 
-  /// The elements, contiguous, on device(). They live at least as long as this Var, or a parameter until it is
-  /// assigned. Throws while tracing, where a value that was read would be frozen into the graph.
+  /// The elements, contiguous, on device(). They stay valid at least as long as this Var, or for a parameter until it
+  /// is assigned. Throws while tracing, because a value that was read would be frozen into the graph.
   Tensor value() const;
   /// The only element, converted to T.
   template <Element T = double>
@@ -86,7 +86,7 @@ class Var {
   const Tensor& readable() const;
 
   Tensor tensor_;
-  detail::Shared<detail::Layer, detail::destroy_layer> layer_;
+  detail::Shared<detail::Wrapper, detail::destroy_wrapper> wrapper_;
   std::uint64_t owner_ = 0;
   std::uint32_t slot_ = 0;
   std::uint32_t thread_ = 0;

@@ -15,16 +15,17 @@ concept MaybeConstElement = Element<std::remove_const_t<T>>;
 
 void check_fits_span(const Shape& shape, const Shape& strides, std::size_t count);
 
-/// Keeps a tensor alive for another library, and has tapes and compiled functions look out for its writes.
+/// Keeps a tensor alive while another library uses it, and makes tapes and compiled functions check whether that
+/// library has written to it.
 std::shared_ptr<const void> lend(const Tensor& tensor);
 }  // namespace detail
 
-/// How the elements lie, and what keeps them alive.
+/// The layout of wrapped elements, and their owner.
 struct WrapOptions {
   /// The step between neighbours along each axis, in elements. Any sign will do. The default is row-major.
   Shape strides = {};
-  /// Held until the tensor and all its views are gone, or until wrap() throws. Give it a deleter to be told of that.
-  /// With no owner, the memory must outlive them.
+  /// Held until the tensor and all its views are destroyed, or until wrap() throws. Give it a deleter to find out when
+  /// that happens. If there is no owner, the memory must outlive the tensor and its views.
   std::shared_ptr<const void> owner = {};
 };
 

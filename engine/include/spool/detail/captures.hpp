@@ -1,4 +1,5 @@
-// How a Tensor tells compile(f) that `f` has used it, and later that it has been rebound. See tensor/captures.hpp.
+// The hooks by which a Tensor tells compile(f) that `f` has used it, and later that it has been reassigned. See
+// tensor/captures.hpp.
 #pragma once
 
 #include <spool/detail/compiler.h>

@@ -22,7 +22,7 @@
 #define SPOOL_CALLER_FILE __builtin_FILE()
 #define SPOOL_CALLER_LINE __builtin_LINE()
 
-/* Each stores the wrapped result, and tells whether it wrapped. */
+/* Each stores the result modulo 2^n, and returns whether it overflowed. */
 #define SPOOL_MUL_OVERFLOWS(a, b, result) __builtin_mul_overflow(a, b, result)
 #define SPOOL_SUB_OVERFLOWS(a, b, result) __builtin_sub_overflow(a, b, result)
 

@@ -29,7 +29,7 @@ class Shared {
     return *this;
   }
   ~Shared() {
-    // A sole owner cannot race with anyone, so most temporaries skip the locked instruction.
+    // A sole owner cannot race with another thread, so most temporaries skip the atomic decrement.
     if (object_ && (unique() || object_->owners.fetch_sub(1, std::memory_order_acq_rel) == 1)) Destroy(object_);
   }
 
