@@ -124,10 +124,12 @@ function(spool_drop_unused_code target)
 endfunction()
 
 # spool_layer(NAME [USES layer] SOURCES …) compiles the current folder as spool_NAME. It can include its own
-# headers and those of the layers that it stands on, and no others.
+# headers and those of the layers that it stands on, and no others. Layers are added lowest first.
 function(spool_layer name)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "" "USES" "SOURCES")
   spool_objects(spool_${name} ${ARG_SOURCES})
+  file(RELATIVE_PATH folder ${spool_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+  set_property(TARGET spool APPEND PROPERTY SPOOL_LAYERS ${folder})
   spool_batch_sources(spool_${name})
   spool_use_precompiled(spool_layer_headers spool_${name})
   # -O3 would only lengthen the build: the loops that gain from it ask for it.

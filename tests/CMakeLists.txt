@@ -80,6 +80,12 @@ foreach(isa avx2 avx512)
   endif()
 endforeach()
 
+add_test(NAME layers
+         COMMAND ${CMAKE_COMMAND} -DROOT=${PROJECT_SOURCE_DIR} -DBUILD=${PROJECT_BINARY_DIR} -DNM=${CMAKE_NM}
+                 "-DLAYERS=$<TARGET_PROPERTY:spool,SPOOL_LAYERS>"
+                 "-DOBJECTS=$<GENEX_EVAL:$<TARGET_PROPERTY:spool,SPOOL_OBJECTS>>"
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/support/check_layers.cmake)
+
 include(cluster/cluster.cmake)
 include(processors/processors.cmake)
 include(package/package.cmake)
