@@ -1,11 +1,11 @@
 #include "exercise.hpp"
 
 #include <cmath>
-#include <set>
 #include <spool/io.hpp>
 #include <spool/plan.hpp>
 #include <spool/tape.hpp>
 
+#include "core/builtins.hpp"
 #include "dispatch/interpreter.hpp"
 #include "graph/graph_data.hpp"
 #include "plan/routine.hpp"
@@ -77,14 +77,19 @@ Tensors inputs_for(const Graph& graph) {
   return inputs;
 }
 
+bool is_continuous(const detail::OpDef& op) {
+  using detail::Combiner;
+  const Combiner combiner = op.structure.combiner;
+  return op.is_control_flow() || op.structure.kind == detail::Structure::placement || combiner == Combiner::sum ||
+         combiner == Combiner::mean || combiner == Combiner::max || combiner == Combiner::min ||
+         detail::is_builtin<"Abs", "Add", "AveragePool", "ChainMul", "Conv", "Cos", "Cube", "Einsum", "Exp", "Max",
+                            "MaxPool", "Min", "Mul", "Neg", "Relu", "Sigmoid", "Sin", "Softmax", "Square", "Sub",
+                            "Tanh", "Where">(op);
+}
+
 // Whether rounding in another order can change the results only a little. A comparison or a quotient of computed
 // floats can turn one bit into any difference.
 bool is_well_conditioned(const detail::GraphData& graph, bool inputs_are_exact = true) {
-  static const std::set<std::string> smooth{
-      "Abs",     "Add",    "AveragePool",   "ChainMul",       "Checkpoint", "Conv",      "Cos",  "Cube",
-      "CumSum",  "Einsum", "Exp",           "ExpandGradient", "If",         "MatMul",    "Max",  "MaxPool",
-      "Min",     "Mul",    "Neg",           "ReduceMax",      "ReduceMean", "ReduceSum", "Relu", "Scan",
-      "Sigmoid", "Sin",    "SliceGradient", "Softmax",        "Square",     "Sub",       "Tanh", "Where"};
   std::vector<bool> rounded(graph.values.size());
   for (const detail::ValueId input : graph.inputs) rounded[input] = !inputs_are_exact;
   for (const detail::Node& node : graph.nodes) {
@@ -94,7 +99,7 @@ bool is_well_conditioned(const detail::GraphData& graph, bool inputs_are_exact =
       const detail::ValueId input = node.inputs[i];
       reads_rounded |= rounded[input] && is_float(graph.type(input).dtype()) && !node.op->shape_only.has(i);
     }
-    if (reads_rounded && !moves && !smooth.contains(node.op->name)) return false;
+    if (reads_rounded && !moves && !is_continuous(*node.op)) return false;
     for (const detail::Attr& attr : node.attrs.items()) {
       const auto* body = std::get_if<detail::Subgraph>(&attr.value);
       if (body && !is_well_conditioned(**body, false)) return false;

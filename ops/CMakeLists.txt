@@ -1,4 +1,5 @@
 spool_layer(ops USES engine SOURCES
+  core/axis_labels.cpp
   core/batching.cpp
   core/builtins.cpp
   core/shapes.cpp

@@ -8,7 +8,6 @@ spool_layer(training USES serialization SOURCES
   layers/module.cpp
   layers/recurrent.cpp
   optimizers.cpp
-  rows/axis_labels.cpp
   rows/flatten.cpp
   rows/flow.cpp
   rows/layout.cpp

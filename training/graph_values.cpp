@@ -21,7 +21,7 @@ ValueId find_value(const GraphData& graph, const std::string& name, std::string_
   fail("the graph has no value \"{}\"{}", name, suggestion(name, names));
 }
 
-std::vector<bool> needed_for(const GraphData& graph, const std::vector<ValueId>& results, std::string_view barrier) {
+std::vector<bool> needed_for(const GraphData& graph, const std::vector<ValueId>& results, const OpDef* barrier) {
   std::vector<bool> needed(graph.values.size());
   for (const ValueId id : results) needed[id] = true;
   mark_sources(graph, needed, barrier);

@@ -10,7 +10,7 @@ ValueId find_value(const GraphData& graph, const std::string& name, std::string_
 
 /// Which values `results` depend on, other than through the operator `barrier`.
 std::vector<bool> needed_for(const GraphData& graph, const std::vector<ValueId>& results,
-                             std::string_view barrier = {});
+                             const OpDef* barrier = nullptr);
 
 /// Keeps the inputs that the outputs depend on.
 void drop_unneeded_inputs(GraphData& graph);

@@ -67,7 +67,8 @@ OpDef custom_gradient_operator() {
           .infer = infer_custom,
           .lower = [](const Call& call) { return sublist(call.inputs, 0, call.outputs); },
           .derivative = {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = custom_vjp},
-          .batch = batch_custom};
+          .batch = batch_custom,
+          .structure = {.kind = Structure::custom_rule}};
 }
 
 }  // namespace detail

@@ -7,13 +7,12 @@
 
 #include <spool/transforms.hpp>
 
+#include "core/axis_labels.hpp"
 #include "core/shapes.hpp"
 #include "dispatch/inference.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
 #include "jacobian/index_sets.hpp"
-#include "nn/window.hpp"
-#include "reduce/folding.hpp"
 
 namespace spool::detail {
 namespace {
@@ -23,19 +22,6 @@ bool is_constant(const Var& var) { return !is_abstract(tensor_of(var)); }
 Shape with_unit_axis(Shape shape, std::size_t axis) {
   shape[axis] = 1;
   return shape;
-}
-
-// For each window along an axis the positions that it reads, or for each position the windows that read it.
-std::vector<Indices> window_sources(const Window& window, std::size_t axis, bool spreads) {
-  std::vector<Indices> sources(spreads ? window.input[axis] : window.output[axis]);
-  for (std::int64_t output = 0; output < window.output[axis]; ++output) {
-    for (std::int64_t tap = 0; tap < window.kernel[axis]; ++tap) {
-      const std::int64_t input = output * window.strides[axis] - window.before[axis] + tap * window.dilations[axis];
-      if (input >= 0 && input < window.input[axis])
-        sources[spreads ? input : output].push_back(spreads ? output : input);
-    }
-  }
-  return sources;
 }
 
 class Dependence final : public Interpreter {
@@ -66,23 +52,20 @@ class Dependence final : public Interpreter {
     // An operator's own rule may differ from that of its lowering, so only the stand-in for a rule is followed.
     if (dependent && call.op.lower && !(call.op.derivative.vjp && call.op.uses_rules(call)))
       return apply_lowered(call, outputs);
-    // These add to a norm's rule only where that already reads every element.
-    if (dependent && call.op.name.starts_with("NormAtZero")) return apply_lowered(call, outputs);
-    if (dependent && call.op.name == "IfTraining") return apply_lowered(call, outputs);
+    if (dependent && call.op.structure.kind == Structure::as_lowered) return apply_lowered(call, outputs);
     if (dependent && call.op.control_flow == ControlFlow::call) {
       std::copy_n(Replay(*call.graph("body"))(call.inputs).begin(), call.outputs, outputs);
       return;
     }
     if (dependent && call.op.control_flow == ControlFlow::branch && call.flag("same_shapes") && has_known_shapes(call))
       return follow_branches(call, outputs);
-    if (dependent && call.op.name == "CustomGradient") return follow_rule(call, outputs);
+    if (dependent && call.op.structure.kind == Structure::custom_rule) return follow_rule(call, outputs);
 
     const auto outside = suspend();
     std::vector<Tensor> types(call.outputs);
     infer_outputs(call, types.data());
     for (std::size_t j = 0; j < call.outputs; ++j) {
-      outputs[j] =
-          unknown(types[j], dependent && is_float(types[j].dtype()) ? propagate(call, types[j].shape()) : Tensor());
+      outputs[j] = unknown(types[j], dependent && is_float(types[j].dtype()) ? propagate(call, types[j]) : Tensor());
     }
   }
 
@@ -137,33 +120,22 @@ class Dependence final : public Interpreter {
     }
   }
 
-  Tensor propagate(const Call& call, const Shape& output) {
+  Tensor propagate(const Call& call, const Tensor& type) {
+    const Shape& output = type.shape();
     if (!is_known(output) || !has_known_shapes(call)) return everything(call);
-    const std::string& name = call.op.name;
-    if (call.op.pointwise || name == "Cast") return pointwise(call, output);
-    if (name == "MatMul") return sets_.merge({product_side(call, 0, output), product_side(call, 1, output)}, output);
-    if (name == "ScatterElements") return scattered(call);
-    if (!call.op.structure.moved.empty() || name == "SliceGradient") return moved(call);
-    if (name == "ExpandGradient") return sets_.reduce(sets_of(call[0]), output);
-    if (is_one_of(name,
-                  {"ReduceSum", "ReduceMean", "ReduceProd", "ReduceL2", "ReduceLogSumExp", "ReduceMax", "ReduceMin"})) {
-      const Folding folding = as_folding({builtin<"ReduceSum">(), call.inputs, call.attrs}).value_or(Folding());
-      return is_known(folding.kept) ? sets_.reduce(sets_of(call[0]), folding.kept).reshaped(output) : everything(call);
+    if (call.op.pointwise) return pointwise(call, output);
+    switch (call.op.structure.kind) {
+      case Structure::placement: return moved(call);
+      case Structure::scatter: return scattered(call);
+      case Structure::reduction:
+      case Structure::linewise: return reduced(call, {type.dtype(), output});
+      case Structure::cumulative: return accumulated(call, {type.dtype(), output});
+      case Structure::matrix_product:
+        return sets_.merge({product_side(call, 0, output), product_side(call, 1, output)}, output);
+      case Structure::convolution: return convolved(call, output);
+      case Structure::pooling: return windowed(call, sets_of(call[0]));
+      default: return call.op.structure.moved.empty() ? everything(call) : moved(call);
     }
-    if (is_one_of(name, {"Softmax", "LogSoftmax", "Standardize"})) return rows(call[0]);
-    if (name == "CrossEntropy") return rows(call[0]).reshaped(output);
-    if (name == "CumSum" || name == "Recurrence") {
-      return sets_.accumulate(pointwise(call, output), call.axis(), call.flag("reverse"),
-                              name == "Recurrence" || call.flag("exclusive"));
-    }
-    if (name == "Conv" || name == "ConvInputGradient") return convolved(call, output, name != "Conv");
-    if (is_one_of(name, {"MaxPool", "MaxPoolSelect", "AveragePool"})) return pooled(call, false);
-    if (is_one_of(name, {"MaxPoolGradient", "AveragePoolGradient"})) return pooled(call, true);
-    return everything(call);
-  }
-
-  static bool is_one_of(std::string_view name, std::initializer_list<std::string_view> names) {
-    return std::find(names.begin(), names.end(), name) != names.end();
   }
 
   // One set for the whole output.
@@ -177,12 +149,12 @@ class Dependence final : public Interpreter {
 
   // Constant masks are how triangles and boundaries are written, so they are followed exactly.
   Tensor pointwise(const Call& call, const Shape& output) {
-    if (call.op.name == "Where" && is_constant(call[0]))
+    if (is_builtin<"Where">(call.op) && is_constant(call[0]))
       return tensor_of(where(call[0], sets_of(call[1]), sets_of(call[2])));
     std::vector<Tensor> operands;
     for (std::size_t i = 0; i < call.size(); ++i) {
       if (!depends(call[i])) continue;
-      const bool masked = call.op.name == "Mul" && is_constant(call[1 - i]);
+      const bool masked = is_builtin<"Mul">(call.op) && is_constant(call[1 - i]);
       operands.push_back(masked ? tensor_of(where(call[1 - i] == 0, 0, sets_of(call[i]))) : sets_of(call[i]));
     }
     return sets_.merge(operands, output);
@@ -209,7 +181,18 @@ class Dependence final : public Interpreter {
                        call.shape());
   }
 
-  Tensor rows(const Var& x) { return sets_.reduce(sets_of(x), with_unit_axis(dims(x), x.rank() - 1)); }
+  // The output has either one element for each group of inputs, or a whole line to which the group's set broadcasts.
+  Tensor reduced(const Call& call, const Type& output) {
+    const Tensor groups = sets_.reduce(sets_of(call[0]), kept_shape(call, {output}));
+    return groups.size() == product(output.shape) ? groups.reshaped(output.shape) : groups;
+  }
+
+  Tensor accumulated(const Call& call, const Type& output) {
+    const AxisLabels labels = label_axes(call, {output});
+    const Axes& axes = labels.outputs[0];
+    const std::int64_t axis = std::find(axes.begin(), axes.end(), AxisLabels::kOrdered) - axes.begin();
+    return sets_.accumulate(pointwise(call, output.shape), axis, labels.reverse, labels.exclusive);
+  }
 
   // What one operand of a matrix product contributes. Zeros of a constant on the other side contribute nothing.
   Tensor product_side(const Call& call, std::size_t side, const Shape& output) {
@@ -235,23 +218,16 @@ class Dependence final : public Interpreter {
     });
   }
 
-  Tensor windowed(Tensor sets, const Window& window, bool spreads) {
-    for (std::size_t axis = 0; axis < window.rank(); ++axis) {
-      sets = sets_.along(sets, static_cast<std::int64_t>(axis) + 2, window_sources(window, axis, spreads));
-    }
+  Tensor windowed(const Call& call, Tensor sets) {
+    for (std::int64_t axis = 2; axis < call.rank(); ++axis)
+      sets = sets_.along(sets, axis, call.op.structure.window(call, axis - 2));
     return sets;
   }
 
   // Every channel counts as reaching every other, and every weight every output.
-  Tensor convolved(const Call& call, const Shape& output, bool spreads) {
-    const Window window(call, spreads ? output : call.shape(0), part(call.shape(1), 2, call.rank(1)));
+  Tensor convolved(const Call& call, const Shape& output) {
     const Tensor pixels = sets_.reduce(sets_of(call[0]), with_unit_axis(call.shape(0), 1));
-    return sets_.merge({windowed(pixels, window, spreads), sets_.reduce(sets_of(call[1]), {})}, output);
-  }
-
-  Tensor pooled(const Call& call, bool spreads) {
-    const Window window(call, dims(call.inputs.back()), call.integers("kernel_shape"), call.flag("ceil_mode"));
-    return windowed(sets_of(call[0]), window, spreads);
+    return sets_.merge({windowed(call, pixels), sets_.reduce(sets_of(call[1]), {})}, output);
   }
 
   IndexSets& sets_;

@@ -39,6 +39,11 @@ Vars batch_modes(const Batched& call) {
   return in_both_modes(call, [&](const Function& f) { return map_over(f, call.inputs, call.mapped); });
 }
 
+const OpDef& registered_if_training() {
+  static const OpDef& definition = *catalogue().find("IfTraining");
+  return definition;
+}
+
 }  // namespace
 
 OpDef if_training_operator() {
@@ -54,8 +59,11 @@ OpDef if_training_operator() {
           // Only a graph has use for the other branch. The rule would run a user's kernel a second time.
           .rules_cover = [](const Call& call) { return active_tracer() && !call.graph("training")->has_effects; },
           .derivative = {.saves_inputs = InputSet::all(), .vjp = modes_vjp},
-          .batch = batch_modes};
+          .batch = batch_modes,
+          .structure = {.kind = Structure::as_lowered}};
 }
+
+bool is_mode_choice(const Node& node) { return node.op == &registered_if_training(); }
 
 }  // namespace detail
 
@@ -63,10 +71,9 @@ using namespace detail;
 
 Vars if_training(const Function& training, const Function& evaluation, const Vars& arguments) {
   if (!active_tracer()) return training(arguments);
-  static const OpDef& definition = *catalogue().find("IfTraining");
   const Branches both = trace_branches("IfTraining", training, evaluation, arguments);
-  return definition.apply_all(both.inputs, {{"training", both.first}, {"evaluation", both.second}},
-                              both.first->outputs.size());
+  return registered_if_training().apply_all(both.inputs, {{"training", both.first}, {"evaluation", both.second}},
+                                            both.first->outputs.size());
 }
 
 }  // namespace spool

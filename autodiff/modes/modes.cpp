@@ -14,7 +14,7 @@ namespace detail {
 namespace {
 
 bool uses_batch_statistics(const Node& node) {
-  return node.op->name == "BatchNormalization" && Call{*node.op, {}, node.attrs}.flag("training_mode");
+  return is_builtin<"BatchNormalization">(*node.op) && Call{*node.op, {}, node.attrs}.flag("training_mode");
 }
 
 // Decides the mode of each node in one graph. A subgraph gets a chooser of its own.
@@ -70,8 +70,7 @@ void drop_idle_state(GraphData& graph) {
   for (const ValueId id : graph.outputs) needed[id] = true;
   for (Parameter& parameter : graph.parameters) {
     ValueId source = parameter.update;
-    while (producers[source] &&
-           (producers[source]->op->name == "StopGradient" || producers[source]->op->name == "Identity")) {
+    while (producers[source] && producers[source]->op->structure.kind == Structure::identity) {
       source = producers[source]->inputs[0];
     }
     if (source == parameter.value) parameter.update = source;

@@ -5,7 +5,8 @@
 
 namespace spool::detail {
 
-inline bool is_mode_choice(const Node& node) { return node.op->name == "IfTraining"; }
+/// Whether the node is an IfTraining.
+bool is_mode_choice(const Node& node);
 
 /// The graph with the training branch of each IfTraining. The parameters in `held` lose their updates, and the nodes
 /// that compute those run in evaluation mode, so that a batch norm with held statistics also uses them.

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <set>
 
+#include "core/builtins.hpp"
 #include "graph/marks.hpp"
 #include "modes/retrace.hpp"
 
@@ -28,13 +29,12 @@ std::optional<RandomMask> as_random_mask(const GraphData& graph, const std::vect
                                          ValueId mask) {
   const Node* comparison = producers[mask];
   if (!comparison) return {};
-  const std::string& name = comparison->op->name;
-  const bool less = name == "Less" || name == "LessOrEqual";
-  if (!less && name != "Greater" && name != "GreaterOrEqual") return {};
+  const bool less = is_builtin<"Less", "LessOrEqual">(*comparison->op);
+  if (!less && !is_builtin<"Greater", "GreaterOrEqual">(*comparison->op)) return {};
   for (const int side : {0, 1}) {
     const Node* draws = producers[comparison->inputs[side]];
     const std::optional<double> bound = scalar_constant(graph, comparison->inputs[1 - side]);
-    if (!bound || !draws || draws->op->name != "Random") continue;
+    if (!bound || !draws || !is_builtin<"Random">(*draws->op)) continue;
     if (Call{*draws->op, {}, draws->attrs}.text("distribution") != "uniform") continue;
     const double below = std::clamp(*bound, 0.0, 1.0);
     return RandomMask{less == (side == 0) ? below : 1 - below, draws->inputs[1]};
@@ -44,7 +44,7 @@ std::optional<RandomMask> as_random_mask(const GraphData& graph, const std::vect
 
 // Dropout scales what it keeps by the reciprocal of its share. Taking that out again is exact, unlike multiplying.
 MaskedValue without_rescaling(const GraphData& graph, const Node* product, MaskedValue masked) {
-  if (!product || product->op->name != "Mul") return masked;
+  if (!product || !is_builtin<"Mul">(*product->op)) return masked;
   for (const int side : {0, 1}) {
     const std::optional<double> scale = scalar_constant(graph, product->inputs[side]);
     if (scale && (*scale == 0 ? masked.factor == 0 : std::abs(1 / *scale - masked.factor) < 2e-7))
@@ -63,14 +63,14 @@ std::map<ValueId, MaskedValue> find_dropout(const GraphData& graph) {
   for (const Node& node : graph.nodes) {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (graph.type(node.inputs[i]).dtype() != boolean || node.op->shape_only.has(i)) continue;
-      const bool masks = node.op->name == "Where" && i == 0 && is_float(graph.type(node.first_output).dtype());
+      const bool masks = is_builtin<"Where">(*node.op) && i == 0 && is_float(graph.type(node.first_output).dtype());
       kept_inputs[node.inputs[i]].insert(!masks ? 0 : is_zero(node.inputs[1]) ? 2 : is_zero(node.inputs[2]) ? 1 : 0);
     }
   }
 
   std::map<ValueId, MaskedValue> found;
   for (const Node& node : graph.nodes) {
-    if (node.op->name != "Where") continue;
+    if (!is_builtin<"Where">(*node.op)) continue;
     // A mask with any other use, such as choosing what to predict, is more than dropout.
     const std::set<int>& kept = kept_inputs[node.inputs[0]];
     const std::optional<RandomMask> mask = as_random_mask(graph, producers, node.inputs[0]);
@@ -123,7 +123,7 @@ void require_no_training_behaviour(const GraphData& graph) {
     const auto is_key = [&](ValueId id) { return changing[id] && graph.type(id).dtype() == int64; };
     const bool is_needed = has_marked_output(node, needed);
     if (is_needed && std::any_of(node.inputs.begin(), node.inputs.end(), is_key) &&
-        any_node(node, [](const Node& inner) { return inner.op->name == "Random"; })) {
+        any_node(node, [](const Node& inner) { return is_builtin<"Random">(*inner.op); })) {
       fail("the graph draws random numbers for \"{}\", {}", graph.values[node.first_output].name, kSayTheMode);
     }
     const bool reads = std::any_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return statistic[id]; });

@@ -151,9 +151,9 @@ class Recorder::Walk {
       const Slot source = first_views_[input_slot(entry, 0)];
       if (is_small_read(entry) && states_[source].small_reads < kManyReads) ++states_[source].small_reads;
 
-      // The result's shape settles what these two do with their second input.
-      const bool is_settled =
-          entry.inputs == 1 || entry.op == &builtin<"Reshape">() || entry.op == &builtin<"Expand">();
+      // A reshape or a broadcast is determined by its result's shape, whatever its second input holds.
+      const Structure::Kind kind = entry.op->structure.kind;
+      const bool is_settled = entry.inputs == 1 || kind == Structure::reshape || kind == Structure::broadcast;
       const Shape& shape = shape_of_operand(entry, entry.inputs);
       if (!entry.op->execution.view || !is_settled || !is_large(shape) || states_[entry.first_slot].target) continue;
       const std::size_t hash = mix_hash(hash_of(entry.attrs), source);

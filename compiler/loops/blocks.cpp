@@ -8,7 +8,6 @@
 #include "batch/vmap.hpp"
 #include "core/batching.hpp"
 #include "loops/bodies.hpp"
-#include "reduce/folding.hpp"
 
 namespace spool::detail {
 namespace {
@@ -22,7 +21,7 @@ constexpr std::int64_t kMaxSmallElements = 256;
 
 using StateSet = std::bitset<kMaxStates>;
 
-bool is_product(const Node& node) { return node.op == &builtin<"MatMul">(); }
+bool is_product(const Node& node) { return node.op->structure.kind == Structure::matrix_product; }
 
 class Stages {
  public:
@@ -176,15 +175,6 @@ class Stages {
     return true;
   }
 
-  // Operators whose batched form is known to be as fast as a loop over them.
-  bool batches_well(const Node& node) const {
-    Vars inputs;
-    for (const ValueId input : node.inputs) inputs.emplace_back(body_.type(input));
-    const std::string& name = node.op->name;
-    return node.op->pointwise || is_product(node) || name == "Concat" || name == "SliceGradient" || name == "Softmax" ||
-           name == "LogSoftmax" || as_folding({*node.op, inputs, node.attrs, node.outputs});
-  }
-
   void find_cycles() {
     for (const std::size_t i : carried_) {
       values_[body_.inputs[i]].sources.set(i);
@@ -205,8 +195,8 @@ class Stages {
       for (Facts& output : outputs_of(*node)) {
         // One number between two cycles is cheaper as register code than as a reason to split their loop.
         const bool between = output.sources.any() && output.sinks.any() && body_.type(node->first_output).size() == 1;
-        output.serial =
-            !node->op->execution.view && ((output.sources & output.sinks).any() || between || !batches_well(*node));
+        output.serial = !node->op->execution.view &&
+                        ((output.sources & output.sinks).any() || between || !node->op->structure.batches_well);
       }
     }
   }

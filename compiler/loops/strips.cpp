@@ -158,24 +158,13 @@ class Stencil {
 
   Reach reach_of(const Node& node) const {
     if (node.outputs != 1 || !is_vector(node.first_output) || node.inputs.empty()) return {};
-    if (node.op->pointwise || node.op == &builtin<"Cast">()) return {Reach::Kind::pointwise};
+    if (node.op->pointwise) return {Reach::Kind::pointwise};
+    if (node.op->execution.view && size(node.inputs[0]) == 1) return {Reach::Kind::repeated};
+    if (node.op->structure.kind != Structure::placement) return {};
     Vars inputs;
     for (const ValueId input : node.inputs) inputs.emplace_back(graph_.type(input));
-    if (node.op->execution.view && size(node.inputs[0]) == 1) return {Reach::Kind::repeated};
-    if (node.op == &builtin<"Concat">()) {
-      Shape starts = {0};
-      for (std::size_t i = 1; i < inputs.size(); ++i) starts.push_back(starts.back() + size(node.inputs[i - 1]));
-      return {Reach::Kind::placed, starts};
-    }
-    const bool pads = node.op == &builtin<"SliceGradient">();
-    if (!pads && node.op != &builtin<"Slice">()) return {};
-    // After its cotangent, a SliceGradient has the inputs of its Slice.
-    const std::span<Var> sliced = std::span(inputs).subspan(pads ? 1 : 0);
-    sliced[0] = make_abstract(sliced[0].dtype(), dims(sliced[0]));
-    const std::optional<Layout> layout =
-        builtin<"Slice">().execution.view({builtin<"Slice">(), sliced, node.attrs, 1}, {});
-    if (layout->strides[0] != 1) return {};
-    return {Reach::Kind::placed, {pads ? layout->offset : -layout->offset}};
+    const std::optional<Shape> starts = node.op->structure.offsets({*node.op, inputs, node.attrs});
+    return starts ? Reach{Reach::Kind::placed, *starts} : Reach();
   }
 
   // What node n reads of its input i, to give `own`.

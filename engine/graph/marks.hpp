@@ -13,9 +13,9 @@ inline bool has_marked_output(const Node& node, const std::vector<bool>& marked)
 }
 
 /// Also marks what the marked values depend on, other than through the operator `barrier`.
-inline void mark_sources(const GraphData& graph, std::vector<bool>& marked, std::string_view barrier = {}) {
+inline void mark_sources(const GraphData& graph, std::vector<bool>& marked, const OpDef* barrier = nullptr) {
   for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!has_marked_output(*node, marked) || node->op->name == barrier) continue;
+    if (!has_marked_output(*node, marked) || node->op == barrier) continue;
     for (const ValueId input : node->inputs) marked[input] = true;
   }
 }

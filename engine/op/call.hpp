@@ -12,6 +12,8 @@ namespace spool::detail {
 
 struct OpDef;
 
+using Types = SmallVector<Type, 1>;
+
 struct Call {
   const OpDef& op;
   std::span<const Var> inputs;

@@ -8,27 +8,9 @@
 #include "kernel/kernel.hpp"
 #include "op/call.hpp"
 #include "op/pointwise.hpp"
+#include "op/structure.hpp"
 
 namespace spool::detail {
-
-/// A set of input positions. The last bit stands for every later position too.
-class InputSet {
- public:
-  constexpr InputSet() = default;
-  constexpr InputSet(std::initializer_list<unsigned> positions) {
-    for (const unsigned position : positions) bits_ |= 1U << position;
-  }
-  static constexpr InputSet from(unsigned first) { return InputSet(~0U << first, Bits()); }
-  static constexpr InputSet all() { return from(0); }
-
-  constexpr bool has(std::size_t i) const { return (bits_ >> std::min<std::size_t>(i, 31) & 1U) != 0; }
-  constexpr bool empty() const { return bits_ == 0; }
-
- private:
-  struct Bits {};
-  constexpr InputSet(unsigned bits, Bits) : bits_(bits) {}
-  unsigned bits_ = 0;
-};
 
 struct TypeSet {
   unsigned bits;
@@ -50,8 +32,6 @@ struct Arity {
   std::size_t min = 1;
   std::size_t max = min;
 };
-
-using Types = SmallVector<Type, 1>;
 
 /// How an operator runs the graphs in its attributes. Compilers and analyses go by this, not by the operator's name.
 enum class ControlFlow {
@@ -125,12 +105,6 @@ struct Derivative {
   /// may be differentiated again calls this after recording the operator. It replaces the outputs by equal values,
   /// computed through operators that supply the missing derivative.
   void (*for_higher_order)(const Call&, Var* outputs) = nullptr;
-};
-
-/// What analyses may assume about how the outputs' elements depend on the inputs'. The default assumes nothing.
-struct Structure {
-  /// The inputs whose elements are only copied to the outputs, so that inference can move symbols the same way.
-  InputSet moved;
 };
 
 struct OpDef {

@@ -22,6 +22,13 @@ Var op(std::initializer_list<Var> inputs, const Attrs& attrs = {}) {
   return builtin<Op>()(inputs, attrs);
 }
 
+/// Whether `definition` is one of these built-ins. It is for matching a pattern of particular operators. An analysis of
+/// all operators reads OpDef::structure.
+template <Name... Ops>
+bool is_builtin(const OpDef& definition) {
+  return ((&definition == &builtin<Ops>()) || ...);
+}
+
 OpList vector_operators();
 OpList scalar_operators();
 OpList selecting_operators();

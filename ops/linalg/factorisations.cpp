@@ -5,6 +5,7 @@
 #include <numeric>
 #include <spool/ops/linalg.hpp>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "linalg/decompositions.hpp"
 #include "tensor/elements.hpp"
@@ -123,6 +124,9 @@ OpDef factorisation(OpDef definition) {
   definition.derivative.saves_inputs = {0};
   definition.derivative.saves_outputs = true;
   definition.batch = batch_as_leading_axis;
+  definition.structure.axes = [](const Call& call, const Types& outputs) {
+    return label_leading(call, outputs, call.rank() - 2);
+  };
   return definition;
 }
 
@@ -147,6 +151,9 @@ OpDef solver(OpDef definition) {
   };
   definition = factorisation(std::move(definition));
   definition.batch = batch_by_broadcasting;
+  definition.structure.axes = [](const Call& call, const Types& outputs) {
+    return call.rank(0) < 2 || call.rank(1) < 2 ? AxisLabels(call, outputs) : label_broadcast(call, outputs, 2, 2);
+  };
   return definition;
 }
 

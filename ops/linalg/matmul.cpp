@@ -3,6 +3,7 @@
 #include <spool/ops/linalg.hpp>
 #include <spool/threads.hpp>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
 #include "runtime/buffer_pool.hpp"
@@ -118,6 +119,20 @@ Var gradient(const Backward& call, std::size_t input) {
   return matmul(matrix_transpose(call[0]), g);
 }
 
+AxisLabels product_axes(const Call& call, const Types& outputs) {
+  if (call.rank(0) < 2 || call.rank(1) < 2) return {call, outputs};
+  AxisLabels labels = label_broadcast(call, outputs, 2, 2);
+  const std::int64_t rank = std::ssize(outputs[0].shape), row = rank - 2, column = rank - 1, depth = rank;
+  const auto end_with = [](Axes& axes, std::int64_t first, std::int64_t second) {
+    axes[axes.size() - 2] = first;
+    axes.back() = second;
+  };
+  end_with(labels.inputs[0], row, depth);
+  end_with(labels.inputs[1], depth, column);
+  end_with(labels.outputs[0], row, column);
+  return labels;
+}
+
 }  // namespace
 
 Kernel bind_product(const Call& call, const Shape& output, const Epilogue& epilogue) {
@@ -140,7 +155,9 @@ OpList product_operators() {
        .lower = lower_product,
        .rules_cover = [](const Call& call) { return is_float(call.dtype()) && call.rank(0) >= 2 && call.rank(1) >= 2; },
        .derivative = {.saves_inputs = InputSet::all(), .vjp = each_input(gradient), .bilinear = true},
-       .batch = batch_by_broadcasting}};
+       .batch = batch_by_broadcasting,
+       .structure = {
+           .kind = Structure::matrix_product, .combiner = Combiner::sum, .batches_well = true, .axes = product_axes}}};
 }
 
 }  // namespace spool::detail

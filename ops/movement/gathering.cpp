@@ -5,6 +5,7 @@
 
 #include "core/batching.hpp"
 #include "cpu/kernel_table.hpp"
+#include "dispatch/inference.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
@@ -188,6 +189,33 @@ Vars lower_gather(const Call& call) {
   return {indices.rank() == 1 ? picked : reshape(picked, shape_with(x, axis, shape_of(indices)))};
 }
 
+AxisLabels gather_axes(const Call& call, const Types& outputs) {
+  AxisLabels labels(call, outputs);
+  const std::int64_t axis = call.axis(), count = call.rank(1);
+  labels.outputs[0] = axis_range(0, std::ssize(outputs[0].shape));
+  labels.inputs[1] = axis_range(axis, axis + count);
+  for (std::int64_t k = 0; k < call.rank(); ++k) labels.inputs[0][k] = k < axis ? k : k + count - 1;
+  // Constant indices pick elements by their position, so the order along the axis matters.
+  labels.inputs[0][axis] = known_elements(call[1]).defined() ? AxisLabels::kOrdered : AxisLabels::kMixed;
+  return labels;
+}
+
+AxisLabels scatter_axes(const Call& call, const Types& outputs) {
+  AxisLabels labels(call, outputs);
+  for (std::int64_t axis = 0; axis < call.rank(); ++axis) {
+    if (axis != call.axis() && may_equal(call.shape(0)[axis], call.shape(1)[axis])) labels.outputs[0][axis] = axis;
+  }
+  std::fill(labels.inputs.begin(), labels.inputs.end(), labels.outputs[0]);
+  return labels;
+}
+
+// Unlike a scatter's, the output lines up with the indices along the indexed axis too.
+AxisLabels gather_elements_axes(const Call& call, const Types& outputs) {
+  AxisLabels labels = scatter_axes(call, outputs);
+  labels.inputs[1][call.axis()] = labels.outputs[0][call.axis()] = call.axis();
+  return labels;
+}
+
 }  // namespace
 
 OpList gathering_operators() {
@@ -201,7 +229,7 @@ OpList gathering_operators() {
        .attrs = {integer_attr("axis", 0), flag_attr("from_end", true)},
        .infer = infer_gather,
        .lower = lower_gather,
-       .structure = {.moved = {0}}},
+       .structure = {.moved = {0}, .axes = gather_axes}},
       {.name = "GatherElements",
        .doc = "One element for each index: at the index along the axis, and at the index's own position elsewhere.",
        .signature = "data, indices",
@@ -220,7 +248,7 @@ OpList gathering_operators() {
                       }),
                       .linear = {0}},
        .batch = batch_past_axis,
-       .structure = {.moved = {0}}},
+       .structure = {.moved = {0}, .axes = gather_elements_axes}},
       {.name = "ScatterElements",
        .doc = "The data with the updates written or added where GatherElements would read. The last write wins.",
        .signature = "data, indices, updates",
@@ -236,7 +264,8 @@ OpList gathering_operators() {
            },
        .execution = {.bind = bind_scatter, .strided = InputSet::all()},
        .derivative = {.saves_inputs = {1}, .vjp = each_input(scatter_gradient), .linear = {0, 2}},
-       .batch = batch_past_axis},
+       .batch = batch_past_axis,
+       .structure = {.kind = Structure::scatter, .axes = scatter_axes}},
   };
 }
 

@@ -3,6 +3,7 @@
 
 #include <cstring>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "tensor/elements.hpp"
 
@@ -150,6 +151,38 @@ void concat_gradient(const Backward& call, std::span<Var> gradients) {
   }
 }
 
+// `X` is the index of the sliced input. An axis that is taken whole stays independent.
+template <std::size_t X>
+AxisLabels slice_axes(const Call& call, const Types& outputs) {
+  AxisLabels labels(call, outputs);
+  const Bounds bounds(call, X);
+  if (!is_known(bounds.axes)) return labels;
+  Axes shared = axis_range(0, call.rank(X));
+  for (std::size_t i = 0; i < bounds.axes.size(); ++i) {
+    const std::int64_t axis = call.resolve(bounds.axes[i], call.rank(X));
+    const Dim size = call.shape(X)[axis], end = bounds.ends[i];
+    const Dim past_the_end = is_known(size) ? size : std::numeric_limits<std::int32_t>::max();
+    const bool whole = bounds.starts[i] == 0 && bounds.steps[i] == 1 && (end == size || end >= past_the_end);
+    if (!whole) shared[axis] = AxisLabels::kOrdered;
+  }
+  labels.inputs[0] = labels.inputs[X] = labels.outputs[0] = shared;
+  return labels;
+}
+
+// Slice crops input 0 by as much as SliceGradient pads it.
+template <std::size_t X>
+std::optional<Shape> slice_offsets(const Call& call) {
+  const Layout layout = region_of(call, X, {1}).layout;
+  if (layout.strides[0] != 1) return {};
+  return Shape{X == 0 ? -layout.offset : layout.offset};
+}
+
+std::optional<Shape> concat_offsets(const Call& call) {
+  Shape offsets = {0};
+  for (std::size_t i = 1; i < call.size(); ++i) offsets.push_back(offsets.back() + call.shape(i - 1)[0]);
+  return offsets;
+}
+
 }  // namespace
 
 Layout slice_gradient_layout(const Call& call) { return region_of(call, 1, contiguous_strides(call.shape(1))).layout; }
@@ -177,7 +210,7 @@ OpList slicing_operators() {
             }),
             .linear = {0}},
        .batch = [](const Batched& call) { return batch_slice(call, 0); },
-       .structure = {.moved = {0}}},
+       .structure = {.kind = Structure::placement, .moved = {0}, .axes = slice_axes<0>, .offsets = slice_offsets<0>}},
       {.name = "SliceGradient",
        .doc = "Zeros in the shape of X, with dY where Slice would read.",
        .signature = "dY, X, [starts], [ends], [axes], [steps]",
@@ -198,7 +231,9 @@ OpList slicing_operators() {
                         return builtin<"Slice">()(with_bounds({call.cotangent()}, call, 1), call.attrs);
                       }),
                       .linear = {0}},
-       .batch = [](const Batched& call) { return batch_slice(call, 1); }},
+       .batch = [](const Batched& call) { return batch_slice(call, 1); },
+       .structure =
+           {.kind = Structure::placement, .batches_well = true, .axes = slice_axes<1>, .offsets = slice_offsets<1>}},
       {.name = "Concat",
        .doc = "The inputs joined along an axis.",
        .signature = "X0, …",
@@ -208,7 +243,11 @@ OpList slicing_operators() {
        .execution = {.bind = bind_concat, .strided = InputSet::all()},
        .derivative = {.vjp = concat_gradient, .linear = InputSet::all()},
        .batch = batch_past_axis,
-       .structure = {.moved = InputSet::all()}},
+       .structure = {.kind = Structure::placement,
+                     .moved = InputSet::all(),
+                     .batches_well = true,
+                     .axes = axes_mixing_axis,
+                     .offsets = concat_offsets}},
   };
 }
 

@@ -1,4 +1,5 @@
 // Operators that only change how elements are addressed, and Shape.
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "dispatch/placement.hpp"
 #include "reduce/folding.hpp"
@@ -65,10 +66,15 @@ Shape unsqueezed(const Call& call) {
   return shape;
 }
 
+Shape unchanged(const Call& call) { return call.shape(); }
+
 // The family of operators that keep the elements in order.
 OpDef reshaping(OpDef definition, Shape (*shape)(const Call&)) {
   definition.typed = definition.structure.moved = definition.derivative.linear = {0};
   definition.shape_values = {1};
+  const bool is_identity = shape == unchanged;
+  definition.structure.kind = is_identity ? Structure::identity : Structure::reshape;
+  if (is_identity) definition.structure.axes = axes_by_broadcasting;
   definition.infer = [shape](const Call& call) -> Types { return {{call.dtype(), shape(call)}}; };
   definition.execution.view = [](const Call& call, const Shape& output) -> std::optional<Layout> {
     auto strides = reshape_strides(call.shape(), call.strides(), output);
@@ -96,6 +102,13 @@ Axes permutation(const Call& call, std::int64_t rank) {
   return *given;
 }
 
+AxisLabels transpose_axes(const Call& call, const Types& outputs) {
+  AxisLabels labels(call, outputs);
+  labels.inputs[0] = axis_range(0, call.rank());
+  labels.outputs[0] = permutation(call, call.rank());
+  return labels;
+}
+
 OpDef transpose_operator() {
   return {.name = "Transpose",
           .doc = "Axis i of the output is axis perm[i] of the input. By default the axes are reversed.",
@@ -118,7 +131,7 @@ OpDef transpose_operator() {
           .batch = [](const Batched& call) -> Vars {
             return {transpose(call[0], concatenated({0}, past_batch(permutation(call, example_rank(call)))))};
           },
-          .structure = {.moved = {0}}};
+          .structure = {.moved = {0}, .axes = transpose_axes}};
 }
 
 Types infer_expand(const Call& call) {
@@ -138,6 +151,19 @@ Types infer_expand_gradient(const Call& call) {
   call.require(shape && may_equal(*shape, call.shape(0)), "X has shape {}, which does not expand to dY's {}",
                call.shape(1), call.shape(0));
   return {call.type(1)};
+}
+
+AxisLabels expand_axes(const Call& call, const Types& outputs) { return label_broadcast(call, outputs, 1); }
+
+AxisLabels expand_gradient_axes(const Call& call, const Types& outputs) {
+  AxisLabels labels(call, outputs);
+  labels.inputs[0] = axis_range(0, call.rank());
+  labels.inputs[1] = labels.outputs[0] = broadcast_labels(outputs[0].shape, call.shape());
+  return labels;
+}
+
+Kernel bind_expand_gradient(const Call& call, const Types&) {
+  return bind_folding(call, {Fold::sum, concatenated(Shape(call.rank(0) - call.rank(1), 1), call.shape(1))});
 }
 
 Shape clamped_part(const Shape& shape, std::int64_t start, std::int64_t end) {
@@ -162,7 +188,6 @@ Var filled_like(double value, const Var& x) {
 OpList view_operators() {
   const AttrSpec axes = optional_attr("axes", AttrKind::integers);
   const AttrSpec fast_path = flag_attr("allow_broadcast_fastpath", false);
-  const auto unchanged = [](const Call& call) { return call.shape(); };
   return {
       reshaping({.name = "StopGradient",
                  .doc = "x itself, through which no gradient flows.",
@@ -208,7 +233,7 @@ OpList view_operators() {
        .batch = [](const Batched& call) -> Vars {
          return {expand(with_example_rank(call[0], product(call.shape(1))), call[1])};
        },
-       .structure = {.moved = {0}}},
+       .structure = {.kind = Structure::broadcast, .moved = {0}, .axes = expand_axes}},
       {.name = "ExpandGradient",
        .doc = "dY summed to the shape of X. The attribute is accepted and ignored.",
        .signature = "dY, X",
@@ -217,7 +242,7 @@ OpList view_operators() {
        .attrs = {fast_path},
        .shape_only = {1},
        .infer = infer_expand_gradient,
-       .execution = {.bind = bind_folding,
+       .execution = {.bind = bind_expand_gradient,
                      .strided = {0},
                      .covers = [](const Call& call) { return call.shape(0) != call.shape(1); }},
        .lower = [](const Call& call) { return Vars{call[0]}; },
@@ -226,7 +251,11 @@ OpList view_operators() {
        .batch = [](const Batched& call) -> Vars {
          const Var like = with_batch(call, 1);
          return {reshape_like(sum_like(call[0], with_example_rank(like, example_rank(call))), like)};
-       }},
+       },
+       .structure = {.kind = Structure::reduction,
+                     .combiner = Combiner::sum,
+                     .batches_well = true,
+                     .axes = expand_gradient_axes}},
       {.name = "Shape",
        .doc = "The sizes of axes [start, end), as an int64 vector.",
        .signature = "x",

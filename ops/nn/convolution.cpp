@@ -129,11 +129,18 @@ Vars lower_transposed(const Call& call) {
   return {call.size() > 2 ? add_bias(y, call[2]) : y};
 }
 
+AxisLabels convolution_axes(const Call& call, const Types& outputs) { return label_image(call, outputs, 1); }
+
+template <Role Result>
+std::vector<std::vector<std::int64_t>> convolution_sources(const Call& call, std::size_t axis) {
+  return describe_convolution(call, roles_for(Result)).window.sources(axis, Result == Role::x);
+}
+
 }  // namespace
 
 Convolution convolution_of(const Call& call) {
-  if (call.op.name == "Conv") return describe_convolution(call, roles_for(Role::y));
-  return describe_convolution(call, roles_for(call.op.name == "ConvInputGradient" ? Role::x : Role::w));
+  if (is_builtin<"Conv">(call.op)) return describe_convolution(call, roles_for(Role::y));
+  return describe_convolution(call, roles_for(is_builtin<"ConvInputGradient">(call.op) ? Role::x : Role::w));
 }
 
 OpList convolution_operators() {
@@ -148,9 +155,16 @@ OpList convolution_operators() {
               .lower = [](const Call& call) -> Vars {
                 return {add_bias(op<"Conv">({call[0], call[1]}, call.attrs), call[2])};
               },
-              .rules_cover = [](const Call& call) { return call.size() == 2; }},
+              .rules_cover = [](const Call& call) { return call.size() == 2; },
+              .structure = {.kind = Structure::convolution,
+                            .axes = convolution_axes,
+                            .window = convolution_sources<Role::y>}},
              Role::y, bind_convolution),
-      member({.name = "ConvInputGradient", .doc = "The cotangent of Conv's X.", .signature = "dY, W, X", .inputs = {3}},
+      member({.name = "ConvInputGradient",
+              .doc = "The cotangent of Conv's X.",
+              .signature = "dY, W, X",
+              .inputs = {3},
+              .structure = {.kind = Structure::convolution, .window = convolution_sources<Role::x>}},
              Role::x, bind_input_gradient),
       member(
           {.name = "ConvWeightGradient", .doc = "The cotangent of Conv's W.", .signature = "dY, X, W", .inputs = {3}},
@@ -161,7 +175,8 @@ OpList convolution_operators() {
        .inputs = {2, 3},
        .types = kFloats,
        .attrs = transposed_attrs,
-       .lower = lower_transposed},
+       .lower = lower_transposed,
+       .structure = {.axes = convolution_axes}},
   };
 }
 

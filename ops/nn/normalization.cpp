@@ -1,5 +1,6 @@
 #include <spool/ops/nn.hpp>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "nn/moments.hpp"
 #include "nn/row_kernel.hpp"
@@ -74,7 +75,8 @@ OpList normalization_operators() {
        .derivative = {.saves_inputs = {0}, .vjp = first_input([](const Backward& call) {
                                              return op<"StandardizeGradient">({call.cotangent(), call[0]}, call.attrs);
                                            })},
-       .batch = batch_as_leading_axis},
+       .batch = batch_as_leading_axis,
+       .structure = {.kind = Structure::linewise, .axes = axes_mixing_last}},
       {.name = "StandardizeGradient",
        .doc = "The cotangent of Standardize's input.",
        .signature = "dY, X",
@@ -87,7 +89,8 @@ OpList normalization_operators() {
                            return bind_rows(call, &FloatKernels::standardize_gradient, call.number("epsilon"));
                          }},
        .lower = lower_standardize_gradient,
-       .batch = batch_as_leading_axis},
+       .batch = batch_as_leading_axis,
+       .structure = {.axes = axes_mixing_last}},
       {.name = "LayerNormalization",
        .doc =
            "x standardised over the axes from `axis` on, then scaled and shifted. stash_type is accepted and ignored.",

@@ -108,6 +108,13 @@ Types infer(const Call& call, Direction direction) {
   return {{call.dtype(), direction == Direction::spreads ? image : pooled}};
 }
 
+AxisLabels pooling_axes(const Call& call, const Types& outputs) { return label_image(call, outputs, 2); }
+
+template <Direction Way>
+std::vector<std::vector<std::int64_t>> pooling_sources(const Call& call, std::size_t axis) {
+  return window_of(call).sources(axis, Way == Direction::spreads);
+}
+
 // `Adjoint` takes the cotangent, and then X if it has two inputs.
 template <Name Adjoint>
 OpDef pooling(OpDef definition, Kind kind, Direction direction) {
@@ -132,6 +139,10 @@ OpDef pooling(OpDef definition, Kind kind, Direction direction) {
     std::transform(inputs.begin(), inputs.end(), inputs.begin(), merge_front);
     return Vars{split_front(call.op(inputs, call.attrs), like)};
   };
+  definition.structure.kind = Structure::pooling;
+  if (definition.inputs.min == 1) definition.structure.axes = pooling_axes;
+  definition.structure.window =
+      direction == Direction::spreads ? pooling_sources<Direction::spreads> : pooling_sources<Direction::pools>;
   return definition;
 }
 

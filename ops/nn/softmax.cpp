@@ -1,6 +1,7 @@
 // Softmax, and the cross-entropy that is built on it.
 #include <spool/ops/nn.hpp>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
 #include "nn/row_kernel.hpp"
@@ -26,6 +27,7 @@ OpDef along_axis(OpDef definition, RowLoop FloatKernels::*loop) {
   definition.rules_cover = [](const Call& call) { return call.axis() == call.rank() - 1; };
   definition.derivative.saves_outputs = true;
   definition.batch = batch_past_axis;
+  definition.structure = {.kind = Structure::linewise, .batches_well = true, .axes = axes_mixing_axis};
   return definition;
 }
 
@@ -40,6 +42,10 @@ Types infer_cross_entropy(const Call& call) {
   if (call.size() == 2) return {{call.dtype(), rows}};
   call.require(may_equal(rows, call.shape(0)), "dY has shape {}, but the losses {}", call.shape(0), rows);
   return {call.type(1)};
+}
+
+AxisLabels cross_entropy_axes(const Call& call, const Types& outputs) {
+  return label_leading(call, outputs, call.rank() - 1, 2);
 }
 
 Kernel bind_cross_entropy(const Call& call, const Types&) {
@@ -123,7 +129,8 @@ OpList softmax_operators() {
        .lower = [](const Call& call) -> Vars {
          return {chain_mul(call[0] - sum(chain_mul(call[0], call[1]), -1, true), call[1])};
        },
-       .batch = batch_as_leading_axis},
+       .batch = batch_as_leading_axis,
+       .structure = {.axes = axes_mixing_last}},
       {.name = "CrossEntropy",
        .doc = "-LogSoftmax(scores)[label] along the last axis, for each int64 label.",
        .signature = "scores, labels",
@@ -136,7 +143,8 @@ OpList softmax_operators() {
                       .vjp = first_input([](const Backward& call) {
                         return op<"CrossEntropyGradient">({call.cotangent(), call[0], call[1]});
                       })},
-       .batch = batch_as_leading_axis},
+       .batch = batch_as_leading_axis,
+       .structure = {.kind = Structure::linewise, .axes = cross_entropy_axes}},
       {.name = "CrossEntropyGradient",
        .doc = "dY · (Softmax(scores) less 1 at the label) along the last axis.",
        .signature = "dY, scores, labels",

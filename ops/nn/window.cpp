@@ -1,5 +1,7 @@
 #include "nn/window.hpp"
 
+#include "core/axis_labels.hpp"
+
 namespace spool::detail {
 
 Shape window_list(const Call& call, std::string_view name, std::size_t length, Dim least) {
@@ -46,6 +48,23 @@ Window::Window(const Call& call, const Shape& image, const Shape& taps, bool rou
     const bool extra = overhangs && slack % stride > 0 && (slack / stride + 1) * stride < size + before[axis];
     output.push_back(slack / stride + (extra ? 2 : 1));
   }
+}
+
+std::vector<std::vector<std::int64_t>> Window::sources(std::size_t axis, bool transposed) const {
+  std::vector<std::vector<std::int64_t>> lists(transposed ? input[axis] : output[axis]);
+  for (std::int64_t to = 0; to < output[axis]; ++to) {
+    for (std::int64_t tap = 0; tap < kernel[axis]; ++tap) {
+      const std::int64_t from = to * strides[axis] - before[axis] + tap * dilations[axis];
+      if (from >= 0 && from < input[axis]) lists[transposed ? from : to].push_back(transposed ? to : from);
+    }
+  }
+  return lists;
+}
+
+AxisLabels label_image(const Call& call, const Types& outputs, std::int64_t independent) {
+  AxisLabels labels = label_leading(call, outputs, independent);
+  std::fill(labels.inputs[0].begin() + 2, labels.inputs[0].end(), AxisLabels::kOrdered);
+  return labels;
 }
 
 std::vector<AttrSpec> window_attrs() {

@@ -16,9 +16,16 @@ struct Window {
   std::size_t rank() const { return input.size(); }
   /// The distance from the first tap to just past the last.
   Dim reach(std::size_t axis) const { return (kernel[axis] - 1) * dilations[axis] + 1; }
+  /// For each window along an axis, the input positions that it reads. If `transposed`, for each input position, the
+  /// windows that read it.
+  std::vector<std::vector<std::int64_t>> sources(std::size_t axis, bool transposed) const;
 
   Shape input, kernel, strides, dilations, before, after, output;
 };
+
+/// Labels the axes of a call whose input 0 is an image. The first `independent` line up with the output's, and the
+/// spatial ones are ordered.
+AxisLabels label_image(const Call& call, const Types& outputs, std::int64_t independent);
 
 /// The attribute `name` with `length` entries of at least `least`, which is also its default.
 Shape window_list(const Call& call, std::string_view name, std::size_t length, Dim least);

@@ -1,5 +1,6 @@
 #include "pointwise/family.hpp"
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
 #include "cpu/tile_program.hpp"
@@ -146,6 +147,7 @@ OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise) {
     definition.derivative.kind = Derivative::none;
   }
   definition.batch = batch_by_broadcasting;
+  definition.structure = {.batches_well = true, .axes = axes_by_broadcasting};
   return definition;
 }
 

@@ -1,5 +1,6 @@
 #include <spool/ops/random.hpp>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "dispatch/placement.hpp"
 #include "random/philox.hpp"
@@ -54,6 +55,8 @@ Var random_floats(const char* distribution, const Operand& key, const Sizes& sha
                       {{"distribution", distribution}, {"dtype", std::string(to_string(dtype))}});
 }
 
+AxisLabels random_axes(const Call& call, const Types& outputs) { return label_leading(call, outputs, call.rank()); }
+
 }  // namespace
 
 OpList random_operators() {
@@ -70,7 +73,8 @@ OpList random_operators() {
            .infer = infer_random,
            .execution = {.bind = bind},
            .derivative = {.kind = Derivative::none},
-           .batch = batch_as_leading_axis},
+           .batch = batch_as_leading_axis,
+           .structure = {.axes = random_axes}},
           {.name = "ExampleKey",
            .doc = "The key itself. Under vmap, each example gets a key of its own, split from this one.",
            .signature = "key",

@@ -1,4 +1,5 @@
 // Operators that carry a value along an axis.
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "tensor/elements.hpp"
 
@@ -60,6 +61,19 @@ Types infer_along_axis(const Call& call) {
 
 Attrs reversed(const Call& call) { return call.attrs.with("reverse", !call.flag("reverse")); }
 
+AxisLabels label_running(const Call& call, const Types& outputs, bool exclusive) {
+  AxisLabels labels = label_all_but(call, outputs, call.axis(), AxisLabels::kOrdered);
+  labels.reverse = call.flag("reverse");
+  labels.exclusive = exclusive;
+  return labels;
+}
+
+AxisLabels cumsum_axes(const Call& call, const Types& outputs) {
+  return label_running(call, outputs, call.flag("exclusive"));
+}
+
+AxisLabels recurrence_axes(const Call& call, const Types& outputs) { return label_running(call, outputs, true); }
+
 }  // namespace
 
 OpList cumulative_operators() {
@@ -73,7 +87,8 @@ OpList cumulative_operators() {
        .execution = {.bind = bind_cumsum},
        .derivative = {.vjp = first_input([](const Backward& call) { return call.op(call.cotangents, reversed(call)); }),
                       .linear = {0}},
-       .batch = batch_past_axis},
+       .batch = batch_past_axis,
+       .structure = {.kind = Structure::cumulative, .combiner = Combiner::sum, .axes = cumsum_axes}},
       {.name = "Recurrence",
        .doc = "y[0] = initial and y[i + 1] = a[i] · y[i] + b[i] along an axis. It gives running products, and their "
               "gradients.",
@@ -91,7 +106,8 @@ OpList cumulative_operators() {
                   gradients[1] = op<"Recurrence">({call[0], call.cotangent()}, reversed(call).without("initial"));
                   if (call.wanted[0]) gradients[0] = chain_mul(gradients[1], call.result());
                 }},
-       .batch = batch_past_axis},
+       .batch = batch_past_axis,
+       .structure = {.kind = Structure::cumulative, .axes = recurrence_axes}},
   };
 }
 

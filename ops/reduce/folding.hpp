@@ -14,6 +14,6 @@ struct Folding {
 /// How a call with concrete sizes folds its first input, if it is such a reduction.
 std::optional<Folding> as_folding(const Call& call);
 
-Kernel bind_folding(const Call& call, const Types& outputs);
+Kernel bind_folding(const Call& call, const Folding& folding);
 
 }  // namespace spool::detail

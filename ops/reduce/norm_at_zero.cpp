@@ -144,6 +144,7 @@ void step_from_zero(Var& length, Var& tangent, const Vars& parts, const Vars& ta
 }
 
 OpList norm_at_zero_operators() {
+  // Their rules add to a norm's only where that already reads every element, so the lowerings show every dependence.
   return {
       {.name = "NormAtZero",
        .doc =
@@ -162,7 +163,8 @@ OpList norm_at_zero_operators() {
            },
        .derivative =
            {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = norm_at_zero_vjp, .jvp = push_norm_at_zero},
-       .batch = batch_as_leading_axis},
+       .batch = batch_as_leading_axis,
+       .structure = {.kind = Structure::as_lowered}},
       {.name = "NormAtZeroGradient",
        .doc = "Zeros like each of the headings, which are the later outputs of NormAtZero.",
        .signature = "dY, length, headings…",
@@ -172,7 +174,8 @@ OpList norm_at_zero_operators() {
        .infer = [](const Call& call) { return infer_at_zero(call, 2, 2); },
        .lower = [](const Call& call) { return zeros_like_each(call.inputs.subspan(2)); },
        .derivative = {.saves_inputs = {0, 1}, .vjp = gradient_at_zero_vjp, .jvp = push_gradient_at_zero},
-       .batch = batch_as_leading_axis},
+       .batch = batch_as_leading_axis,
+       .structure = {.kind = Structure::as_lowered}},
   };
 }
 

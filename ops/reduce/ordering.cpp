@@ -1,6 +1,7 @@
 // Operators that find positions by comparing elements.
 #include <numeric>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "tensor/elements.hpp"
 
@@ -42,6 +43,10 @@ Kernel bind_arg_extreme(const Call& call, const Types&) {
   });
 }
 
+AxisLabels arg_extreme_axes(const Call& call, const Types& outputs) {
+  return label_reduction(call, outputs, {call.axis()});
+}
+
 template <class Better>
 OpDef arg_extreme(const char* name, const char* doc) {
   return {.name = name,
@@ -52,7 +57,8 @@ OpDef arg_extreme(const char* name, const char* doc) {
           .infer = infer_arg_extreme,
           .execution = {.bind = bind_arg_extreme<Better>},
           .derivative = {.kind = Derivative::none},
-          .batch = batch_past_axis};
+          .batch = batch_past_axis,
+          .structure = {.kind = Structure::reduction, .axes = arg_extreme_axes}};
 }
 
 Kernel bind_argsort(const Call& call, const Types&) {
@@ -114,7 +120,8 @@ OpList ordering_operators() {
        },
        .execution = {.bind = bind_argsort},
        .derivative = {.kind = Derivative::none},
-       .batch = batch_past_axis},
+       .batch = batch_past_axis,
+       .structure = {.axes = axes_mixing_axis}},
       {.name = "TopK",
        .doc = "The K largest or smallest elements along an axis, in order, and their indices.",
        .signature = "x, K",

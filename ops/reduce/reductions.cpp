@@ -1,4 +1,5 @@
 // The Reduce family. Axes are an attribute or an input, and may be unknown until run time.
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "core/ties.hpp"
 #include "cpu/tile_program.hpp"
@@ -177,6 +178,24 @@ Var logsumexp_gradient(const Backward& call) {
   return chain_mul(op<"ChainDiv">({where(all_masked, 0, restored(call, call.cotangent())), total}), weights);
 }
 
+// The combiners that tile programs have loops for.
+std::optional<Fold> fold_for(Combiner combiner) {
+  switch (combiner) {
+    case Combiner::sum: return Fold::sum;
+    case Combiner::product: return Fold::product;
+    case Combiner::max: return Fold::max;
+    case Combiner::min: return Fold::min;
+    case Combiner::other:
+    case Combiner::mean:
+    case Combiner::norm: break;
+  }
+  return std::nullopt;
+}
+
+AxisLabels reduction_axes(const Call& call, const Types& outputs) {
+  return label_reduction(call, outputs, reduced_axes(call));
+}
+
 OpDef reduction(OpDef definition) {
   definition.signature = "x, [axes]";
   definition.inputs = {1, 2};
@@ -186,19 +205,27 @@ OpDef reduction(OpDef definition) {
                            flag_attr("noop_with_empty_axes", false)});
   definition.shape_values = {1};
   if (!definition.infer) definition.infer = infer_reduction;
-  if (!definition.lower) definition.execution.bind = bind_folding;
+  if (const std::optional<Fold> fold = fold_for(definition.structure.combiner)) {
+    definition.execution.bind = [fold = *fold](const Call& call, const Types&) {
+      return bind_folding(call, {fold, reduced_shape(call, true)});
+    };
+    definition.structure.batches_well = true;
+  }
   definition.execution.strided = {0};
   definition.batch = batch_reduction;
+  definition.structure.kind = Structure::reduction;
+  definition.structure.axes = reduction_axes;
   return definition;
 }
 
-OpDef extreme(const char* name, const char* doc) {
+OpDef extreme(const char* name, const char* doc, Combiner combiner) {
   return reduction(
       {.name = name,
        .doc = doc,
        .attrs = {ties_attr(Ties::split)},
        .infer = infer_extreme,
-       .derivative = {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = first_input(extreme_gradient)}});
+       .derivative = {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = first_input(extreme_gradient)},
+       .structure = {.combiner = combiner}});
 }
 
 template <Name Op>
@@ -213,19 +240,13 @@ Var reduce(const Operand& x, const Over& over, bool keepdims, std::optional<Ties
 }  // namespace
 
 std::optional<Folding> as_folding(const Call& call) {
-  const OpDef* own = &call.op;
-  if (own == &builtin<"ExpandGradient">()) {
-    return Folding{Fold::sum, concatenated(Shape(call.rank(0) - call.rank(1), 1), call.shape(1))};
-  }
-  const OpDef* folds[] = {&builtin<"ReduceSum">(), &builtin<"ReduceProd">(), &builtin<"ReduceMax">(),
-                          &builtin<"ReduceMin">()};
-  const auto* found = std::find(std::begin(folds), std::end(folds), own);
-  if (found == std::end(folds)) return std::nullopt;
-  return Folding{static_cast<Fold>(found - folds), reduced_shape(call, true)};
+  const Structure& structure = call.op.structure;
+  const std::optional<Fold> fold = fold_for(structure.combiner);
+  if (structure.kind != Structure::reduction || !fold) return std::nullopt;
+  return Folding{*fold, kept_shape(call, call.op.infer(call))};
 }
 
-Kernel bind_folding(const Call& call, const Types&) {
-  const Folding folding = as_folding(call).value_or(Folding());
+Kernel bind_folding(const Call& call, const Folding& folding) {
   TileProgram program(call.shape());
   program.reduce(program.load(0, call.dtype(), call.shape(), call.strides()), folding.fold, folding.kept, 0);
   return std::move(program).finish();
@@ -240,7 +261,8 @@ OpList reduction_operators() {
                                 .vjp = first_input([](const Backward& call) {
                                   return expand_like(restored(call, call.cotangent()), call[0]);
                                 }),
-                                .linear = {0}}}),
+                                .linear = {0}},
+                 .structure = {.combiner = Combiner::sum}}),
       reduction({.name = "ReduceMean",
                  .doc = "The mean over axes. Integers truncate.",
                  .types = kNumeric,
@@ -251,14 +273,16 @@ OpList reduction_operators() {
                                 .vjp = first_input([](const Backward& call) {
                                   return expand_like(restored(call, call.cotangent()) / count_of(call), call[0]);
                                 }),
-                                .linear = {0}}}),
+                                .linear = {0}},
+                 .structure = {.combiner = Combiner::mean}}),
       reduction({.name = "ReduceProd",
                  .doc = "The product over axes.",
                  .types = kNumeric,
                  .derivative = {.saves_inputs = InputSet::all(), .vjp = first_input([](const Backward& call) {
                                                                    return chain_mul(restored(call, call.cotangent()),
                                                                                     product_of_others(call));
-                                                                 })}}),
+                                                                 })},
+                 .structure = {.combiner = Combiner::product}}),
       reduction({.name = "ReduceL2",
                  .doc = "The Euclidean norm over axes, without overflow. Its gradient at zero is 0.",
                  .types = kFloats,
@@ -267,7 +291,8 @@ OpList reduction_operators() {
                                 .saves_outputs = true,
                                 .vjp = first_input(norm_gradient),
                                 .jvp = push_norm,
-                                .for_higher_order = norm_for_higher_order}}),
+                                .for_higher_order = norm_for_higher_order},
+                 .structure = {.combiner = Combiner::norm}}),
       reduction({.name = "ReduceLogSumExp",
                  .doc = "log Σ eˣ over axes, without overflow. Of all -∞ it is -∞, with gradient 0.",
                  .types = kFloats,
@@ -275,8 +300,8 @@ OpList reduction_operators() {
                  .derivative = {.saves_inputs = InputSet::all(),
                                 .saves_outputs = true,
                                 .vjp = first_input(logsumexp_gradient)}}),
-      extreme("ReduceMax", "The largest element over axes, which may not be empty. NaN wins."),
-      extreme("ReduceMin", "The smallest element over axes, which may not be empty. NaN wins."),
+      extreme("ReduceMax", "The largest element over axes, which may not be empty. NaN wins.", Combiner::max),
+      extreme("ReduceMin", "The smallest element over axes, which may not be empty. NaN wins.", Combiner::min),
   };
 }
 

@@ -31,8 +31,8 @@ class Flattener final : public Interpreter {
  private:
   static bool try_lowering(const Call& call, Var* outputs) {
     const OpDef& op = call.op;
-    // These two say more about their axes than their lowerings do.
-    if (!op.lower || op.name == "Gather" || op.name == "ConvTranspose") return false;
+    // A composite that labels its own axes says more about them than its lowering does.
+    if (!op.lower || (op.structure.axes && !op.execution.bind)) return false;
     if (!op.is_differentiable() || (op.derivative.vjp && op.uses_rules(call))) return false;
     try {
       apply_lowered(call, outputs);
@@ -46,8 +46,8 @@ class Flattener final : public Interpreter {
 
   static bool fold_sizes(const Call& call, Var* outputs) {
     const OpDef& op = call.op;
-    const bool computes_sizes =
-        op.pointwise || !op.structure.moved.empty() || op.name == "Shape" || op.name == "ReduceProd";
+    const bool computes_sizes = op.pointwise || !op.structure.moved.empty() ||
+                                op.structure.combiner == Combiner::product || is_builtin<"Shape">(op);
     for (std::size_t i = 0; computes_sizes && i < call.size(); ++i) {
       if (!op.shape_only.has(i) && !(is_plain(call[i]) && tensor_of(call[i]).size() <= kMaxKnownElements)) return false;
     }

@@ -1,7 +1,7 @@
 #include "rows/flow.hpp"
 
 #include "control/subgraphs.hpp"
-#include "rows/axis_labels.hpp"
+#include "core/axis_labels.hpp"
 #include "rows/flatten.hpp"
 
 namespace spool::detail {
@@ -41,7 +41,7 @@ class RowFollower {
 
   NodeRows follow(const Node& node, const RowAxes& given, RowAxes& outputs) const {
     if (std::count(given.begin(), given.end(), RowAxis()) == std::ssize(given)) return {};
-    if (is_reshape(*node.op)) {
+    if (node.op->structure.kind == Structure::reshape) {
       outputs[0] = given[0] ? reshaped(given[0], shape(node.inputs[0]), shape(node.first_output)) : RowAxis();
       return {outputs[0] ? RowUse::separate : RowUse::mixed, given};
     }
@@ -59,9 +59,10 @@ class RowFollower {
   }
 
   NodeRows by_labels(const Node& node, const Call& call, const RowAxes& given, RowAxes& outputs) const {
-    std::vector<Shape> shapes;
-    for (std::uint32_t j = 0; j < node.outputs; ++j) shapes.push_back(shape(node.first_output + j));
-    const AxisLabels labels = label_axes(call, shapes);
+    Types types;
+    for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id)
+      types.push_back({graph_.type(id).dtype(), shape(id)});
+    const AxisLabels labels = label_axes(call, types);
 
     RowUse use = RowUse::reduced;
     std::int64_t label = AxisLabels::kMixed;
@@ -196,10 +197,6 @@ std::vector<const GraphData*> subgraphs_of(const Node& node) {
     if (const auto* subgraph = std::get_if<Subgraph>(&attr.value)) subgraphs.push_back(subgraph->get());
   }
   return subgraphs;
-}
-
-bool is_reshape(const OpDef& op) {
-  return op.name == "Reshape" || op.name == "Flatten" || op.name == "Squeeze" || op.name == "Unsqueeze";
 }
 
 }  // namespace spool::detail

@@ -56,7 +56,4 @@ Vars abstract_inputs(const GraphData& graph, const Node& node);
 /// The subgraphs among a node's attributes.
 std::vector<const GraphData*> subgraphs_of(const Node& node);
 
-/// Whether the operator gives the same elements in the same order under another shape.
-bool is_reshape(const OpDef& op);
-
 }  // namespace spool::detail

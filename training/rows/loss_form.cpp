@@ -26,12 +26,12 @@ struct Growth {
   std::optional<ValueId> divisor;
 };
 
-bool is_among(const Node& node, std::initializer_list<std::string_view> names) {
-  return std::find(names.begin(), names.end(), node.op->name) != names.end();
+bool reduces_by(const Node& node, Combiner combiner) {
+  return node.op->structure.kind == Structure::reduction && node.op->structure.combiner == combiner;
 }
 
-bool is_product(const Node& node) { return is_among(node, {"Mul", "ChainMul", "AbsorbingMul"}); }
-bool is_quotient(const Node& node) { return is_among(node, {"Div", "ChainDiv"}); }
+bool is_product(const Node& node) { return is_builtin<"Mul", "ChainMul", "AbsorbingMul">(*node.op); }
+bool is_quotient(const Node& node) { return is_builtin<"Div", "ChainDiv">(*node.op); }
 
 class GrowthAnalysis {
  public:
@@ -77,7 +77,7 @@ class GrowthAnalysis {
       from_data = from_data || (growth_[node.inputs[i]].from_data && !node.op->shape_only.has(i));
     if (node.op->is_control_flow()) {
       visit_subgraphs(node, rows);
-    } else if (is_among(node, {"CustomGradient"})) {
+    } else if (node.op->structure.kind == Structure::custom_rule) {
       for (std::uint32_t j = 0; j < node.outputs; ++j) growth_[node.first_output + j] = growth_[node.inputs[j]];
     } else if (!node.inputs.empty()) {
       growth_[node.first_output] = of_result(node, rows);
@@ -92,33 +92,47 @@ class GrowthAnalysis {
   Growth of_result(const Node& node, const NodeRows& rows) const {
     const ValueId first = node.inputs[0], last = node.inputs.back();
     const Growth& x = growth_[first];
+    const Structure& structure = node.op->structure;
     const auto power = [&](double exponent) { return Growth{.degree = x.degree * exponent}; };
     if (is_product(node)) return multiplied(first, last);
     if (is_quotient(node)) return divided(x, last);
-    if (is_among(node, {"Reciprocal"})) return divided({}, first);
-    if (is_among(node, {"MatMul"})) {
+    if (is_builtin<"Reciprocal">(*node.op)) return divided({}, first);
+    if (structure.kind == Structure::matrix_product) {
       const Shape& left = graph_.type(first).shape();
       const bool over_rows = rows.use == RowUse::reduced || row_sizes_.contains(left.back());
       return summed(node, multiplied(first, last), over_rows ? 1 : 0);
     }
-    const double lost = row_axes(first) - row_axes(node.first_output);
-    if (is_among(node, {"ReduceSum", "ExpandGradient"})) return summed(node, x, lost);
-    if (is_among(node, {"ReduceMean"})) {
-      Growth mean = summed(node, x, lost);
-      mean.degree = x.degree;
-      return mean;
+    if (structure.kind == Structure::reduction) return of_reduction(node);
+    if (structure.kind == Structure::cumulative && structure.combiner == Combiner::sum)
+      return {.degree = x.degree + (rows.use == RowUse::ordered ? 1 : 0)};
+    if (is_builtin<"Square">(*node.op)) return power(2);
+    if (is_builtin<"Cube">(*node.op)) return power(3);
+    if (is_builtin<"Sqrt">(*node.op)) return power(0.5);
+    if (is_builtin<"Pow">(*node.op)) return power(constant(last).value_or(0));
+    if (is_builtin<"Abs", "Relu">(*node.op)) return power(1);
+    if (is_builtin<"Where">(*node.op)) return combined(node, std::span(node.inputs).subspan(1));
+    if (is_builtin<"Add", "Sub", "Max", "Min", "Concat">(*node.op)) return combined(node, node.inputs);
+    return structure.moved.has(0) || is_builtin<"Neg", "Cast">(*node.op) ? x : Growth();
+  }
+
+  Growth of_reduction(const Node& node) const {
+    const ValueId input = node.inputs[0];
+    const Growth& x = growth_[input];
+    const double lost = row_axes(input) - row_axes(node.first_output);
+    switch (node.op->structure.combiner) {
+      case Combiner::sum: return summed(node, x, lost);
+      case Combiner::mean: {
+        Growth mean = summed(node, x, lost);
+        mean.degree = x.degree;
+        return mean;
+      }
+      case Combiner::norm: return {.degree = x.degree + lost / 2};
+      case Combiner::product: return {.degree = degree_of_sizes(input)};
+      case Combiner::max:
+      case Combiner::min: return {.degree = x.degree};
+      case Combiner::other: break;
     }
-    if (is_among(node, {"CumSum"})) return {.degree = x.degree + (rows.use == RowUse::ordered ? 1 : 0)};
-    if (is_among(node, {"ReduceL2"})) return {.degree = x.degree + lost / 2};
-    if (is_among(node, {"ReduceProd"})) return {.degree = degree_of_sizes(first)};
-    if (is_among(node, {"Square"})) return power(2);
-    if (is_among(node, {"Cube"})) return power(3);
-    if (is_among(node, {"Sqrt"})) return power(0.5);
-    if (is_among(node, {"Pow"})) return power(constant(last).value_or(0));
-    if (is_among(node, {"Abs", "Relu", "ReduceMax", "ReduceMin"})) return power(1);
-    if (is_among(node, {"Where"})) return combined(node, std::span(node.inputs).subspan(1));
-    if (is_among(node, {"Add", "Sub", "Max", "Min", "Concat"})) return combined(node, node.inputs);
-    return node.op->structure.moved.has(0) || is_among(node, {"Neg", "Cast"}) ? x : Growth();
+    return {};
   }
 
   Growth summed(const Node& node, Growth growth, double row_axes) const {
@@ -175,7 +189,7 @@ class GrowthAnalysis {
     if (!result) return {};
     const bool all_totals = !totals.empty() && std::count(totals.begin(), totals.end(), std::nullopt) == 0;
     result->total = !all_totals ? std::nullopt : totals.size() == 1 ? totals[0] : node.first_output;
-    if (is_among(node, {"Max", "Min"})) result->divisor.reset();
+    if (is_builtin<"Max", "Min">(*node.op)) result->divisor.reset();
     return *result;
   }
 
@@ -212,7 +226,7 @@ class GrowthAnalysis {
     const Vars inputs = abstract_inputs(graph_, node);
     const std::size_t states = ScanParts({*node.op, inputs, node.attrs, node.outputs}).states;
     for (const Node& step : body.nodes) {
-      for (std::size_t j = 0; j < states && is_among(step, {"Add", "Sub"}); ++j) {
+      for (std::size_t j = 0; j < states && is_builtin<"Add", "Sub">(*step.op); ++j) {
         const bool adds_to_state = step.inputs[0] == body.inputs[j] || step.inputs[1] == body.inputs[j];
         if (step.first_output != body.outputs[j] || !adds_to_state) continue;
         growth_[node.first_output + j] = {.degree = 1, .total = node.first_output + j};
@@ -245,11 +259,13 @@ std::vector<LossTerm> weighted_terms(const GraphData& graph, const GrowthAnalysi
       return has_weights[term] && is_alike(term) && !growth[factor].from_data &&
              (count(factor) == 1 || is_alike(factor));
     };
-    if (is_among(node, {"Add", "Sub"})) return is_alike(a) && is_alike(b) && (has_weights[a] || has_weights[b]);
+    if (is_builtin<"Add", "Sub">(*node.op)) return is_alike(a) && is_alike(b) && (has_weights[a] || has_weights[b]);
     if (is_product(node)) return scales(a, b) || scales(b, a);
     if (is_quotient(node)) return scales(a, b);
-    if (is_among(node, {"ReduceSum", "ReduceMean"})) return has_weights[a] && count(node.first_output) == 1;
-    return has_weights[a] && (is_reshape(*node.op) || is_among(node, {"Neg", "Cast", "Identity"}));
+    if (reduces_by(node, Combiner::sum) || reduces_by(node, Combiner::mean))
+      return has_weights[a] && count(node.first_output) == 1;
+    return has_weights[a] &&
+           (node.op->structure.kind == Structure::reshape || is_builtin<"Neg", "Cast", "Identity">(*node.op));
   };
   std::vector<const Node*> splits(graph.values.size());
   for (const Node& node : graph.nodes) {
@@ -276,10 +292,10 @@ std::vector<LossTerm> weighted_terms(const GraphData& graph, const GrowthAnalysi
     if (is_product(*node) && !has_weights[a]) std::swap(a, b);
     if (is_product(*node)) term.factors.push_back(b);
     if (is_quotient(*node)) term.divisors.push_back(b);
-    if (is_among(*node, {"Neg"})) term.scale = -term.scale;
-    if (is_among(*node, {"ReduceMean"})) term.scale /= static_cast<double>(count(a));
-    if (is_among(*node, {"Add", "Sub"}))
-      pending.push_back({b, is_among(*node, {"Sub"}) ? -term.scale : term.scale, term.factors, term.divisors});
+    if (is_builtin<"Neg">(*node->op)) term.scale = -term.scale;
+    if (reduces_by(*node, Combiner::mean)) term.scale /= static_cast<double>(count(a));
+    if (is_builtin<"Add", "Sub">(*node->op))
+      pending.push_back({b, is_builtin<"Sub">(*node->op) ? -term.scale : term.scale, term.factors, term.divisors});
     term.value = a;
     pending.push_back(std::move(term));
   }

@@ -25,9 +25,9 @@ class ShareRunner {
 
   Vars operator()(const Node& node, const Call& call, const Vars&) {
     const NodeRows& rows = flow_.nodes[&node - graph_.nodes.data()];
-    const std::string& name = call.op.name;
-    const bool adds_up = rows.use == RowUse::reduced &&
-                         (name == "ReduceSum" || name == "ReduceMean" || name == "MatMul" || name == "ExpandGradient");
+    const Structure& structure = call.op.structure;
+    const bool adds_up =
+        rows.use == RowUse::reduced && (structure.combiner == Combiner::sum || structure.combiner == Combiner::mean);
     const bool on_shares = rows.use == RowUse::separate || adds_up;
     Vars inputs;
     for (std::size_t i = 0; i < call.size(); ++i) {
@@ -42,8 +42,8 @@ class ShareRunner {
     if (adds_up) return {added_up(node, own)};
     if (call.op.is_control_flow()) return with_shared_subgraphs(own, rows);
     const Shape result = share_shape(shape(node.first_output), flow_.values[node.first_output], share_);
-    if (is_reshape(call.op)) return {reshape(inputs[0], result)};
-    return name == "Expand" ? Vars{expand(inputs[0], result)} : as_written(own);
+    if (structure.kind == Structure::reshape) return {reshape(inputs[0], result)};
+    return structure.kind == Structure::broadcast ? Vars{expand(inputs[0], result)} : as_written(own);
   }
 
   // Each process puts its rows among zeros, and the sum has them all.
@@ -82,7 +82,7 @@ class ShareRunner {
   }
 
   Var added_up(const Node& node, const Call& call) const {
-    if (call.op.name != "ReduceMean") return cluster_sum()(as_written(call));
+    if (call.op.structure.combiner == Combiner::sum) return cluster_sum()(as_written(call));
     const Var total = cluster_sum()(Vars{builtin<"ReduceSum">()(call.inputs, call.attrs)});
     return total / (product(shape(node.inputs[0])) / std::max<Dim>(product(shape(node.first_output)), 1));
   }

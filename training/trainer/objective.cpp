@@ -160,7 +160,7 @@ std::map<std::string, Var> Objective::trained(const TrainOptions& options) const
   const std::vector<std::string> names = parameter_names(graph_);
   const std::set<std::string> chosen = matching(options.train, names);
   const std::set<std::string> frozen = matching(options.freeze, names);
-  const std::vector<bool> needed = needed_for(graph_, {graph_.outputs[0]}, "StopGradient");
+  const std::vector<bool> needed = needed_for(graph_, {graph_.outputs[0]}, &builtin<"StopGradient">());
 
   std::map<std::string, Var> trained;
   for (const Parameter& parameter : graph_.parameters) {

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <spool/ops/pointwise.hpp>
 
+#include "core/builtins.hpp"
 #include "dispatch/interpreter.hpp"
 #include "format/attribute_text.hpp"
 #include "modes/modes.hpp"
@@ -38,7 +39,7 @@ std::uint64_t hash_attribute(const AttrValue& value) {
 }
 
 Hashes hash_outputs(const Node& node, const Hashes& inputs) {
-  if (node.op->name == "Identity" || node.op->name == "ExampleKey") return inputs;
+  if (is_builtin<"Identity", "ExampleKey">(*node.op)) return inputs;
   if (is_mode_choice(node)) {
     const GraphData& training = *Call{*node.op, {}, node.attrs}.graph("training");
     return hashes_at(hash_values(training, inputs), training.outputs);
