@@ -1,5 +1,6 @@
 #include "kernels/fused_operators.hpp"
 
+#include "core/shapes.hpp"
 #include "cpu/dispatch.hpp"
 #include "linalg/matmul.hpp"
 #include "pointwise/family.hpp"
@@ -11,11 +12,64 @@ namespace {
 
 Loop vector_loop(const OpDef& op, DType dtype) { return kernels(dtype).values[op.pointwise->vector_index]; }
 
+// The type of a · b. The kernels here take only matrices, or batches of them.
+Type product_type(const Call& call, const Var& a, const Var& b) {
+  call.require(a.rank() >= 2 && b.rank() >= 2, "cannot multiply {} by {}: both must have two axes or more", dims(a),
+               dims(b));
+  const Var operands[] = {a, b};
+  const OpDef& product = builtin<"MatMul">();
+  return product.infer({product, operands, Attrs()})[0];
+}
+
+Types infer_fused_product(const Call& call) {
+  const Type output = product_type(call, call[0], call[1]);
+  if (call.size() == 3) {
+    const Shape& addend = call.shape(2);
+    const bool is_row = !addend.empty() && addend.back() == output.shape.back() && product(addend) == addend.back() &&
+                        addend.size() <= output.shape.size();
+    call.require(is_row || addend == output.shape, "the addend has shape {}, but must be one row of {} or all of it",
+                 addend, output.shape);
+  }
+  if (call.has("activation")) {
+    const OpDef& activation = find_builtin(call.text("activation"));
+    call.require(activation.pointwise && activation.pointwise->vector_index >= 0 && activation.inputs.min == 1,
+                 "the activation is {}, but must be a pointwise operator with one input and a vector loop",
+                 activation.name);
+  }
+  return {output};
+}
+
+Types infer_attention(const Call& call) {
+  const std::size_t expected = 2 + (call.flag("masked") ? 1 : 0) + (call.flag("values") ? 1 : 0);
+  call.require(call.size() == expected, "expected {} inputs, but got {}", expected, call.size());
+  const Type weights = product_type(call, call[0], call[1]);
+  if (call.flag("masked")) {
+    const Shape& mask = call.shape(2);
+    call.require(
+        mask.size() >= 2 && mask.back() == weights.shape.back() && broadcast(mask, weights.shape) == weights.shape,
+        "the mask has shape {}, which does not fit scores of shape {}", mask, weights.shape);
+  }
+  if (!call.flag("values")) return {weights};
+  const Type output = product_type(call, make_abstract(weights.dtype, weights.shape), call.inputs.back());
+  call.require(part(output.shape, 0, output.shape.size() - 1) == part(weights.shape, 0, weights.shape.size() - 1),
+               "the values have shape {}, which has a larger batch than scores of shape {}", dims(call.inputs.back()),
+               weights.shape);
+  return {output};
+}
+
+Types infer_log_likelihood(const Call& call) {
+  call.require(call.dtype(1) == int64, "the indices are {}, but must be int64", call.dtype(1));
+  call.require(call.rank() > 0 && call.shape(1) == concatenated(part(call.shape(), 0, call.rank() - 1), {1}),
+               "the indices have shape {}, but must have one for each row of {}", call.shape(1), call.shape());
+  return {{call.dtype(), call.shape(1)}};
+}
+
 Kernel bind_fused_product(const Call& call, const Types& outputs) {
   Epilogue epilogue{.adds = call.size() == 3};
   if (call.has("activation")) {
-    epilogue.relu = call.text("activation") == "Relu";
-    if (!epilogue.relu) epilogue.activation = vector_loop(find_builtin(call.text("activation")), call.dtype());
+    const OpDef& activation = find_builtin(call.text("activation"));
+    epilogue.relu = is_builtin<"Relu">(activation);
+    if (!epilogue.relu) epilogue.activation = vector_loop(activation, call.dtype());
   }
   return bind_product(call, outputs[0].shape, epilogue);
 }
@@ -137,44 +191,65 @@ class Attention {
   std::vector<Operand> operands_;
 };
 
+Kernel bind_attention(const Call& call, const Types& outputs) {
+  Attention attention(call, outputs[0].shape);
+  const std::size_t scratch = attention.scratch();
+  return {std::move(attention), scratch};
+}
+
+Kernel bind_copy(const Call& call, const Types&) {
+  return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(), contiguous_strides(call.shape()))](
+              const Buffers& buffers) {
+    copy(buffers.inputs[0], buffers.outputs[0]);
+    return Fault();
+  }};
+}
+
 }  // namespace
 
 const OpDef& fused_product() {
   static const OpDef definition{.name = "FusedMatMul",
+                                .signature = "a, b, [addend]",
+                                .inputs = {2, 3},
+                                .types = kFloats,
                                 .attrs = {optional_attr("activation", AttrKind::text)},
-                                .execution = {.bind = bind_fused_product, .strided = {0, 1}}};
+                                .infer = infer_fused_product,
+                                .execution = {.bind = bind_fused_product, .strided = {0, 1}},
+                                .derivative = {.kind = Derivative::missing}};
   return definition;
 }
 
 const OpDef& fused_attention() {
   static const OpDef definition{.name = "Attention",
+                                .signature = "q, k, [mask], [v]",
+                                .inputs = {2, 4},
+                                .types = kFloats,
                                 .attrs = {number_attr("scale", 1), flag_attr("divides", false),
                                           flag_attr("masked", false), flag_attr("values", false)},
-                                .execution = {.bind = [](const Call& call, const Types& outputs) -> Kernel {
-                                                Attention attention(call, outputs[0].shape);
-                                                const std::size_t scratch = attention.scratch();
-                                                return {std::move(attention), scratch};
-                                              },
-                                              .strided = {0, 1, 3}}};
+                                .infer = infer_attention,
+                                .execution = {.bind = bind_attention, .strided = {0, 1, 3}},
+                                .derivative = {.kind = Derivative::missing}};
   return definition;
 }
 
 const OpDef& fused_log_likelihood() {
-  static const OpDef definition{.name = "LogLikelihood", .execution = {.bind = bind_log_likelihood}};
+  static const OpDef definition{.name = "LogLikelihood",
+                                .signature = "scores, indices",
+                                .inputs = {2},
+                                .types = kFloats,
+                                .typed = {0},
+                                .infer = infer_log_likelihood,
+                                .execution = {.bind = bind_log_likelihood},
+                                .derivative = {.kind = Derivative::missing}};
   return definition;
 }
 
 const OpDef& copy_operator() {
-  static const OpDef definition{
-      .name = "Copy",
-      .execution = {.bind = [](const Call& call, const Types&) -> Kernel {
-                      return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(),
-                                                  contiguous_strides(call.shape()))](const Buffers& buffers) {
-                        copy(buffers.inputs[0], buffers.outputs[0]);
-                        return Fault();
-                      }};
-                    },
-                    .strided = {0}}};
+  static const OpDef definition{.name = "Copy",
+                                .signature = "x",
+                                .infer = same_as_input,
+                                .execution = {.bind = bind_copy, .strided = {0}},
+                                .derivative = {.kind = Derivative::missing}};
   return definition;
 }
 

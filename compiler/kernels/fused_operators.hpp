@@ -1,4 +1,4 @@
-// Operators that exist only in plans. They have kernels and nothing else, and no file can name them.
+// Operators that exist only in plans. They have schemas and kernels but no rules, and no file can name them.
 #pragma once
 
 #include "op/op_def.hpp"

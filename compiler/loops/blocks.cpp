@@ -23,6 +23,15 @@ using StateSet = std::bitset<kMaxStates>;
 
 bool is_product(const Node& node) { return node.op->structure.kind == Structure::matrix_product; }
 
+bool is_positive_zero(const GraphData& graph, ValueId id) {
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && !graph.is_constant(id); ++node) {
+    if (node->first_output == id && node->op->execution.view) id = node->inputs[0];
+  }
+  if (!graph.is_constant(id)) return false;
+  const Tensor dense = graph.type(id).contiguous();
+  return std::all_of(elements<char>(dense), elements<char>(dense) + byte_size(dense), std::logical_not());
+}
+
 class Stages {
  public:
   Stages(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero)
@@ -301,6 +310,17 @@ class Stages {
 };
 
 }  // namespace
+
+Shape zero_states(const GraphData& graph, const Node& scan) {
+  Vars inputs;
+  for (const ValueId input : scan.inputs) inputs.emplace_back(graph.type(input));
+  const ScanParts parts({*scan.op, inputs, scan.attrs, scan.outputs});
+  Shape states;
+  for (std::size_t i = 0; i < parts.states; ++i) {
+    if (is_positive_zero(graph, scan.inputs[i])) states.push_back(static_cast<Dim>(i));
+  }
+  return states;
+}
 
 std::optional<Block> make_block(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero) {
   if (parts.length < kMinBlockLength || parts.states > kMaxStates || body.has_effects) return std::nullopt;

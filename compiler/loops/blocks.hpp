@@ -15,6 +15,9 @@ struct Block {
   Dim steps;
 };
 
+/// The states of a Scan node that start as +0. A sum into one of these may be taken a block at a time.
+Shape zero_states(const GraphData& graph, const Node& scan);
+
 /// Gives nothing if blocks would be no faster. `body` is specialised, and the states in `from_zero` start as +0.
 std::optional<Block> make_block(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero);
 

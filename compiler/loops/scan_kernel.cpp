@@ -148,12 +148,10 @@ class Stepper {
 void bind_scan(const Call& call, const Types& outputs, Device device, Step& step) {
   const ScanParts parts(call);
   const GraphData body = specialize_body(call, outputs);
-  const AttrValue* from_zero = call.attrs.find("from_zero");
   const bool reverse = call.flag("reverse");
   std::vector<Stepper> steppers;
   Dim rest = parts.length;
-  if (std::optional<Block> block =
-          make_block(body, parts, reverse, from_zero ? std::get<Shape>(*from_zero) : Shape())) {
+  if (std::optional<Block> block = make_block(body, parts, reverse, step.zero_states)) {
     rest = parts.length % block->steps;
     steppers.emplace_back(std::move(block->body), parts, reverse, reverse ? rest : 0, parts.length / block->steps,
                           block->steps, device);

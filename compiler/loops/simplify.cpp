@@ -137,28 +137,14 @@ void hoist(OpenScan& scan, GraphData& graph) {
   scan.body = extract(body, inputs, body.outputs);
 }
 
-bool is_positive_zero(const GraphData& graph, ValueId id) {
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && !graph.is_constant(id); ++node) {
-    if (node->first_output == id && node->op->execution.view) id = node->inputs[0];
-  }
-  if (!graph.is_constant(id)) return false;
-  const Tensor dense = graph.type(id).contiguous();
-  return std::all_of(elements<char>(dense), elements<char>(dense) + byte_size(dense), std::logical_not());
-}
-
 // Appends the node. Its outputs are new values, so that they are consecutive.
 void close_scan(OpenScan scan, Node node, GraphData& graph, ValueIds& renamed) {
-  Shape from_zero;
-  for (std::size_t i = 0; i < scan.states; ++i) {
-    if (is_positive_zero(graph, scan.inputs[i])) from_zero.push_back(static_cast<Dim>(i));
-  }
   node.inputs = {scan.inputs.begin(), scan.inputs.end()};
   node.attrs = {{"body", std::make_shared<const GraphData>(std::move(scan.body))},
                 {"num_scan_inputs", static_cast<std::int64_t>(scan.sequences)},
                 {"num_captures", static_cast<std::int64_t>(scan.inputs.size() - scan.own())},
                 {"length", scan.length},
-                {"reverse", scan.reverse},
-                {"from_zero", from_zero}};
+                {"reverse", scan.reverse}};
   node.first_output = static_cast<ValueId>(graph.values.size());
   node.outputs = static_cast<std::uint32_t>(scan.results.size());
   for (const ValueIds& same : scan.results) {

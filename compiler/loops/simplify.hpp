@@ -7,8 +7,6 @@ namespace spool::detail {
 
 /// Merges scans that go through the same states, drops the states, sequences and results that nothing needs, and
 /// moves what is the same in every step ahead of the loop.
-///
-/// Each Scan also gets the attribute "from_zero": the states that start as +0.
 void simplify_loops(GraphData& graph);
 
 }  // namespace spool::detail

@@ -3,12 +3,11 @@
 #include "core/builtins.hpp"
 #include "graph/tracer.hpp"
 #include "kernels/fused_operators.hpp"
-#include "pointwise/family.hpp"
 
 namespace spool::detail {
 namespace {
 
-// Each rule looks back from the last node of a run, and rewrites that node in place. The rest then dies.
+// Each rule looks back from the last node of a pattern and replaces that node. The others are then pruned as dead code.
 class Matcher {
  public:
   explicit Matcher(GraphData& graph) : graph_(graph), producers_(graph.values.size()), uses_(graph.values.size()) {
@@ -85,7 +84,21 @@ class Matcher {
     return x && *x == subtract->inputs[0] ? x : std::nullopt;
   }
 
-  static bool replace(Node& node, const OpDef& op, SmallVector<ValueId, 4> inputs, Attrs attrs = {}) {
+  // The new call is checked like any traced one, so a wrong pattern is an error and not a kernel that overruns a
+  // buffer.
+  bool replace(Node& node, const OpDef& op, SmallVector<ValueId, 4> inputs, Attrs attrs = {}) const {
+    const Scoped origin(context.origin, &node.origin);
+    Vars operands;
+    for (const ValueId input : inputs) operands.emplace_back(graph_.type(input));
+    const Call call{op, operands, attrs, node.outputs};
+    check_schema(call);
+    check_types(call);
+    const Type inferred = op.infer(call)[0];
+    const Tensor& expected = graph_.type(node.first_output);
+    if (inferred.dtype != expected.dtype() || !may_equal(inferred.shape, expected.shape())) {
+      call.fail("its replacement, {}, gives {}, but must give {}", op.name, describe(inferred.dtype, inferred.shape),
+                describe(expected.dtype(), expected.shape()));
+    }
     node.op = &op;
     node.inputs = std::move(inputs);
     node.attrs = std::move(attrs);

@@ -4,6 +4,7 @@
 
 #include "kernels/control_flow.hpp"
 #include "kernels/fused_operators.hpp"
+#include "loops/blocks.hpp"
 #include "reduce/folding.hpp"
 #include "schedule/backend.hpp"
 
@@ -19,6 +20,7 @@ class Scheduler {
       : backend_(backend), schedule_(std::move(specialized)), graph_(schedule_.graph), values_(graph_.values.size()) {
     for (const Node& node : graph_.nodes) {
       for (const ValueId input : node.inputs) ++values_[input].outside_uses;
+      if (node.op->control_flow == ControlFlow::loop) zero_states_[&node] = zero_states(graph_, node);
     }
     for (const ValueId output : graph_.outputs) ++values_[output].outside_uses;
   }
@@ -145,6 +147,7 @@ class Scheduler {
 
   void emit(const Node& node) {
     Step step{.origin = node.origin};
+    if (node.op->control_flow == ControlFlow::loop) step.zero_states = zero_states_.at(&node);
     Types types;
     for (const ValueId input : node.inputs) step.inputs.push_back(schedule_.places[input]);
     for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) {
@@ -168,6 +171,8 @@ class Scheduler {
   Schedule schedule_;
   GraphData& graph_;
   std::vector<ValueState> values_;
+  /// Found at the start, because a copy that replaces an input hides the constant behind it.
+  std::map<const Node*, Shape> zero_states_;
   std::map<std::vector<Dim>, Group> groups_;
   Group scalars_{.scalar = true};
 };

@@ -19,6 +19,8 @@ struct Step {
   SmallVector<ValueId, 2> outputs;
   /// Pairs of (output, input) positions that may share memory: each element is read before it is overwritten.
   std::vector<std::pair<std::size_t, std::size_t>> in_place;
+  /// For a loop: the states that start as +0.
+  Shape zero_states;
   /// False only if the kernel is known never to fault.
   bool may_fail = true;
   OriginPtr origin;

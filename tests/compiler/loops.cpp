@@ -37,7 +37,8 @@ std::optional<detail::Block> block_of(const detail::GraphData& graph, const deta
   Vars inputs;
   for (const detail::ValueId input : scan->inputs) inputs.emplace_back(graph.type(input));
   const detail::Call call{*scan->op, inputs, scan->attrs, scan->outputs};
-  return detail::make_block(body_of(scan), detail::ScanParts(call), call.flag("reverse"), call.integers("from_zero"));
+  return detail::make_block(body_of(scan), detail::ScanParts(call), call.flag("reverse"),
+                            detail::zero_states(graph, *scan));
 }
 
 Function recurrent_loss(const ScanOptions& options) {
@@ -115,6 +116,17 @@ TEST_CASE("only the recurrent product of a network runs step by step, forwards a
     REQUIRE(inner.size() == 1);
     CHECK(nodes_named(body_of(inner[0]), "MatMul").size() == 1);
   }
+}
+
+TEST_CASE("a simplified scan has only the attributes of its schema, and its totals are found to start from zero") {
+  const detail::GraphData graph = simplified(with_gradient(recurrent_loss({}), 4), recurrent_arguments(9));
+  const std::vector<const detail::Node*> loops = nodes_named(graph, "Scan");
+  REQUIRE(loops.size() == 2);
+  for (const detail::Node* loop : loops) {
+    for (const detail::Attr& attr : loop->attrs.items())
+      CHECK(std::ranges::any_of(loop->op->attrs, [&](const detail::AttrSpec& spec) { return spec.name == attr.name; }));
+  }
+  CHECK_FALSE(detail::zero_states(graph, *loops[1]).empty());
 }
 
 TEST_CASE("a total that does not start from zero keeps its order") {

@@ -1,5 +1,6 @@
 // Each pass, seen through the steps of the plan that it leads to.
 #include "agreement.hpp"
+#include "kernels/fused_operators.hpp"
 #include "passes/patterns.hpp"
 #include "plan/memory.hpp"
 
@@ -206,4 +207,30 @@ TEST_CASE("a long pipeline needs the memory of a few of its values") {
     return x;
   };
   CHECK(compile(trace(f, {{"x", float32, {100'000}}})).workspace_bytes() < 2.1 * 400'000);
+}
+
+TEST_CASE("the fused operators infer their results, and refuse what their kernels cannot run") {
+  const auto infer = [](const detail::OpDef& op, const Vars& inputs, const detail::Attrs& attrs = {}) {
+    return op.infer({op, inputs, attrs})[0].shape;
+  };
+  const Var q = noise(1, {2, 3, 4}), k = noise(2, {2, 4, 5});
+  const detail::OpDef &product = detail::fused_product(), &attention = detail::fused_attention();
+  CHECK(infer(product, {q, k, noise(3, {5})}) == Shape{2, 3, 5});
+  CHECK_REFUSES(infer(product, {q, k, noise(3, {3, 1})}), "the addend has shape");
+  CHECK_REFUSES(infer(product, {q, noise(3, {4})}), "two axes or more");
+  CHECK_REFUSES(infer(product, {q, k}, {{"activation", std::string("Softmax")}}), "must be a pointwise operator");
+  CHECK(infer(attention, {q, k, noise(3, {1, 5}), noise(4, {5, 6})}, {{"masked", true}, {"values", true}}) ==
+        Shape{2, 3, 6});
+  CHECK_REFUSES(infer(attention, {q, k}, {{"masked", true}}), "expected 3 inputs");
+  CHECK_REFUSES(infer(attention, {q, k, noise(3, {3, 1})}, {{"masked", true}}), "the mask has shape");
+  CHECK_REFUSES(infer(attention, {q, k, noise(3, {7, 2, 5, 6})}, {{"values", true}}), "a larger batch");
+  CHECK(infer(detail::fused_log_likelihood(), {q, zeros({2, 3, 1}, int64)}) == Shape{2, 3, 1});
+  CHECK_REFUSES(infer(detail::fused_log_likelihood(), {q, zeros({2, 3, 2}, int64)}), "one for each row");
+}
+
+TEST_CASE("a pattern whose replacement would change a value's type is an error") {
+  const Function f = [](const Var& a, const Var& b) { return relu(matmul(a, b)); };
+  detail::GraphData graph = detail::data_of(trace_on(f, {noise(1, {3, 4}), noise(2, {4, 5})}));
+  graph.values[graph.outputs[0]].type = detail::make_abstract(float64, {3, 6});
+  CHECK_REFUSES(detail::match_patterns(graph), "FusedMatMul", "but must give");
 }
