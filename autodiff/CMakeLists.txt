@@ -19,10 +19,10 @@ spool_layer(autodiff USES ops SOURCES
   modes/modes.cpp
   modes/retrace.cpp
   modes/unmarked.cpp
-  reverse/gaps.cpp
   reverse/grad.cpp
   reverse/graph_gradient.cpp
   reverse/indexed_cotangent.cpp
+  reverse/missing_history.cpp
   reverse/missing_rules.cpp
   reverse/recorder.cpp
   reverse/scalar_tape.cpp

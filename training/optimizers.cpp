@@ -24,7 +24,8 @@ void check_decay(std::string_view option, double value) {
   if (non_negative(option, value) >= 1) fail("optimiser: {} must be below 1, but is {}", option, value);
 }
 
-// Where the state that all parameters share belongs. If they are apart, a number on the host serves each.
+// The device for the state that all parameters share. If they are on different devices it is the host, whose scalars
+// can join any of them.
 Device shared_device(const Vars& parameters) {
   std::optional<Device> device;
   for (const Var& entry : parameters) {

@@ -24,7 +24,7 @@ class Batcher final : public Interpreter {
     return VarAccess::make(std::move(type), id(), 0, new Wrapper(Wrapper::Kind::mapped, batch));
   }
 
-  /// Call this once no longer active.
+  /// The whole batch behind a result. Call it only after this interpreter has been deactivated.
   Var as_batch(const Var& given) const {
     const Var var = seen_by(id(), given);
     return owns(var) ? wrapper_of(var)->inner : expand(var, {count_, shape_of(var)});
@@ -55,7 +55,7 @@ class Batcher final : public Interpreter {
       for (std::size_t i = 0; i < call.size(); ++i) inputs[i] = example(batched, i);
       return apply(batched, outputs);
     }
-    // Checking one example makes errors speak of the shapes that the user wrote.
+    // Inference runs on one example first, so that an error reports the shapes that the user wrote and not the batch's.
     SmallVector<Tensor, 2> types(call.outputs);
     infer_outputs(call, types.data());
     const DeviceScope ambient(device_for(batched));
@@ -64,7 +64,7 @@ class Batcher final : public Interpreter {
   }
 
  private:
-  // Each vmap further out splits the key first.
+  // example_key() lets each enclosing vmap split the key first, so nested examples get distinct keys too.
   Var split_among_examples(const Var& key) const {
     const auto outside = suspend();
     return as_example(move_axis(op<"Random">({example_key(key), count_}, {{"distribution", "bits"}}), -1, 0));

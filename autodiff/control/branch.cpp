@@ -12,7 +12,8 @@ namespace spool {
 namespace detail {
 namespace {
 
-// A result may be one of the subgraph's constants, which its receiver must not be able to write to.
+// A result may be one of the subgraph's constants. It is copied, so that the caller cannot write to the graph through
+// it.
 Vars results_of(const Subgraph& graph, std::span<const Var> arguments) {
   Vars results = Replay(*graph)(arguments);
   for (Var& result : results) {
@@ -28,8 +29,8 @@ bool run_subgraph(const Subgraph& graph, std::span<const Var> arguments, Var* ou
   return true;
 }
 
-// The cotangents of the subgraph's wanted inputs, as a function of nothing: it captures all that it needs.
-Function pulled(const Backward& call, std::string_view attribute, std::size_t first) {
+// A function without arguments that computes the cotangents of the subgraph's wanted inputs. It captures what it needs.
+Function subgraph_vjp(const Backward& call, std::string_view attribute, std::size_t first) {
   return [&call, attribute, first] {
     return vjp_of(as_function(call.graph(attribute)), call.inputs.subspan(first), call.wanted.subspan(first),
                   call.cotangents);
@@ -69,23 +70,23 @@ Types infer_if(const Call& call) {
   return types;
 }
 
-// One branch on a whole batch, of which only the examples in `takers` count. It does not run if there are none. Every
-// other example stands in for the first taker, so it meets no fault and no NaN that the takers do not. Its own inputs
-// could put a NaN into the gradient of an unmapped one, even under a cotangent of zero.
-Vars batch_for_takers(const Batched& call, std::string_view attribute, const Var& takers) {
-  if (dims(takers)[0] == 0) return mapped(call, attribute, 1)(Vars());
+// Runs one branch on a whole batch, of which only the `selected` examples matter, or skips it if there are none. The
+// other examples are replaced by copies of the first selected one. Their own inputs could make the branch fail, or put
+// a NaN into the gradient of an unmapped input even under a cotangent of zero.
+Vars batch_masked_branch(const Batched& call, std::string_view attribute, const Var& selected) {
+  if (dims(selected)[0] == 0) return mapped(call, attribute, 1)(Vars());
   const auto branch = [&](Vars inputs) {
-    const Var takes = inputs[0];
-    // The further element gives this a type even for an empty batch.
-    const Var first_taker = argmax(concat({cast(takes, int32), zeros({1}, int32)}), 0, /*keepdims=*/true);
+    const Var mask = inputs[0];
+    // argmax refuses an empty axis, so one element is appended in case the batch is empty.
+    const Var first_selected = argmax(concat({cast(mask, int32), zeros({1}, int32)}), 0, /*keepdims=*/true);
     for (std::size_t i = 1; i < inputs.size(); ++i) {
       if (!call.mapped[i]) continue;
-      const Var stand_in = gather(stop_gradient(inputs[i]), first_taker, 0);
-      inputs[i] = reshape_like(where(with_example_rank(takes, inputs[i].rank() - 1), inputs[i], stand_in), inputs[i]);
+      const Var stand_in = gather(stop_gradient(inputs[i]), first_selected, 0);
+      inputs[i] = reshape_like(where(with_example_rank(mask, inputs[i].rank() - 1), inputs[i], stand_in), inputs[i]);
     }
     return mapped({{call.op, inputs, call.attrs, call.outputs}, call.mapped, call.count}, attribute, 1)(Vars());
   };
-  return run_if(sum(cast(takers, int64)) > 0, branch, joined({takers}, call.inputs.subspan(1)));
+  return run_if(sum(cast(selected, int64)) > 0, branch, joined({selected}, call.inputs.subspan(1)));
 }
 
 // Where the examples disagree, each picks its own branch's result.
@@ -93,8 +94,8 @@ Vars batch_if(const Batched& call) {
   if (!call.mapped[0])
     return choose(call[0], mapped(call, "then_branch", 1), mapped(call, "else_branch", 1), {}, branch_shapes(call));
   const Var conditions = reshape(call[0], call.count);
-  Vars results = batch_for_takers(call, "then_branch", conditions);
-  const Vars others = batch_for_takers(call, "else_branch", !conditions);
+  Vars results = batch_masked_branch(call, "then_branch", conditions);
+  const Vars others = batch_masked_branch(call, "else_branch", !conditions);
   for (std::size_t j = 0; j < results.size(); ++j) {
     call.require(branch_shapes(call) == BranchShapes::same || dims(results[j]) == dims(others[j]),
                  "vmap needs result {} to have the same shape in both branches", j);
@@ -116,10 +117,10 @@ void if_vjp(const Backward& call, std::span<Var> gradients) {
   if (must_not_repeat(*call.graph("then_branch")) || must_not_repeat(*call.graph("else_branch")))
     refuse_to_repeat_effects(call);
   const auto branch = settled_branch(call);
-  distribute(
-      branch ? pulled(call, *branch, 1)(Vars())
-             : choose(call[0], pulled(call, "then_branch", 1), pulled(call, "else_branch", 1), {}, branch_shapes(call)),
-      call.wanted, gradients);
+  distribute(branch ? subgraph_vjp(call, *branch, 1)(Vars())
+                    : choose(call[0], subgraph_vjp(call, "then_branch", 1), subgraph_vjp(call, "else_branch", 1), {},
+                             branch_shapes(call)),
+             call.wanted, gradients);
 }
 
 }  // namespace
@@ -171,7 +172,7 @@ OpDef checkpoint_operator() {
       .derivative = {.saves_inputs = InputSet::all(),
                      .vjp =
                          [](const Backward& call, std::span<Var> gradients) {
-                           distribute(checkpoint(pulled(call, "body", 0))(Vars()), call.wanted, gradients);
+                           distribute(checkpoint(subgraph_vjp(call, "body", 0))(Vars()), call.wanted, gradients);
                          },
                      .unfold = [](const Call& call) -> std::optional<Vars> {
                        if (!has_effects(call.op, call.attrs)) return {};

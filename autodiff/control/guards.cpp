@@ -18,7 +18,8 @@ std::optional<Var> size_from(Dim size, std::span<const Var> values) {
   return {};
 }
 
-// A size that the inputs do not have would be lost between two stretches of the graph.
+// Whether every symbolic size in the graph is the size of some input. Any other could not be passed from one guarded
+// segment to the next.
 bool inputs_give_all_sizes(const GraphData& graph) {
   std::set<Dim> given;
   for (const ValueId input : graph.inputs)
@@ -93,7 +94,7 @@ Vars run_once_if(const Var& active, const Call& call) {
   return custom_vjp(guarded, rule)(call.from(0));
 }
 
-// Applies a graph so that each stretch of nodes between its If nodes and effects runs only when `active`.
+// Applies a graph so that each segment of nodes between its If nodes and effects runs only when `active`.
 class GuardedReplay {
  public:
   GuardedReplay(const GraphData& graph, Var active)
@@ -113,14 +114,14 @@ class GuardedReplay {
     for (std::size_t n = 0; n < graph_.nodes.size(); ++n) {
       const Node& node = graph_.nodes[n];
       if (!is_plain_branch(node) && !has_effects(*node.op, node.attrs)) continue;
-      apply_stretch(std::exchange(first, n + 1), n);
+      apply_segment(std::exchange(first, n + 1), n);
       const Scoped origin(context.origin, &node.origin);
       const Vars inputs = values_of(node.inputs);
       const Call call{*node.op, inputs, node.attrs, node.outputs};
       const Vars results = is_plain_branch(node) ? flat_if(active_, call) : run_once_if(active_, call);
       std::copy(results.begin(), results.end(), values_.begin() + node.first_output);
     }
-    apply_stretch(first, graph_.nodes.size());
+    apply_segment(first, graph_.nodes.size());
     return values_of(graph_.outputs);
   }
 
@@ -131,7 +132,7 @@ class GuardedReplay {
     return vars;
   }
 
-  void apply_stretch(std::size_t first, std::size_t end) {
+  void apply_segment(std::size_t first, std::size_t end) {
     const std::span<const Node> nodes = std::span(graph_.nodes).subspan(first, end - first);
     std::vector<ValueId> needed_later;
     for (const Node& node : nodes) {
@@ -140,14 +141,14 @@ class GuardedReplay {
       }
     }
     if (needed_later.empty()) return;
-    const auto stretch = [&](const Vars&) {
+    const auto segment = [&](const Vars&) {
       for (const Node& node : nodes) {
         const Scoped origin(context.origin, &node.origin);
         apply({*node.op, values_of(node.inputs), node.attrs, node.outputs}, &values_[node.first_output]);
       }
       return values_of(needed_later);
     };
-    const Vars results = run_if(active_, stretch, sized_);
+    const Vars results = run_if(active_, segment, sized_);
     for (std::size_t k = 0; k < results.size(); ++k) {
       // The results of an If have no known elements, and these may decide a shape.
       values_[needed_later[k]] = known_value(graph_.type(needed_later[k]), sized_).value_or(results[k]);
@@ -169,7 +170,7 @@ Vars flat_function(const Var& active, const Function& f, const Vars& arguments) 
   return GuardedReplay(*traced.graph, active)(joined(arguments, traced.captures));
 }
 
-// The results are of no use unless `active`.
+// The results are meaningless unless `active` is true.
 Vars flat_if(const Var& active, const Call& call) {
   const Var condition = reshape(call[0], Shape());
   Vars results = flat_function(active && condition, as_function(call.graph("then_branch")), call.from(1));
@@ -183,7 +184,7 @@ Vars flat_if(const Var& active, const Call& call) {
 Vars run_if(const Var& active, const Function& f, const Vars& arguments) {
   const Closure work = trace_closure(f, types_of(arguments));
   const Vars inputs = joined(arguments, work.captures);
-  // A size that only the work itself can tell becomes 1, which broadcasts.
+  // Where an output's size is known only by running `f`, the zeros get size 1, which broadcasts.
   BranchShapes shapes = BranchShapes::same;
   const auto idle = [&](const Vars& given) {
     Vars zeros;
@@ -203,7 +204,8 @@ Vars run_if(const Var& active, const Function& f, const Vars& arguments) {
   return apply_if(active, work.graph, nothing.graph, inputs, shapes);
 }
 
-// Nothing can depend on the results of a lone kernel that has no rule.
+// A branch that is just one kernel with no gradient rule is exempt: nothing is differentiated, so it is never run
+// again.
 bool must_not_repeat(const GraphData& branch) {
   return branch.has_effects && (branch.nodes.size() > 1 || branch.nodes[0].op->derivative.kind != Derivative::missing);
 }
@@ -212,7 +214,8 @@ std::optional<Vars> flatten_branches(const Call& call) {
   const GraphData &if_true = *call.graph("then_branch"), &if_false = *call.graph("else_branch");
   if (!call.flag("same_shapes")) return {};
   const Nest nest(call.attrs);
-  // Flat, every branch costs a little, taken or not. That pays for a chain, and not for a balanced tree.
+  // Once flattened, every branch has a small cost whether or not it is taken. That pays for a deep chain of branches,
+  // but not for a balanced tree.
   const bool pays =
       nest.depth * nest.depth > 4 * nest.count && inputs_give_all_sizes(if_true) && inputs_give_all_sizes(if_false);
   if (!pays && !must_not_repeat(if_true) && !must_not_repeat(if_false)) return {};

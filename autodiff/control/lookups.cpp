@@ -102,17 +102,16 @@ Vars Lookups::step_vjp(std::span<const Var> inputs, std::span<const bool> wanted
   const Vars results = Replay(body_)(arguments, [&](ValueId id, Var& var) {
     const auto entry = seen.find(id);
     if (entry == seen.end()) return;
-    // Tracked afresh, a lookup's result has no history on this tape. Outer tapes still follow it to its table.
+    // The lookup's result is watched as a new input, so this tape sends no gradient to the table. Outer tapes still do.
     if (is_float(var.dtype())) var = recorder.watch(seen_by(recorder.id() - 1, var));
     entry->second = var;
   });
   recorder.deactivate();
   const std::size_t count = watched.size();
   for (const Node* node : nodes_) watched.push_back(seen[node->first_output]);
-  const Vars pulled = recorder.backward(results, cotangents, watched);
-  Vars all = sublist(pulled, 0, count);
-  for (std::size_t k = 0; k < nodes_.size(); ++k)
-    all.insert(all.end(), {seen[nodes_[k]->inputs[1]], pulled[count + k]});
+  const Vars vjps = recorder.backward(results, cotangents, watched);
+  Vars all = sublist(vjps, 0, count);
+  for (std::size_t k = 0; k < nodes_.size(); ++k) all.insert(all.end(), {seen[nodes_[k]->inputs[1]], vjps[count + k]});
   return all;
 }
 
@@ -134,10 +133,10 @@ void Lookups::add_gradients(std::span<const Var> stacked, std::span<Var> gradien
   };
   SmallVector<bool, 8> wanted(scan_.wanted.begin(), scan_.wanted.end());
   std::fill_n(wanted.begin(), first_capture_, false);
-  Vars pulled(gradients.size());
-  distribute(vjp_of(look_up, scan_.inputs, wanted, cotangents), wanted, pulled);
+  Vars vjps(gradients.size());
+  distribute(vjp_of(look_up, scan_.inputs, wanted, cotangents), wanted, vjps);
   for (std::size_t i = first_capture_; i < gradients.size(); ++i) {
-    if (wanted[i]) gradients[i] = gradients[i].defined() ? gradients[i] + pulled[i] : pulled[i];
+    if (wanted[i]) gradients[i] = gradients[i].defined() ? gradients[i] + vjps[i] : vjps[i];
   }
 }
 

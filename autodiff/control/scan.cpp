@@ -14,7 +14,7 @@ namespace {
 // Over more steps than this, totals of float32 gradients are kept in float64, so that their error does not grow.
 constexpr Dim kMaxNarrowSteps = 1024;
 
-// Nothing may be assumed of a state's elements, or of a sequence's: they change from step to step.
+// Inference must not use the known elements of a state or a sequence, because they change from step to step.
 std::vector<Tensor> step_types(std::span<const Var> state, std::span<const Var> sequences) {
   std::vector<Tensor> types;
   for (const Var& value : state) types.push_back(make_abstract(value.dtype(), dims(value)));
@@ -128,16 +128,16 @@ void scan_vjp(const Backward& call, std::span<Var> gradients) {
     for (std::size_t j = loop.states, next = carried.size() + own; j < call.outputs; ++j) {
       if (call.cotangents[j].defined()) cotangents[j] = arguments[next++];
     }
-    Vars pulled(call.size());
+    Vars vjps(call.size());
     const Vars all =
         lookups.step_vjp(joined(sublist(arguments, carried.size(), own), loop.captures), wanted, cotangents);
-    distribute(all, wanted, pulled);
+    distribute(all, wanted, vjps);
     Vars results;
     for (const std::size_t i : carried) {
       const Var& before = arguments[results.size()];
-      results.push_back(i < own ? pulled[i] : before + cast(pulled[i], before.dtype()));
+      results.push_back(i < own ? vjps[i] : before + cast(vjps[i], before.dtype()));
     }
-    for (const std::size_t i : stacked) results.push_back(pulled[i]);
+    for (const std::size_t i : stacked) results.push_back(vjps[i]);
     return joined(results, sublist(all, results.size()));
   };
   const Scanned backward = scan(step, state, sequences, {loop.options.length, !loop.options.reverse});
@@ -168,7 +168,7 @@ std::optional<Vars> unroll_effects(const Call& call) {
   return state;
 }
 
-// Tangents ride along in the same loop, so forward mode keeps no history.
+// The tangents are computed in the same loop as the values, so forward mode stores no history.
 void scan_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   const Loop loop(call);
   const std::size_t own = loop.states + loop.sequences;
@@ -186,14 +186,14 @@ void scan_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var
       directions[moving_sequences[k]] = arguments[state.size() + loop.sequences + k];
     const Vars primals = joined(
         joined(sublist(arguments, 0, loop.states), sublist(arguments, state.size(), loop.sequences)), loop.captures);
-    const Pushforward pushed = jvp(loop.body, primals, directions);
-    Vars results = sublist(pushed.values, 0, loop.states);
-    for (const std::size_t i : moving_states) results.push_back(pushed.tangents[i]);
-    results = joined(results, sublist(pushed.values, loop.states));
+    const Pushforward pushforward = jvp(loop.body, primals, directions);
+    Vars results = sublist(pushforward.values, 0, loop.states);
+    for (const std::size_t i : moving_states) results.push_back(pushforward.tangents[i]);
+    results = joined(results, sublist(pushforward.values, loop.states));
     for (std::size_t j = loop.states; j < call.outputs; ++j) {
-      if (!is_float(pushed.values[j].dtype())) continue;
+      if (!is_float(pushforward.values[j].dtype())) continue;
       moving_results.push_back(j);
-      results.push_back(pushed.tangents[j]);
+      results.push_back(pushforward.tangents[j]);
     }
     return results;
   };
@@ -238,8 +238,8 @@ Dim common_length(std::span<const Var> sequences, std::int64_t given) {
   return length;
 }
 
-// A scan over chunks of √length steps, each a scan itself, and one more for the remainder. A node's rule stacks only
-// its own steps' states, so this shape alone is what saves the memory.
+// A scan over chunks of √length steps, each of which is a scan, and one more scan for the remainder. A Scan's gradient
+// stores only the states of its own steps, so this nesting is all that checkpointing needs.
 Scanned scan_in_chunks(const Function& step, const Vars& state, const Vars& sequences, Dim length, bool reverse) {
   const auto chunk = static_cast<Dim>(std::ceil(std::sqrt(static_cast<double>(length))));
   const Dim chunks = length / chunk, rest = length - chunks * chunk;

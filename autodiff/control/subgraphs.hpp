@@ -59,7 +59,7 @@ inline Vars sublist(std::span<const Var> values, std::size_t first, std::size_t 
 /// The types that the subgraph in `attribute` gives for these arguments, after checking its arity.
 Types infer_subgraph(const Call& call, std::string_view attribute, std::span<const Var> arguments);
 
-/// Hands `values`, in order, to the wanted positions of `gradients`.
+/// Assigns `values`, in order, to the wanted positions of `gradients`.
 void distribute(std::span<const Var> values, std::span<const bool> wanted, std::span<Var> gradients);
 
 }  // namespace spool::detail

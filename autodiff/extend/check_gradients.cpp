@@ -1,4 +1,4 @@
-// Derivatives against central differences. A higher order is the first order of a derivative.
+// Compares derivatives with central differences. A higher order is checked as the first derivative of the order below.
 #include <cmath>
 #include <spool/extend.hpp>
 #include <spool/ops/random.hpp>
@@ -82,9 +82,9 @@ class Checker {
 
       Vars tangents(point_.size());
       tangents[i] = directions[i];
-      const Vars pushed = jvp(f, point_, tangents).tangents;
+      const Vars jvps = jvp(f, point_, tangents).tangents;
       for (std::size_t j = 0; j < estimates.size(); ++j) {
-        const Numbers slopes = pushed[j].to_vector();
+        const Numbers slopes = jvps[j].to_vector();
         for (std::size_t k = 0; k < slopes.size(); ++k)
           compare("forward", slopes[k], estimates[j].slopes[k], estimates[j].margin);
       }

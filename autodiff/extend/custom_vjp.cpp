@@ -33,13 +33,13 @@ Types infer_custom(const Call& call) {
   return types;
 }
 
-// The cotangents also pass on to the results as they were computed, and from there to whatever `f` captured.
+// The cotangents are also passed to the results as `f` computed them, so that gradients reach whatever `f` captured.
 void custom_vjp(const Backward& call, std::span<Var> gradients) {
   const std::size_t count = argument_count(call);
   const Vars arguments =
       joined(joined(sublist(call.inputs, call.outputs, count), call.results), filled_cotangents(call));
-  const Vars pulled = Replay(*call.graph("rule"))(joined(arguments, call.from(call.outputs + count)));
-  std::copy(pulled.begin(), pulled.end(), std::copy(call.cotangents.begin(), call.cotangents.end(), gradients.begin()));
+  const Vars vjps = Replay(*call.graph("rule"))(joined(arguments, call.from(call.outputs + count)));
+  std::copy(vjps.begin(), vjps.end(), std::copy(call.cotangents.begin(), call.cotangents.end(), gradients.begin()));
 }
 
 Vars batch_custom(const Batched& call) {

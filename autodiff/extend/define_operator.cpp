@@ -13,7 +13,8 @@ using namespace detail;
 
 namespace {
 
-// Counts this thread's calls of kernels that are not pure, by which a composite tells whether its body has one.
+// Counts this thread's calls of impure kernels. A composite compares the count before and after its body to learn
+// whether it is impure too.
 constinit thread_local std::uint64_t impure_calls = 0;
 
 Types infer_kernel(const OperatorSpec& spec, const Call& call) {
@@ -82,7 +83,8 @@ void add_kernel(OpDef& definition, const std::shared_ptr<const OperatorSpec>& sp
       return scan([&](const Vars& example) { return call.with_inputs(example); }, {}, batches).stacked;
     };
     if (call.op.is_pure() || !call.op.derivative.vjp) return loop(all_with_batch(call));
-    // The gradient of a scan would run the kernel again, so the batch gets the kernel's own rule.
+    // The gradient of a scan would run the impure kernel again, so the loop is given the kernel's own rule, mapped over
+    // the batch.
     const auto rule = [&](const Vars& inputs, const Vars& outputs, const Vars& cotangents) {
       const Vars all = joined(joined(inputs, outputs), cotangents);
       return map_over(rule_as_function(call), all, SmallVector<bool, 8>(all.size(), true));
@@ -96,9 +98,9 @@ void add_kernel(OpDef& definition, const std::shared_ptr<const OperatorSpec>& sp
   definition.derivative.saves_inputs = InputSet::all();
   definition.derivative.saves_outputs = true;
   definition.derivative.vjp = [spec](const Backward& call, std::span<Var> gradients) {
-    const Vars pulled =
+    const Vars vjps =
         apply_rule(spec->name, spec->vjp, call.from(0), sublist(call.results, 0), filled_cotangents(call));
-    std::copy(pulled.begin(), pulled.end(), gradients.begin());
+    std::copy(vjps.begin(), vjps.end(), gradients.begin());
   };
 }
 

@@ -13,7 +13,7 @@ using namespace detail;
 
 namespace {
 
-Var push_linear(const Call& call, std::span<const Var> tangents) {
+Var linear_jvp(const Call& call, std::span<const Var> tangents) {
   Vars inputs = call.from(0);
   bool moves = false;
   for (std::size_t i = 0; i < call.size(); ++i) {
@@ -24,7 +24,7 @@ Var push_linear(const Call& call, std::span<const Var> tangents) {
   return moves ? call.op(inputs, call.attrs) : Var();
 }
 
-Var push_bilinear(const Call& call, std::span<const Var> tangents) {
+Var bilinear_jvp(const Call& call, std::span<const Var> tangents) {
   Var total;
   for (std::size_t i = 0; i < 2; ++i) {
     if (!tangents[i].defined()) continue;
@@ -36,9 +36,9 @@ Var push_bilinear(const Call& call, std::span<const Var> tangents) {
   return total;
 }
 
-// The reverse rule is linear in its cotangents, so its own reverse pass, at any cotangents, is the forward one.
-void push_by_transposing(const Call& call, std::span<const Var> tangents, std::span<const Var> outputs,
-                         Var* output_tangents) {
+// The vjp is linear in its cotangents. Differentiating it in reverse, at any cotangents, therefore gives the jvp.
+void jvp_by_transposing(const Call& call, std::span<const Var> tangents, std::span<const Var> outputs,
+                        Var* output_tangents) {
   if (!call.op.derivative.vjp) throw MissingRules({call.op.name});
   SmallVector<bool, 8> wanted, floats;
   Vars placeholders;
@@ -55,9 +55,9 @@ void push_by_transposing(const Call& call, std::span<const Var> tangents, std::s
     }
     return gradients;
   };
-  const Vars pushed = vjp_of(rule, placeholders, floats, tangents);
+  const Vars jvps = vjp_of(rule, placeholders, floats, tangents);
   for (std::size_t j = 0, next = 0; j < outputs.size(); ++j) {
-    if (floats[j]) output_tangents[j] = pushed[next++];
+    if (floats[j]) output_tangents[j] = jvps[next++];
   }
 }
 
@@ -67,11 +67,11 @@ void call_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var
   apply(call, outputs);
   if (std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); })) return;
   if (!op.derivative.linear.empty()) {
-    *output_tangents = push_linear(call, tangents);
+    *output_tangents = linear_jvp(call, tangents);
   } else if (op.derivative.bilinear) {
-    *output_tangents = push_bilinear(call, tangents);
+    *output_tangents = bilinear_jvp(call, tangents);
   } else {
-    push_by_transposing(call, tangents, {outputs, call.outputs}, output_tangents);
+    jvp_by_transposing(call, tangents, {outputs, call.outputs}, output_tangents);
   }
 }
 
@@ -109,15 +109,15 @@ class DualNumbers final : public Interpreter {
     const Call inner{op, primals, call.attrs, call.outputs};
     if (!moves) return apply(inner, outputs);
     const DeviceScope ambient(device_for(inner));
-    SmallVector<Var, 2> pushed(call.outputs);
+    SmallVector<Var, 2> jvps(call.outputs);
     try {
-      call_jvp(inner, tangents, outputs, pushed.data());
+      call_jvp(inner, tangents, outputs, jvps.data());
     } catch (const MissingRules& refusal) {
-      go_on_without(refusal, inner, outputs, pushed.data());
+      continue_with_zeros(refusal, inner, outputs, jvps.data());
     }
     for (std::size_t j = 0; j < call.outputs; ++j) {
-      if (!pushed[j].defined()) continue;
-      outputs[j] = paired(outputs[j], expand_like(placed(pushed[j], device_of(outputs[j])), outputs[j]));
+      if (!jvps[j].defined()) continue;
+      outputs[j] = paired(outputs[j], expand_like(placed(jvps[j], device_of(outputs[j])), outputs[j]));
     }
   }
 
@@ -131,8 +131,8 @@ class DualNumbers final : public Interpreter {
   }
 
  private:
-  // Zeros stand in for the tangents, so that the pass meets any later operators that lack a rule too.
-  void go_on_without(const MissingRules& refusal, const Call& call, Var* outputs, Var* output_tangents) {
+  // Continues with zero tangents after a missing rule, so that the final error can name every operator that lacks one.
+  void continue_with_zeros(const MissingRules& refusal, const Call& call, Var* outputs, Var* output_tangents) {
     missing_.insert(refusal.names->begin(), refusal.names->end());
     apply(call, outputs);
     for (std::size_t j = 0; j < call.outputs; ++j) {
@@ -161,14 +161,14 @@ Pushforward jvp(const Function& f, const Vars& primals, const Vars& tangents) {
   const Vars results = f(arguments);
   duals.deactivate();
   duals.refuse_missing_rules();
-  Pushforward pushed;
+  Pushforward pushforward;
   for (const Var& result : results) {
     const auto [value, tangent] = duals.unpaired(result);
     if (value.defined()) duals.require_seen(value);
-    pushed.values.push_back(value);
-    pushed.tangents.push_back(tangent.defined() ? tangent : zeros_like(value));
+    pushforward.values.push_back(value);
+    pushforward.tangents.push_back(tangent.defined() ? tangent : zeros_like(value));
   }
-  return pushed;
+  return pushforward;
 }
 
 }  // namespace spool

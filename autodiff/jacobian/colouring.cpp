@@ -22,7 +22,7 @@ Csr transposed(const Csr& pattern) {
   return result;
 }
 
-// No colouring of the columns has fewer colours.
+// The longest row is a lower bound on the number of colours that the columns need.
 std::int64_t longest_row(const Csr& pattern) {
   std::int64_t longest = 0;
   for (std::int64_t row = 0; row < pattern.rows; ++row) longest = std::max(longest, std::ssize(row_of(pattern, row)));
@@ -32,17 +32,18 @@ std::int64_t longest_row(const Csr& pattern) {
 Colouring colour_columns(const Csr& pattern, const Csr& transpose) {
   Colouring result{.colours = std::vector<std::int64_t>(pattern.columns, -1)};
   // For each colour, the last column that could not take it.
-  std::vector<std::int64_t> barred(pattern.columns, -1);
+  std::vector<std::int64_t> forbidden(pattern.columns, -1);
   for (std::int64_t column = 0; column < pattern.columns; ++column) {
     if (row_of(transpose, column).empty()) continue;
     std::int64_t free = 0;
     for (const std::int64_t row : row_of(transpose, column)) {
       for (const std::int64_t other : row_of(pattern, row)) {
         if (other >= column) break;
-        barred[result.colours[other]] = column;
+        forbidden[result.colours[other]] = column;
       }
-      while (barred[free] == column) ++free;
-      // Once only a new colour will do, further rows change nothing. This keeps a dense pattern quadratic.
+      while (forbidden[free] == column) ++free;
+      // Once the column needs a new colour, further rows cannot change that. Stopping keeps a dense pattern at
+      // quadratic cost.
       if (free == result.count) break;
     }
     result.colours[column] = free;
@@ -60,7 +61,7 @@ Colouring colour(const Csr& pattern) {
     result.of_columns = of_columns;
     return result;
   };
-  // The side with long lines is the slow one to colour, and is only tried if it could win.
+  // The side with the larger lower bound is slower to colour, so it is tried only if it could still need fewer colours.
   const std::int64_t min_for_columns = longest_row(pattern);
   const std::int64_t min_for_rows = longest_row(transpose);
   Colouring first = attempt(min_for_columns <= min_for_rows);

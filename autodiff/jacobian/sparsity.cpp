@@ -49,7 +49,8 @@ class Dependence final : public Interpreter {
       return apply(call, outputs);
     }
     dependent = dependent && call.op.is_differentiable();
-    // An operator's own rule may differ from that of its lowering, so only the stand-in for a rule is followed.
+    // An operator's own gradient rule may differ from that of its lowering, so the lowering is followed only if it is
+    // what gets differentiated.
     if (dependent && call.op.lower && !(call.op.derivative.vjp && call.op.uses_rules(call)))
       return apply_lowered(call, outputs);
     if (dependent && call.op.structure.kind == Structure::as_lowered) return apply_lowered(call, outputs);
@@ -114,9 +115,10 @@ class Dependence final : public Interpreter {
       primals.push_back(depends(input) ? unknown(tensor_of(input)) : input);
       tangents.push_back(depends(input) ? input : Var());
     }
-    const Pushforward pushed = jvp([&](const Vars& inputs) { return call.with_inputs(inputs); }, primals, tangents);
+    const Pushforward pushforward =
+        jvp([&](const Vars& inputs) { return call.with_inputs(inputs); }, primals, tangents);
     for (std::size_t j = 0; j < call.outputs; ++j) {
-      outputs[j] = unknown(abstract_of(pushed.values[j]), compact_sets(pushed.tangents[j]));
+      outputs[j] = unknown(abstract_of(pushforward.values[j]), compact_sets(pushforward.tangents[j]));
     }
   }
 

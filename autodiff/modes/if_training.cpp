@@ -56,7 +56,8 @@ OpDef if_training_operator() {
           .attrs = {required_attr("training", AttrKind::graph), required_attr("evaluation", AttrKind::graph)},
           .infer = infer_modes,
           .lower = [](const Call& call) { return Replay(*call.graph("training"))(call.inputs); },
-          // Only a graph has use for the other branch. The rule would run a user's kernel a second time.
+          // Only a traced graph needs the evaluation branch. Also, the gradient rule would run an impure kernel a
+          // second time.
           .rules_cover = [](const Call& call) { return active_tracer() && !call.graph("training")->has_effects; },
           .derivative = {.saves_inputs = InputSet::all(), .vjp = modes_vjp},
           .batch = batch_modes,

@@ -33,7 +33,7 @@ class ModeChooser {
     if (is_mode_choice(node)) {
       const bool evaluates = evaluates_ || evaluated_.contains(&node);
       const GraphData& branch = *call.graph(evaluates ? "evaluation" : "training");
-      // A branch says what it means, so dropout in it stays.
+      // A branch states its mode explicitly, so any dropout inside it is intended and stays.
       return values_at(apply_nodes(branch, call.inputs, ModeChooser(branch, evaluates, Unmarked::keep)),
                        branch.outputs);
     }
@@ -108,7 +108,7 @@ GraphData in_evaluation(const GraphData& graph, Unmarked unmarked) {
   ModeChooser chooser(source, /*evaluates=*/true, unmarked);
   for (Parameter& parameter : source.parameters) {
     if (unmarked == Unmarked::keep || parameter.update == parameter.value) continue;
-    // A batch norm whose statistics are never written has only the batch's to use.
+    // A batch norm that never updates its running statistics has none to use, so it keeps using the batch's.
     std::vector<const Node*> norms = update_path(source, parameter);
     std::erase_if(norms, [](const Node* node) { return !uses_batch_statistics(*node); });
     chooser.evaluate(norms);

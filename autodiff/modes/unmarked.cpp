@@ -19,7 +19,7 @@ std::optional<double> scalar_constant(const GraphData& graph, ValueId id) {
 }
 
 struct RandomMask {
-  /// Of an element being true.
+  /// The probability that an element is true.
   double probability;
   ValueId shape;
 };
@@ -117,7 +117,7 @@ void require_no_training_behaviour(const GraphData& graph) {
   mark_readers(graph, changing);
   mark_sources(graph, kept);
 
-  // The kept statistics, and whatever comes of them without having rows.
+  // Marks the batch statistics that updates store, and the values without a batch axis that are computed from them.
   std::vector<bool> statistic(count);
   for (const Node& node : graph.nodes) {
     const auto is_key = [&](ValueId id) { return changing[id] && graph.type(id).dtype() == int64; };

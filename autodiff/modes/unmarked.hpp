@@ -1,5 +1,5 @@
-// What a graph does only for training without saying so: it was built from operators, or read from a file that has
-// no IfTraining.
+// Finds training-only behaviour, such as dropout, in a graph that does not mark it with IfTraining. Such a graph was
+// built directly from operators, or read from a file without modes.
 #pragma once
 
 #include <map>

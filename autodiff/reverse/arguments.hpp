@@ -18,7 +18,7 @@ inline Vars chosen(const Vars& arguments, const Arguments& wrt) {
   return values;
 }
 
-/// `f` as a function of the chosen arguments alone. It refers to all three of its own.
+/// `f` as a function of the chosen arguments alone. The result holds references to `f`, `arguments` and `wrt`.
 inline Function with_others_fixed(const Function& f, const Vars& arguments, const Arguments& wrt) {
   return [&](const Vars& values) {
     Vars all = arguments;

@@ -49,7 +49,7 @@ IndexedCotangent::Group& IndexedCotangent::group_for(int axis, bool sliced, cons
     if (group.axis != axis || group.sliced != sliced) return false;
     Shape other = dims(group.cotangents[0]);
     other[axis] = part[axis];
-    // Slices have the whole's other sizes, whether or not inference knows that.
+    // Along the other axes a slice has the sizes of the whole, even where inference cannot prove that.
     return sliced || other == part;
   };
   const auto found = std::find_if(groups_.begin(), groups_.end(), joins);

@@ -30,7 +30,7 @@ MissingRules::MissingRules(const OperatorNames& operators)
 void add_missing_rules_in_subgraphs(const OpDef& op, const Attrs& attrs, OperatorNames& names) {
   for (const Attr& attr : attrs.items()) {
     const auto* subgraph = std::get_if<Subgraph>(&attr.value);
-    if (!subgraph || !op.execution.evaluate) continue;  // One that is only a rule is not differentiated here.
+    if (!subgraph || !op.execution.evaluate) continue;  // A subgraph that never runs is only a rule.
     const GraphData& graph = **subgraph;
     const std::vector<bool> varies = varying_values(graph);
     std::vector<bool> reached(graph.values.size());

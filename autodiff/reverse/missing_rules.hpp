@@ -9,7 +9,7 @@ namespace spool::detail {
 
 using OperatorNames = std::set<std::string>;
 
-/// Each enclosing walk or forward pass adds the operators that it would meet next.
+/// Each enclosing reverse or forward pass catches this and adds the operators without rules that it would have reached.
 struct MissingRules : Error {
   explicit MissingRules(const OperatorNames& operators);
 

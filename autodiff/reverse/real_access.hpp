@@ -14,7 +14,8 @@ struct RealAccess {
   static Real make(double number, std::uint64_t key) { return {number, key}; }
 };
 
-/// The key for a Real that no tape of this thread tracks: 0, unless another thread must be able to tell it by its mark.
+/// The key for a Real that no tape of this thread tracks. It is 0, unless the Real must carry a mark so that another
+/// thread's tape can reject it.
 inline std::uint64_t marked_key(const ThreadMark& mark) {
   return mark.latest() == 0 ? 0 : KeyRange::with_mark(mark) | kMarked;
 }

@@ -19,10 +19,12 @@ class Recorder final : public Interpreter {
  public:
   enum class Tracks { watched_values, parameters_too };
 
-  /// A walk `in_place` runs under the interpreters that the recording did, and not under a later vmap, say.
+  /// `in_place` promises that the reverse pass runs under the same interpreters as the recording, and not under a later
+  /// vmap, say.
   enum class Walks { anywhere, in_place };
 
-  /// What a walk is for: just the values that it is given, or also some scalars, or any parameter, met or not.
+  /// Which gradients a reverse pass is asked for: only the listed values, also some scalars, or every parameter whether
+  /// or not the tape has seen it.
   enum class Targets { listed, scalars_too, every_parameter };
 
   explicit Recorder(Tracks tracks = Tracks::watched_values, Walks walks = Walks::anywhere);
@@ -35,17 +37,20 @@ class Recorder final : public Interpreter {
   /// A tracked value for `x`, which is a float.
   Var watch(const Var& x);
   bool is_tracked(const Var& var) const { return owns(var) || (tracks_parameters_ && is_float_parameter(var)); }
-  /// Also true for a value that depends on a tracked one, but was made out of this tape's sight.
+  /// Like is_tracked(), but also true for a value that depends on a tracked one through operators that this tape did
+  /// not record.
   bool follows(const Var& var) { return slot_for(var) != kUntracked; }
   /// The parameters that have been used, in that order.
   const Vars& parameters() const { return parameters_; }
   bool has_seen_operators() const { return seen_operators_; }
-  /// Of all that was recorded. Gradients get it, because some rules compute without applying an operator.
+  /// The merged thread marks of everything recorded. Gradients are given this mark explicitly, because some rules
+  /// compute without applying an operator.
   ThreadMark mark() const;
   using Interpreter::is_active;
   using Interpreter::suspend;
 
-  /// Whether operations on Reals can go to scalars(). Its partials are numbers, which nothing else could differentiate.
+  /// Whether operations on Reals can be recorded in scalars(). That tape stores partial derivatives as plain numbers,
+  /// which an outer transform could not differentiate.
   bool keeps_statements() const { return keeps_statements_; }
   ScalarTape& scalars() { return scalars_ ? *scalars_ : scalars_.emplace(); }
   /// A tracked value for `numbers`, which are those of the scalars in `slots`.
@@ -79,7 +84,8 @@ class Recorder final : public Interpreter {
     std::uint32_t outputs;
     /// The inputs and then the outputs, in `operands` or, for a scalar entry, in `numbers`.
     std::uint32_t first;
-    /// A pointwise operator on plain rank-0 floats keeps only their numbers, and these.
+    /// Set for a pointwise operator on plain rank-0 floats. Such an entry stores only their numbers and the two fields
+    /// below.
     bool scalar;
     DType dtype;
     Slot scalar_slots[2];
@@ -92,9 +98,9 @@ class Recorder final : public Interpreter {
   };
 
   /// A value whose history is missing. A walk that would need it throws.
-  struct Gap {
+  struct MissingHistory {
     Slot slot;
-    /// What it is an outdated view of. Otherwise another thread computed it.
+    /// The parameter that the value is an outdated view of. If it is not defined(), another thread computed the value.
     Var parameter;
     /// Whether that thread used other tracked values than parameters.
     bool from_tracked;
@@ -102,7 +108,7 @@ class Recorder final : public Interpreter {
     [[noreturn]] void refuse() const;
   };
 
-  struct Adopted {
+  struct ProvenanceSlot {
     Tensor tensor;
     Slot slot;
   };
@@ -112,7 +118,7 @@ class Recorder final : public Interpreter {
   static bool is_float_parameter(const Var& var) { return cell_of(var) && is_float(var.dtype()); }
   Slot slot_for(const Var& var);
   Slot slot_from_provenance(const Var& var);
-  bool may_lead_to(const Gap& gap, std::span<const Slot> targets, Targets kind) const;
+  bool may_lead_to(const MissingHistory& missing, std::span<const Slot> targets, Targets kind) const;
   void mark_gradients(std::span<const Var> seeds, Vars& gradients) const;
   Var tagged(Var value, Slot slot) const;
   bool record_scalar(const Call& call, Var* outputs);
@@ -128,8 +134,8 @@ class Recorder final : public Interpreter {
   std::unordered_map<const ParameterCell*, Slot> parameter_slots_;
   Vars parameters_;
   /// The values that have a slot from their provenance.
-  std::map<const Header*, Adopted> adopted_;
-  std::vector<Gap> gaps_;
+  std::map<const Header*, ProvenanceSlot> provenance_slots_;
+  std::vector<MissingHistory> missing_histories_;
   ThreadMark mark_;
   Snapshots snapshots_;
   /// By float type: what unsaved values are views of.

@@ -65,9 +65,9 @@ class ScalarTape {
   void begin_walk();
   /// Takes the walk through the statements that follow a crossing.
   void pull_back_to(const Crossing& crossing);
-  /// Then, for one that packed: passes the cotangent of its Var on to the scalars.
+  /// For a crossing that packed scalars: passes the cotangent of its Var on to them.
   void add_cotangent(const Crossing& crossing, const Var& cotangent);
-  /// Or, for one that unpacked: the cotangent of its Var, which is not defined() if it is zero.
+  /// For a crossing that unpacked a Var: that Var's cotangent, which is not defined() if it is zero.
   Var cotangent_of(const Crossing& crossing) const;
   double cotangent_at(std::uint32_t slot) const { return memory_.cotangents[slot]; }
 
@@ -87,7 +87,7 @@ class ScalarTape {
 
   KeyRange keys_;
   Memory memory_;
-  /// While the tape is open, the cursor has this.
+  /// The tape's length. It is out of date while the tape is open, when the cursor holds the length.
   Position end_ = {1, 0};
   /// How far back the walk has come.
   Position walked_ = {};

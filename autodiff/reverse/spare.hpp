@@ -4,8 +4,8 @@
 
 namespace spool::detail {
 
-/// This thread's spare T: a loop that makes a tape for each step gets the last one's arrays back.
-/// Null once the thread is ending.
+/// A T that is cached for this thread, so that a loop which makes a tape in each step reuses the previous tape's
+/// arrays. Null once the thread is ending.
 template <class T>
 T* spare() {
   constinit thread_local bool gone = false;

@@ -39,7 +39,8 @@ void require_usable(const Recorder& recorder) {
     fail("a Tape works only on the thread that made it, and not inside its own gradient rules");
 }
 
-// Calls `f` as if nothing were inside the tape. A NoGrad there would make constants of all Reals.
+// Calls `f` with this tape as the innermost interpreter. Otherwise a NoGrad inside the tape would turn all Reals into
+// constants.
 template <class F>
 auto directly_under(Recorder& recorder, F f) {
   require_usable(recorder);

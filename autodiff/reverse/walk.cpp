@@ -17,10 +17,10 @@ class Recorder::Walk {
   Walk(Recorder& recorder, std::span<const Slot> targets, Targets kind)
       : tape_(recorder.tape_), scalars_(recorder.scalars_ ? &*recorder.scalars_ : nullptr), states_(recorder.slots_) {
     for (const Slot slot : targets) states_[slot].needed = states_[slot].target = true;
-    for (const Gap& gap : recorder.gaps_) {
-      if (!recorder.may_lead_to(gap, targets, kind)) continue;
-      states_[gap.slot].needed = true;
-      gaps_.push_back(&gap);
+    for (const MissingHistory& missing : recorder.missing_histories_) {
+      if (!recorder.may_lead_to(missing, targets, kind)) continue;
+      states_[missing.slot].needed = true;
+      missing_histories_.push_back(&missing);
     }
     if (scalars_) {
       for (const ScalarTape::Crossing& crossing : scalars_->crossings())
@@ -39,7 +39,7 @@ class Recorder::Walk {
   }
 
   void add(Slot slot, Var cotangent) {
-    slot = first_of_its_kind(slot);
+    slot = canonical_slot(slot);
     State& state = states_[slot];
     state.cotangent = state.cotangent.defined() ? state.cotangent + cotangent : std::move(cotangent);
     if (++state.terms < kMaxNarrowTerms || state.cotangent.dtype() != float32) return;
@@ -77,7 +77,8 @@ class Recorder::Walk {
       if (flows && !entry->op->derivative.vjp) names.insert(entry->op->name);
       if (flows) add_missing_rules_in_subgraphs(*entry->op, entry->attrs, nested);
     }
-    // The nested ones may act on constants only, so alone they are left for their own walks to refuse.
+    // Operators inside subgraphs may act only on constants. So they are reported here only along with others, and are
+    // otherwise left to the subgraphs' own reverse passes.
     if (names.empty()) return;
     names.merge(nested);
     throw MissingRules(names);
@@ -94,8 +95,8 @@ class Recorder::Walk {
       }
     }
     step_through(0, end);
-    for (const Gap* gap : gaps_) {
-      if (states_[gap->slot].has_cotangent()) gap->refuse();
+    for (const MissingHistory* missing : missing_histories_) {
+      if (states_[missing->slot].has_cotangent()) missing->refuse();
     }
   }
 
@@ -139,9 +140,10 @@ class Recorder::Walk {
                                    shape_of_operand(entry, entry.inputs));
   }
 
-  Slot first_of_its_kind(Slot slot) const { return first_views_.empty() ? slot : first_views_[slot]; }
+  Slot canonical_slot(Slot slot) const { return first_views_.empty() ? slot : first_views_[slot]; }
 
-  // A loop may make the same view in every step, as x[0][i] does. The first then takes the cotangents of them all.
+  // A loop may make the same view in every step, as x[0][i] does. The first such view then collects the cotangents of
+  // them all.
   void count_small_reads() {
     first_views_.resize(states_.size());
     std::iota(first_views_.begin(), first_views_.end(), 0);
@@ -153,9 +155,9 @@ class Recorder::Walk {
 
       // A reshape or a broadcast is determined by its result's shape, whatever its second input holds.
       const Structure::Kind kind = entry.op->structure.kind;
-      const bool is_settled = entry.inputs == 1 || kind == Structure::reshape || kind == Structure::broadcast;
+      const bool is_determined = entry.inputs == 1 || kind == Structure::reshape || kind == Structure::broadcast;
       const Shape& shape = shape_of_operand(entry, entry.inputs);
-      if (!entry.op->execution.view || !is_settled || !is_large(shape) || states_[entry.first_slot].target) continue;
+      if (!entry.op->execution.view || !is_determined || !is_large(shape) || states_[entry.first_slot].target) continue;
       const std::size_t hash = mix_hash(hash_of(entry.attrs), source);
       const auto [first, last] = views.equal_range(hash);
       const auto same = std::find_if(first, last, [&](const auto& item) {
@@ -180,7 +182,7 @@ class Recorder::Walk {
   }
 
   void step_through(std::size_t begin, std::size_t end) {
-    // With nobody watching, scalar entries need no Vars at all.
+    // If no interpreter or check needs to see the rules run, scalar entries are differentiated on plain numbers.
     const bool on_numbers = !context.top && context.checking == Checking::off;
     while (end > begin) {
       const Entry& entry = tape_.entries[--end];
@@ -224,7 +226,7 @@ class Recorder::Walk {
     SmallVector<bool, 8> wanted;
     for (std::uint32_t i = 0; i < entry.inputs; ++i) wanted.push_back(is_needed(input_slot(entry, i)));
     if (std::find(wanted.begin(), wanted.end(), true) == wanted.end()) return;
-    // The check before the walk does not follow gradients through scalars.
+    // This is checked again here, because the check before the reverse pass does not follow gradients through scalars.
     if (!entry.op->derivative.vjp) throw MissingRules({entry.op->name});
 
     const Scoped origin(context.origin, &entry.origin);
@@ -255,7 +257,7 @@ class Recorder::Walk {
   }
 
   bool keep_as_part(const Backward& call, Slot whole) {
-    whole = first_of_its_kind(whole);
+    whole = canonical_slot(whole);
     if (states_[whole].small_reads < kManyReads) return false;
     IndexedCotangent& parts = overflow_of(whole).parts;
     parts.add(call);
@@ -281,7 +283,7 @@ class Recorder::Walk {
   std::unordered_map<Slot, Overflow> overflows_;
   /// By slot: the first view that is the same as this one, or else the slot itself. Empty if that is so of all.
   std::vector<Slot> first_views_;
-  std::vector<const Gap*> gaps_;
+  std::vector<const MissingHistory*> missing_histories_;
 };
 
 Vars Recorder::backward(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs,

@@ -4,7 +4,7 @@
 
 namespace spool::detail {
 
-// No interpreter sees its own rules, so each adds at most one order.
+// An interpreter does not differentiate its own rules, so each adds at most one order.
 int max_order_of_reals() {
   int order = 0;
   for (const Interpreter* active = context.top; active; active = active->below())

@@ -14,18 +14,19 @@ namespace spool {
 namespace detail {
 namespace {
 
-// The mark of a Real that this thread's interpreters do not hold.
-ThreadMark mark_of_unheld(const Real& x) {
+// The thread mark of a Real that none of this thread's interpreters tracks.
+ThreadMark mark_of_untracked(const Real& x) {
   const std::uint64_t key = RealAccess::key(x), bare = key & ~(kBoxed | kMarked);
   ThreadMark mark = (key & kMarked) != 0 ? KeyRange::mark_of(bare) : ThreadMark{this_thread()};
   if (key != 0 && others_are_recording() && KeyRange::is_live_elsewhere(bare)) mark.tracked = latest_interpreter();
   return mark;
 }
 
-// Where this thread's keys lead now. Either holder may be null.
-class Holders {
+// Resolves the keys of Reals to slots of the scalar tape or to boxed Vars, under this thread's current interpreters.
+// There may be no such tape, and no interpreter at all.
+class KeyResolver {
  public:
-  Holders() {
+  KeyResolver() {
     bool hidden = false;
     for (Interpreter* active = context.top; active; active = active->below()) {
       if (active->stops_gradients()) {
@@ -53,11 +54,11 @@ class Holders {
     return var;
   }
 
-  /// What a value that is not boxed passes on to its results. It is empty if no interpreter could have a use for it.
+  /// The thread mark that an unboxed value passes on to its results. It is empty if no interpreter needs it.
   ThreadMark mark_of(const Real& x) const {
     if (x.is_constant() || !may_have_marks({&x, 1})) return {};
     if (slot_of(x) != 0) return (RealAccess::key(x) & kMarked) != 0 ? recorder_->scalars().mark() : ThreadMark();
-    const ThreadMark mark = mark_of_unheld(x);
+    const ThreadMark mark = mark_of_untracked(x);
     if (is_missed_by_this_thread(mark)) return mark;
     if (!others_are_recording()) return {};
     return stopped_ ? mark.without_derivative() : mark;
@@ -70,7 +71,8 @@ class Holders {
            (may_have_marks(values) && std::any_of(values.begin(), values.end(), is_rejected));
   }
 
-  /// Values that need no Var of their own, or one that is not boxed, as one Var.
+  /// Packs values into one Var. Either none of them needs a Var of its own, or there is a single value that is not
+  /// boxed.
   Var packed(std::span<const Real> values, const Shape& shape) const {
     Tensor numbers = allocate(float64, shape);
     std::transform(values.begin(), values.end(), elements<double>(numbers), RealAccess::number);
@@ -86,7 +88,7 @@ class Holders {
     return boxed ? *boxed : packed({&x, 1}, {});
   }
 
-  /// Whether no interpreter but the recorder has an interest in `var`.
+  /// Whether `var` can become plain scalars, because no interpreter other than the recorder tracks it.
   bool can_unpack(const Var& var) const {
     if (is_abstract(tensor_of(var))) return false;
     if (recorder_ && recorder_->owns(var)) return true;
@@ -102,7 +104,7 @@ class Holders {
     return {recorder_->unpack(var), 1};
   }
 
-  /// For an operator's result.
+  /// Turns an operator's result into a Real, boxing it if necessary.
   Real real_of(Var var) const {
     if (can_unpack(var)) return RealAccess::make(tensor_of(var).item(), keys_for(var).first);
     if (is_abstract(tensor_of(var))) {
@@ -126,7 +128,7 @@ class Holders {
   Tensor with_marks_of(Tensor numbers, std::span<const Real> values) const {
     ThreadMark mark;
     for (const Real& x : values) mark.merge(mark_of(x));
-    // Nothing is computed from a single value, so it stays the work of its own thread.
+    // Packing a single value computes nothing, so it keeps the mark of the thread that made it.
     if (values.size() == 1) mark = mark_of(values[0]);
     return mark.latest() == 0 ? std::move(numbers) : with_mark(std::move(numbers), mark);
   }
@@ -151,29 +153,29 @@ std::uint64_t unrecorded_key(std::span<const Real> inputs) {
   ThreadMark mark;
   for (const Real& input : inputs) {
     if ((RealAccess::key(input) & kAbstract) != 0) return 0;
-    mark.merge(mark_of_unheld(input));
+    mark.merge(mark_of_untracked(input));
   }
   return marked_key(mark);
 }
 
 bool prepare_statement(std::span<Real> inputs) {
-  const Holders holders;
+  const KeyResolver resolver;
   for (const Real& input : inputs) {
-    if (holders.box_of(input) || (holders.slot_of(input) == 0 && holders.mark_of(input).latest() != 0)) return false;
+    if (resolver.box_of(input) || (resolver.slot_of(input) == 0 && resolver.mark_of(input).latest() != 0)) return false;
   }
-  if (holders.recorder()) holders.recorder()->scalars().open();
+  if (resolver.recorder()) resolver.recorder()->scalars().open();
   for (Real& input : inputs) {
-    const std::uint32_t slot = holders.slot_of(input);
+    const std::uint32_t slot = resolver.slot_of(input);
     input = RealAccess::make(RealAccess::number(input), slot == 0 ? 0 : cursor.first_key + slot);
   }
   return true;
 }
 
 Real apply_boxed(const char* op, std::span<const Real> inputs) {
-  const Holders holders;
+  const KeyResolver resolver;
   SmallVector<Var, 3> arguments;
-  for (const Real& input : inputs) arguments.push_back(holders.var_of(input));
-  return holders.real_of(find_builtin(op)(arguments));
+  for (const Real& input : inputs) arguments.push_back(resolver.var_of(input));
+  return resolver.real_of(find_builtin(op)(arguments));
 }
 
 void throw_unreadable_real() {
@@ -190,33 +192,33 @@ void throw_bad_lane(std::size_t lane, std::size_t lanes) {
 
 using namespace detail;
 
-Var pack(const Real& value, DType dtype) { return as_float(Holders().var_of(value), dtype); }
+Var pack(const Real& value, DType dtype) { return as_float(KeyResolver().var_of(value), dtype); }
 
 Var pack(std::span<const Real> values, DType dtype) {
-  const Holders holders;
-  if (!holders.need_own_vars(values)) return as_float(holders.packed(values, {std::ssize(values)}), dtype);
+  const KeyResolver resolver;
+  if (!resolver.need_own_vars(values)) return as_float(resolver.packed(values, {std::ssize(values)}), dtype);
   Vars pieces;
-  for (const Real& x : values) pieces.push_back(holders.var_of(x));
+  for (const Real& x : values) pieces.push_back(resolver.var_of(x));
   return as_float(stack(pieces), dtype);
 }
 
 std::vector<Real> unpack(const Var& values) {
   if (!values.defined()) fail("unpack: the Var holds nothing: it was default-constructed or moved from");
   const std::int64_t count = product(values.shape());
-  const Holders holders;
+  const KeyResolver resolver;
   std::vector<Real> reals;
   if (count == 0) return reals;
   reals.reserve(count);
   const Var whole = without_stale_tags(values.to(Device()));
-  if (!holders.can_unpack(whole)) {
+  if (!resolver.can_unpack(whole)) {
     const Var flat = cast(reshape(whole, count == 1 ? Shape() : Shape{count}), float64);
-    if (count == 1) return {holders.real_of(flat)};
+    if (count == 1) return {resolver.real_of(flat)};
     for (const Var& piece : split(flat, static_cast<int>(count)))
-      reals.push_back(holders.real_of(reshape(piece, Shape())));
+      reals.push_back(resolver.real_of(reshape(piece, Shape())));
     return reals;
   }
   const Tensor numbers = (whole.dtype() == float64 ? tensor_of(whole) : tensor_of(whole).cast(float64)).contiguous();
-  auto [key, step] = holders.keys_for(whole);
+  auto [key, step] = resolver.keys_for(whole);
   for (const double number : numbers.data<double>())
     reals.push_back(RealAccess::make(number, std::exchange(key, key + step)));
   return reals;

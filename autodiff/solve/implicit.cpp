@@ -69,13 +69,13 @@ Vars root_vjp(const Equation& equation, const Var& x, const Var& cotangent) {
     for (std::size_t i = 0; i < varied.size(); ++i) arguments[positions[i]] = varied[i];
     return equation.f(arguments);
   };
-  const Vars pulled = vjp(residual, floats).pull(Vars{-equation.solve_linearised(x, cotangent, true)});
-  for (std::size_t i = 0; i < pulled.size(); ++i) gradients[positions[i]] = pulled[i];
+  const Vars vjps = vjp(residual, floats).pull(Vars{-equation.solve_linearised(x, cotangent, true)});
+  for (std::size_t i = 0; i < vjps.size(); ++i) gradients[positions[i]] = vjps[i];
   return gradients;
 }
 
 Var with_implicit_rule(const Equation& equation, const Var& solution) {
-  // The rule reads x from the output, which carries this same rule. That gives every higher order.
+  // The rule reads x from the output, which has this same rule attached. Derivatives of every order follow from that.
   const auto rule = [f = equation.f](const Vars& inputs, const Vars& outputs, const Vars& cotangents) {
     return root_vjp({f, {inputs.begin() + 1, inputs.end()}}, outputs[0], cotangents[0]);
   };

@@ -103,7 +103,8 @@ bool StepControl::accepts(std::vector<double> next, const std::vector<double>& e
   const double tried = fraction_ * std::abs(span_);
   const double proposed = tried * (std::isfinite(error) ? std::clamp(0.9 * std::pow(error, -0.2), 0.2, 5.0) : 0.2);
   const bool accepted = error <= 1;
-  // A step that was cut short to land on a time says nothing against a longer one.
+  // A step that was shortened to land on an output time is no evidence that the longer step would fail, so that one is
+  // kept.
   step_ = lands_ && accepted ? std::max(step_, proposed) : proposed;
   if (step_ < tried) require_progress(now(), error);
   if (accepted) {

@@ -5,8 +5,9 @@
 
 namespace spool::detail {
 
-/// Whether a row's plain mean and variance serve. They do not if its squares left the range of T, or if the mean is so
-/// far from zero that its rounding error shows beside the deviations. `padded` is the variance plus epsilon.
+/// Whether a row's directly computed mean and variance are accurate enough. They are not if its squares left the range
+/// of T, or if the mean is so far from zero that its rounding error is significant beside the deviations. `padded` is
+/// the variance plus epsilon.
 template <class T>
 SPOOL_ALWAYS_INLINE SPOOL_GPU inline bool is_ordinary_row(double mean, double padded) {
   constexpr double kMin = sizeof(T) == 4 ? 0x1p-100 : 0x1p-900;

@@ -62,7 +62,7 @@ void TileProgram::choose_tiles() {
   if (size == 0) return;
   std::size_t widest = 1;
   for (const Instruction& instruction : instructions_) widest = std::max(widest, size_of(instruction.dtype));
-  // A lone instruction keeps nothing in the cache, so it may as well take long strides.
+  // A single operation has no intermediate values to keep in the cache, so it can use larger tiles.
   const std::int64_t most = (instructions_.size() <= 3 ? 2 : 1) * kTileBytes / std::max<std::int64_t>(widest, 4);
   const std::int64_t rows = shape_[shape_.size() - 2];
   const std::int64_t columns = shape_.back();
@@ -128,8 +128,8 @@ void TileProgram::place_tiles() {
   }
 }
 
-// Only an instruction and the computing instruction before it are joined, so nothing is stored before the later reading
-// of operands.
+// Fuses pairs of instructions that have a joint loop. Only neighbouring computing instructions are fused, so no store
+// can come between them and overwrite an operand that is now read later.
 void TileProgram::pair_instructions() {
   std::uint16_t uses[kMaxSlots] = {};
   for (const Instruction& instruction : instructions_) {
@@ -143,7 +143,7 @@ void TileProgram::pair_instructions() {
     Instruction instruction = instructions_[s];
     for (int i = 0; i < instruction.arity; ++i) instruction.operands[i] = moved_to[instruction.operands[i]];
     if (open >= 0 && instruction.kind == Kind::compute && absorb(instruction, static_cast<Slot>(open))) {
-      // Only loads follow the instruction that goes.
+      // The absorbed instruction is removed. Only loads lie between it and this one, so only their slots shift.
       std::move(instructions_.begin() + open + 1, instructions_.begin() + count--, instructions_.begin() + open);
       const auto close_gap = [&](Slot& slot) { slot -= slot > open ? 1 : 0; };
       std::for_each_n(moved_to, s, close_gap);
@@ -174,9 +174,9 @@ bool TileProgram::absorb(Instruction& instruction, Slot operand) const {
 
 // A program that is one tile, and copies and reduces nothing. The body of a loop is often this small, and then
 // walking over tiles would cost more than its arithmetic.
-class TileProgram::LoneTile {
+class TileProgram::SingleTile {
  public:
-  explicit LoneTile(const TileProgram& program) : count_(program.tile_rows_ * program.tile_columns_) {
+  explicit SingleTile(const TileProgram& program) : count_(program.tile_rows_ * program.tile_columns_) {
     for (const Instruction& instruction : program.instructions_) inputs_ = std::max(inputs_, instruction.input + 1);
     Slot places[kMaxSlots] = {};
     for (std::size_t s = 0; s < program.instructions_.size(); ++s) {
@@ -198,7 +198,8 @@ class TileProgram::LoneTile {
     // The inputs, and then each call's result.
     void* tiles[kMaxSlots];
     void** next = tiles;
-    // One at a time: the caller has only just written them, and a wider load would wait for that.
+    // The addresses are loaded one at a time. The caller has just stored them, and a vector load would stall until
+    // those stores finish.
     for (int i = 0; i < inputs_; ++i) *next++ = static_cast<void* const volatile*>(buffers.inputs)[i];
     for (const LoopCall& call : calls_) {
       const void* operands[] = {tiles[call.operands[0]], tiles[call.operands[1]], tiles[call.operands[2]],
@@ -234,7 +235,7 @@ Kernel TileProgram::finish() && {
     return instruction.kind != Kind::reduce && instruction.access != Access::copied;
   };
   if (tiles_ == 1 && std::all_of(instructions_.begin(), instructions_.end(), is_plain))
-    return {LoneTile(*this), scratch};
+    return {SingleTile(*this), scratch};
   return {[program = std::move(*this)](const Buffers& buffers) { return program.run(buffers); }, scratch};
 }
 
@@ -243,8 +244,8 @@ inline std::int64_t TileProgram::offset_in(const Shape& strides, const Tile& til
   return offset_at(tile.outer, shape_, strides, row_axis) + tile.row * strides[row_axis] + tile.column * strides.back();
 }
 
-// An instruction streams only its own operands, so memory would idle during the others. After each instruction, this
-// asks for the next part of every stream's following tile.
+// An instruction reads only its own operands, which would leave memory idle for the other streams. So after each
+// instruction, this prefetches part of every stream's next tile.
 class TileProgram::Prefetcher {
  public:
   Prefetcher(const TileProgram& program, const Buffers& buffers) {

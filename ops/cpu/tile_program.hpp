@@ -68,7 +68,7 @@ class TileProgram {
   void place_tiles();
   std::int64_t offset_in(const Shape& strides, const Tile& tile) const;
   class Prefetcher;
-  class LoneTile;
+  class SingleTile;
   Fault run(const Buffers& buffers) const;
   const Instruction* run_task(const Buffers& buffers, int task) const;
   void write_totals(const Instruction& instruction, const Buffers& buffers) const;

@@ -174,7 +174,7 @@ Types infer_cofactor(const Call& call) {
   return types;
 }
 
-// The derivative is symmetric in its directions, of which the cotangent is one more.
+// The derivative is symmetric in its directions, and the cotangent acts as one more direction.
 Var cofactor_gradient(const Backward& call, std::size_t input) {
   Vars inputs = call.from(0);
   (input == 0 ? inputs.emplace_back() : inputs[input]) = call.cotangent();

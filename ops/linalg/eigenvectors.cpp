@@ -1,4 +1,4 @@
-// Apart from decompositions.cpp only because each of the two takes long to compile.
+// This is separate from decompositions.cpp only because each of the two takes long to compile.
 #include <Eigen/Eigenvalues>
 
 #include "linalg/decompositions.hpp"

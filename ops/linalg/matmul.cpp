@@ -47,7 +47,7 @@ class BatchedProduct {
                 .relu = epilogue.relu,
                 .activation = epilogue.activation};
     if (epilogue.adds && product(call.shape(2)) != product_.n) product_.addend_row_step = product_.n;
-    // The step along an axis of size 1 is free, and the kernels are fastest on 1.
+    // The stride of an axis of size 1 does not matter, so it is set to 1, for which the kernels are fastest.
     if (product_.k == 1) product_.a.column_step = 1;
     if (product_.n == 1) product_.b.column_step = 1;
     merge_axes(batch_, strides_, 1);

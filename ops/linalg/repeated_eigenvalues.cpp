@@ -96,7 +96,7 @@ Var block_eigenvalues_gradient(const Backward& call) {
                          : op<"BlockEigenvaluesGradient">({call[0], call.results[1], g});
 }
 
-void push_block_eigenvalues(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+void block_eigenvalues_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   apply(call, outputs);
   const EqualEigenvalues equal(call[0]);
   output_tangents[0] = eigenvalue_growth(equal, tangents[0]);
@@ -110,7 +110,7 @@ void block_gradient_vjp(const Backward& call, std::span<Var> gradients) {
   gradients[2] = eigenvalue_growth(equal, call.cotangent());
 }
 
-void push_block_gradient(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+void block_gradient_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   apply(call, outputs);
   const Var direction = tangents[1].defined() ? tangents[1] : zeros_like(call[0]);
   *output_tangents = mark_asymmetry(EqualEigenvalues(call[0]), call[2], direction);
@@ -141,7 +141,8 @@ void eigensystem_for_higher_order(const Call& call, Var* outputs) {
   const Var vectors = stop_gradient(outputs[1]);
   const Vars system = builtin<"EigenBlocks">().apply_all(Vars{call[0], stop_gradient(outputs[0]), vectors}, {}, 2);
   outputs[0] = builtin<"BlockEigenvalues">().apply_all(Vars{system[0]}, {}, 2)[0];
-  // Within a block the vectors turn by 0 / 0: not at all in value, and infinitely fast for whatever depends on them.
+  // Within a block of equal eigenvalues, the vectors rotate by 0 / 0. ChainDiv makes that 0 in value, with an infinite
+  // derivative for any function that depends on the choice of vectors.
   const Var coupling = where(EqualEigenvalues(system[0]).within && !diagonal_mask(vectors), system[0], 0);
   outputs[1] = system[1] + matmul(vectors, op<"ChainDiv">({coupling, zeros({}, call.dtype())}));
 }
@@ -189,7 +190,7 @@ OpList repeated_eigenvalue_operators() {
            .lower = [](const Call& call) -> Vars {
              return {diagonal_of(call[0]), zeros_like(call[0])};
            },
-           .derivative = {.vjp = first_input(block_eigenvalues_gradient), .jvp = push_block_eigenvalues}}),
+           .derivative = {.vjp = first_input(block_eigenvalues_gradient), .jvp = block_eigenvalues_jvp}}),
       on_blocks({.name = "BlockEigenvaluesGradient",
                  .doc = "dY as a diagonal matrix. The heading is the second output of BlockEigenvalues.",
                  .signature = "Λ, heading, dY",
@@ -200,7 +201,7 @@ OpList repeated_eigenvalue_operators() {
                        return same_as_input(call);
                      },
                  .lower = [](const Call& call) -> Vars { return {on_diagonal(call[2], call[0])}; },
-                 .derivative = {.vjp = block_gradient_vjp, .jvp = push_block_gradient}}),
+                 .derivative = {.vjp = block_gradient_vjp, .jvp = block_gradient_jvp}}),
   };
 }
 

@@ -40,8 +40,8 @@ class IndexWalk {
     rows_ = product(shape_) == 0 ? 0 : product(shape_, 0, shape_.size() - 1);
   }
 
-  // The neighbouring elements that one index serves. A whole contiguous row is how Gather looks, and is worth a loop of
-  // its own.
+  // The number of contiguous elements that one index selects. Gather selects whole rows, which is worth a loop of its
+  // own.
   std::int64_t run_length() const {
     return strides_[0].back() == 0 && strides_[1].back() == 1 && strides_[2].back() == 1 ? shape_.back() : 1;
   }
@@ -93,8 +93,9 @@ Kernel bind_gather(const Call& call, const Types&) {
   });
 }
 
-// Adds float32 updates of which many may meet in one place. After every few, a place moves its sum to a total in
-// double. Only such crowded places have one, so a large table with few repeats needs no second copy.
+// Adds float32 updates where many may hit the same element. After every kMaxPlainTerms updates, the element's sum moves
+// into a total in double, to limit rounding error. Only such crowded elements get a total, so a large table with few
+// repeats needs no second copy.
 Kernel bind_long_scatter(const Call& call) {
   constexpr std::uint8_t kCrowded = 0x80;
   static_assert(kMaxPlainTerms < kCrowded);

@@ -36,7 +36,7 @@ Convolution describe_convolution(const Call& call, const Roles& roles) {
   std::int64_t groups = call.integer("group");
   call.require(groups >= 0, "group is {}", groups);
   if (!is_known({x[1], w[0], w[1]})) return {call.dtype(), window, x[0]};
-  // No channels and no filters make no groups, as under a vmap over no examples. Every result is then empty.
+  // With no channels and no filters, as under a vmap over no examples, there are no groups and every result is empty.
   if (groups == 0 && x[1] == 0 && w[0] == 0) return {call.dtype(), window, x[0], 1, 0, 0};
   if (groups == 0) groups = w[1] == 0 ? 1 : std::max<Dim>(x[1] / w[1], 1);
   call.require(x[1] % groups == 0 && x[1] / groups == w[1] && w[0] % groups == 0,
@@ -57,7 +57,7 @@ Types infer(const Call& call, const Roles& roles) {
   return {{call.dtype(), y}};
 }
 
-// With shared weights a batch is more images. With weights of its own, each example is a further group.
+// With shared weights, the examples become more images. With mapped weights, each example becomes a further group.
 Vars batch(const Batched& call, const Roles& roles) {
   const bool shares_weights = roles.result() != Role::w && !call.mapped[roles.find(Role::w)];
   Vars inputs;

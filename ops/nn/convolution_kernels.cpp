@@ -55,7 +55,8 @@ class Common : protected Convolution {
  protected:
   Common(const Convolution& convolution, std::int64_t lane_channels, PaddedPlanes planes)
       : Convolution(convolution), kernels_(kernels(dtype)), padded_(std::move(planes)) {
-    // Rows are whole registers, and never so round a number that they would all meet in a few cache sets.
+    // Rows are padded to whole registers. A stride that is a multiple of 128 is avoided, because all rows would then
+    // map to a few cache sets.
     row_step_ = (lane_channels + kernels_.lanes - 1) / kernels_.lanes * kernels_.lanes;
     if (row_step_ % 128 == 0) row_step_ += 16;
     tasks_ = task_count(images * groups * in_channels * out_channels * taps_ * outputs_ / 8, images * groups);

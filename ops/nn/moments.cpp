@@ -12,7 +12,8 @@ Var unit_for(const Var& size, double epsilon) {
 }
 
 Moments::Moments(const Var& x, const Axes& axes, double epsilon) {
-  // Differences from one element are exact where the values are nearly equal. The sum gives 0 if there is no element.
+  // Subtracting one of the elements is exact where the values are nearly equal. That element is taken by a sum over a
+  // slice, which gives 0 for an empty axis.
   const Var fixed = stop_gradient(x);
   Var corner = fixed;
   for (const std::int64_t axis : axes) corner = slice(corner, static_cast<int>(axis), 0, 1);

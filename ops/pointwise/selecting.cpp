@@ -95,7 +95,7 @@ Vars lower_clip(const Call& call) {
     return call[index];
   };
   Var x = call[0];
-  // Listing x first gives it the gradient on the bounds.
+  // x is listed first, so that it gets the gradient when it equals a bound.
   if (const Var low = bound("min", 1); low.defined()) x = max({x, low}, Ties::first);
   if (const Var high = bound("max", 2); high.defined()) x = min({x, high}, Ties::first);
   return {x};

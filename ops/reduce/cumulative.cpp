@@ -44,7 +44,8 @@ Kernel bind_recurrence(const Call& call, const Types&) {
              reverse = call.flag("reverse")](const Buffers& buffers) {
       sweep(split, reverse, initial, [&](double& y, std::int64_t i) {
         buffers.out<T>()[i] = static_cast<T>(y);
-        // From zero it carries a cotangent, and a zero cotangent stays zero.
+        // With an initial value of 0 this is a gradient's recurrence, in which a zero cotangent must stay zero even if
+        // `a` is infinite or NaN.
         y = (initial == 0 && y == 0 ? 0 : buffers.in<T>(0)[i] * y) + buffers.in<T>(1)[i];
       });
       return Fault();

@@ -3,8 +3,9 @@
 // direction v in which the second derivative is asked: |x| grows by |v|, f′ by f″(0) · |v|, and so the gradient by
 // f″(0) · v.
 //
-// NormAtZero passes the length through, and gives a heading for each part, which is zero. NormAtZeroGradient adds zero
-// to the gradient. Only their derivatives do anything, and the headings carry the direction from one to the other.
+// NormAtZero returns the length unchanged, and a zero like each part, called its heading. NormAtZeroGradient adds zero
+// to the gradient. Neither changes any value. They exist for their derivatives, in which the tangent or cotangent of a
+// heading carries the direction v from one operator to the other.
 #include "reduce/norm_at_zero.hpp"
 
 #include "core/batching.hpp"
@@ -42,8 +43,8 @@ bool any_defined(std::span<const Var> values) {
   return std::any_of(values.begin(), values.end(), [](const Var& value) { return value.defined(); });
 }
 
-// The direction holds only to second order. This adds a zero whose slope in the parts is infinite, so that a higher
-// derivative that needs more is not finite, where it would otherwise be wrong.
+// The direction is correct only to second order. So this adds a zero whose slope in the parts is infinite, which makes
+// a higher derivative non-finite instead of silently wrong.
 Vars headings_of(const Polar& polar, const Var& length, std::span<const Var> parts) {
   Var zero = zeros_like(length);
   for (const Var& part : parts) zero += sum_like(sqrt(where(length == 0, part, 0)), length);
@@ -87,7 +88,7 @@ void norm_at_zero_vjp(const Backward& call, std::span<Var> gradients) {
   std::copy(shares.begin(), shares.end(), gradients.begin() + 1);
 }
 
-void push_norm_at_zero(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+void norm_at_zero_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   apply(call, outputs);
   const std::span<const Var> parts = call.inputs.subspan(1);
   const Polar polar(call[0] == 0, tangents.subspan(1), call[0], parts);
@@ -107,7 +108,7 @@ void gradient_at_zero_vjp(const Backward& call, std::span<Var> gradients) {
   }
 }
 
-void push_gradient_at_zero(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+void gradient_at_zero_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   apply(call, outputs);
   if (!tangents[0].defined()) return;
   const Var growth = where(is_smooth_at_zero(call), tangents[0], 0);
@@ -162,7 +163,7 @@ OpList norm_at_zero_operators() {
              return results;
            },
        .derivative =
-           {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = norm_at_zero_vjp, .jvp = push_norm_at_zero},
+           {.saves_inputs = InputSet::all(), .saves_outputs = true, .vjp = norm_at_zero_vjp, .jvp = norm_at_zero_jvp},
        .batch = batch_as_leading_axis,
        .structure = {.kind = Structure::as_lowered}},
       {.name = "NormAtZeroGradient",
@@ -173,7 +174,7 @@ OpList norm_at_zero_operators() {
        .types = kFloats,
        .infer = [](const Call& call) { return infer_at_zero(call, 2, 2); },
        .lower = [](const Call& call) { return zeros_like_each(call.inputs.subspan(2)); },
-       .derivative = {.saves_inputs = {0, 1}, .vjp = gradient_at_zero_vjp, .jvp = push_gradient_at_zero},
+       .derivative = {.saves_inputs = {0, 1}, .vjp = gradient_at_zero_vjp, .jvp = gradient_at_zero_jvp},
        .batch = batch_as_leading_axis,
        .structure = {.kind = Structure::as_lowered}},
   };

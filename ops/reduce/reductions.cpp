@@ -143,7 +143,7 @@ Var with_input_rank(const Call& call, const Var& y) {
   return y.rank() == call.rank() ? y : op<"Unsqueeze">({y, axes_of(call)});
 }
 
-void push_norm(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+void norm_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   Var result;
   apply(call, &result);
   Var length = with_input_rank(call, result);
@@ -290,7 +290,7 @@ OpList reduction_operators() {
                  .derivative = {.saves_inputs = InputSet::all(),
                                 .saves_outputs = true,
                                 .vjp = first_input(norm_gradient),
-                                .jvp = push_norm,
+                                .jvp = norm_jvp,
                                 .for_higher_order = norm_for_higher_order},
                  .structure = {.combiner = Combiner::norm}}),
       reduction({.name = "ReduceLogSumExp",

@@ -125,8 +125,8 @@ class MpiCluster final : public Cluster {
     MPI_Comm_set_errhandler(processes_, MPI_ERRORS_ARE_FATAL);
     MPI_Comm_rank(processes_, &rank_);
     MPI_Comm_size(processes_, &size_);
-    // MPI_Finalize deletes the attributes of MPI_COMM_SELF first, while all of MPI still works. So this process takes
-    // its leave even if the program ends MPI itself.
+    // MPI_Finalize deletes the attributes of MPI_COMM_SELF first, while all of MPI still works. So this process tells
+    // the others that it is leaving even if the program finalises MPI itself.
     MPI_Comm_create_keyval(MPI_COMM_NULL_COPY_FN, leave, &attribute_, nullptr);
     MPI_Comm_set_attr(MPI_COMM_SELF, attribute_, this);
   }
@@ -145,7 +145,7 @@ class MpiCluster final : public Cluster {
 
   void sum(std::span<Tensor> tensors) override {
     const std::int64_t signature = signature_of(tensors);
-    const bool agreed = departed_ < 0 && meet(signature, false);
+    const bool agreed = departed_ < 0 && handshake(signature, false);
     if (departed_ >= 0) stop("process ", departed_, " has stopped, so process ", rank_, " cannot go on");
     if (!agreed) stop("the processes sum tensors of different types or shapes: do all have the same model?");
     static_assert(detail::kTypeCount == 5, "sum each type of number, and give it an mpi_type()");
@@ -158,13 +158,13 @@ class MpiCluster final : public Cluster {
  private:
   static int leave(MPI_Comm, int, void* cluster, void*) {
     auto& self = *static_cast<MpiCluster*>(cluster);
-    if (self.departed_ < 0) self.meet(0, true);
+    if (self.departed_ < 0) self.handshake(0, true);
     return MPI_SUCCESS;
   }
 
-  // Every sum starts with a meeting, and a process that leaves comes to one more. So the others learn of an error
-  // that only it had, where they would otherwise wait for it for ever. Tells whether all signatures are the same.
-  bool meet(std::int64_t signature, bool leaving) {
+  // Every sum starts with this handshake, and a process that exits takes part in one more. The others thus learn that
+  // it has failed, instead of waiting for it for ever. Returns whether all the signatures are the same.
+  bool handshake(std::int64_t signature, bool leaving) {
     std::array<std::int64_t, 3> largest{signature, -signature, leaving ? rank_ : -1};
     MPI_Allreduce(MPI_IN_PLACE, largest.data(), largest.size(), MPI_INT64_T, MPI_MAX, processes_);
     departed_ = largest[2];

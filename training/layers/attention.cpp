@@ -24,7 +24,7 @@ Var future_penalty(const Var& scores, Device device) {
   return triu(expand(penalty, shape_of(scores, 2)), 1);
 }
 
-// Hidden scores stay finite, so that a row with nothing else in it has no NaN.
+// Masked scores are set to this and not to -∞, so that a fully masked row gives no NaN.
 double lowest(DType dtype) {
   return detail::by_float_type<double>(dtype, std::numeric_limits<float>::lowest(),
                                        std::numeric_limits<double>::lowest());

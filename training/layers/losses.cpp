@@ -44,7 +44,8 @@ Var huber_loss(const Var& prediction, const Var& target, double delta, Reduction
   return reduced(where(size <= delta, 0.5 * square(error), delta * (size - 0.5 * delta)), reduction);
 }
 
-// Two terms that are never negative cannot cancel, and chain_mul() lets a certain, correct logit cost nothing.
+// Both terms are non-negative, so there is no cancellation. chain_mul() makes the loss of an infinite, correct logit 0
+// and not NaN.
 Var binary_cross_entropy(const Var& logits, const Var& target, Reduction reduction) {
   check_alike("binary_cross_entropy", logits, target);
   return reduced(chain_mul(target, softplus(-logits)) + chain_mul(1 - target, softplus(logits)), reduction);

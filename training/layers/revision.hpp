@@ -1,7 +1,8 @@
 // Settings in C++ variables that compile(f) must not freeze.
 //
 // compile(f) traces again once a tensor that `f` captured has been written. So an object with such settings keeps a
-// tensor that stands for them: it shows that to the tracer when it reads a setting, and writes it when one changes.
+// tensor as a revision marker. It reports the tensor to the tracer whenever it reads a setting, and writes to it
+// whenever a setting changes.
 #pragma once
 
 #include "graph/tracer.hpp"

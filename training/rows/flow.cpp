@@ -50,7 +50,8 @@ class RowFollower {
     if (!call.op.is_control_flow()) return by_labels(node, call, given, outputs);
     NodeRows rows = call.op.control_flow == ControlFlow::loop ? through_loop(call, given, outputs)
                                                               : through_branches(node, given, outputs);
-    // The processes cannot meet inside a subgraph. And each would differentiate all of a result that has no rows.
+    // Processes cannot communicate inside a subgraph. Also, a float result without rows would be differentiated in full
+    // by every process, and so be counted more than once.
     bool shares = rows.use <= RowUse::separate;
     for (std::size_t j = 0; j < outputs.size(); ++j)
       shares = shares && (outputs[j] || !is_float(graph_.type(node.first_output + j).dtype()));
@@ -93,7 +94,8 @@ class RowFollower {
     if (const RowAxis same = is_known(size) ? RowAxis() : first_axis_of(to, size)) return {same.axis, given.outer};
     const Shape before = part(from, 0, given.axis);
     if (is_known(rows_) && is_known(before) && given.outer > 0) {
-      // The elements come as this many runs through the rows. The axis that holds one whole run has them.
+      // In row-major order the elements pass through all the rows this many times. The rows end up in the axis that
+      // holds one whole pass.
       Dim runs = product(before) * given.outer;
       for (std::int64_t axis = 0; axis < std::ssize(to) && runs > 0 && to[axis] != 0; ++axis) {
         if (!is_known(to[axis]) || to[axis] % (runs * rows_) == 0) return {axis, runs};

@@ -12,9 +12,9 @@ struct BatchCandidate {
   BatchLayout layout;
   std::string name;
   RowFlow flow;
-  /// Reduced while another named size is still there, as the steps of each sequence are.
+  /// Whether the size is reduced while another named size remains, as the steps of each sequence are.
   bool pooled = false;
-  /// Its positions have parameters of their own, as features do.
+  /// Whether each of its positions has parameters of its own, as features do.
   bool weighted = false;
 
   bool is_first() const { return std::find(layout.axes.begin(), layout.axes.end(), RowAxis{0}) != layout.axes.end(); }
@@ -131,8 +131,9 @@ class LayoutChooser {
     return layouts;
   }
 
-  // Two sizes are one if the graph lays them side by side. Two first sizes that never meet are batched alike too.
-  static bool go_together(const BatchCandidate& a, const BatchCandidate& b) {
+  // Two sizes are the same batch if some value has both along one axis. So are two leading sizes that never meet in any
+  // value.
+  static bool are_same_batch(const BatchCandidate& a, const BatchCandidate& b) {
     if ((is_known(a.layout.size) || is_known(b.layout.size)) && a.layout.size != b.layout.size) return false;
     bool aligned = false;
     for (std::size_t id = 0; id < a.flow.values.size(); ++id) {
@@ -143,14 +144,14 @@ class LayoutChooser {
     return aligned || (a.is_first() && b.is_first() && !b.is_ordered() && !b.weighted);
   }
 
-  // Each of the layouts, widened to the inputs of those that go with it.
+  // Each of the layouts, extended by the inputs of the layouts that are the same batch.
   std::vector<BatchCandidate> grouped(const std::vector<BatchLayout>& layouts) const {
     std::vector<BatchCandidate> alone, groups;
     for (const BatchLayout& layout : layouts) alone.push_back(examined(layout));
     for (const BatchCandidate& candidate : alone) {
       BatchLayout layout = candidate.layout;
       for (const BatchCandidate& other : alone) {
-        if (&other == &candidate || !go_together(candidate, other)) continue;
+        if (&other == &candidate || !are_same_batch(candidate, other)) continue;
         for (std::size_t i = 0; i < layout.axes.size(); ++i) {
           if (!layout.axes[i]) layout.axes[i] = other.layout.axes[i];
         }

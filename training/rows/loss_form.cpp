@@ -144,7 +144,7 @@ class GrowthAnalysis {
     return growth;
   }
 
-  // A graph with a fixed batch has the count of its rows only as a constant.
+  // In a graph with a fixed batch size, the number of rows appears only as a constant.
   bool has_fixed_count(const Growth& sum) const { return is_known(rows_) && rows_ > 1 && sum.degree >= 1; }
 
   Growth multiplied(ValueId left, ValueId right) const {
@@ -199,7 +199,8 @@ class GrowthAnalysis {
     for (std::size_t k = 0; k < subgraphs.size(); ++k) {
       const GraphData& body = *subgraphs[k];
       const std::span<const ValueId> arguments = std::span(node.inputs).last(body.inputs.size());
-      // The subgraph numbers its values by itself, so only a total that is one of its inputs has a name out here.
+      // The subgraph has its own value ids, so a total inside it maps back to this graph only if it is one of the
+      // subgraph's inputs.
       std::vector<Growth> inputs;
       for (std::size_t i = 0; i < arguments.size(); ++i) {
         const Growth& outer = growth_[arguments[i]];
@@ -252,7 +253,7 @@ std::vector<LossTerm> weighted_terms(const GraphData& graph, const GrowthAnalysi
     return growth[*weight].degree == 0 || growth[*weight].degree == 1 ? weight : std::nullopt;
   };
   std::vector<bool> has_weights(graph.values.size());
-  const auto comes_apart = [&](const Node& node) {
+  const auto can_split = [&](const Node& node) {
     const ValueId a = node.inputs[0], b = node.inputs.back();
     const auto is_alike = [&](ValueId id) { return count(id) == count(node.first_output); };
     const auto scales = [&](ValueId term, ValueId factor) {
@@ -271,7 +272,7 @@ std::vector<LossTerm> weighted_terms(const GraphData& graph, const GrowthAnalysi
   for (const Node& node : graph.nodes) {
     for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id)
       has_weights[id] = weight_of(id).has_value();
-    if (has_weights[node.first_output] || node.inputs.empty() || !comes_apart(node)) continue;
+    if (has_weights[node.first_output] || node.inputs.empty() || !can_split(node)) continue;
     has_weights[node.first_output] = true;
     splits[node.first_output] = &node;
   }

@@ -7,7 +7,8 @@
 namespace spool::detail {
 namespace {
 
-// A whole value on its way into work on shares, each of which gives only a part of its cotangent.
+// The identity, for a replicated value that is combined with shares of the rows. Each process gets only a part of its
+// cotangent, so the gradient sums over the processes.
 const OpDef& cluster_broadcast() {
   static const OpDef definition{
       .name = "ClusterBroadcast",
@@ -46,7 +47,7 @@ class ShareRunner {
     return structure.kind == Structure::broadcast ? Vars{expand(inputs[0], result)} : as_written(own);
   }
 
-  // Each process puts its rows among zeros, and the sum has them all.
+  // An all-gather: each process pads its own rows with zeros, and the sum over the processes has every row.
   Var whole(ValueId id, const Var& value) {
     const RowAxis axis = flow_.values[id];
     if (!axis) return value;
@@ -104,7 +105,7 @@ class ShareRunner {
   const RowFlow& flow_;
   RowShare share_;
   bool in_subgraph_;
-  /// Values with rows once collected, and whole ones once broadcast.
+  /// A cache of the values with rows that have been gathered, and of the whole values that have been broadcast.
   std::map<ValueId, Var> converted_;
 };
 

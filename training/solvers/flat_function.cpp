@@ -58,16 +58,16 @@ Function of_unknowns(const Graph& graph, const Unknowns& unknowns) {
 }
 
 // Holds the parameters at a point for as long as it lives.
-class Visit {
+class ScopedPoint {
  public:
-  Visit(const Unknowns& unknowns, const Vector& x) : parameters_(unknowns.parameters()) {
+  ScopedPoint(const Unknowns& unknowns, const Vector& x) : parameters_(unknowns.parameters()) {
     for (const Var& parameter : parameters_) saved_values_.emplace_back(parameter.value().clone());
     unknowns.write(x);
   }
-  Visit(const Visit&) = delete;
-  Visit& operator=(const Visit&) = delete;
-  // These are whole tensors, so going back to them cannot run out of memory.
-  ~Visit() {
+  ScopedPoint(const ScopedPoint&) = delete;
+  ScopedPoint& operator=(const ScopedPoint&) = delete;
+  // The saved values are whole tensors, so restoring them allocates nothing and cannot throw.
+  ~ScopedPoint() {
     for (std::size_t i = 0; i < saved_values_.size(); ++i) parameters_[i].assign(saved_values_[i]);
   }
 
@@ -143,7 +143,7 @@ FlatFunction::FlatFunction(Function f, Unknowns unknowns) : f_(std::move(f)), un
   } catch (const OutOfMemory&) {
     throw;
   } catch (const Error&) {
-    // It has just run, so all that can be wrong is that it needs its values.
+    // The function has just run eagerly, so it can only have failed to compile because it reads values.
     compiled_.reset();
   }
 }
@@ -162,13 +162,13 @@ void FlatFunction::note_results(const Vars& results) {
 
 Vector FlatFunction::values(const Vector& x) const {
   if (compiled_) return compiled_->values(tensor(x)).to_vector();
-  const Visit visit(unknowns_, x);
+  const ScopedPoint visit(unknowns_, x);
   return end_to_end(f_(Vars())).to_vector();
 }
 
 Columns FlatFunction::jacobian(const Vector& x) const {
   if (!compiled_) {
-    const Visit visit(unknowns_, x);
+    const ScopedPoint visit(unknowns_, x);
     return jacobian_on_tapes();
   }
   const Tensor matrix = compiled_->jacobian(tensor(x)).value().to(Device());
@@ -202,7 +202,7 @@ std::pair<double, Vector> FlatFunction::value_and_gradient(const Vector& x) cons
     const Vars both = compiled_->value_and_gradient(Vars{tensor(x)});
     return {both[0].item(), both[1].to_vector()};
   }
-  const Visit visit(unknowns_, x);
+  const ScopedPoint visit(unknowns_, x);
   Tape tape;
   const Var value = end_to_end(f_(Vars()));
   return {value.item(), end_to_end(tape.gradient(value, unknowns_.parameters())).to_vector()};

@@ -34,7 +34,8 @@ struct detail::Uncertainty {
     return errors;
   }
 
-  /// Whether such a quantity stays the same along every direction that the residuals cannot see.
+  /// Whether a quantity with this gradient is identifiable, which is when it is constant along every null direction of
+  /// the Jacobian.
   bool determines(const Vector& gradient) const {
     Vector scaled_gradient = gradient;
     for (std::size_t j = 0; j < scales.size(); ++j) scaled_gradient[j] /= scales[j];

@@ -68,7 +68,7 @@ class Solver {
     do {
       reset_region();
       state_.stop = descend();
-    } while ((state_.converged() && has_stale_scale()) || (stuck_ && escape()));
+    } while ((state_.converged() && has_stale_scale()) || (stuck_ && leave_plateau()));
     if (state_.stop == StopReason::stalled) state_.stop = polish();
     return state_;
   }
@@ -83,7 +83,8 @@ class Solver {
     radius_ = size > 0 && std::isfinite(size) ? std::max(size, kMinFirstRadius * misfit) : misfit;
   }
 
-  // A scale remembered from far away can freeze its unknown, so a stop under one is checked by starting afresh.
+  // A scale that was set far from this point can be so large that its unknown barely moves. Convergence under such a
+  // scale is checked by restarting with fresh scales.
   bool has_stale_scale() const {
     for (std::size_t j = 0; j < scales_.size(); ++j) {
       const double norm = length(here_.jacobian[j]);
@@ -92,9 +93,10 @@ class Solver {
     return false;
   }
 
-  // An unknown on a plateau has so small a scale that it spoils every step, however short, and the others are stuck
-  // with it. This descends with no unknown moving by much more than its own size, and says whether that helped.
-  bool escape() {
+  // An unknown on a plateau has so small a scale that every step moves it too far and is rejected, which blocks the
+  // other unknowns too. This descends with each unknown limited to about its own magnitude, and returns whether the
+  // loss fell.
+  bool leave_plateau() {
     const double before = state_.loss;
     radius_ = length(here_.residuals);
     for (std::size_t j = 0; j < scales_.size(); ++j) {

@@ -99,7 +99,8 @@ void check_settings(Json saved, const Settings& settings) {
   if (!differences.empty()) fail("it was made with other settings: {}", join(differences, "; "));
 }
 
-// Where the loss is one number, `summed` only says how it is reported, and so need not match.
+// If the loss has one element, the option `summed` only affects how it is reported, so it need not match the
+// checkpoint's.
 bool has_one_element(const GraphData& graph, const std::string& name) {
   const Tensor& type = graph.type(find_value(graph, name, "loss"));
   return is_known(type.shape()) && type.size() == 1;
@@ -133,7 +134,7 @@ Graph without_checkpoint_record(const Graph& graph) {
 
   GraphData model = data_of(graph);
   model.metadata = own->dump() == "{}" ? "" : own->dump();
-  // The optimiser's state comes last, and its names have the one stem that none of the model's has.
+  // The optimiser's state comes last, and its names share a prefix that none of the model's names has.
   const auto name_of = [&](const Parameter& parameter) -> const std::string& {
     return model.values[parameter.value].name;
   };
@@ -153,7 +154,7 @@ void Checkpoint::write(const Position& position, const std::filesystem::path& pa
     whole.values.push_back({{}, make_abstract(state.dtype(), state.shape())});
     whole.parameters.push_back({id, state, id});
   }
-  // The graph's own names must stay as they are, whatever they are.
+  // The graph's own names must not change, so the prefix is lengthened until it clashes with none of them.
   std::string stem = kStateStem;
   const auto clashes = [&](const Value& value) { return value.name.starts_with(stem); };
   while (std::any_of(whole.values.begin(), whole.values.end(), clashes)) stem.insert(0, "_");
@@ -205,7 +206,8 @@ Position Checkpoint::restore(const std::filesystem::path& path) const {
     Position read = read_position(*record);
     const bool summed = settings.at("summed") == "true";
     if ((read_field(record->at("settings"), "summed", &Json::string) == "true") != summed) {
-      // The epoch's batches so far were full, and each loss was counted once for each row, or just once.
+      // `summed` has changed, so the epoch's total is rescaled. Every batch so far was full, and its loss was counted
+      // either once for each row or just once.
       const double batch = static_cast<double>(std::stoll(settings.at("batch")));
       read.loss.sum *= summed ? 1 / batch : batch;
     }

@@ -15,7 +15,7 @@ Settings settings_of(const TrainOptions& options, const std::string& loss, const
 /// How far a run has come, and through which data.
 struct Position {
   std::int64_t step = 0;
-  /// Of the rows that the latest step's epoch has had.
+  /// The loss over the rows of the current epoch so far.
   LossTally loss;
   /// Descriptions that tell one set from another. Both are empty until training starts.
   std::string data;

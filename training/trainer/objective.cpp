@@ -124,7 +124,7 @@ Objective::Objective(GraphData graph, const TrainOptions& options)
   if (!form_.terms.empty()) flat_ = std::move(flat);
 }
 
-// Gives their types.
+// Lists the inputs that the loss needs, and returns their types.
 std::vector<Tensor> Objective::list_inputs(const std::string& target) {
   drop_unneeded_inputs(graph_);
   std::vector<Tensor> types;
@@ -186,7 +186,7 @@ Vars Objective::operator()(const Vars& batch) const {
   check_arguments(graph_, arguments);
   if (!form_.terms.empty()) return with_terms(batch);
   Vars results = Replay(graph_)(arguments);
-  // No line of the user's applies these operators, so errors must not name the latest one.
+  // The library applies these operators, so an error must not blame the user's most recent source line.
   const Scoped site(context.site, {});
   results[0] =
       within([&] { return text("the loss on \"{}\"", loss_name()); }, [&] { return loss_of(results[0], batch); });
@@ -231,7 +231,7 @@ LossTally Objective::tally(const Vars& results, std::int64_t rows) const {
         tally.sum += next[i] * count;
         continue;
       }
-      // A batch with no weight has no mean, and adds nothing to that of all the rows.
+      // A batch whose weights sum to zero has no mean, and adds nothing to the mean over all the rows.
       const double weight = next[size + i] * (term.weight_is_mean ? count : 1);
       tally.weighted.push_back({weight == 0 ? 0 : next[i] * weight, weight, count});
     }

@@ -41,7 +41,7 @@ bool Placement::while_working(const std::function<bool()>& work) const {
     try {
       deliver();
     } catch (const Error&) {
-      // The device has failed, and the first error says more about why.
+      // The device has failed. The original error explains why, so that is the one to rethrow.
     }
     throw;
   }

@@ -17,8 +17,8 @@ constexpr int kNoStage = std::numeric_limits<int>::max();
 
 bool is_cluster_sum(const Node& node) { return node.op == &cluster_sum(); }
 
-template <class Visit>
-void for_each_read(const Node& node, const Visit& visit) {
+template <class ScopedPoint>
+void for_each_read(const Node& node, const ScopedPoint& visit) {
   for (std::size_t i = 0; i < node.inputs.size(); ++i) {
     if (!node.op->shape_only.has(i)) visit(node.inputs[i]);
   }
@@ -88,7 +88,7 @@ StagedFunction::StagedFunction(GraphData whole) : graph_(std::make_shared<const 
   for (const ValueId id : graph.outputs) last = std::max(last, schedule.earliest[id]);
   stages_.resize(last + 1);
 
-  // Going backwards, `later` holds what the stages so far read, and what the caller gets.
+  // The stages are built from last to first. `later` holds the values that later stages read, and the graph's outputs.
   std::set<ValueId> later(graph.outputs.begin(), graph.outputs.end());
   for (int s = last; s >= 0; --s) {
     Stage& stage = stages_[s];

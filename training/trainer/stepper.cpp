@@ -63,8 +63,8 @@ const Objective& Stepper::validation() {
   return *validation_;
 }
 
-// Gives the objective's results, with a check that the gradients are finite, and then the gradients put before the
-// updates.
+// Returns the objective's results, with two things inserted before the updates: a value that is NaN unless the
+// gradients are finite, and the gradients.
 Vars Stepper::differentiate(const Function& objective, const Vars& batch) const {
   Tape tape;
   Vars results = objective(batch);
@@ -119,7 +119,7 @@ std::map<std::string, Var> Stepper::changed() const {
   return changed;
 }
 
-// Each process goes through the whole batch, so that all name the same place.
+// Each process runs the whole batch again, so that all of them report the same operator.
 void Stepper::diverge(const std::string& what, const BatchFunction& f, const Dataset& data, const Tensor& rows) const {
   check_parameters();
   const Vars batch = data.take(rows);

@@ -32,7 +32,7 @@ class Stepper {
   /// Made when it is first asked for, since a graph that cannot be validated can still be trained.
   const Objective& validation();
   const std::map<std::string, Var>& trained() const { return trained_; }
-  /// Those and the parameters that the graph updates.
+  /// The trained parameters, and those that the graph updates itself.
   std::map<std::string, Var> changed() const;
   Vars optimizer_state() const { return optimizer_->state(); }
 

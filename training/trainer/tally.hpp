@@ -10,7 +10,7 @@ namespace spool::detail {
 struct LossTally {
   /// A term of the loss that is a weighted mean.
   struct Weighted {
-    /// Of each row's weight times its loss.
+    /// The sum of each row's weight times its loss.
     double sum = 0;
     double weight = 0;
     double rows = 0;

@@ -13,7 +13,8 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::int64_t kDefaultBatch = 32;
 constexpr std::chrono::seconds kCheckpointInterval{30};
-// Steps repeat exactly, so the last good state can be reached again from an earlier one, and few need copying.
+// Steps are deterministic, so the last good state can be recomputed from an earlier snapshot, and snapshots can be
+// rare.
 constexpr std::int64_t kStepsBetweenSnapshots = 64;
 
 // Checks the counts, and settles the size of a batch.
@@ -155,7 +156,7 @@ class TrainingRun {
       const bool ending = epoch_is_ending(feed);
       const std::string when = text("{} step {}, in epoch {}", ending ? "after" : "at",
                                     position_.step + (ending ? 0 : 1), history().size() + 1);
-      back_off(feed);
+      roll_back(feed);
       keep();
       throw Diverged(text("{}, {}; the state after step {} is kept", when, cause.what(), position_.step));
     }
@@ -186,7 +187,7 @@ class TrainingRun {
       snapshot_ = Snapshot{position_.step, position_.loss, {}};
       for (const Var& entry : state_) snapshot_->state.push_back(entry.value().clone());
     }
-    // Nothing may fail once the step is written.
+    // The new tally is computed first, because nothing may throw after the parameters have been written.
     LossTally loss = position_.step % feed.steps_per_epoch() == 0 ? LossTally() : position_.loss;
     loss.add(step.loss);
     stepper_.apply(step);
@@ -211,13 +212,13 @@ class TrainingRun {
     const std::int64_t per_epoch = feed.steps_per_epoch();
     const std::int64_t batches = (position_.step - 1) % per_epoch + 1;
     const std::int64_t rows = batches == per_epoch ? feed.data().rows() : batches * options_.batch;
-    // So many epochs mean "until cancelled".
+    // A count of epochs that would overflow the count of steps means "until cancelled", so it is clamped.
     const std::int64_t epochs = std::min(options_.epochs, std::numeric_limits<std::int64_t>::max() / per_epoch);
     return {std::ssize(history()) + 1, position_.step, epochs * per_epoch, position_.loss.mean(rows)};
   }
 
-  // The update before a bad step is what made it bad, so that is undone too.
-  void back_off(Feed& feed) {
+  // A step diverges because of the update before it, so that update is undone too.
+  void roll_back(Feed& feed) {
     if (!snapshot_) return;
     const std::int64_t goal = last_good_step_;
     for (std::size_t i = 0; i < state_.size(); ++i) state_[i].assign(snapshot_->state[i]);

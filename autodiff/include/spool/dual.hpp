@@ -100,7 +100,8 @@ struct Applier<Dual<T, Lanes>> {
     Self result(plain(y));
     if constexpr (kFirst) push<false>(result, a, SlopeOf<D, 0, Number>::at(y, first, second));
     if constexpr (kSecond) push<kFirst>(result, b, SlopeOf<D, 1, Number>::at(y, first, second));
-    if constexpr (std::is_same_v<D, pointwise::Hypot> && !std::is_floating_point_v<T>) leave_origin(result, a, b);
+    if constexpr (std::is_same_v<D, pointwise::Hypot> && !std::is_floating_point_v<T>)
+      hypot_tangents_at_origin(result, a, b);
     return result;
   }
 
@@ -137,9 +138,10 @@ struct Applier<Dual<T, Lanes>> {
       return static_cast<T>(input);
   }
 
-  // At the origin a length has a derivative only along a given direction. A second derivative needs that one, or the
-  // square of the length would seem flat. Several lanes have no one direction, so those that move get NaN.
-  static void leave_origin(Self& length, const Self& a, const Self& b) {
+  // At the origin, hypot has only directional derivatives. A second derivative needs the one along the tangent, or the
+  // squared length would appear to have no curvature. With several lanes there is no single direction, so each lane
+  // with a nonzero tangent gets NaN.
+  static void hypot_tangents_at_origin(Self& length, const Self& a, const Self& b) {
     const auto at_origin = length.value_ == 0;
     for (std::size_t i = 0; i < Lanes; ++i) {
       const T speed = of<pointwise::Hypot>(a.tangents_[i], b.tangents_[i]);
@@ -156,7 +158,8 @@ struct Applier<Dual<T, Lanes>> {
   template <bool Adds, class Slope>
   SPOOL_ALWAYS_INLINE static void push(Self& result, const Self& input, const Slope& given) {
     if constexpr ((Lanes > 1 || InParts<Slope>)&&std::is_same_v<decltype(formed(given)), Scalar<T>>) {
-      // A finite slope leaves zeros as they are without a test in each lane, which would not vectorise.
+      // A finite slope keeps zero tangents at zero by itself. That saves a test in each lane, which would not
+      // vectorise.
       const Number slope = formed(given);
       if (InParts<Slope> ? is_in_range(slope) : std::isfinite(slope.v)) [[likely]] {
         for (std::size_t i = 0; i < Lanes; ++i) put<Adds>(result.tangents_[i], input.tangents_[i] * slope.v);

@@ -90,13 +90,14 @@ namespace detail {
 
 /// The key for a result of `inputs` if this thread has no tape, and another thread's may depend on them. Otherwise 0.
 std::uint64_t unrecorded_key(std::span<const Real> inputs);
-/// Gets ready to record an operation that could not be: makes room, and turns keys that match nothing into constants.
-/// False if an input names a Var, or comes from another thread.
+/// The slow path of recording: makes room on the tape, and turns inputs with stale keys into constants. Returns false
+/// if an input is boxed as a Var or comes from another thread, and so cannot be recorded as a statement.
 bool prepare_statement(std::span<Real> inputs);
 /// Applies an operator to the Vars that the inputs stand for.
 Real apply_boxed(const char* op, std::span<const Real> inputs);
 
-// Under a lone tape, an operation is a statement. Under anything more, it is an operator on Vars of rank 0.
+// Under a single tape, an operation is recorded as a statement. Under any other interpreters, it is applied as an
+// operator to Vars of rank 0.
 template <>
 struct Applier<Real> {
   template <class D>
@@ -178,7 +179,8 @@ struct Applier<Real> {
     return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));
   }
 
-  // Where the slope must stop even an infinite cotangent, this sends the share to slot 0 instead.
+  // Where the slope must block even an infinite cotangent, this redirects the contribution to slot 0, which is never
+  // read.
   template <class D, int I>
   SPOOL_ALWAYS_INLINE static double partial(std::uint64_t& slot, Number y, Number a, Number b) {
     if constexpr (SlopeOf<D, I, Number>::kExists) {

@@ -259,7 +259,8 @@ template <class T>
 SPOOL_INLINE Lanes<T> erf(Lanes<T> x) {
   Lanes<T> tail;
   if constexpr (sizeof(T) == 4) {
-    // Beside 1 the tail needs few digits, so a short polynomial does without erfc's division and exponential.
+    // The tail is subtracted from 1 and so needs few digits. A short polynomial then avoids erfc's division and
+    // exponential.
     const Lanes<T> root = Format<T>::kErfcRoot(at_most<T>(abs(x), 4) - 1);
     tail = (root * root) * (root * root);
   } else {

@@ -8,7 +8,8 @@
 namespace spool::detail::SPOOL_ISA {
 namespace {
 
-// Reads one input a register at a time. A repeated element is spread over a buffer that the reader never leaves.
+// Reads one input a register at a time. A repeated element is copied across a one-register buffer, which is read again
+// and again.
 template <class Register, class Element>
 class Reader {
  public:
@@ -80,8 +81,8 @@ SPOOL_INLINE bool map(Body body, const void* const* inputs, void* output, std::i
   return true;
 }
 
-// The functions of one float come from math.hpp, but for two that are single instructions. Those two, like the rest
-// of arithmetic, follow the caller's rounding mode.
+// Unary float functions come from math.hpp, except for Sqrt and Reciprocal, which are single instructions. Like the
+// rest of arithmetic, those two follow the caller's rounding mode.
 template <class D>
 constexpr bool kUsesMath = D::info.takes == Takes::floats&& D::info.arity == 1 && !std::is_same_v<D, pointwise::Sqrt> &&
                            !std::is_same_v<D, pointwise::Reciprocal>;

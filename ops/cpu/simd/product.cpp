@@ -164,12 +164,13 @@ struct Multiplier {
     return smaller(kBlockBytes, round_up(n, kPanelWidth) * depth * sizeof(T)) + depth * kStripStep * sizeof(T) + 64;
   }
 
-  // Whether to fetch B ahead. One strip has no arithmetic to hide that behind, and the processor foresees a narrow B.
+  // Whether to prefetch B. A single strip of A has too little arithmetic to hide the fetches, and the hardware
+  // prefetcher handles a narrow B.
   static bool fetches(const Product& product) {
     return product.k * product.n * kWidth > kBlockBytes && product.m > kTileRows && product.n * kWidth >= 512;
   }
 
-  // Under a few rows, reading B is half the work. Shallow blocks read it in its own order, and need no packing.
+  // When A has few rows, reading B is half the work. Shallow blocks then read B in memory order, without packing it.
   static bool streams(const Product& product) {
     return product.m <= kFewRows && product.b.column_step == 1 && fetches(product);
   }
@@ -178,7 +179,7 @@ struct Multiplier {
     return static_cast<const T*>(b.data) + block.first * b.row_step + block.column * b.column_step;
   }
 
-  // Each tile of the current block takes a turn.
+  // Spreads the prefetching of the next block over the tiles of the current one.
   static Lookahead look_ahead(const Product& product, const Block& current, const Block& next) {
     const MatrixView& b = product.b;
     if (next.width <= 0 || !fetches(product)) return {};
@@ -293,7 +294,7 @@ struct Multiplier {
     const auto block_at = [&](Index first, Index column) {
       return Block{first, smaller(depth, product.k - first), column, smaller(width, product.n - column)};
     };
-    // Small tiles and short strips leave no time to fetch anything in.
+    // Small tiles and short strips finish too soon for prefetching to help.
     const bool tall =
         depth >= 64 && width >= 4 * kPanelWidth && product.m * (depth + product.n) * kWidth > 2 * kBlockBytes;
     for (Block block = block_at(0, 0), next; block.width > 0; block = next) {

@@ -62,7 +62,8 @@ struct RowKernels {
     });
   }
 
-  // A total near 1 has rounded away the other terms beside the peak's, so those are summed again without it.
+  // The largest element contributes exactly 1, so a total near 1 has lost the digits of the other terms. They are then
+  // summed again without it.
   static T log_of_total(const Rows& rows, Index row, double peak, double total) {
     if (!(total < 1.001)) return sizeof(T) == 4 ? __builtin_logf(static_cast<float>(total)) : __builtin_log(total);
     const T* x = x_of(rows, row);

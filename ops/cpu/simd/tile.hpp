@@ -11,7 +11,7 @@ inline constexpr Index kBlockDepth = 256;
 
 constexpr Index round_up(Index value, Index step) { return (value + step - 1) / step * step; }
 
-/// The size of the fewest equal pieces of at most `most`.
+/// The size of each piece when `total` is cut into as few equal pieces as possible, none larger than `most`.
 constexpr Index even_piece(Index total, Index most) {
   if (total <= most) return total;
   const Index pieces = (total + most - 1) / most;

@@ -29,7 +29,7 @@ constexpr std::uint64_t pack_inputs(Form form, std::uint64_t first, std::uint64_
 /// The scalar tape that this thread is writing. While there is none, all of it is zero.
 struct Cursor {
   Word* next;
-  /// Any statement fits if it starts before this.
+  /// There is room for one more statement as long as `next` is below this.
   Word* limit;
   /// The key of slot 0, with kMarked once the tape has a mark.
   std::uint64_t first_key;
@@ -40,9 +40,10 @@ extern constinit thread_local Cursor cursor;
 
 /// A key with this bit names a Var, and not a slot.
 inline constexpr std::uint64_t kBoxed = std::uint64_t{1} << 63;
-/// That Var has no one value: it is being traced or mapped.
+/// Set with kBoxed if that Var has no single value, because it is being traced or mapped.
 inline constexpr std::uint64_t kAbstract = std::uint64_t{1} << 62;
-/// The value may depend on what another thread's tape tracks. The key's run has a mark, so that the tape can reject it.
+/// The value may depend on what another thread's tape tracks. Its range of keys is marked, so that the tape can reject
+/// it.
 inline constexpr std::uint64_t kMarked = std::uint64_t{1} << 61;
 
 }  // namespace spool::detail

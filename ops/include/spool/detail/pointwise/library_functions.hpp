@@ -20,8 +20,9 @@ namespace pointwise {
 struct Pow {
   static constexpr Info info{"Pow", "a to the power b. A negative integer power truncates like division.", Takes::numbers, 2};
   SPOOL_GPU static double value(double a, double b) { return std::pow(a, b); }
-  // A zero exponent silences the infinite a⁻¹ at a zero base. There the result is flat in a positive exponent.
-  // Under a negative exponent aᵇ⁻¹ leaves the range before aᵇ does, so there the division by a is kept apart.
+  // At a zero base and a zero exponent, chain_mul() makes the slope 0 although a⁻¹ is infinite. At a zero base, the
+  // slope in a positive exponent is 0. With a negative exponent aᵇ⁻¹ overflows or underflows before aᵇ does, so the
+  // division by a is kept separate.
   template <class T> static auto slope(At<0>, T a, T b) {
     const auto negative = b < 0;
     return Quotient<T>{chain_mul(b, of<Pow>(a, where(negative, b, b - 1))), where(negative, a, 1)};

@@ -89,7 +89,8 @@ T number_like(const T& x, double number) {
     return Applier<T>::number_like(x, number);
 }
 
-/// Lanes and scalars, which compute these functions. Other types apply them as operators, to differentiate them.
+/// SIMD lanes and plain scalars, which compute the functions below directly. Other types apply them as operators, so
+/// that they can be differentiated.
 template <class T>
 concept Arithmetic = requires {
   typename T::Condition;
@@ -225,7 +226,7 @@ struct SlopeOf {
   }
 };
 
-/// The same slope with its parts joined, for those who keep a slope or use it many times. They must check its range.
+/// The same slope as one number, for callers that store it or use it many times. They must check that it is in range.
 template <class Slope>
 SPOOL_ALWAYS_INLINE inline auto formed(const Slope& slope) {
   if constexpr (requires { slope.numerator; })

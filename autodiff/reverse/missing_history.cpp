@@ -1,5 +1,5 @@
-// Values that depend on what a tape tracks, though it did not see them made. dispatch/provenance.hpp says how they
-// arise.
+// Values that depend on what a tape tracks, but whose computation the tape did not record. dispatch/provenance.hpp
+// explains how they arise.
 #include "reverse/recorder.hpp"
 #include "tensor/captures.hpp"
 
@@ -12,7 +12,8 @@ Recorder::Slot Recorder::slot_from_provenance(const Var& var) {
   const bool from_tracked = mark.is_from_another_thread() && mark.tracked >= id();
   const bool from_parameter = mark.is_from_another_thread() && mark.parameter_derivative >= id() && tracks_parameters_;
   if (!is_float(tensor.dtype()) || !(view || from_tracked || from_parameter)) return kUntracked;
-  if (const auto known = adopted_.find(&header(tensor)); known != adopted_.end()) return known->second.slot;
+  if (const auto known = provenance_slots_.find(&header(tensor)); known != provenance_slots_.end())
+    return known->second.slot;
 
   Slot slot = kUntracked;
   if (view && can_replay_view(*view)) {
@@ -22,18 +23,18 @@ Recorder::Slot Recorder::slot_from_provenance(const Var& var) {
   } else {
     if (view) slot_for(view->parameter);
     slot = slots_++;
-    gaps_.push_back({slot, view ? view->parameter : Var(), from_tracked});
+    missing_histories_.push_back({slot, view ? view->parameter : Var(), from_tracked});
   }
-  adopted_.emplace(&header(tensor), Adopted{tensor, slot});
+  provenance_slots_.emplace(&header(tensor), ProvenanceSlot{tensor, slot});
   return slot;
 }
 
-bool Recorder::may_lead_to(const Gap& gap, std::span<const Slot> targets, Targets kind) const {
-  if (kind == Targets::every_parameter || (kind == Targets::scalars_too && gap.from_tracked)) return true;
+bool Recorder::may_lead_to(const MissingHistory& missing, std::span<const Slot> targets, Targets kind) const {
+  if (kind == Targets::every_parameter || (kind == Targets::scalars_too && missing.from_tracked)) return true;
   const auto is_target = [&](Slot slot) { return std::find(targets.begin(), targets.end(), slot) != targets.end(); };
-  if (gap.parameter.defined()) return is_target(parameter_slots_.at(cell_of(gap.parameter)));
-  const auto came_before = [&](Slot target) { return target < gap.slot; };
-  if (gap.from_tracked && std::any_of(targets.begin(), targets.end(), came_before)) return true;
+  if (missing.parameter.defined()) return is_target(parameter_slots_.at(cell_of(missing.parameter)));
+  const auto came_before = [&](Slot target) { return target < missing.slot; };
+  if (missing.from_tracked && std::any_of(targets.begin(), targets.end(), came_before)) return true;
   return std::any_of(parameter_slots_.begin(), parameter_slots_.end(),
                      [&](const auto& entry) { return is_target(entry.second); });
 }
@@ -55,7 +56,7 @@ void Recorder::mark_gradients(std::span<const Var> seeds, Vars& gradients) const
   }
 }
 
-void Recorder::Gap::refuse() const {
+void Recorder::MissingHistory::refuse() const {
   if (parameter.defined()) fail_stale_view("gradient", parameter);
   fail_other_thread("gradient");
 }
