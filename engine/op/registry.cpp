@@ -1,6 +1,24 @@
 #include "op/registry.hpp"
 
 namespace spool::detail {
+namespace {
+
+// The hook that analyses will call for this kind of operator, if the definition lacks it.
+const char* missing_hook(const OpDef& definition) {
+  const Structure& structure = definition.structure;
+  switch (structure.kind) {
+    case Structure::placement: return structure.offsets ? nullptr : "offsets";
+    case Structure::reduction:
+    case Structure::linewise:
+    case Structure::cumulative: return structure.axes ? nullptr : "axes";
+    case Structure::convolution:
+    case Structure::pooling: return structure.window ? nullptr : "window";
+    case Structure::as_lowered: return definition.lower ? nullptr : "lower";
+    default: return nullptr;
+  }
+}
+
+}  // namespace
 
 const OpDef& Registry::add(OpDef&& definition) {
   // Splicing cannot fail and keeps the address, so a definition is kept only if it has been listed.
@@ -18,6 +36,8 @@ void Registry::add_reference(const OpDef& definition) {
   if (definition.derivative.kind == Derivative::defined && !definition.derivative.vjp && !definition.lower) {
     fail("operator {} must give its derivative, or declare that it has none", definition.name);
   }
+  if (const char* hook = missing_hook(definition))
+    fail("operator {} lacks `{}`, which its kind of structure needs", definition.name, hook);
   const std::lock_guard lock(mutex_);
   if (!operators_.emplace(definition.name, &definition).second)
     fail("an operator named {} is already registered", definition.name);

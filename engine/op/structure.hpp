@@ -64,7 +64,8 @@ struct Structure {
     convolution,
     /// Each output element depends on a window of input 0 in its own channel. It needs `window`.
     pooling,
-    /// The lowering shows every dependence, although the operator has a gradient rule of its own.
+    /// The lowering shows every dependence, although the operator has a gradient rule of its own. It needs
+    /// OpDef::lower.
     as_lowered,
     /// Output j is input j, but the derivative is a user's rule, which may depend on anything that it reads.
     custom_rule,

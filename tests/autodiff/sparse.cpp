@@ -1,4 +1,5 @@
 #include "autodiff/agreement.hpp"
+#include "op/registry.hpp"
 
 using namespace spool;
 using namespace spool::testing;
@@ -153,4 +154,22 @@ TEST_CASE("sparse values can be transformed and saved") {
   CHECK_REFUSES(SparseJacobian(tridiagonal, arange(3)), "int64");
   CHECK_REFUSES(SparseJacobian([](const Var& v) { return Vars{v, v}; }, x), "one result");
   CHECK_REFUSES(SparseJacobian([](const Var& v) { return v > 0; }, x), "bool");
+}
+
+TEST_CASE("an operator's sparsity comes from the structure that it declares, and not from its name") {
+  detail::OpDef running = detail::builtin<"CumSum">();
+  running.name = "test.Running";
+  const Var x = noise(1, {2, 3});
+  const Function f = [&](const Var& v) { return running(Vars{v}, {{"exclusive", true}}); };
+  const auto entries = [&] {
+    const Csr sparse = SparseJacobian(f, x)(x);
+    CHECK(near(to_dense(sparse), reshape(jacobian(f)(Vars{x})[0], {6, 6})));
+    return sparse.column_indices.size();
+  };
+  CHECK(entries() == 6);
+  running.structure = {};
+  CHECK(entries() == 36);
+
+  running.structure.kind = detail::Structure::cumulative;
+  CHECK_REFUSES(detail::Registry().add(detail::OpDef(running)), "test.Running", "lacks `axes`");
 }
