@@ -30,9 +30,9 @@ class Meter final : public detail::Interpreter {
     charge(kPerCall);
     for (std::size_t i = 0; i < call.size(); ++i) {
       if (!call.op.execution.view && !call.op.shape_only.has(i)) inspect(call[i]);
-      if (call.op.control_flow == ControlFlow::loop && call.rank(i) > 0) charge(call.shape(i)[0]);
+      if (call.op.control_flow == detail::ControlFlow::loop && call.rank(i) > 0) charge(call.shape(i)[0]);
     }
-    if (call.op.control_flow == ControlFlow::loop && call.has("length")) charge(call.integer("length"));
+    if (call.op.control_flow == detail::ControlFlow::loop && call.has("length")) charge(call.integer("length"));
     detail::run(call, outputs);
     if (!call.op.execution.view)
       std::for_each(outputs, outputs + call.outputs, [&](const Var& output) { inspect(output); });

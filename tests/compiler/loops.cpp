@@ -266,7 +266,7 @@ TEST_CASE("an operator with a subgraph is compiled only if it says what kind of 
   };
   const Var x = noise(1, {3});
   const Graph graph = trace_on(f, {x});
-  CHECK(near(f(Vars{x})[0], 4 * x));
+  CHECK(f(Vars{x})[0].to_vector() == (4 * x).to_vector());
   CHECK_THROWS_AS(compile(graph), NotCompilable);
   CHECK_REFUSES(compile(graph), "test.Twice", "what kind of control flow");
 }
