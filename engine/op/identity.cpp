@@ -11,6 +11,7 @@ const OpDef& identity_operator() {
     definition.execution.view = [](const Call& call, const Shape&) { return std::optional(Layout{call.strides()}); };
     definition.derivative.vjp = first_input([](const Backward& call) { return call.cotangent(); });
     definition.batch = [](const Batched& call) { return call.with_inputs(call.inputs); };
+    definition.structure.kind = Structure::identity;
     return new OpDef(std::move(definition));
   }();
   return *instance;

@@ -41,7 +41,7 @@ struct Structure {
   enum Kind {
     /// None of those below. A pointwise operator is known by OpDef::pointwise.
     general,
-    /// The output is input 0.
+    /// The output is input 0, so its axes need no labels.
     identity,
     /// The output has the elements of input 0 in the same order, under another shape.
     reshape,

@@ -5,6 +5,7 @@
 namespace spool::detail {
 
 AxisLabels label_axes(const Call& call, const Types& outputs) {
+  if (call.op.structure.kind == Structure::identity) return axes_by_broadcasting(call, outputs);
   return call.op.structure.axes ? call.op.structure.axes(call, outputs) : AxisLabels(call, outputs);
 }
 

@@ -72,9 +72,7 @@ Shape unchanged(const Call& call) { return call.shape(); }
 OpDef reshaping(OpDef definition, Shape (*shape)(const Call&)) {
   definition.typed = definition.structure.moved = definition.derivative.linear = {0};
   definition.shape_values = {1};
-  const bool is_identity = shape == unchanged;
-  definition.structure.kind = is_identity ? Structure::identity : Structure::reshape;
-  if (is_identity) definition.structure.axes = axes_by_broadcasting;
+  if (definition.structure.kind == Structure::general) definition.structure.kind = Structure::reshape;
   definition.infer = [shape](const Call& call) -> Types { return {{call.dtype(), shape(call)}}; };
   definition.execution.view = [](const Call& call, const Shape& output) -> std::optional<Layout> {
     auto strides = reshape_strides(call.shape(), call.strides(), output);
@@ -192,7 +190,8 @@ OpList view_operators() {
       reshaping({.name = "StopGradient",
                  .doc = "x itself, through which no gradient flows.",
                  .signature = "x",
-                 .derivative = {.kind = Derivative::none}},
+                 .derivative = {.kind = Derivative::none},
+                 .structure = {.kind = Structure::identity}},
                 unchanged),
       reshaping({.name = "Reshape",
                  .doc = "The same elements under another shape. -1 is inferred, and 0 means zero.",
