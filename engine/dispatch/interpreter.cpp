@@ -53,6 +53,7 @@ void apply(const Call& call, Var* outputs) {
   dispatch(call, outputs);
 }
 
+// These three are shorthand for apply(), so they are defined with it and not in op/.
 Var OpDef::operator()(std::span<const Var> arguments, const Attrs& attributes) const {
   Var result;
   apply({*this, arguments, attributes, 1}, &result);

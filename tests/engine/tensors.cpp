@@ -1,6 +1,7 @@
 #include <sstream>
 
 #include "engine/expect.hpp"
+#include "tensor/elements.hpp"
 
 using namespace spool;
 using namespace spool::testing;
@@ -13,6 +14,24 @@ TEST_CASE("tensors hold five types at any rank and size") {
   }
   CHECK(scalar(INT64_MAX).item<std::int64_t>() == INT64_MAX);
   CHECK(tensor<double>({-1e300, NAN, 2.9}).cast(int32).to_vector() == Numbers{INT32_MIN, 0, 2});
+}
+
+TEST_CASE("element types keep the numbers that checkpoints hash") {
+  const std::string_view names[] = {"float32", "float64", "int32", "int64", "bool"};
+  for (int i = 0; i < std::ssize(names); ++i) CHECK(to_string(static_cast<DType>(i)) == names[i]);
+}
+
+TEST_CASE("code for floats rejects the other types") {
+  const auto width = []<class T>(T) { return sizeof(T); };
+  for (const DType dtype : detail::kAllTypes) {
+    CHECK(detail::visit(dtype, []<class T>(T) { return dtype_of<T>; }) == dtype);
+    if (is_float(dtype)) {
+      CHECK(detail::visit_float(dtype, width) == size_of(dtype));
+    } else {
+      CHECK_THROWS_AS(detail::visit_float(dtype, width), Error);
+      CHECK_THROWS_AS(detail::epsilon_of(dtype), Error);
+    }
+  }
 }
 
 TEST_CASE("views share elements and clones do not") {

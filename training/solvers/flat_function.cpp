@@ -9,6 +9,7 @@
 #include "graph/replay.hpp"
 #include "op/var_access.hpp"
 #include "runtime/text.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 
@@ -119,8 +120,9 @@ void Unknowns::write(const Vector& x) const {
 
 Vector Unknowns::rounded(Vector x) const {
   for (std::size_t i = 0; i < parameters_.size(); ++i) {
-    if (parameters_[i].dtype() != float32) continue;
-    for (std::size_t j = offset(i); j < offset(i + 1); ++j) x[j] = static_cast<float>(x[j]);
+    visit_float(parameters_[i].dtype(), [&]<class T>(T) {
+      for (std::size_t j = offset(i); j < offset(i + 1); ++j) x[j] = static_cast<T>(x[j]);
+    });
   }
   return x;
 }
@@ -154,10 +156,13 @@ void FlatFunction::note_results(const Vars& results) {
     if (!is_float(result.dtype())) fail("the function gives {}, but must give floats", result.dtype());
     shapes_.push_back(result.shape());
   }
-  const auto any_single = [](const Vars& values) {
-    return std::any_of(values.begin(), values.end(), [](const Var& value) { return value.dtype() == float32; });
+  const auto allow_for_rounding = [&](const Vars& values) {
+    for (const Var& value : values) {
+      epsilon_ = std::max(epsilon_, epsilon_of(value.dtype()));
+    }
   };
-  if (any_single(results) || any_single(unknowns_.parameters())) epsilon_ = std::numeric_limits<float>::epsilon();
+  allow_for_rounding(results);
+  allow_for_rounding(unknowns_.parameters());
 }
 
 Vector FlatFunction::values(const Vector& x) const {

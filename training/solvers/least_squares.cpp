@@ -2,6 +2,7 @@
 #include "runtime/text.hpp"
 #include "solvers/levenberg_marquardt.hpp"
 #include "solvers/quantiles.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 
@@ -55,9 +56,10 @@ namespace {
 
 // A limit that `dtype` can hold, moved toward `inside` if it must move.
 double representable(double limit, DType dtype, float inside) {
-  if (dtype != float32) return limit;
-  const auto nearest = static_cast<float>(limit);
-  return (inside > 0 ? nearest < limit : nearest > limit) ? std::nextafter(nearest, inside) : nearest;
+  return visit_float(dtype, [&]<class T>(T) -> double {
+    const auto nearest = static_cast<T>(limit);
+    return (inside > 0 ? nearest < limit : nearest > limit) ? std::nextafter(nearest, T{inside}) : nearest;
+  });
 }
 
 // A limit for each of `count` elements.
@@ -74,7 +76,9 @@ Box confine(const Unknowns& unknowns, const FitOptions& options, Vector& x) {
   Box box{Vector(x.size(), -kInfinity), Vector(x.size(), kInfinity)};
   const auto narrow = [&](std::size_t index, const Box& limits) {
     const DType dtype = unknowns.parameters()[index].dtype();
-    const auto rounded = [&](double limit) { return dtype == float32 ? static_cast<float>(limit) : limit; };
+    const auto rounded = [&](double limit) {
+      return visit_float(dtype, [&]<class T>(T) -> double { return static_cast<T>(limit); });
+    };
     for (std::size_t j = unknowns.offset(index); j < unknowns.offset(index + 1); ++j) {
       const double lower = limits.lower[j], upper = limits.upper[j];
       box.lower[j] = std::max(box.lower[j], representable(lower, dtype, kUp));
