@@ -2,9 +2,9 @@
 
 #include "dispatch/parameters.hpp"
 #include "import/expansion.hpp"
-#include "json/document.hpp"
 #include "proto/tensors.hpp"
 #include "tensors/raw_array.hpp"
+#include "text/error_context.hpp"
 
 namespace spool::detail::onnx {
 namespace {

@@ -2,11 +2,11 @@
 #include "catalogue.hpp"
 #include "graph/trace.hpp"
 #include "import/scope.hpp"
-#include "json/document.hpp"
 #include "json/writing.hpp"
 #include "passes/patterns.hpp"
 #include "proto/fingerprint.hpp"
 #include "proto/tensors.hpp"
+#include "text/error_context.hpp"
 
 namespace spool {
 namespace detail::onnx {

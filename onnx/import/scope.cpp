@@ -3,7 +3,7 @@
 #include "graph/replay.hpp"
 #include "import/folder.hpp"
 #include "import/rule.hpp"
-#include "json/document.hpp"
+#include "text/error_context.hpp"
 
 namespace spool::detail::onnx {
 namespace {

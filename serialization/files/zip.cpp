@@ -5,7 +5,7 @@
 #include <cstring>
 
 #include "files/compression.hpp"
-#include "json/document.hpp"
+#include "text/error_context.hpp"
 
 namespace spool::detail {
 namespace {

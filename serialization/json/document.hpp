@@ -9,7 +9,7 @@
 #include <optional>
 #include <utility>
 
-#include "runtime/text.hpp"
+#include "text/error_context.hpp"
 
 namespace spool::detail {
 
@@ -120,22 +120,6 @@ class JsonDocument {
   std::vector<JsonItem> items_;
   std::string strings_;
 };
-
-/// Runs `body`, and puts the text that `place` gives before the message of any Error.
-template <class Place, class Body>
-decltype(auto) within(const Place& place, const Body& body) {
-  try {
-    return body();
-  } catch (const OutOfMemory&) {
-    throw;
-  } catch (const Error& error) {
-    if constexpr (std::is_invocable_v<Place>) {
-      fail("{}: {}", place(), error.what());
-    } else {
-      fail("{}: {}", place, error.what());
-    }
-  }
-}
 
 /// Reads a required member with `read`, and names it in any Error.
 template <class Read>

@@ -5,11 +5,11 @@
 #include "files/atomic_write.hpp"
 #include "files/limits.hpp"
 #include "files/zip.hpp"
-#include "json/document.hpp"
 #include "json/writing.hpp"
 #include "tensors/npy.hpp"
 #include "tensors/raw_array.hpp"
 #include "tensors/safetensors.hpp"
+#include "text/error_context.hpp"
 
 namespace spool {
 
