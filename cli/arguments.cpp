@@ -15,7 +15,7 @@ const Option& find_option(std::string_view name, std::span<const Option> options
     if (option.name == name) return option;
     names.emplace_back(option.name);
   }
-  throw UsageError(fmt::format("unknown option {}{}", name, detail::suggest(name, names)));
+  throw UsageError(fmt::format("unknown option {}{}", name, did_you_mean(name, names)));
 }
 
 void append_items(const Option& option, const std::string& list, std::vector<std::string>& items) {

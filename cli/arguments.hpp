@@ -1,10 +1,12 @@
 // The words after a command's name.
 #pragma once
 
+#include <cstdint>
+#include <filesystem>
 #include <map>
 #include <optional>
 #include <span>
-#include <spool/detail/program_io.hpp>
+#include <spool/names.hpp>
 #include <stdexcept>
 
 namespace spool::cli {

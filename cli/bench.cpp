@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cmath>
 #include <spool/io.hpp>
+#include <spool/names.hpp>
 #include <spool/plan.hpp>
 #include <spool/threads.hpp>
 
@@ -51,7 +52,7 @@ std::string steps_json(const std::vector<Plan::StepTime>& steps) {
   std::string json = ", \"steps\": [";
   for (const Plan::StepTime& step : steps) {
     json += fmt::format("{}\n  {{\"median_us\": {:.3f}, \"step\": {}}}", &step == steps.data() ? "" : ",",
-                        step.microseconds, detail::json_string(step.step));
+                        step.microseconds, json_quoted(step.step));
   }
   return json + "\n]";
 }
@@ -61,7 +62,7 @@ void bench(const CommandLine& line) {
   start_threads(line);
   const Device device = start_device(line);
   const Graph graph = placed(read_graph(files.graph), device);
-  const std::vector<Tensor> inputs = placed(detail::read_inputs(graph, files.inputs), device);
+  const std::vector<Tensor> inputs = placed(load_inputs(graph, files.inputs), device);
   device.synchronize();
 
   const Clock::time_point start = Clock::now();
@@ -82,8 +83,7 @@ void bench(const CommandLine& line) {
                     R"("workspace_bytes": {}, "runs": {}, "threads": {}{}{}}})"
                     "\n",
                     quantile(times, 0.5), compile_ms, quantile(times, 0.999), times.back(), plan.workspace_bytes(),
-                    times.size(), threads(),
-                    device.is_cpu() ? "" : ", \"device\": " + detail::json_string(device.name()),
+                    times.size(), threads(), device.is_cpu() ? "" : ", \"device\": " + json_quoted(device.name()),
                     line.has(kProfile) ? steps_json(plan.profile(inputs, profiled_runs)) : ""));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <spool/device.hpp>
+#include <spool/io.hpp>
 
 #include "arguments.hpp"
 
@@ -39,7 +40,7 @@ struct GraphFiles {
   explicit GraphFiles(const CommandLine& line);
 
   std::filesystem::path graph;
-  detail::InputFiles inputs;
+  InputFiles inputs;
 };
 
 /// The values of kSizes, which cannot be given together with input values.

@@ -21,7 +21,7 @@ void export_c(const CommandLine& line) {
   const GraphFiles files(line);
   CExportOptions options{.prefix = line.value(kPrefix), .sizes = sizes_in(line, files)};
   const Graph graph = in_chosen_mode(read_graph(files.graph), line);
-  if (!files.inputs.empty()) options.examples = detail::read_inputs(graph, files.inputs);
+  if (!files.inputs.empty()) options.examples = load_inputs(graph, files.inputs);
   save_c(graph, line.value(kExported), options);
 }
 

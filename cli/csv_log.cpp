@@ -5,8 +5,8 @@
 
 #include <cerrno>
 #include <cmath>
-#include <spool/detail/program_io.hpp>
 #include <spool/error.hpp>
+#include <spool/saving.hpp>
 
 namespace spool::cli {
 namespace {
@@ -30,7 +30,7 @@ CsvLog::CsvLog(fs::path path, const std::vector<std::string>& columns)
     : path_(std::move(path)), width_(columns.size()) {
   std::vector<std::string> cells;
   for (const std::string& name : columns) cells.push_back(cell_for(name));
-  detail::check_writable(path_);
+  check_writable(path_);
   file_.open(path_, std::ios::binary);
   if (!file_) fail_to_write(path_, errno);
   write(fmt::format("{}\n", fmt::join(cells, ",")));

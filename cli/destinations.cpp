@@ -2,7 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <spool/detail/program_io.hpp>
+#include <spool/error.hpp>
+#include <spool/saving.hpp>
 
 namespace spool::cli {
 namespace {
@@ -29,7 +30,7 @@ void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& r
   // Gives the file's earlier use, if it has one.
   const auto use = [&](const NamedFile& file) {
     if (file.path.empty() || is_stream(file.path)) return std::string_view();
-    const fs::path path = detail::output_file(file.path);
+    const fs::path path = save_target(file.path);
     std::error_code ignored;
     for (const NamedFile& earlier : uses) {
       // Writing in place would reach a file's hard links too.
@@ -50,10 +51,10 @@ void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& r
       throw UsageError(fmt::format("{} and {} are both {}", other, file.option, file.path.native()));
     }
     if (fs::is_directory(file.path)) throw Error(fmt::format("cannot write {}: it is a folder", file.path.native()));
-    if (!is_stream(file.path) && !fs::is_directory(detail::output_file(file.path).parent_path())) {
+    if (!is_stream(file.path) && !fs::is_directory(save_target(file.path).parent_path())) {
       throw Error(fmt::format("cannot write {}: its folder does not exist", file.path.native()));
     }
-    file.option == kLogUse ? detail::check_writable(file.path) : detail::check_replaceable(file.path);
+    file.option == kLogUse ? check_writable(file.path) : check_can_save(file.path);
   }
 }
 

@@ -38,9 +38,9 @@ std::vector<Tensor> run_compiled(const Graph& graph, const std::vector<Tensor>& 
 }
 
 void print_outputs(const Graph& graph, const std::vector<Tensor>& outputs) {
-  detail::Results results;
+  NamedResults results;
   for (const Port& port : graph.outputs()) results.emplace_back(port.name, outputs[results.size()]);
-  detail::write_results(results, print);
+  write_results(results, print);
 }
 
 void run(const CommandLine& line) {
@@ -48,7 +48,7 @@ void run(const CommandLine& line) {
   start_threads(line);
   const Device device = start_device(line);
   const Graph graph = placed(in_chosen_mode(read_graph(files.graph), line), device);
-  const std::vector<Tensor> inputs = placed(detail::read_inputs(graph, files.inputs), device);
+  const std::vector<Tensor> inputs = placed(load_inputs(graph, files.inputs), device);
   std::optional<FiniteCheck> check;
   if (line.has(kCheckFinite)) check.emplace();
   print_outputs(graph, is_eager(line) ? run_eagerly(graph, inputs) : run_compiled(graph, inputs));
@@ -70,19 +70,19 @@ void grad(const CommandLine& line) {
     return write_graph(with_gradients(graph, of, wrt), saved, {.single_file = line.has(kSingleFile)});
   }
 
-  const std::vector<Tensor> inputs = placed(detail::read_inputs(graph, files.inputs), device);
+  const std::vector<Tensor> inputs = placed(load_inputs(graph, files.inputs), device);
   if (!is_eager(line)) {
     const Graph gradient = placed(with_gradients(graph, of, wrt), device);
     return print_outputs(gradient, run_compiled(gradient, inputs));
   }
   std::optional<FiniteCheck> check;
   if (line.has(kCheckFinite)) check.emplace();
-  detail::Results results;
+  NamedResults results;
   for (const auto& [name, value] :
-       detail::eager_gradients(placed(graph, device), Vars(inputs.begin(), inputs.end()), of, wrt)) {
+       eager_gradients(placed(graph, device), Vars(inputs.begin(), inputs.end()), of, wrt)) {
     results.emplace_back(name, value.value());
   }
-  detail::write_results(results, print);
+  write_results(results, print);
 }
 
 }  // namespace

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
-#include <spool/detail/fit_support.hpp>
+#include <spool/solvers.hpp>
 
 #include "command.hpp"
 #include "csv_log.hpp"
@@ -120,7 +120,7 @@ Fit solve(const CommandLine& line, const FitData& data, const Vars& free, FitOpt
   const auto residuals = [&] { return data.residuals(); };
   std::optional<CsvLog> log;
   if (line.has(kFitLog)) {
-    std::vector<std::string> columns = detail::element_names(free);
+    std::vector<std::string> columns = element_names(free);
     columns.insert(columns.begin(), {"iteration", "loss"});
     log.emplace(line.value(kFitLog), columns);
   }
@@ -165,7 +165,7 @@ void fit(const CommandLine& line) {
   check_format(graph, saved);
   const Vars free = prepare_parameters(line, graph).parameters;
   options.bounds = bounds_in(line, graph, free);
-  const FitData data(detail::graph_of_value(in_chosen_mode(graph, line), line.value(kResiduals)), columns);
+  const FitData data(residual_graph(in_chosen_mode(graph, line), line.value(kResiduals)), columns);
   const FitPlot plot(data, line.value(kX), line.value(kY));
 
   const Fit result = solve(line, data, free, options);

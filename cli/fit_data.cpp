@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-#include <spool/detail/program_io.hpp>
 #include <spool/format.hpp>
+#include <spool/names.hpp>
 #include <spool/ops.hpp>
 
 #include "command.hpp"
@@ -19,7 +19,7 @@ void check_mapping(const Graph& graph, const FitColumns& columns) {
   for (const Port& input : graph.inputs()) names.push_back(input.name);
   for (const auto& [name, sources] : columns.mapping) {
     if (std::find(names.begin(), names.end(), name) != names.end()) continue;
-    throw Error(fmt::format("--column: the residuals need no input \"{}\"{}", name, detail::suggest(name, names)));
+    throw Error(fmt::format("--column: the residuals need no input \"{}\"{}", name, did_you_mean(name, names)));
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <spool/names.hpp>
 #include <spool/ops.hpp>
 
 #include "command.hpp"
@@ -16,7 +17,7 @@ std::string json(double number) {
   return std::isnan(number) ? "\"NaN\"" : number > 0 ? "\"Infinity\"" : "\"-Infinity\"";
 }
 
-std::string json(const std::string& text) { return detail::json_string(text); }
+std::string json(const std::string& text) { return json_quoted(text); }
 
 template <class T>
 std::string json(const std::vector<T>& items) {

@@ -1,6 +1,6 @@
 // spool show and spool ops.
-#include <spool/detail/onnx_reference.hpp>
 #include <spool/io.hpp>
+#include <spool/onnx.hpp>
 #include <spool/plan.hpp>
 
 #include "command.hpp"
@@ -22,8 +22,7 @@ void show(const CommandLine& line) {
   start_threads(line);
   const Graph graph = read_graph(files.graph);
   if (!line.has(kPlan)) return print(line.has(kDot) ? to_dot(graph) : summary(graph));
-  const Plan plan =
-      files.inputs.empty() ? compile(graph, sizes) : compile_for(graph, detail::read_inputs(graph, files.inputs));
+  const Plan plan = files.inputs.empty() ? compile(graph, sizes) : compile_for(graph, load_inputs(graph, files.inputs));
   print(plan.describe());
 }
 
@@ -33,8 +32,8 @@ void ops(const CommandLine& line) {
     if (line.has(page) && !line.operands().empty())
       throw UsageError(std::string(page.name) + " takes no operator's name");
   }
-  if (line.has(kOnnx)) return print(detail::onnx_operators_markdown());
-  print(line.has(kMarkdown) ? detail::operators_markdown() : detail::operators_json(line.operands()));
+  if (line.has(kOnnx)) return print(onnx_operators_markdown());
+  print(line.has(kMarkdown) ? operators_markdown() : operators_json(line.operands()));
 }
 
 }  // namespace

@@ -29,7 +29,7 @@ const LimitName& find_limit(const std::string& name) {
     if (known.name == name) return known;
     names.emplace_back(known.name);
   }
-  throw UsageError(fmt::format("unknown limit \"{}\"{}; the limits are: {}", name, detail::suggest(name, names),
+  throw UsageError(fmt::format("unknown limit \"{}\"{}; the limits are: {}", name, did_you_mean(name, names),
                                fmt::join(names, ", ")));
 }
 

@@ -41,7 +41,7 @@ const Command& find_command(const std::string& name, const std::vector<Command>&
     if (command.name == name) return command;
     names.emplace_back(command.name);
   }
-  throw UsageError(fmt::format("unknown command \"{}\"{}", name, detail::suggest(name, names)));
+  throw UsageError(fmt::format("unknown command \"{}\"{}", name, did_you_mean(name, names)));
 }
 
 std::vector<Command> all_commands() {

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <set>
-#include <spool/detail/program_io.hpp>
+#include <spool/saving.hpp>
 
 namespace spool::cli {
 namespace {
@@ -202,7 +202,7 @@ void write_plot(const std::filesystem::path& path, const std::vector<Panel>& pan
   for (std::size_t i = 0; i < panels.size(); ++i) {
     svg += fmt::format("<g transform=\"translate(0 {})\">\n{}</g>\n", kHeight * i, draw(panels[i]));
   }
-  detail::write_output(path, svg + "</svg>\n");
+  save_bytes(svg + "</svg>\n", path);
 }
 
 }  // namespace spool::cli

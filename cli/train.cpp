@@ -138,7 +138,7 @@ Graph graph_to_write(const CommandLine& line, const Graph& graph) {
   return names_onnx(line.value(kOutput)) && has_modes(graph) ? evaluation_graph(graph) : graph;
 }
 
-void write_results(const CommandLine& line, const Graph& graph, const Trainer& trainer) {
+void save_results(const CommandLine& line, const Graph& graph, const Trainer& trainer) {
   write_graph(graph_to_write(line, graph), line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
   if (line.has(kWeights)) trainer.save_changed(line.value(kWeights));
   plot_losses(line.value(kPlot), trainer.history());
@@ -190,11 +190,11 @@ void train(const CommandLine& line) {
     }
   } catch (const Diverged& cause) {
     if (!leads) return;
-    write_results(line, graph, trainer);
+    save_results(line, graph, trainer);
     throw Error(fmt::format("{} in {} and {}", cause.what(), line.value(kOutput), checkpoint));
   }
   monitor.finish();
-  write_results(line, graph, trainer);
+  save_results(line, graph, trainer);
   print_summary(trainer.history().back());
 }
 

@@ -6,8 +6,7 @@
 #include <algorithm>
 #include <charconv>
 #include <optional>
-#include <spool/detail/data_file.hpp>
-#include <spool/detail/program_io.hpp>
+#include <spool/names.hpp>
 #include <spool/ops/movement.hpp>
 
 #include "command.hpp"
@@ -36,9 +35,7 @@ std::optional<std::uint64_t> number_after(std::string_view stem, std::string_vie
 // The name itself, or else the only one that differs from it just in letter case.
 Names::const_iterator find_name(const Names& names, const std::string& name) {
   if (const auto exact = std::find(names.begin(), names.end(), name); exact != names.end()) return exact;
-  const auto matches = [folded = detail::case_folded(name)](auto& other) {
-    return detail::case_folded(other) == folded;
-  };
+  const auto matches = [folded = case_folded(name)](auto& other) { return case_folded(other) == folded; };
   return std::count_if(names.begin(), names.end(), matches) == 1 ? std::find_if(names.begin(), names.end(), matches)
                                                                  : names.end();
 }
@@ -60,7 +57,7 @@ class CsvFile {
   Names columns_named_after(const Port& input) const {
     if (table_.has(input.name) || input.shape.size() == 1) return {input.name};
     Numbered numbered = numbered_columns(input, [](const std::string& name) { return name; });
-    if (numbered.empty()) numbered = numbered_columns(input, detail::case_folded);
+    if (numbered.empty()) numbered = numbered_columns(input, case_folded);
     // The table's own error for a missing column lists those that there are.
     if (numbered.empty() && elements_in_row(input) == 1) return {input.name};
     if (numbered.empty()) {
@@ -143,7 +140,7 @@ Tensor pick(const std::filesystem::path& path, const NamedTensors& tensors, cons
   Names names;
   for (const auto& entry : tensors) names.push_back(entry.first);
   throw Error(fmt::format("{}: there is no tensor \"{}\"{}; the file has: {}", path.native(), name,
-                          detail::suggest(name, names), fmt::join(names, ", ")));
+                          did_you_mean(name, names), fmt::join(names, ", ")));
 }
 
 }  // namespace
@@ -168,7 +165,7 @@ NamedTensors read_training_data(const std::filesystem::path& path, const std::ve
   for (const Port& input : inputs) wanted.insert(chosen(input).empty() ? input.name : chosen(input)[0]);
 
   NamedTensors data;
-  const std::variant<NamedTensors, Table> contents = detail::load_data_file(path, wanted);
+  const std::variant<NamedTensors, Table> contents = load_data_file(path, wanted);
   if (const auto* tensors = std::get_if<NamedTensors>(&contents)) {
     for (const Port& input : inputs) data[input.name] = pick(path, *tensors, input, chosen(input));
   } else {

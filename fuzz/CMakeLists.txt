@@ -8,7 +8,7 @@ function(spool_fuzz_objects target)
   target_compile_definitions(${target} PRIVATE SPOOL_PROJECT="${PROJECT_SOURCE_DIR}")
   target_link_libraries(${target} PRIVATE spool::spool spool::protozero spool::zlib doctest::doctest
                                           nlohmann_json::nlohmann_json)
-  foreach(folder engine ops autodiff compiler tests)
+  foreach(folder engine ops autodiff compiler serialization tests)
     target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR}/${folder})
   endforeach()
 endfunction()

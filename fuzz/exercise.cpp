@@ -186,7 +186,7 @@ void check_gradients(const Graph& graph, const Tensors& inputs) {
   const Graph gradients = with_gradients(graph, of->name, wrt);
   if (!check_runs(gradients, inputs)) return;
   Vars taped;
-  for (const auto& named : detail::eager_gradients(graph, {inputs.begin(), inputs.end()}, of->name, wrt))
+  for (const auto& named : eager_gradients(graph, {inputs.begin(), inputs.end()}, of->name, wrt))
     taped.push_back(named.second);
   // Updates may have changed what decides a shape.
   if (graph.parameters().empty()) check_types(gradients.outputs(), taped, "the gradient graph");

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <spool/allocator.hpp>
 #include <spool/data.hpp>
-#include <spool/detail/program_io.hpp>
 #include <spool/file_limits.hpp>
 #include <spool/onnx.hpp>
 #include <spool/trainer.hpp>
@@ -12,6 +11,7 @@
 #include "mutators.hpp"
 #include "scratch.hpp"
 #include "seeds.hpp"
+#include "tensors/conversion.hpp"
 
 namespace spool::fuzz {
 namespace {
@@ -57,7 +57,7 @@ void read_input_values(std::string_view bytes) {
     const Tensor array = load_npy(path);
     touch(detail::adapted(array, is_float(array.dtype()) ? float32 : int32));
   } else {
-    for (const Tensor& input : detail::read_inputs(graph, {.json = {path}})) touch(input);
+    for (const Tensor& input : load_inputs(graph, {.json = {path}})) touch(input);
   }
 }
 

@@ -1,11 +1,14 @@
 // The page that lists what the tables of rules can import and export.
-#include <spool/detail/onnx_reference.hpp>
+#include <spool/onnx.hpp>
 
 #include "catalogue.hpp"
 #include "export/operators.hpp"
 #include "import/rule.hpp"
 
-namespace spool::detail {
+namespace spool {
+
+using namespace detail;
+
 namespace {
 
 constexpr std::string_view kOnnxPage = R"(# ONNX operators
@@ -43,4 +46,4 @@ std::string onnx_operators_markdown() {
   return text(kOnnxPage, onnx::import_rules().size(), onnx::kNewestOpset, rows, join(formless));
 }
 
-}  // namespace spool::detail
+}  // namespace spool

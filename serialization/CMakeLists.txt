@@ -5,6 +5,7 @@ spool_layer(serialization USES compiler SOURCES
   files/files.cpp
   files/limits.cpp
   files/permissions.cpp
+  files/saving.cpp
   files/zip.cpp
   format/attribute_text.cpp
   format/graph_files.cpp
@@ -17,7 +18,6 @@ spool_layer(serialization USES compiler SOURCES
   json/document.cpp
   json/parser.cpp
   json/writing.cpp
-  tables/letter_case.cpp
   tables/numerals.cpp
   tables/profile.cpp
   tables/records.cpp
@@ -26,14 +26,16 @@ spool_layer(serialization USES compiler SOURCES
   tables/table.cpp
   tables/tally.cpp
   tables/totals.cpp
+  tensors/conversion.cpp
   tensors/idx.cpp
+  tensors/inputs_and_results.cpp
   tensors/json_tensor.cpp
   tensors/npy.cpp
-  tensors/program_io.cpp
   tensors/raw_array.cpp
   tensors/safetensors.cpp
   tensors/tensor_files.cpp
   text/encoding.cpp
+  text/names.cpp
   views/dot.cpp
   views/reference.cpp
   views/summary.cpp)

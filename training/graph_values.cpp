@@ -1,6 +1,6 @@
 #include "graph_values.hpp"
 
-#include <spool/detail/fit_support.hpp>
+#include <spool/solvers.hpp>
 
 #include "graph/marks.hpp"
 #include "runtime/text.hpp"
@@ -33,7 +33,10 @@ void drop_unneeded_inputs(GraphData& graph) {
   std::erase_if(graph.inputs, [&](ValueId id) { return !needed[id]; });
 }
 
-Graph graph_of_value(const Graph& graph, const std::string& name) {
+}  // namespace spool::detail
+
+spool::Graph spool::residual_graph(const Graph& graph, const std::string& name) {
+  using namespace detail;
   GraphData data = data_of(graph);
   const ValueId value = find_value(data, name, "residuals");
   const DType dtype = data.type(value).dtype();
@@ -43,5 +46,3 @@ Graph graph_of_value(const Graph& graph, const std::string& name) {
   drop_unneeded_inputs(data);
   return GraphAccess::make(std::make_shared<const GraphData>(std::move(data)));
 }
-
-}  // namespace spool::detail

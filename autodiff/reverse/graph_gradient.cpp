@@ -103,9 +103,8 @@ Graph with_gradients(const Graph& graph, const std::string& of, const std::vecto
   return finish_graph(tracer, results, request.names());
 }
 
-std::vector<std::pair<std::string, Var>> detail::eager_gradients(const Graph& graph, const Vars& arguments,
-                                                                 const std::string& of,
-                                                                 const std::vector<std::string>& wrt) {
+std::vector<std::pair<std::string, Var>> eager_gradients(const Graph& graph, const Vars& arguments,
+                                                         const std::string& of, const std::vector<std::string>& wrt) {
   const Request request(graph, of, wrt);
   check_arguments(request.graph(), arguments);
   device_for(request.graph(), arguments);

@@ -19,11 +19,13 @@
 #include <spool/layers.hpp>
 #include <spool/losses.hpp>
 #include <spool/modes.hpp>
+#include <spool/names.hpp>
 #include <spool/ode.hpp>
 #include <spool/onnx.hpp>
 #include <spool/ops.hpp>
 #include <spool/optimizers.hpp>
 #include <spool/plan.hpp>
+#include <spool/saving.hpp>
 #include <spool/schedules.hpp>
 #include <spool/solvers.hpp>
 #include <spool/sparse.hpp>

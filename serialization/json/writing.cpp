@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <spool/names.hpp>
 
 #include "tensor/elements.hpp"
 
@@ -71,3 +72,5 @@ void append_elements(std::string& out, const Tensor& tensor, std::int64_t begin,
 }
 
 }  // namespace spool::detail
+
+std::string spool::json_quoted(std::string_view name) { return detail::json_of(name); }

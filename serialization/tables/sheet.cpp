@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 #include <span>
-#include <spool/detail/data_file.hpp>
+#include <spool/names.hpp>
 
 #include "files/limits.hpp"
 #include "runtime/text.hpp"

@@ -1,7 +1,8 @@
 // A sheet's columns, found by name and read as numbers.
 #include <charconv>
 #include <cmath>
-#include <spool/detail/data_file.hpp>
+#include <spool/data.hpp>
+#include <spool/names.hpp>
 
 #include "files/files.hpp"
 #include "tables/sheet.hpp"

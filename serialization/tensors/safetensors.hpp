@@ -1,7 +1,7 @@
 // The safetensors format: the length of a JSON header, the header, and then little-endian elements.
 #pragma once
 
-#include <spool/detail/data_file.hpp>
+#include <spool/data.hpp>
 #include <string>
 #include <string_view>
 

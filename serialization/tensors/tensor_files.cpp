@@ -1,6 +1,5 @@
 // Files of named tensors: safetensors, and NumPy's .npz, which is a zip archive of .npy files.
 #include <spool/data.hpp>
-#include <spool/detail/data_file.hpp>
 
 #include "files/atomic_write.hpp"
 #include "files/limits.hpp"
@@ -97,8 +96,7 @@ NamedTensors load_tensors(const std::filesystem::path& path) {
 
 NamedTensors tensors_from_bytes(std::string_view bytes) { return decode_tensors(FileBytes(bytes)); }
 
-std::variant<NamedTensors, Table> detail::load_data_file(const std::filesystem::path& path,
-                                                         const WantedTensors& wanted) {
+std::variant<NamedTensors, Table> load_data_file(const std::filesystem::path& path, const WantedTensors& wanted) {
   const FileBytes file = FileBytes::open(path);
   const bool named_as_tensors = path.extension() == ".npz" || path.extension() == ".safetensors";
   if (named_as_tensors || is_zip(file) || is_safetensors(file) || file.starts_with(kNpyMagic)) {

@@ -1,12 +1,15 @@
 // The operators' schemas, for programs and for people.
-#include <spool/detail/program_io.hpp>
+#include <spool/io.hpp>
 
 #include "catalogue.hpp"
 #include "format/attribute_text.hpp"
 #include "json/writing.hpp"
 #include "tensor/elements.hpp"
 
-namespace spool::detail {
+namespace spool {
+
+using namespace detail;
+
 namespace {
 
 constexpr std::string_view kIntroduction = R"(# Operators
@@ -98,4 +101,4 @@ std::string operators_markdown() {
   return page;
 }
 
-}  // namespace spool::detail
+}  // namespace spool

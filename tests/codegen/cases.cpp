@@ -3,7 +3,7 @@
 // it also asks for the gradients of "of" for "wrt", and with "grad2" for those of the first of them.
 #include <iostream>
 #include <nlohmann/json.hpp>
-#include <spool/detail/program_io.hpp>
+#include <spool/io.hpp>
 
 #include "batch.hpp"
 
@@ -18,7 +18,7 @@ class CaseBatch : public CBatch {
     ++cases_;
     try {
       Graph graph = read();
-      const std::vector<Tensor> values = detail::read_inputs(graph, {{write("inputs.json", item.at("inputs").dump())}});
+      const std::vector<Tensor> values = load_inputs(graph, {{write("inputs.json", item.at("inputs").dump())}});
       const Vars inputs(values.begin(), values.end());
       if (item.contains("error")) {
         run(add(graph, inputs), inputs, name, [](const Result& result) { CHECK(result.status != 0); });

@@ -2,7 +2,7 @@
 // to NVIDIA's compiler.
 #include <fstream>
 #include <nlohmann/json.hpp>
-#include <spool/detail/program_io.hpp>
+#include <spool/io.hpp>
 
 #include "fusion_plans.hpp"
 #include "workloads.hpp"
@@ -57,7 +57,7 @@ TEST_SUITE("generated sources" * doctest::skip()) {
       const nlohmann::json item = nlohmann::json::parse(line);
       INFO(item.at("name").get<std::string>());
       Graph graph = load(as_file("graph.json", item.at("graph")));
-      std::vector<Tensor> inputs = detail::read_inputs(graph, {{as_file("inputs.json", item.at("inputs"))}});
+      std::vector<Tensor> inputs = load_inputs(graph, {{as_file("inputs.json", item.at("inputs"))}});
       for (Tensor& input : inputs) input = input.to(gpu());
       CHECK(compile_for(graph.to(gpu()), inputs).device() == gpu());
       for (const std::string order : {"grad", "grad2"}) {

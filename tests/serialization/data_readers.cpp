@@ -2,8 +2,8 @@
 #include <unistd.h>
 
 #include <numeric>
-#include <spool/detail/data_file.hpp>
 #include <spool/file_limits.hpp>
+#include <spool/names.hpp>
 
 #include "files/compression.hpp"
 #include "files/zip.hpp"
@@ -61,14 +61,14 @@ TEST_CASE("data files: memory, streams and pipes give what a path does") {
   CHECK(near(load_idx(FilledPipe(idx).path()), expected));
   CHECK(near(Table::from_csv(csv).column("w", int32), expected));
   CHECK(near(Table::load(FilledPipe(csv).path()).column("w", int32), expected));
-  CHECK(near(std::get<Table>(detail::load_data_file(FilledPipe(csv).path())).column("w", int32), expected));
+  CHECK(near(std::get<Table>(load_data_file(FilledPipe(csv).path())).column("w", int32), expected));
   for (const std::string& bytes : {zipped({{"w.npy", array}}, false), zipped({{"w.npy", array}}, true),
                                    detail::encode_safetensors({{"w", expected}})}) {
     std::istringstream stream(bytes);
     stream.exceptions(std::ios::failbit);
     CHECK(near(tensors_from_bytes(read_stream(stream)).at("w"), expected));
     CHECK(near(load_tensors(FilledPipe(bytes).path()).at("w"), expected));
-    CHECK(near(std::get<NamedTensors>(detail::load_data_file(FilledPipe(bytes).path())).at("w"), expected));
+    CHECK(near(std::get<NamedTensors>(load_data_file(FilledPipe(bytes).path())).at("w"), expected));
   }
   CHECK_REFUSES(Table::from_csv("x\n1\nno\n", "upload").column("x"), "upload: line 3");
   CHECK_REFUSES(from_npy({}), "not an .npy file");
@@ -88,7 +88,7 @@ TEST_CASE("data files: a tensor that is not wanted may be of any type") {
                                               "\7\7\7");
   for (const std::string& bytes : {archive, safetensors}) {
     const auto read = [&](const std::string& name) {
-      return std::get<NamedTensors>(detail::load_data_file(FilledPipe(bytes).path(), std::set{name}));
+      return std::get<NamedTensors>(load_data_file(FilledPipe(bytes).path(), std::set{name}));
     };
     CHECK(near(read("w").at("w"), tensor<std::int32_t>({7, 7})));
     CHECK(read("w").contains("classes"));
@@ -184,5 +184,5 @@ TEST_CASE("csv: letter case in other alphabets") {
   const Table table = Table::from_csv("ВРЕМЯ;HÖHE;Łuk;Δ;δ\n1;2;3;4;5\n");
   int expected = 0;
   for (const char* name : {"время", "höhe", "łUK", "Δ", "δ"}) CHECK(table.column(name).item() == ++expected);
-  CHECK(detail::case_folded("×\xC4") == "×\xC4");
+  CHECK(case_folded("×\xC4") == "×\xC4");
 }

@@ -24,6 +24,17 @@ std::vector<std::string> savings_of(const std::string& text) {
   return {windows, "\xEF\xBB\xBF" + windows, utf16(units), utf16(units, true)};
 }
 
+TEST_CASE_FIXTURE(Scratch, "results that are saved as JSON load as inputs, exactly") {
+  const Tensor x = noise(1, {2000, 3}).value().cast(float32);
+  std::string json;
+  write_results({{"x", x}}, [&](std::string_view piece) { json += piece; });
+  const fs::path file = *this / "results.json";
+  check_can_save(file);
+  CHECK(names().empty());
+  save_bytes(json, file);
+  CHECK(near(load_inputs(from_json(kExample), {.json = {file}}).at(0), x, 0));
+}
+
 TEST_CASE_FIXTURE(Shell, "a graph reads the same by path, stream and string, however it was saved") {
   for (const std::string& bytes : savings_of(example_with("[3]", "[3.0]"))) {
     std::istringstream stream(bytes);

@@ -1,6 +1,5 @@
 #include "solvers/flat_function.hpp"
 
-#include <spool/detail/fit_support.hpp>
 #include <spool/ops.hpp>
 #include <spool/plan.hpp>
 #include <spool/tape.hpp>
@@ -106,8 +105,6 @@ std::vector<std::string> Unknowns::names() const {
   }
   return names;
 }
-
-std::vector<std::string> element_names(const Vars& parameters) { return Unknowns(parameters).names(); }
 
 Var Unknowns::flattened() const { return end_to_end(parameters_); }
 
@@ -235,4 +232,7 @@ bool publish(const Unknowns& unknowns, const Vector& x, const Minimum& state, co
 }
 
 }  // namespace detail
+
+std::vector<std::string> element_names(const Vars& parameters) { return detail::Unknowns(parameters).names(); }
+
 }  // namespace spool

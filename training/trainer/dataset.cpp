@@ -2,12 +2,12 @@
 
 #include <cstring>
 #include <numeric>
-#include <spool/detail/program_io.hpp>
 #include <spool/ops/movement.hpp>
 #include <spool/trainer.hpp>
 
 #include "graph/graph_data.hpp"
 #include "json/document.hpp"
+#include "tensors/conversion.hpp"
 
 namespace spool {
 

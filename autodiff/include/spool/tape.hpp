@@ -67,11 +67,10 @@ class NoGrad {
 /// parameters, and defaults to the float parameters.
 Graph with_gradients(const Graph& graph, const std::string& of = {}, const std::vector<std::string>& wrt = {});
 
-namespace detail {
 /// The same results computed now, operator by operator on a tape, and the names that with_gradients() gives them.
 std::vector<std::pair<std::string, Var>> eager_gradients(const Graph& graph, const Vars& arguments,
-                                                         const std::string& of, const std::vector<std::string>& wrt);
-}  // namespace detail
+                                                         const std::string& of = {},
+                                                         const std::vector<std::string>& wrt = {});
 
 }  // namespace spool
 SPOOL_API_END

@@ -33,5 +33,8 @@ void save_onnx(const Graph& graph, const std::filesystem::path& path);
 /// The bytes of that model.
 std::string to_onnx(const Graph& graph);
 
+/// A Markdown page of the operators that can be imported and exported, which is docs/onnx-operators.md.
+std::string onnx_operators_markdown();
+
 }  // namespace spool
 SPOOL_API_END

@@ -5,9 +5,12 @@
 #include <iosfwd>
 #include <map>
 #include <memory>
+#include <optional>
+#include <set>
 #include <spool/io.hpp>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 SPOOL_API_BEGIN
@@ -80,6 +83,13 @@ class Table {
 
   std::shared_ptr<const detail::Sheet> sheet_;
 };
+
+/// The names of the tensors to read, or no value for all of them.
+using WantedTensors = std::optional<std::set<std::string>>;
+
+/// Reads tensors or CSV, whichever the file holds. It is opened only once, so it may be a pipe. Tensors that are not
+/// `wanted` may be of any type, and are listed with a Tensor that is not defined().
+std::variant<NamedTensors, Table> load_data_file(const std::filesystem::path& path, const WantedTensors& wanted = {});
 
 }  // namespace spool
 SPOOL_API_END

@@ -2,9 +2,12 @@
 #pragma once
 
 #include <filesystem>
+#include <functional>
 #include <spool/graph.hpp>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 SPOOL_API_BEGIN
 namespace spool {
@@ -43,11 +46,36 @@ SavedGraph save_to_memory(const Graph& graph, std::string_view name = "graph.jso
 /// Reads a NumPy array. Narrow and unsigned integers widen to int32 or int64, and float16 to float32.
 Tensor load_npy(const std::filesystem::path& path);
 
+/// The files that hold a graph's input values. docs/command-line.md describes their forms.
+struct InputFiles {
+  /// JSON objects from input names to values.
+  std::vector<std::filesystem::path> json = {};
+  /// An input's name and its .npy file.
+  std::vector<std::pair<std::string, std::filesystem::path>> arrays = {};
+
+  bool empty() const { return json.empty() && arrays.empty(); }
+};
+
+/// A value for each of the graph's inputs, in order. Throws if one is missing, is given twice or does not fit.
+std::vector<Tensor> load_inputs(const Graph& graph, const InputFiles& files);
+
+using NamedResults = std::vector<std::pair<std::string, Tensor>>;
+
+/// Writes a JSON object from names to tensors, which load_inputs() reads back exactly. `write` gets the text in pieces
+/// of bounded size.
+void write_results(const NamedResults& results, const std::function<void(std::string_view)>& write);
+
 /// The graph in Graphviz's language.
 std::string to_dot(const Graph& graph);
 
 /// A listing for people: inputs, parameters with their counts, nodes with their shapes, and outputs.
 std::string summary(const Graph& graph);
+
+/// The schemas of the named operators, or of all if none is named, as a JSON list.
+std::string operators_json(const std::vector<std::string>& names = {});
+
+/// The same schemas as a Markdown page, which is docs/operators.md.
+std::string operators_markdown();
 
 }  // namespace spool
 SPOOL_API_END

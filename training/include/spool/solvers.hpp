@@ -8,6 +8,7 @@
 #include <limits>
 #include <memory>
 #include <spool/function.hpp>
+#include <spool/graph.hpp>
 #include <spool/optimizers.hpp>
 #include <spool/real.hpp>
 #include <string_view>
@@ -142,6 +143,13 @@ class Fit : public Minimum {
 /// Minimises the sum of the squares of all that `residuals` gives, by a trust-region Levenberg-Marquardt method.
 /// Throws if the start is out of bounds, or the residuals or their derivatives are not finite there.
 Fit least_squares(const Function& residuals, const Trainables& parameters, const FitOptions& options = {});
+
+/// What Fit::names will be for these parameters, so that a log can name its columns before the fit starts.
+std::vector<std::string> element_names(const Vars& parameters);
+
+/// A graph whose one output is the float value `name` of `graph`, by default its only output. It shares the parameters,
+/// has no updates, and keeps only the inputs that the value needs.
+Graph residual_graph(const Graph& graph, const std::string& name = {});
 
 namespace detail {
 Minimum lbfgs_of_vector(const Function& loss, std::vector<double>& x, const LbfgsOptions& options);

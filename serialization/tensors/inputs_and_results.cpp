@@ -1,50 +1,18 @@
-#include <cmath>
-#include <spool/detail/program_io.hpp>
+// A graph's input values from files, and its results as JSON.
 #include <spool/io.hpp>
+#include <unordered_map>
 
-#include "files/atomic_write.hpp"
 #include "files/files.hpp"
-#include "files/permissions.hpp"
 #include "graph/replay.hpp"
 #include "json/writing.hpp"
-#include "tensor/elements.hpp"
-#include "tensor/storage.hpp"
+#include "tensors/conversion.hpp"
 #include "tensors/json_tensor.hpp"
 
-namespace spool::detail {
+namespace spool {
 
-namespace {
+using namespace detail;
 
-// As in JSON, 3.0 serves for 3 so long as it cannot have lost digits.
-Tensor whole_numbers(const Tensor& floats) {
-  const double first_inexact = by_float_type(floats.dtype(), 0x1p24, 0x1p53);
-  for (const double value : floats.to_vector()) {
-    if (value != std::trunc(value)) fail("expected integers, but got {}", value);
-    if (std::abs(value) >= first_inexact)
-      fail("{} is too large for a {} to hold as an exact integer", value, floats.dtype());
-  }
-  return floats.cast(int64);
-}
-
-}  // namespace
-
-Tensor adapted(const Tensor& array, DType dtype) {
-  const DType from = array.dtype();
-  if (from == dtype || from == boolean || dtype == boolean) return array;
-  if (is_float(from) && !is_float(dtype)) return adapted(whole_numbers(array), dtype);
-  Tensor converted = array.cast(dtype);
-  if (from == float64) {
-    const Tensor dense = array.to(Device()).contiguous();
-    for (const double value : dense.data<double>()) narrowed(value);
-  } else if (!is_float(from)) {
-    const std::vector<std::int64_t> given = array.to_vector<std::int64_t>();
-    const auto lost = std::mismatch(given.begin(), given.end(), converted.to_vector<std::int64_t>().begin()).first;
-    if (lost != given.end()) fail("{} does not fit {}", *lost, dtype);
-  }
-  return converted;
-}
-
-std::vector<Tensor> read_inputs(const Graph& graph, const InputFiles& files) {
+std::vector<Tensor> load_inputs(const Graph& graph, const InputFiles& files) {
   const std::vector<Port> ports = graph.inputs();
   std::vector<std::string> names;
   std::unordered_map<std::string_view, std::size_t> positions;
@@ -95,7 +63,7 @@ std::vector<Tensor> read_inputs(const Graph& graph, const InputFiles& files) {
   return inputs;
 }
 
-void write_results(const Results& results, const std::function<void(std::string_view)>& write) {
+void write_results(const NamedResults& results, const std::function<void(std::string_view)>& write) {
   constexpr std::int64_t kElementsPerPiece = 4096;
   std::string out = "{";
   for (const auto& result : results) {
@@ -113,18 +81,4 @@ void write_results(const Results& results, const std::function<void(std::string_
   write(out + "\n}\n");
 }
 
-void write_output(const std::filesystem::path& path, std::string_view contents) { write_file(path, contents); }
-
-std::filesystem::path output_file(const std::filesystem::path& path) { return resolved(path); }
-
-void check_replaceable(const std::filesystem::path& path) { const StagedFile never_committed(resolved(path), {}); }
-
-void check_writable(const std::filesystem::path& path) { refuse_read_only(path); }
-
-std::string json_string(std::string_view characters) { return json_of(characters); }
-
-std::string suggest(std::string_view name, const std::vector<std::string>& candidates) {
-  return suggestion(name, candidates);
-}
-
-}  // namespace spool::detail
+}  // namespace spool

@@ -1,6 +1,8 @@
-#include <spool/detail/data_file.hpp>
+#include <spool/names.hpp>
 
-namespace spool::detail {
+#include "runtime/text.hpp"
+
+namespace spool {
 namespace {
 
 /// Every `step`th code from `first` to `last` is a capital, whose small letter is `offset` further on.
@@ -23,6 +25,10 @@ int small_letter(int code) {
 
 }  // namespace
 
+std::string did_you_mean(std::string_view name, const std::vector<std::string>& candidates) {
+  return detail::suggestion(name, candidates);
+}
+
 std::string case_folded(std::string_view name) {
   std::string folded(name);
   for (std::size_t at = 0; at < folded.size(); ++at) {
@@ -38,4 +44,4 @@ std::string case_folded(std::string_view name) {
   return folded;
 }
 
-}  // namespace spool::detail
+}  // namespace spool

@@ -1,0 +1,18 @@
+#include <spool/saving.hpp>
+
+#include "files/atomic_write.hpp"
+#include "files/permissions.hpp"
+
+namespace spool {
+
+void save_bytes(std::string_view contents, const std::filesystem::path& path) { detail::write_file(path, contents); }
+
+std::filesystem::path save_target(const std::filesystem::path& path) { return detail::resolved(path); }
+
+void check_can_save(const std::filesystem::path& path) {
+  const detail::StagedFile never_committed(detail::resolved(path), {});
+}
+
+void check_writable(const std::filesystem::path& path) { detail::refuse_read_only(path); }
+
+}  // namespace spool
