@@ -24,8 +24,8 @@ spool_drop_unused_code(spool_cli)
 target_compile_definitions(spool_cli PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spool_cli PRIVATE spool_reports spool::mpi)
 
-# What long jobs show and write besides their results.
-add_library(spool_reports STATIC csv_log.cpp plot.cpp progress.cpp)
+# Logs and plots are a library of their own, so that the tests can link them.
+add_library(spool_reports STATIC csv_log.cpp plot.cpp)
 spool_target_defaults(spool_reports)
 spool_batch_sources(spool_reports)
 target_include_directories(spool_reports INTERFACE ${PROJECT_SOURCE_DIR})

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <spool/progress.hpp>
 #include <spool/solvers.hpp>
 
 #include "command.hpp"
@@ -12,7 +13,6 @@
 #include "fit_plot.hpp"
 #include "fit_report.hpp"
 #include "graph_files.hpp"
-#include "progress.hpp"
 
 namespace spool::cli {
 namespace {
@@ -124,7 +124,7 @@ Fit solve(const CommandLine& line, const FitData& data, const Vars& free, FitOpt
     columns.insert(columns.begin(), {"iteration", "loss"});
     log.emplace(line.value(kFitLog), columns);
   }
-  Progress progress("fit", options.max_iterations);
+  ProgressBar progress("fit", options.max_iterations, stderr);
   options.on_progress = [&](std::int64_t iteration, double loss) {
     progress.update(iteration, loss);
     if (log) {

@@ -17,7 +17,7 @@ TrainMonitor::TrainMonitor(const Trainer& trainer, std::filesystem::path log_pat
 void TrainMonitor::show(const TrainProgress& progress) {
   if (!log_) update_log();
   if (quiet_) return;
-  if (!bar_) bar_.emplace("train", progress.steps);
+  if (!bar_) bar_.emplace("train", progress.steps, stderr);
   bar_->update(progress.step, progress.loss);
 }
 

@@ -1,10 +1,10 @@
 // What spool train shows of a run, and writes about it.
 #pragma once
 
+#include <spool/progress.hpp>
 #include <spool/trainer.hpp>
 
 #include "csv_log.hpp"
-#include "progress.hpp"
 
 namespace spool::cli {
 
@@ -26,7 +26,7 @@ class TrainMonitor {
   std::vector<std::string> columns_{"epoch", "step", "loss"};
   std::optional<CsvLog> log_;
   std::size_t logged_ = 0;
-  std::optional<Progress> bar_;
+  std::optional<ProgressBar> bar_;
 };
 
 /// Does nothing for an empty path, or before the first epoch has ended.

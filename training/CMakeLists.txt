@@ -8,6 +8,7 @@ spool_layer(training USES serialization SOURCES
   layers/module.cpp
   layers/recurrent.cpp
   optimizers.cpp
+  progress.cpp
   rows/flatten.cpp
   rows/flow.cpp
   rows/layout.cpp

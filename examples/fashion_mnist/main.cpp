@@ -6,7 +6,6 @@
 #include <spool/spool.hpp>
 
 #include "classifier.hpp"
-#include "progress.hpp"
 
 using namespace spool;
 using namespace fashion;
@@ -44,12 +43,12 @@ void train(const Graph& model, Dataset& data, Device device) {
     double total_loss = 0;
     data.shuffle(random);
     {
-      ProgressBar bar(label, data.size());
+      ProgressBar bar(label, data.size(), stderr);
       for (std::size_t done = 0; done < data.size();) {
         const Batch batch = data.batch_from(done);
         total_loss += step(batch.images.to(device), batch.labels.to(device)).item() * batch.labels.size();
         done += batch.labels.size();
-        bar.show(done);
+        bar.update(done, total_loss / done);
       }
     }
     const std::chrono::duration<double> took = std::chrono::steady_clock::now() - began;

@@ -25,6 +25,7 @@
 #include <spool/ops.hpp>
 #include <spool/optimizers.hpp>
 #include <spool/plan.hpp>
+#include <spool/progress.hpp>
 #include <spool/saving.hpp>
 #include <spool/schedules.hpp>
 #include <spool/solvers.hpp>

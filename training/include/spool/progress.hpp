@@ -1,5 +1,7 @@
-// How far a long job has come, on standard error.
+// A progress bar for training loops, with the loss, the speed and the time left.
 #pragma once
+
+#include <spool/detail/compiler.h>
 
 #include <chrono>
 #include <cstdint>
@@ -7,16 +9,18 @@
 #include <optional>
 #include <string>
 
-namespace spool::cli {
+SPOOL_API_BEGIN
+namespace spool {
 
 /// On a terminal, a bar that is redrawn in place. Elsewhere, a plain line every few seconds.
-class Progress {
+class ProgressBar {
  public:
-  Progress(std::string label, std::int64_t total, std::FILE* stream = stderr);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
+  /// `stream` is usually stderr. It must stay open while the bar lives.
+  ProgressBar(std::string label, std::int64_t total, std::FILE* stream);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
   /// Erases an unfinished bar, so that an error message starts on a clean line.
-  ~Progress();
+  ~ProgressBar();
 
   /// Cheap enough to call at every step. The first `done` need not be near 0, as when a run resumes.
   void update(std::int64_t done, double loss);
@@ -25,15 +29,15 @@ class Progress {
 
  private:
   using Clock = std::chrono::steady_clock;
-  struct Mark {
+  struct Sample {
     Clock::time_point time;
     std::int64_t done;
     double loss;
   };
 
-  std::string figures(const Mark& mark) const;
-  double speed(const Mark& mark) const;
-  void draw(const std::string& figures, double fraction);
+  std::string statistics(const Sample& sample) const;
+  double speed(const Sample& sample) const;
+  void draw(const std::string& statistics, double fraction);
   void erase();
 
   std::string label_;
@@ -43,8 +47,9 @@ class Progress {
   bool drawn_ = false;
   Clock::time_point began_ = Clock::now();
   Clock::time_point shown_ = began_;
-  std::optional<Mark> first_;
-  std::optional<Mark> last_;
+  std::optional<Sample> first_;
+  std::optional<Sample> last_;
 };
 
-}  // namespace spool::cli
+}  // namespace spool
+SPOOL_API_END
