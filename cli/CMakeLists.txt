@@ -2,9 +2,9 @@
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
 spool_program(spool_cli
-  arguments.cpp
   bench.cpp
   command.cpp
+  command_line.cpp
   convert.cpp
   destinations.cpp
   evaluate.cpp
@@ -16,13 +16,15 @@ spool_program(spool_cli
   inspect.cpp
   limit_option.cpp
   main.cpp
+  parser.cpp
   train.cpp
   train_data.cpp
   train_report.cpp)
+spool_compile_alone(parser.cpp)
 set_target_properties(spool_cli PROPERTIES OUTPUT_NAME spool)
 spool_drop_unused_code(spool_cli)
 target_compile_definitions(spool_cli PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(spool_cli PRIVATE spool_reports spool::mpi)
+target_link_libraries(spool_cli PRIVATE spool_reports spool::mpi CLI11::CLI11)
 
 # Logs and plots are a library of their own, so that the tests can link them.
 add_library(spool_reports STATIC csv_log.cpp plot.cpp)

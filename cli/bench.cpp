@@ -90,11 +90,11 @@ void bench(const CommandLine& line) {
 }  // namespace
 
 Command bench_command() {
-  return {"bench",
-          kGraphOperands,
-          "Time the replay of a compiled graph",
-          {kInputs, kProfile, kThreads, kDevice, kTf32},
-          bench};
+  return {.name = "bench",
+          .operands = kGraphOperands,
+          .help = "Time the replay of a compiled graph",
+          .options = {kInputs, kProfile, kThreads, kDevice, kTf32},
+          .run = bench};
 }
 
 }  // namespace spool::cli

@@ -3,6 +3,7 @@
 #include <cerrno>
 #include <cstdio>
 #include <limits>
+#include <span>
 #include <spool/threads.hpp>
 #include <utility>
 

@@ -4,7 +4,7 @@
 #include <spool/device.hpp>
 #include <spool/io.hpp>
 
-#include "arguments.hpp"
+#include "command_line.hpp"
 
 namespace spool::cli {
 
@@ -14,6 +14,10 @@ struct Command {
   std::string_view help;
   std::vector<Option> options;
   void (*run)(const CommandLine&);
+  /// The first option of each pair may be given only together with the second.
+  std::vector<std::pair<Option, Option>> needs = {};
+  /// The options of each pair may not be given together.
+  std::vector<std::pair<Option, Option>> excludes = {};
 };
 
 Command run_command();

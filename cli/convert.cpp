@@ -37,19 +37,19 @@ void export_graph(const CommandLine& line) {
 }  // namespace
 
 Command import_command() {
-  return {"import",
-          "MODEL.onnx -o OUT.json",
-          "Turn an ONNX model into a graph file",
-          {kImported, kSingleFile},
-          import_model};
+  return {.name = "import",
+          .operands = "MODEL.onnx -o OUT.json",
+          .help = "Turn an ONNX model into a graph file",
+          .options = {kImported, kSingleFile},
+          .run = import_model};
 }
 
 Command export_command() {
-  return {"export",
-          "GRAPH [NAME=FILE.npy ...] -o OUT",
-          "Write a graph as an ONNX model, or as plain C",
-          {kExported, kSizes, kInputs, kPrefix, kTrainingMode},
-          export_graph};
+  return {.name = "export",
+          .operands = "GRAPH [NAME=FILE.npy ...] -o OUT",
+          .help = "Write a graph as an ONNX model, or as plain C",
+          .options = {kExported, kSizes, kInputs, kPrefix, kTrainingMode},
+          .run = export_graph};
 }
 
 }  // namespace spool::cli

@@ -3,7 +3,7 @@
 
 #include <filesystem>
 
-#include "arguments.hpp"
+#include "command_line.hpp"
 
 namespace spool::cli {
 

@@ -59,8 +59,6 @@ void grad(const CommandLine& line) {
   const std::string of = line.value(kOf);
   const std::vector<std::string> wrt = line.items(kWrt);
   const std::string saved = line.value(kGradientGraph);
-  line.exclude(kGradientGraph, kCheckFinite);
-  if (line.has(kSingleFile) && saved.empty()) throw UsageError("--single-file needs -o OUT.json");
   start_threads(line);
   const Device device = start_device(line);
   // A gradient graph keeps both modes.
@@ -88,20 +86,22 @@ void grad(const CommandLine& line) {
 }  // namespace
 
 Command run_command() {
-  return {"run",
-          kGraphOperands,
-          "Print a graph's outputs",
-          {kInputs, kTrainingMode, kEager, kCheckFinite, kThreads, kDevice, kTf32},
-          run};
+  return {.name = "run",
+          .operands = kGraphOperands,
+          .help = "Print a graph's outputs",
+          .options = {kInputs, kTrainingMode, kEager, kCheckFinite, kThreads, kDevice, kTf32},
+          .run = run};
 }
 
 Command grad_command() {
-  return {
-      "grad",
-      kGraphOperands,
-      "Print a value and its gradients, or save them as a graph",
-      {kOf, kWrt, kInputs, kTrainingMode, kGradientGraph, kSingleFile, kEager, kCheckFinite, kThreads, kDevice, kTf32},
-      grad};
+  return {.name = "grad",
+          .operands = kGraphOperands,
+          .help = "Print a value and its gradients, or save them as a graph",
+          .options = {kOf, kWrt, kInputs, kTrainingMode, kGradientGraph, kSingleFile, kEager, kCheckFinite, kThreads,
+                      kDevice, kTf32},
+          .run = grad,
+          .needs = {{kSingleFile, kGradientGraph}},
+          .excludes = {{kGradientGraph, kCheckFinite}}};
 }
 
 }  // namespace spool::cli

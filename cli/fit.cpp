@@ -52,10 +52,6 @@ double fraction_for(const CommandLine& line, const Option& option, double otherw
 void check_fit_usage(const CommandLine& line) {
   if (line.operands().size() != 1) throw UsageError("fit takes one graph file");
   if (!line.has(kFitData)) throw UsageError("fit needs --data FILE.csv");
-  line.require(kSingleFile, kFitOutput);
-  line.require(kRelativeSigma, kSigma);
-  line.require(kX, kFitPlot);
-  line.require(kY, kFitPlot);
 }
 
 FitColumns columns_in(const CommandLine& line) {
@@ -179,13 +175,14 @@ void fit(const CommandLine& line) {
 }  // namespace
 
 Command fit_command() {
-  return {"fit",
-          "GRAPH --data FILE.csv",
-          "Fit a graph's parameters to a table by least squares",
-          {kFitData, kResiduals,     kFitOutput, kSingleFile,  kStart,         kBounds,    kFix,
-           kSigma,   kRelativeSigma, kFitColumn, kSkipMissing, kMaxIterations, kTolerance, kLevel,
-           kFitLog,  kFitPlot,       kX,         kY,           kTrainingMode,  kThreads},
-          fit};
+  return {.name = "fit",
+          .operands = "GRAPH --data FILE.csv",
+          .help = "Fit a graph's parameters to a table by least squares",
+          .options = {kFitData, kResiduals,     kFitOutput, kSingleFile,  kStart,         kBounds,    kFix,
+                      kSigma,   kRelativeSigma, kFitColumn, kSkipMissing, kMaxIterations, kTolerance, kLevel,
+                      kFitLog,  kFitPlot,       kX,         kY,           kTrainingMode,  kThreads},
+          .run = fit,
+          .needs = {{kSingleFile, kFitOutput}, {kRelativeSigma, kSigma}, {kX, kFitPlot}, {kY, kFitPlot}}};
 }
 
 }  // namespace spool::cli

@@ -17,7 +17,6 @@ constexpr Option kOnnx{"--onnx", "", "Print the operators that ONNX import and e
 void show(const CommandLine& line) {
   const GraphFiles files(line);
   const auto sizes = sizes_in(line, files);
-  line.exclude(kPlan, kDot);
   if (!line.has(kPlan) && !(sizes.empty() && files.inputs.empty())) throw UsageError("sizes and inputs need --plan");
   start_threads(line);
   const Graph graph = read_graph(files.graph);
@@ -27,7 +26,6 @@ void show(const CommandLine& line) {
 }
 
 void ops(const CommandLine& line) {
-  line.exclude(kMarkdown, kOnnx);
   for (const Option& page : {kMarkdown, kOnnx}) {
     if (line.has(page) && !line.operands().empty())
       throw UsageError(std::string(page.name) + " takes no operator's name");
@@ -39,13 +37,21 @@ void ops(const CommandLine& line) {
 }  // namespace
 
 Command show_command() {
-  return {"show",
-          kGraphOperands,
-          "Print a graph's shapes and parameter counts, its picture or its plan",
-          {kDot, kPlan, kSizes, kInputs, kThreads},
-          show};
+  return {.name = "show",
+          .operands = kGraphOperands,
+          .help = "Print a graph's shapes and parameter counts, its picture or its plan",
+          .options = {kDot, kPlan, kSizes, kInputs, kThreads},
+          .run = show,
+          .excludes = {{kPlan, kDot}}};
 }
 
-Command ops_command() { return {"ops", "[OPERATOR ...]", "Print the operators' schemas", {kMarkdown, kOnnx}, ops}; }
+Command ops_command() {
+  return {.name = "ops",
+          .operands = "[OPERATOR ...]",
+          .help = "Print the operators' schemas",
+          .options = {kMarkdown, kOnnx},
+          .run = ops,
+          .excludes = {{kMarkdown, kOnnx}}};
+}
 
 }  // namespace spool::cli

@@ -7,6 +7,7 @@
 #include <charconv>
 #include <limits>
 #include <spool/file_limits.hpp>
+#include <spool/names.hpp>
 
 namespace spool::cli {
 namespace {

@@ -1,7 +1,7 @@
 // --limit, which every command that reads files takes.
 #pragma once
 
-#include "arguments.hpp"
+#include "command_line.hpp"
 
 namespace spool::cli {
 

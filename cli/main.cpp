@@ -3,9 +3,11 @@
 
 #include <algorithm>
 #include <csignal>
+#include <spool/names.hpp>
 
 #include "command.hpp"
 #include "limit_option.hpp"
+#include "parser.hpp"
 
 namespace spool::cli {
 namespace {
@@ -26,15 +28,6 @@ std::string overview(const std::vector<Command>& commands) {
          "\nExit status: 0 done, 1 bad input or failure, 2 wrong usage.\n";
 }
 
-std::string help_for(const Command& command) {
-  std::string help =
-      fmt::format("{}.\n\nUsage: spool {} {} [OPTIONS]\n\nOptions:\n", command.help, command.name, command.operands);
-  for (const Option& option : command.options) {
-    help += fmt::format("  {:<21}{}\n", fmt::format("{} {}", option.name, option.value), option.help);
-  }
-  return help;
-}
-
 const Command& find_command(const std::string& name, const std::vector<Command>& commands) {
   std::vector<std::string> names;
   for (const Command& command : commands) {
@@ -52,7 +45,7 @@ std::vector<Command> all_commands() {
   return commands;
 }
 
-void dispatch(std::span<const std::string> words) {
+void dispatch(const std::vector<std::string>& words) {
   const std::vector<Command> commands = all_commands();
   if (words.empty()) throw UsageError("no command is given");
   if (words[0] == "--version") return print("spool " SPOOL_VERSION "\n");
@@ -61,7 +54,7 @@ void dispatch(std::span<const std::string> words) {
   }
   const Command& command = find_command(words[0], commands);
   if (std::any_of(words.begin(), words.end(), asks_for_help)) return print(help_for(command));
-  const CommandLine line(words.subspan(1), command.options);
+  const CommandLine line = parse(command, std::vector<std::string>(words.begin() + 1, words.end()));
   apply_limits(line);
   command.run(line);
 }

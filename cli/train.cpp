@@ -81,9 +81,6 @@ void check_usage(const CommandLine& line) {
   for (const Option& option : {kData, kOutput}) {
     if (!line.has(option)) throw UsageError(fmt::format("train needs {} {}", option.name, option.value));
   }
-  line.require(kTarget, kStandardLoss);
-  line.require(kValidationGraph, kValidation);
-  line.exclude(kStandardLoss, kSummed);
   if (names_onnx(line.value(kCheckpoint))) throw UsageError("a checkpoint is JSON, so its name cannot end in .onnx");
   if (line.has(kWeights) && !is_tensor_file(line.value(kWeights))) {
     throw UsageError("--weights needs a name that ends in .safetensors or .npz");
@@ -201,41 +198,43 @@ void train(const CommandLine& line) {
 }  // namespace
 
 Command train_command() {
-  return {"train",
-          "GRAPH --data FILE -o OUT.json",
-          "Train a graph's parameters by minibatch",
-          {kData,
-           kOutput,
-           kLoss,
-           kStandardLoss,
-           kTarget,
-           kSummed,
-           kColumn,
-           kValidation,
-           kValidationGraph,
-           kTrain,
-           kFreeze,
-           kOptimizer,
-           kRate,
-           kMomentum,
-           kWeightDecay,
-           kClipNorm,
-           kEpochs,
-           kBatch,
-           kBatchAxis,
-           kSeed,
-           kCheckpoint,
-           kCheckpointEvery,
-           kResume,
-           kWeights,
-           kSingleOutputFile,
-           kLog,
-           kPlot,
-           kQuiet,
-           kThreads,
-           kDevice,
-           kTf32},
-          train};
+  return {.name = "train",
+          .operands = "GRAPH --data FILE -o OUT.json",
+          .help = "Train a graph's parameters by minibatch",
+          .options = {kData,
+                      kOutput,
+                      kLoss,
+                      kStandardLoss,
+                      kTarget,
+                      kSummed,
+                      kColumn,
+                      kValidation,
+                      kValidationGraph,
+                      kTrain,
+                      kFreeze,
+                      kOptimizer,
+                      kRate,
+                      kMomentum,
+                      kWeightDecay,
+                      kClipNorm,
+                      kEpochs,
+                      kBatch,
+                      kBatchAxis,
+                      kSeed,
+                      kCheckpoint,
+                      kCheckpointEvery,
+                      kResume,
+                      kWeights,
+                      kSingleOutputFile,
+                      kLog,
+                      kPlot,
+                      kQuiet,
+                      kThreads,
+                      kDevice,
+                      kTf32},
+          .run = train,
+          .needs = {{kTarget, kStandardLoss}, {kValidationGraph, kValidation}},
+          .excludes = {{kStandardLoss, kSummed}}};
 }
 
 }  // namespace spool::cli

@@ -83,6 +83,16 @@ else()
   set_target_properties(spool_zlib PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
 endif()
 
+if(SPOOL_BUILD_PROGRAMS)
+  if(NOT TARGET CLI11::CLI11)
+    find_package(CLI11 QUIET)
+  endif()
+  if(NOT TARGET CLI11::CLI11)
+    spool_fetch(cli11 https://github.com/CLIUtils/CLI11.git cbd58a3696887b34c70949aef21a71735a0c2ad5)  # 2.7.2
+    spool_headers(CLI11::CLI11 ${cli11_folder}/include)
+  endif()
+endif()
+
 if(SPOOL_BUILD_TESTS OR SPOOL_FUZZ)
   if(NOT TARGET doctest::doctest)
     find_package(doctest QUIET)

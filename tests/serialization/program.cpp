@@ -112,6 +112,29 @@ TEST_CASE_FIXTURE(Shell, "wrong usage gives status 2") {
   check_fails("show graph.json --plan --sizes batch=many", 2, "many");
 }
 
+TEST_CASE_FIXTURE(Shell, "an option never takes another argument for its missing value") {
+  for (const std::string words : {"-o --eager", "-o ''", "-o=", "--of= -o out.json", "-o out.json --of=", "-o --"}) {
+    check_fails("grad graph.json " + words, 2, "needs a value");
+  }
+  check_fails("grad --of= graph.json", 2, "--of needs a value");
+  check_fails("run graph.json --eager=true", 2, "takes no value");
+  check_fails("run graph.json -x", 2, "unknown option -x");
+  check_fails("grad graph.json --single-file --o out.json", 2, "unknown option --o");
+}
+
+TEST_CASE_FIXTURE(Shell, "arguments are taken as they are written") {
+  for (const std::string name : {"[a,b]", "show", "++", "-g.json"}) {
+    write(name, kExample);
+    CHECK(json("run --inputs inputs.json -- '" + name + "'") == kLoss);
+  }
+  output("grad -o=equals.json graph.json");
+  output("grad -o '[a,b]' show");
+  CHECK(load(*this / "equals.json").outputs().size() == 2);
+  CHECK(load(*this / "[a,b]").outputs().size() == 2);
+  CHECK(contains(output("show graph.json --plan --sizes batch=010"), "[10, 3]"));
+  check_fails("run graph.json --threads 0x2", 2, "whole number");
+}
+
 TEST_CASE_FIXTURE(Shell, "long results are whole, and a closed pipe ends the program quietly") {
   Var values = noise(1, {100'000});
   save(trace([&] { return values; }, {}), path() / "large.json");

@@ -1,22 +1,12 @@
-#include "arguments.hpp"
+#include "command_line.hpp"
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <charconv>
 #include <cmath>
 
 namespace spool::cli {
 namespace {
-
-const Option& find_option(std::string_view name, std::span<const Option> options) {
-  std::vector<std::string> names;
-  for (const Option& option : options) {
-    if (option.name == name) return option;
-    names.emplace_back(option.name);
-  }
-  throw UsageError(fmt::format("unknown option {}{}", name, did_you_mean(name, names)));
-}
 
 void append_items(const Option& option, const std::string& list, std::vector<std::string>& items) {
   for (const std::string& item : split_at(',', list)) {
@@ -26,29 +16,6 @@ void append_items(const Option& option, const std::string& list, std::vector<std
 }
 
 }  // namespace
-
-CommandLine::CommandLine(std::span<const std::string> words, std::span<const Option> options) {
-  for (auto word = words.begin(); word != words.end(); ++word) {
-    if (*word == "--") {
-      operands_.insert(operands_.end(), word + 1, words.end());
-      break;
-    }
-    if (!word->starts_with('-') || *word == "-") {
-      operands_.push_back(*word);
-      continue;
-    }
-    const std::size_t equals = word->find('=');
-    const Option& option = find_option(word->substr(0, equals), options);
-    std::vector<std::string>& values = given_[option.name];
-    if (option.value.empty()) {
-      if (equals != std::string::npos) throw UsageError(fmt::format("{} takes no value", option.name));
-      continue;
-    }
-    const bool follows = word + 1 != words.end() && !word[1].starts_with("--");
-    values.push_back(equals != std::string::npos ? word->substr(equals + 1) : follows ? *++word : "");
-    if (values.back().empty()) throw UsageError(fmt::format("{0} needs a value: {0} {1}", option.name, option.value));
-  }
-}
 
 std::string CommandLine::value(const Option& option) const {
   const std::vector<std::string> all = values(option);
@@ -74,14 +41,6 @@ std::map<std::string, std::vector<std::string>> CommandLine::named_lists(const O
     append_items(option, list, lists[name]);
   }
   return lists;
-}
-
-void CommandLine::exclude(const Option& option, const Option& other) const {
-  if (has(option) && has(other)) throw UsageError(fmt::format("{} does not go with {}", other.name, option.name));
-}
-
-void CommandLine::require(const Option& option, const Option& needed) const {
-  if (has(option) && !has(needed)) throw UsageError(fmt::format("{} needs {}", option.name, needed.name));
 }
 
 std::int64_t parse_count(std::string_view word, std::string_view what, std::int64_t least, std::int64_t most) {

@@ -1,13 +1,17 @@
-// The words after a command's name.
+// A parsed command line, and the numbers and lists in its values.
+//
+// Numbers are read here and not by CLI11, whose conversions take 010 as octal and follow the locale.
 #pragma once
 
 #include <cstdint>
 #include <filesystem>
 #include <map>
 #include <optional>
-#include <span>
-#include <spool/names.hpp>
 #include <stdexcept>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
 
 namespace spool::cli {
 
@@ -26,11 +30,14 @@ struct Option {
 
 class CommandLine {
  public:
-  /// Takes `--name value` and `--name=value` anywhere. After `--`, every word is an operand.
-  CommandLine(std::span<const std::string> words, std::span<const Option> options);
+  using Values = std::map<std::string_view, std::vector<std::string>>;
+
+  /// `given` has the values of each option that appears, by its name.
+  CommandLine(Values given, std::vector<std::string> operands)
+      : given_(std::move(given)), operands_(std::move(operands)) {}
 
   bool has(const Option& option) const { return given_.contains(option.name); }
-  /// The value of an option that may be given once, or nothing.
+  /// The value of an option that may be given once, or an empty string if it is absent.
   std::string value(const Option& option) const;
   /// The values of an option that may be repeated.
   std::vector<std::string> values(const Option& option) const;
@@ -40,13 +47,8 @@ class CommandLine {
   std::map<std::string, std::vector<std::string>> named_lists(const Option& option) const;
   const std::vector<std::string>& operands() const { return operands_; }
 
-  /// Refuses `other` if `option` is given too.
-  void exclude(const Option& option, const Option& other) const;
-  /// Refuses `option` unless `needed` is given too.
-  void require(const Option& option, const Option& needed) const;
-
  private:
-  std::map<std::string_view, std::vector<std::string>> given_;
+  Values given_;
   std::vector<std::string> operands_;
 };
 
