@@ -9,7 +9,6 @@ spool_layer(serialization USES compiler SOURCES
   files/zip.cpp
   format/attribute_text.cpp
   format/graph_files.cpp
-  format/node_counter.cpp
   format/reader.cpp
   format/side_file_names.cpp
   format/survey.cpp

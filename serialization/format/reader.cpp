@@ -6,7 +6,6 @@
 #include "files/limits.hpp"
 #include "format/attribute_text.hpp"
 #include "format/format.hpp"
-#include "format/node_counter.hpp"
 #include "format/survey.hpp"
 #include "format/wiring.hpp"
 #include "graph/tracer.hpp"

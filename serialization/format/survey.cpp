@@ -5,6 +5,7 @@
 #include "catalogue.hpp"
 #include "files/limits.hpp"
 #include "format/format.hpp"
+#include "json/key_scan.hpp"
 
 namespace spool::detail {
 namespace {
@@ -29,6 +30,20 @@ struct Census {
     }
   }
 };
+
+// Each node has the key "op", so a search for that text bounds their number, far faster than the parser could count.
+bool may_have_more_nodes_than(const FileBytes& json, std::uint64_t limit) {
+  constexpr std::string_view kShortestNode = R"({"op":"A","inputs":[],"outputs":["a"]})";
+  constexpr std::string_view kKey = R"(op")";  // The search would stop at every quote if it began with one.
+  constexpr std::uint64_t kChunk = 1 << 16;
+  if (json.size() / kShortestNode.size() <= limit) return false;
+  std::uint64_t found = 0;
+  for (std::uint64_t offset = 0; offset < json.size() && found <= limit; offset += kChunk) {
+    const std::string chunk = json.part(offset, kChunk + kKey.size() - 1).copy();
+    for (std::size_t at = chunk.find(kKey); at != std::string::npos; at = chunk.find(kKey, at + 1)) ++found;
+  }
+  return found > limit;
+}
 
 void check_operators(std::set<std::string_view> used) {
   constexpr std::size_t kMaxListed = 200;
@@ -66,6 +81,20 @@ void check_version(Json object, std::string_view what, std::int64_t expected) {
     fail("{} has version {}, but this spool reads version {}{}", what, version, expected,
          version > expected ? ": it needs a newer spool" : "");
   }
+}
+
+void check_node_count(const FileBytes& json) {
+  const std::int64_t limit = file_limits().nodes;
+  if (!may_have_more_nodes_than(json, limit)) return;
+  // The root, "nodes" and a node make three levels, and each subgraph adds four.
+  constexpr std::int64_t kNodeDepth = 3, kSubgraphDepth = 4;
+  std::int64_t count = 0;
+  bool in_nodes = false;
+  scan_keys(json.stream(), [&](std::int64_t depth, std::string_view key) {
+    if (depth == 1) in_nodes = key == "nodes";
+    if (in_nodes && depth % kSubgraphDepth == kNodeDepth && key == "op" && ++count > limit)
+      require_within(&FileLimits::nodes, count, "the graph");
+  });
 }
 
 void survey_graph(Json root) {

@@ -1,14 +1,15 @@
-// Fills a JsonDocument from nlohmann/json's event parser. No other file includes that library, which is slow to
-// compile.
+// Everything that uses nlohmann/json's SAX parser. No other file includes that library, which is slow to compile.
 #include <algorithm>
 #include <charconv>
 #include <clocale>
+#include <istream>
 // It asserts that strtod() read all of a number, which is not so in every locale: see number_float().
 #define JSON_ASSERT(condition) static_cast<void>(0)
 #include <nlohmann/json.hpp>
 
 #include "files/limits.hpp"
 #include "json/document.hpp"
+#include "json/key_scan.hpp"
 #include "json/writing.hpp"
 #include "text/encoding.hpp"
 
@@ -76,7 +77,64 @@ std::string_view likely_cause(std::string_view source, std::size_t characters_re
   return before != std::string_view::npos && read[before] == ',' ? " (JSON has no comma after the last item)" : "";
 }
 
+class ChunkBuffer final : public std::streambuf {
+ public:
+  explicit ChunkBuffer(ByteStream bytes) : bytes_(std::move(bytes)) {}
+
+ private:
+  int_type underflow() override {
+    constexpr std::size_t kChunk = 1 << 16;
+    chunk_ = bytes_.take(kChunk);
+    // The parser would stop at Python's bare words, so they become zeros. A chunk must not end inside one.
+    for (const std::string_view word : {"NaN", "Infinity"}) {
+      for (std::size_t i = 1; i < word.size(); ++i) {
+        if (chunk_.ends_with(word.substr(0, i))) chunk_ += bytes_.take(1);
+      }
+      for (std::size_t at = chunk_.find(word); at != std::string::npos; at = chunk_.find(word, at))
+        chunk_.replace(at, word.size(), std::string(word.size() - 1, ' ').insert(0, 1, '0'));
+    }
+    setg(chunk_.data(), chunk_.data(), chunk_.data() + chunk_.size());
+    return chunk_.empty() ? traits_type::eof() : traits_type::to_int_type(chunk_[0]);
+  }
+
+  ByteStream bytes_;
+  std::string chunk_;
+};
+
+// A SAX handler. Returning false stops the parser.
+struct KeyScanner {
+  bool key(const std::string& name) {
+    visit(depth, name);
+    return true;
+  }
+  bool start_object(std::size_t) { return ++depth <= max_depth; }
+  bool start_array(std::size_t) { return ++depth <= max_depth; }
+  bool end_object() { return --depth > 0; }
+  bool end_array() { return --depth > 0; }
+
+  static bool null() { return true; }
+  static bool boolean(bool) { return true; }
+  static bool number_integer(std::int64_t) { return true; }
+  static bool number_unsigned(std::uint64_t) { return true; }
+  static bool number_float(double, const std::string&) { return true; }
+  static bool string(const std::string&) { return true; }
+  static bool binary(const nlohmann::json::binary_t&) { return false; }
+  static bool parse_error(std::size_t, const std::string&, const nlohmann::json::exception&) { return false; }
+
+  const KeyVisitor& visit;
+  std::int64_t max_depth = file_limits().nesting;
+  std::int64_t depth = 0;
+};
+
 }  // namespace
+
+void scan_keys(ByteStream json, const KeyVisitor& visit) {
+  ChunkBuffer buffer(std::move(json));
+  std::istream stream(&buffer);
+  KeyScanner scanner{visit};
+  nlohmann::json::sax_parse(stream, &scanner, nlohmann::json::input_format_t::json, /*strict=*/false,
+                            /*ignore_comments=*/true);
+}
 
 class JsonDocument::Builder {
  public:

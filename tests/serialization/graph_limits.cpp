@@ -1,5 +1,5 @@
 // The limits, as they apply to graph files.
-#include "format/node_counter.hpp"
+#include "format/survey.hpp"
 #include "limited.hpp"
 #include "runtime/hash_index.hpp"
 #include "scratch.hpp"
@@ -58,6 +58,14 @@ TEST_CASE_FIXTURE(Scratch, "a long file is refused for its nodes before it is pa
   CHECK_REFUSES(from_json(json), "69999 nodes");
   set_file_limits({.nodes = 70'000});
   CHECK_REFUSES(from_json(json + std::string(100'000, ' ')), "cut short");
+}
+
+TEST_CASE("the quick count goes on past bare NaN and Infinity, wherever they lie") {
+  // The length is odd, so the file's pieces end at every place in a node.
+  const std::string node = R"({"op": "A", "a": [NaN, -Infinity, Infinity]},)";
+  REQUIRE(node.size() % 2 == 1);
+  const Limited limited(&FileLimits::nodes, 69'999);
+  CHECK_REFUSES(detail::check_node_count(detail::FileBytes(R"({"nodes": [)" + repeated(node, 70'000))), "69999 nodes");
 }
 
 TEST_CASE("no limit on nesting lets a file overflow the stack") {
