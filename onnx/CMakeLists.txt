@@ -7,6 +7,7 @@ spool_layer(onnx USES serialization SOURCES
   export/rules/definitions.cpp
   export/rules/elementwise.cpp
   export/rules/functions.cpp
+  export/rules/mapped.cpp
   export/rules/network.cpp
   export/rules/reduction.cpp
   export/rules/shape.cpp
@@ -25,6 +26,7 @@ spool_layer(onnx USES serialization SOURCES
   import/rules/grids.cpp
   import/rules/indexing.cpp
   import/rules/lists.cpp
+  import/rules/mapped.cpp
   import/rules/network.cpp
   import/rules/norms.cpp
   import/rules/recurrent.cpp
@@ -36,6 +38,7 @@ spool_layer(onnx USES serialization SOURCES
   import/scope.cpp
   import/uses.cpp
   import/weights.cpp
+  mapping/operator_table.cpp
   proto/decode.cpp
   proto/external.cpp
   proto/fingerprint.cpp

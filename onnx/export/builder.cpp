@@ -38,7 +38,7 @@ const std::map<std::string_view, Translate>& rules() {
   static const auto table = [] {
     std::map<std::string_view, Translate> all;
     for (const Rules& group : {elementwise_rules(), function_rules(), reduction_rules(), shape_rules(), network_rules(),
-                               control_rules(), definition_rules()})
+                               control_rules(), mapped_rules(), definition_rules()})
       all.insert(group.begin(), group.end());
     return all;
   }();

@@ -10,6 +10,9 @@
 
 namespace spool::detail::exporting {
 
+/// The opset that models are written in.
+inline constexpr std::int64_t kOpset = 21;
+
 inline constexpr double kInfinite = std::numeric_limits<double>::infinity();
 inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
 
@@ -45,6 +48,8 @@ using Rules = std::vector<std::pair<std::string_view, Translate>>;
 
 /// The ONNX operator of the same name, with no attributes.
 inline Outputs same(const Export& node) { return node.as(node.op.name, node.from(0)); }
+/// The ONNX operator of the same name, with the attributes of its row in the operator table.
+Outputs mapped(const Export& node);
 /// The operator's own lowering.
 inline Outputs lowered(const Export& node) { return lower(node); }
 
@@ -63,7 +68,8 @@ Rules reduction_rules();
 Rules shape_rules();
 Rules network_rules();
 Rules control_rules();
-/// These come last, and give way to the others.
+/// These two come last, in this order, and apply only to operators that have no rule yet.
+Rules mapped_rules();
 Rules definition_rules();
 
 }  // namespace spool::detail::exporting

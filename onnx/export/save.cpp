@@ -19,8 +19,7 @@ using onnx::AttributeField, onnx::AttributeType, onnx::DimensionField, onnx::Ent
     onnx::ModelField, onnx::NodeField, onnx::OpsetField, onnx::ShapeField, onnx::TensorField, onnx::TensorTypeField,
     onnx::TypeField, onnx::ValueField;
 
-constexpr std::int64_t kOpset = 21;
-/// The one that came with that opset.
+/// The IR version that was released with kOpset.
 constexpr std::int64_t kIrVersion = 10;
 constexpr std::size_t kMaxMessageSize = std::numeric_limits<std::int32_t>::max();
 

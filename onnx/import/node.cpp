@@ -128,7 +128,7 @@ const std::map<std::string_view, Rule>& import_rules() {
     std::map<std::string_view, Rule> all;
     for (const auto family :
          {elementwise_rules, reduction_rules, shape_rules, indexing_rules, signal_rules, network_rules, window_rules,
-          norm_rules, attention_rules, grid_rules, resampling_rules, recurrent_rules, control_rules}) {
+          norm_rules, attention_rules, grid_rules, resampling_rules, recurrent_rules, control_rules, mapped_rules}) {
       for (const Rule& rule : family()) all.emplace(rule.op, rule);
     }
     return all;

@@ -19,6 +19,7 @@ class OnnxNode {
   /// `inputs` that were left out are not defined().
   OnnxNode(const NodeProto& proto, Vars inputs, Scope& scope);
 
+  std::string_view op() const { return proto_.op; }
   /// The version of the default domain that the node is written in.
   std::int64_t opset() const;
   /// The program that wrote the model, such as "pytorch".
@@ -119,5 +120,7 @@ Rules grid_rules();
 Rules resampling_rules();
 Rules recurrent_rules();
 Rules control_rules();
+/// These come last, and apply only to operators that have no rule yet.
+Rules mapped_rules();
 
 }  // namespace spool::detail::onnx

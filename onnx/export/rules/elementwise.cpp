@@ -98,7 +98,7 @@ Outputs export_remainder(const Export& node) {
 }  // namespace
 
 Rules elementwise_rules() {
-  Rules rules = {
+  return {
       {"AbsorbingMul",
        [](const Export& node) -> Outputs {
          return zero_with(node[1], node[0], zero_with(node[0], node[1], node[0] * node[1]));
@@ -119,7 +119,9 @@ Rules elementwise_rules() {
        [](const Export& node) -> Outputs {
          return node.as("Mod", node.from(0), {{"fmod", true}});
        }},
+      {"Max", same},
       {"MaxGradient", lowered},
+      {"Min", same},
       {"MinGradient", lowered},
       {"Mul", export_scaling},
       {"Pow", export_power},
@@ -128,10 +130,6 @@ Rules elementwise_rules() {
       {"Sub", export_addition},
       {"Where", export_where},
   };
-  for (const char* name : {"Abs", "And", "Ceil", "Equal", "Floor", "Greater", "GreaterOrEqual", "Less", "LessOrEqual",
-                           "Max", "Min", "Neg", "Not", "Or", "Reciprocal", "Round", "Sign", "Xor"})
-    rules.emplace_back(name, same);
-  return rules;
 }
 
 }  // namespace spool::detail::exporting

@@ -139,9 +139,7 @@ Outputs export_logsumexp(const Export& node) {
 Outputs export_arg_extreme(const Export& node) {
   const int axis = static_cast<int>(node.axis());
   const bool keeps = node.flag("keepdims");
-  const Var index =
-      node.as(node.op.name, {node[0]},
-              {{"axis", axis}, {"keepdims", keeps}, {"select_last_index", node.flag("select_last_index")}})[0];
+  const Var index = mapped(node)[0];
   if (!is_float(node.dtype())) return index;
   const Var nans = cast(is_nan(node[0]), int32);
   return where(reduce_max(nans, axis, keeps) > 0, argmax(nans, axis, keeps), index);
@@ -158,11 +156,6 @@ Outputs export_argsort(const Export& node) {
   const Var nans = is_nan(node[0]);
   const Var order = order_of(where(nans, kInfinite, node[0]));
   return gather_elements(order, order_of(gather_elements(cast(nans, int32), order, axis)), axis);
-}
-
-Outputs export_cumsum(const Export& node) {
-  return node.as("CumSum", {node[0], scalar(node.axis())},
-                 {{"exclusive", node.flag("exclusive")}, {"reverse", node.flag("reverse")}});
 }
 
 // The loop has one step to spare, because ONNX Runtime cannot scan an empty axis.
@@ -192,11 +185,8 @@ Rules reduction_rules() {
       {"BlockEigenvalues", lowered},
       {"BlockEigenvaluesGradient", lowered},
       {"BlockSylvester", lowered},
-      {"CumSum", export_cumsum},
-      {"Det", same},
       {"EigenBlocks", lowered},
       {"Einsum", lowered},
-      {"MatMul", same},
       {"NormAtZero", lowered},
       {"NormAtZeroGradient", lowered},
       {"Recurrence", export_recurrence},

@@ -6,11 +6,9 @@ namespace {
 
 Outputs first_input(const Export& node) { return node[0]; }
 
-Outputs along_axis(const Export& node) { return node.as(node.op.name, node.from(0), {{"axis", node.axis()}}); }
-
 // ONNX counts a negative index from the end. Where that is an error, the model asks for a position past the end.
 Outputs export_gather(const Export& node) {
-  if (node.flag("from_end")) return along_axis(node);
+  if (node.flag("from_end")) return mapped(node);
   const Var beyond = cast(squeeze(extent(node[0], node.axis()), {0}), node.dtype(1));
   return node.as(node.op.name, {node[0], where(node[1] < 0, beyond, node[1])}, {{"axis", node.axis()}});
 }
@@ -140,10 +138,8 @@ Outputs export_trilu(const Export& node) {
 
 Rules shape_rules() {
   return {
-      {"Concat", along_axis},
       {"Expand", export_expand},
       {"ExpandGradient", export_expand_gradient},
-      {"Flatten", with_attributes},
       {"Gather", export_gather},
       {"GatherElements", export_gather},
       {"Identity", first_input},

@@ -5,13 +5,6 @@
 namespace spool::detail::onnx {
 namespace {
 
-// An operator that spool has under the same name, with the same meaning.
-template <Name Op>
-Rule same_in_spool(std::int64_t since = kOldestOpset) {
-  const OpDef& own = builtin<Op>();
-  return {own.name, own.inputs, [](OnnxNode& node) -> Results { return builtin<Op>()(node.from(0)); }, {}, since};
-}
-
 Var sum_of_inputs(const OnnxNode& node) {
   Var total = node[0];
   for (std::size_t i = 1; i < node.size(); ++i) total += node[i];
@@ -141,20 +134,6 @@ Rules elementwise_rules() {
   constexpr std::string_view kSplitTies = "Tied inputs share the gradient";
   // clang-format off
   return {
-      same_in_spool<"Abs">(), same_in_spool<"Neg">(), same_in_spool<"Sign">(), same_in_spool<"Reciprocal">(),
-      same_in_spool<"Ceil">(), same_in_spool<"Floor">(), same_in_spool<"Round">(),
-      same_in_spool<"Sqrt">(), same_in_spool<"Exp">(), same_in_spool<"Log">(), same_in_spool<"Erf">(),
-      same_in_spool<"Expm1">(29), same_in_spool<"Log1p">(29),
-      same_in_spool<"Sin">(), same_in_spool<"Cos">(), same_in_spool<"Tan">(),
-      same_in_spool<"Asin">(), same_in_spool<"Acos">(), same_in_spool<"Atan">(),
-      same_in_spool<"Sinh">(), same_in_spool<"Cosh">(), same_in_spool<"Tanh">(),
-      same_in_spool<"Asinh">(), same_in_spool<"Acosh">(), same_in_spool<"Atanh">(),
-      same_in_spool<"Relu">(), same_in_spool<"Sigmoid">(), same_in_spool<"Softplus">(),
-      same_in_spool<"Add">(), same_in_spool<"Sub">(), same_in_spool<"Mul">(), same_in_spool<"Div">(),
-      same_in_spool<"Less">(), same_in_spool<"LessOrEqual">(),
-      same_in_spool<"Greater">(), same_in_spool<"GreaterOrEqual">(),
-      same_in_spool<"Not">(1), same_in_spool<"And">(7), same_in_spool<"Or">(7), same_in_spool<"Xor">(7),
-
       {"Sum", kVariadic, [](OnnxNode& n) -> Results { return sum_of_inputs(n); }},
       {"Mean", kVariadic, [](OnnxNode& n) -> Results { return sum_of_inputs(n) / n.size(); }},
       {"Max", kVariadic, [](OnnxNode& n) -> Results { return max(n.from(0), Ties::split); }, kSplitTies},

@@ -218,19 +218,12 @@ Results import_col2im(OnnxNode& node) {
       {reshape(summed, {planes, padded}), -to_tensor(pads), zeros({}, x.dtype()), to_tensor(axis_range(2, rank + 2))});
 }
 
-template <Name Op>
-Results import_gather(OnnxNode& node) {
-  return op<Op>({node[0], node[1]}, {{"axis", node.integer("axis", 0)}});
-}
-
 }  // namespace
 
 Rules indexing_rules() {
   constexpr std::string_view kProducts = "The reduction `mul` needs a fixed number of updates";
   constexpr std::string_view kDataDecides = "The data decides the result's size, which a plan cannot fix ahead";
   return {
-      {"Gather", {2}, import_gather<"Gather">},
-      {"GatherElements", {2}, import_gather<"GatherElements">},
       {"GatherND", {2}, import_gather_nd},
       {"Scatter", {3}, import_scatter_elements},
       {"ScatterElements", {3}, import_scatter_elements, kProducts},

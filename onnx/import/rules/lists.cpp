@@ -25,6 +25,14 @@ std::optional<Shape> traced_integers(const Var& list) {
   return Shape(values.begin(), values.end());
 }
 
+Var along_axis_input(const Var& axis, int rank, const std::function<Var(int)>& along) {
+  if (const std::optional<std::int64_t> known = known_integer(axis))
+    return along(static_cast<int>(OnnxNode::resolve(*known, rank)));
+  Vars results;
+  for (int each = 0; each < rank; ++each) results.push_back(along(each));
+  return gather(stack(results), single_element(axis));
+}
+
 Var apply_with_lists(const OpDef& op, const Var& x, std::vector<NamedList> lists, Attrs attrs) {
   for (; !lists.empty(); lists.pop_back()) {
     if (!lists.back().list.defined()) continue;

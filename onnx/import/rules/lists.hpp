@@ -17,6 +17,10 @@ Var attribute_or_input(OnnxNode& node, std::string_view name, std::size_t i);
 /// The elements of an integer scalar or short vector, with symbols for those unknown. Nothing if all is unknown.
 std::optional<Shape> traced_integers(const Var& list);
 
+/// Calls `along` with the axis that an input gives. If that is known only at run time, the graph computes the result
+/// for each of the `rank` axes, which must all have one shape, and then selects one.
+Var along_axis_input(const Var& axis, int rank, const std::function<Var(int)>& along);
+
 struct NamedList {
   std::string_view name;
   Var list;

@@ -79,13 +79,11 @@ Results lower_einstein_sum(OnnxNode& node) { return einsum(node.text("equation")
 
 Rules network_rules() {
   return {
-      {"Det", {1}, [](OnnxNode& node) -> Results { return det(node[0]); }},
       {"Dropout", {1, 3}, lower_dropout, "Inference, or a constant ratio of 0", 7},
       {"Einsum", {1, Arity::kAny}, lower_einstein_sum},
       {"Gemm", {2, 3}, lower_gemm, {}, 7},
       {"Hardmax", {1}, lower_softmax_family<first_largest>, {}, 1},
       {"LogSoftmax", {1}, lower_softmax_family<log_softmax>, {}, 1},
-      {"MatMul", {2}, [](OnnxNode& node) -> Results { return matmul(node[0], node[1]); }, {}, 1},
       {"NegativeLogLikelihoodLoss", {2, 3}, lower_likelihood_loss},
       {"Softmax", {1}, lower_softmax_family<softmax>, {}, 1},
       {"SoftmaxCrossEntropyLoss", {2, 3}, lower_cross_entropy_loss},

@@ -1,4 +1,4 @@
-// Reductions, running totals and sorting.
+// Reductions, running products and sorting.
 #include "import/rules/arithmetic.hpp"
 #include "import/rules/lists.hpp"
 
@@ -41,17 +41,6 @@ Results import_extreme(OnnxNode& node) {
   return cast(Largest && x.dtype() == boolean ? zero : zero + loser, x.dtype());
 }
 
-template <Name Op>
-Results import_arg_extreme(OnnxNode& node) {
-  return op<Op>({node[0]}, {{"axis", node.integer("axis", 0)},
-                            {"keepdims", node.flag("keepdims", true)},
-                            {"select_last_index", node.flag("select_last_index")}});
-}
-
-Var running_sum(const Var& x, int axis, bool exclusive, bool reverse) {
-  return op<"CumSum">({x}, {{"axis", axis}, {"exclusive", exclusive}, {"reverse", reverse}});
-}
-
 Var running_product(const Var& x, int axis, bool exclusive, bool reverse) {
   if (is_float(x.dtype())) {
     const Var before = op<"Recurrence">({x, zeros_like(x)}, {{"axis", axis}, {"initial", 1.0}, {"reverse", reverse}});
@@ -65,15 +54,10 @@ Var running_product(const Var& x, int axis, bool exclusive, bool reverse) {
   return oriented(products_within_runs(factors, zeros_like(x), axis));
 }
 
-template <Var (*Running)(const Var&, int, bool, bool)>
-Results import_running(OnnxNode& node) {
+Results import_running_product(OnnxNode& node) {
   const Var& x = node[0];
   const bool exclusive = node.flag("exclusive"), reverse = node.flag("reverse");
-  if (const std::optional<std::int64_t> axis = known_integer(node[1]))
-    return Running(x, static_cast<int>(OnnxNode::resolve(*axis, x.rank())), exclusive, reverse);
-  Vars along_each;
-  for (int axis = 0; axis < x.rank(); ++axis) along_each.push_back(Running(x, axis, exclusive, reverse));
-  return gather(stack(along_each), single_element(node[1]));
+  return along_axis_input(node[1], x.rank(), [&](int axis) { return running_product(x, axis, exclusive, reverse); });
 }
 
 Results import_top_k(OnnxNode& node) {
@@ -98,10 +82,7 @@ Rules reduction_rules() {
       {"ReduceSumSquare", {1, 2}, [](OnnxNode& n) -> Results { return reduced_by<"ReduceSum">(n, square(n[0])); }},
       {"ReduceLogSum", {1, 2}, import_log_sum},
       {"ReduceLogSumExp", {1, 2}, import_real_reduction<"ReduceLogSumExp">},
-      {"ArgMax", {1}, import_arg_extreme<"ArgMax">},
-      {"ArgMin", {1}, import_arg_extreme<"ArgMin">},
-      {"CumSum", {2}, import_running<running_sum>},
-      {"CumProd", {2}, import_running<running_product>, "Integers need an axis of fixed size"},
+      {"CumProd", {2}, import_running_product, "Integers need an axis of fixed size"},
       {"TopK", {1, 2}, import_top_k},
   };
 }

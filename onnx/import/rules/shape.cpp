@@ -86,8 +86,6 @@ Results import_unsqueeze(OnnxNode& node) {
   return apply_with_lists(builtin<"Unsqueeze">(), node[0], {{"axes", attribute_or_input(node, "axes", 1)}});
 }
 
-Results import_concat(OnnxNode& node) { return builtin<"Concat">()(node.from(0), {{"axis", node.integer("axis")}}); }
-
 Results import_split(OnnxNode& node) {
   Vars inputs = {node[0]};
   if (const Var sizes = attribute_or_input(node, "split", 1); sizes.defined()) inputs.push_back(sizes);
@@ -195,15 +193,9 @@ Rules shape_rules() {
       {"Shape", {1}, import_shape},
       {"Size", {1}, [](OnnxNode& n) -> Results { return single_element(extent(n[0], 0, n[0].rank())); }},
       {"Reshape", {2}, import_reshape, "A named size that is 0 at run time means 0, and copies nothing"},
-      {"Flatten",
-       {1},
-       [](OnnxNode& n) -> Results {
-         return op<"Flatten">({n[0]}, {{"axis", n.integer("axis", 1)}});
-       }},
       {"Squeeze", {1, 2}, import_squeeze, "It needs its axes if a size is named"},
       {"Unsqueeze", {1, 2}, import_unsqueeze},
       {"Transpose", {1}, [](OnnxNode& n) -> Results { return transpose(n[0], n.integers("perm", Shape())); }},
-      {"Concat", {1, Arity::kAny}, import_concat},
       {"Split", {1, 2}, import_split},
       {"Slice", {1, 5}, import_slice},
       {"Expand", {2}, [](OnnxNode& n) -> Results { return expanded_to(n[0], n[1]); }},
