@@ -30,10 +30,10 @@ double microseconds(Clock::duration time) { return std::chrono::duration<double,
 
 // Times each of the calls that fit in `budget`. Gives microseconds, in rising order.
 template <class Body>
-std::vector<double> time_calls(const Body& body, Clock::duration budget, std::size_t fewest) {
+std::vector<double> time_calls(const Body& body, Clock::duration budget, std::size_t min_runs) {
   std::vector<double> times;
   const Clock::time_point deadline = Clock::now() + budget;
-  for (Clock::time_point end; times.size() < fewest || (end < deadline && times.size() < kMaxRuns);) {
+  for (Clock::time_point end; times.size() < min_runs || (end < deadline && times.size() < kMaxRuns);) {
     const Clock::time_point start = Clock::now();
     body();
     end = Clock::now();

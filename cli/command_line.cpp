@@ -43,11 +43,12 @@ std::map<std::string, std::vector<std::string>> CommandLine::named_lists(const O
   return lists;
 }
 
-std::int64_t parse_count(std::string_view word, std::string_view what, std::int64_t least, std::int64_t most) {
+std::int64_t parse_count(std::string_view word, std::string_view what, std::int64_t min_value, std::int64_t max_value) {
   std::int64_t count = 0;
   const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), count);
-  if (error != std::errc() || end != word.data() + word.size() || count < least || count > most) {
-    throw UsageError(fmt::format("{} must be a whole number from {} to {}, but is \"{}\"", what, least, most, word));
+  if (error != std::errc() || end != word.data() + word.size() || count < min_value || count > max_value) {
+    throw UsageError(
+        fmt::format("{} must be a whole number from {} to {}, but is \"{}\"", what, min_value, max_value, word));
   }
   return count;
 }

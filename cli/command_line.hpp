@@ -52,8 +52,8 @@ class CommandLine {
   std::vector<std::string> operands_;
 };
 
-/// A whole number in [least, most]. `what` names it in the UsageError.
-std::int64_t parse_count(std::string_view word, std::string_view what, std::int64_t least, std::int64_t most);
+/// A whole number in [min_value, max_value]. `what` names it in the UsageError.
+std::int64_t parse_count(std::string_view word, std::string_view what, std::int64_t min_value, std::int64_t max_value);
 
 /// The number that is all of `word`. It may be infinite, but not NaN.
 std::optional<double> as_number(std::string_view word);

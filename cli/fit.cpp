@@ -165,7 +165,7 @@ void fit(const CommandLine& line) {
   const FitPlot plot(data, line.value(kX), line.value(kY));
 
   const Fit result = solve(line, data, free, options);
-  report_doubts(result, data);
+  report_warnings(result, data);
   if (!saved.empty()) write_graph(graph, saved, {.single_file = line.has(kSingleFile)});
   if (!picture.empty()) write_plot(picture, plot.panels(result, level));
   print(results_json(result, data, free, level));

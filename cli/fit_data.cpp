@@ -112,8 +112,8 @@ void FitData::check_start() const {
           fmt::format("the residual is {} at the start. Check the row, or try another --start", *bad));
 }
 
-void FitData::fail_at(std::int64_t row, const std::string& complaint) const {
-  throw Error(fmt::format("{}: line {}: {}", file_, table_.line_of(row), complaint));
+void FitData::fail_at(std::int64_t row, const std::string& message) const {
+  throw Error(fmt::format("{}: line {}: {}", file_, table_.line_of(row), message));
 }
 
 bool FitData::runs_over_rows(const Var& value) const {

@@ -41,7 +41,7 @@ class FitData {
   void read_sigmas(const FitColumns& columns);
   void skip_incomplete_rows();
   void check_start() const;
-  [[noreturn]] void fail_at(std::int64_t row, const std::string& complaint) const;
+  [[noreturn]] void fail_at(std::int64_t row, const std::string& message) const;
 
   Graph graph_;
   std::string file_;

@@ -34,7 +34,8 @@ std::string_view explain(StopReason reason) {
     case StopReason::stalled: return "no step improves the fit by more than rounding";
     case StopReason::max_iterations: return "it reached --max-iterations";
     case StopReason::cancelled: return "it was interrupted";
-    case StopReason::non_finite: return "every better step leads to a NaN or an infinity. Try --bounds or --start";
+    case StopReason::non_finite:
+      return "every better step leads to a NaN or an infinity. Try --bounds or --start";
   }
   return "";
 }
@@ -72,7 +73,7 @@ std::string results_json(const Fit& fit, const FitData& data, const Vars& free, 
                      json(fit.unidentifiable), json(fit.at_bound), covariance);
 }
 
-void report_doubts(const Fit& fit, const FitData& data) {
+void report_warnings(const Fit& fit, const FitData& data) {
   if (data.rows_skipped() > 0) report(fmt::format("rows skipped for a missing cell: {}", data.rows_skipped()));
   if (!fit.unidentifiable.empty()) report("the data do not determine " + json(fit.unidentifiable));
   if (!fit.at_bound.empty()) report("at a bound, and so with no standard error: " + json(fit.at_bound));

@@ -13,6 +13,6 @@ std::string_view explain(StopReason reason);
 std::string results_json(const Fit& fit, const FitData& data, const Vars& free, double level);
 
 /// Notices of skipped rows, and of parameters that have no standard error.
-void report_doubts(const Fit& fit, const FitData& data);
+void report_warnings(const Fit& fit, const FitData& data);
 
 }  // namespace spool::cli

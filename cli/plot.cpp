@@ -87,9 +87,9 @@ class Axis {
   /// Multiples of 1, 2 or 5 times a power of ten, each with just enough digits to tell it from the next.
   std::vector<std::pair<double, std::string>> ticks() const {
     constexpr double kMaxSteps = 8;
-    const double least = (high_ - low_) / kMaxSteps;
-    const double power = std::pow(10, std::floor(std::log10(least)));
-    const double step = power * (least <= power ? 1 : least <= 2 * power ? 2 : least <= 5 * power ? 5 : 10);
+    const double min_value = (high_ - low_) / kMaxSteps;
+    const double power = std::pow(10, std::floor(std::log10(min_value)));
+    const double step = power * (min_value <= power ? 1 : min_value <= 2 * power ? 2 : min_value <= 5 * power ? 5 : 10);
     const auto exponent = [](double value) { return static_cast<int>(std::floor(std::log10(value) + 1e-9)); };
     const int largest = exponent(std::max(std::abs(low_), std::abs(high_)));
     std::vector<std::pair<double, std::string>> ticks;

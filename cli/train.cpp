@@ -61,9 +61,9 @@ Choice choose(const CommandLine& line, const Option& option, const std::map<std:
   throw UsageError(fmt::format("{} must be one of {}, but is \"{}\"", option.name, fmt::join(names, ", "), word));
 }
 
-std::int64_t count(const CommandLine& line, const Option& option, std::int64_t least, std::int64_t fallback) {
+std::int64_t count(const CommandLine& line, const Option& option, std::int64_t min_value, std::int64_t fallback) {
   if (!line.has(option)) return fallback;
-  return parse_count(line.value(option), option.name, least, std::numeric_limits<std::int64_t>::max());
+  return parse_count(line.value(option), option.name, min_value, std::numeric_limits<std::int64_t>::max());
 }
 
 std::optional<double> amount(const CommandLine& line, const Option& option) {
@@ -146,8 +146,8 @@ void train(const CommandLine& line) {
   TrainOptions options = options_in(line);
   const Sources sources = line.named_lists(kColumn);
   options.cluster = mpi_cluster();
-  const bool leads = !options.cluster || options.cluster->rank() == 0;
-  if (leads) check_files(line, options.checkpoint);
+  const bool is_rank_zero = !options.cluster || options.cluster->rank() == 0;
+  if (is_rank_zero) check_files(line, options.checkpoint);
   start_threads(line);
   options.device = start_device(line);
 
@@ -163,15 +163,15 @@ void train(const CommandLine& line) {
   const std::string checkpoint = options.checkpoint;
   if (line.has(kResume) && fs::exists(checkpoint)) {
     trainer.resume(checkpoint);
-  } else if (leads && line.has(kResume)) {
+  } else if (is_rank_zero && line.has(kResume)) {
     report("starting from the beginning: there is no checkpoint " + checkpoint);
-  } else if (leads && fs::exists(checkpoint)) {
+  } else if (is_rank_zero && fs::exists(checkpoint)) {
     report("starting from the beginning, without --resume: " + checkpoint + " will be replaced");
   }
 
   TrainMonitor monitor(trainer, line.value(kLog), line.has(kValidation), line.has(kQuiet));
   TrainCallbacks callbacks{.cancelled = [] { return interrupted.load(); }};
-  if (leads) {
+  if (is_rank_zero) {
     callbacks.on_step = [&](const TrainProgress& progress) { monitor.show(progress); };
     callbacks.on_epoch = [&](const EpochRecord&) { monitor.update_log(); };
   }
@@ -180,13 +180,13 @@ void train(const CommandLine& line) {
   // mpirun ends the job as soon as one process fails, so only rank 0 does, once its files are written.
   try {
     const bool finished = trainer.train(data, validation, callbacks);
-    if (!leads) return;
+    if (!is_rank_zero) return;
     if (!finished) {
       plot_losses(line.value(kPlot), trainer.history());
       throw Error("interrupted: the checkpoint " + checkpoint + " is saved, and --resume goes on from it");
     }
   } catch (const Diverged& cause) {
-    if (!leads) return;
+    if (!is_rank_zero) return;
     save_results(line, graph, trainer);
     throw Error(fmt::format("{} in {} and {}", cause.what(), line.value(kOutput), checkpoint));
   }

@@ -1,8 +1,6 @@
 spool_layer(onnx USES serialization SOURCES
   export/builder.cpp
   export/provenance.cpp
-  export/save.cpp
-  export/windows.cpp
   export/rules/control.cpp
   export/rules/definitions.cpp
   export/rules/elementwise.cpp
@@ -11,10 +9,12 @@ spool_layer(onnx USES serialization SOURCES
   export/rules/network.cpp
   export/rules/reduction.cpp
   export/rules/shape.cpp
+  export/save.cpp
+  export/windows.cpp
+  import/constant_folder.cpp
   import/dataflow.cpp
   import/expansion.cpp
   import/fixed_tables.cpp
-  import/folder.cpp
   import/import.cpp
   import/load.cpp
   import/node.cpp
@@ -42,8 +42,8 @@ spool_layer(onnx USES serialization SOURCES
   proto/decode.cpp
   proto/external.cpp
   proto/fingerprint.cpp
+  proto/model_limits.cpp
   proto/outline.cpp
-  proto/survey.cpp
   proto/tensors.cpp
   reference.cpp)
 target_link_libraries(spool_onnx PRIVATE spool::protozero)

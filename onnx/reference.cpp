@@ -39,11 +39,12 @@ std::string onnx_operators_markdown() {
   for (const auto& [name, rule] : onnx::import_rules())
     rows += text("| `{}` | {} | {} |\n", name, rule.since, rule.note);
   const std::vector<std::string_view> translated = onnx::exported_operators();
-  std::vector<std::string> formless;
+  std::vector<std::string> unsupported;
   for (const OpDef* op : catalogue().all()) {
-    if (!std::binary_search(translated.begin(), translated.end(), op->name)) formless.push_back(text("`{}`", op->name));
+    if (!std::binary_search(translated.begin(), translated.end(), op->name))
+      unsupported.push_back(text("`{}`", op->name));
   }
-  return text(kOnnxPage, onnx::import_rules().size(), onnx::kNewestOpset, rows, join(formless));
+  return text(kOnnxPage, onnx::import_rules().size(), onnx::kNewestOpset, rows, join(unsupported));
 }
 
 }  // namespace spool

@@ -9,21 +9,21 @@ spool_layer(serialization USES compiler SOURCES
   files/zip.cpp
   format/attribute_text.cpp
   format/graph_files.cpp
+  format/precheck.cpp
   format/reader.cpp
   format/side_file_names.cpp
-  format/survey.cpp
   format/wiring.cpp
   format/writer.cpp
   json/document.cpp
   json/parser.cpp
   json/writing.cpp
+  tables/column_sums.cpp
   tables/numerals.cpp
   tables/profile.cpp
   tables/records.cpp
   tables/rows.cpp
   tables/sheet.cpp
   tables/table.cpp
-  tables/tally.cpp
   tables/totals.cpp
   tensors/conversion.cpp
   tensors/idx.cpp

@@ -26,10 +26,10 @@ Vars translated(const Export& node) {
   return lower(node);
 }
 
-// Whether importing these steps gives the same operator again.
-bool is_faithful(const OpDef& op, std::span<const Step> steps) {
+// Whether importing these nodes gives the same operator again.
+bool round_trips(const OpDef& op, std::span<const OnnxNode> nodes) {
   if (!rules().contains(op.name) || op.has_subgraphs() || has_ties(op)) return false;
-  return op.name == "Identity" || (steps.size() == 1 && steps[0].op == op.name);
+  return op.name == "Identity" || (nodes.size() == 1 && nodes[0].op == op.name);
 }
 
 }  // namespace
@@ -46,7 +46,7 @@ const std::map<std::string_view, Translate>& rules() {
 }
 
 Translation Builder::translate(const GraphData& graph) {
-  const EagerScope apart_from_the_caller;
+  const EagerScope eager;
   Builder builder;
   Translation& result = builder.result_;
   for (const Value& value : graph.values) builder.names_.insert(value.name);
@@ -98,15 +98,15 @@ void Builder::process(const Call& call, Var* outputs) {
 }
 
 Vars Builder::emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs,
-                   std::vector<Body> bodies) {
-  Step step{op, {}, {}, std::move(attrs), std::move(bodies)};
-  for (const Var& input : inputs) step.inputs.push_back(id_of(input));
+                   std::vector<OnnxGraph> subgraphs) {
+  OnnxNode node{op, {}, {}, std::move(attrs), std::move(subgraphs)};
+  for (const Var& input : inputs) node.inputs.push_back(id_of(input));
   Vars outputs;
   for (const Type& type : results) {
     outputs.push_back(add_value(type));
-    step.outputs.push_back(slot_of(outputs.back()));
+    node.outputs.push_back(slot_of(outputs.back()));
   }
-  body_->steps.push_back(std::move(step));
+  body_->nodes.push_back(std::move(node));
   return outputs;
 }
 
@@ -128,10 +128,10 @@ Vars Builder::apply_graph(const GraphData& graph, std::span<const Var> arguments
     const Node& node = graph.nodes[n];
     Vars inputs;
     for (const ValueId input : node.inputs) inputs.push_back(values[input]);
-    const std::size_t first_step = body_->steps.size();
+    const std::size_t first_node = body_->nodes.size();
     Vars results = apply_node(graph, node, inputs);
     // A source holds its subgraphs whole.
-    if (is_outermost) note_source(node, inputs, results, first_step);
+    if (is_outermost) note_source(node, inputs, results, first_node);
     ValueId next = node.first_output;
     for (Var& output : results) bind(next++, std::move(output));
   }
@@ -156,19 +156,19 @@ Vars Builder::apply_node(const GraphData& graph, const Node& node, const Vars& i
   return outputs;
 }
 
-void Builder::note_source(const Node& node, const Vars& inputs, Vars& outputs, std::size_t first_step) {
+void Builder::note_source(const Node& node, const Vars& inputs, Vars& outputs, std::size_t first_node) {
   const auto is_real = [](const Var& value) { return is_float(value.dtype()); };
-  const auto steps = [&] { return std::span(body_->steps).subspan(first_step); };
+  const auto nodes = [&] { return std::span(body_->nodes).subspan(first_node); };
   if (std::none_of(outputs.begin(), outputs.end(), is_real) || std::all_of(inputs.begin(), inputs.end(), is_constant) ||
-      is_faithful(*node.op, steps()))
+      round_trips(*node.op, nodes()))
     return;
-  Source source{node.op, node.attrs, {}, {}, {}};
+  SourceNode source{node.op, node.attrs, {}, {}, {}};
   for (const Var& input : inputs) {
     source.inputs.push_back(id_of(input));
     source.types.push_back(tensor_of(input));
   }
   std::set<ValueId> unclaimed;
-  for (const Step& step : steps()) unclaimed.insert(step.outputs.begin(), step.outputs.end());
+  for (const OnnxNode& emitted : nodes()) unclaimed.insert(emitted.outputs.begin(), emitted.outputs.end());
   for (Var& output : outputs) {
     source.outputs.emplace_back();
     if (!is_real(output)) continue;
@@ -176,12 +176,13 @@ void Builder::note_source(const Node& node, const Vars& inputs, Vars& outputs, s
     if (unclaimed.erase(id_of(output)) == 0) output = var_for(renamed(output, {}));
     source.outputs.back() = slot_of(output);
   }
-  for (Step& step : steps()) step.source = result_.sources.size();
+  for (OnnxNode& emitted : nodes()) emitted.source = result_.sources.size();
   result_.sources.push_back(std::move(source));
 }
 
-Body Builder::nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures) {
-  Body body{attribute};
+OnnxGraph Builder::nest(const Call& call, std::string_view attribute, const Types& inputs,
+                        std::span<const Var> captures) {
+  OnnxGraph body{attribute};
   const Scoped inside(body_, &body);
   Vars arguments;
   for (const Type& type : inputs) {
@@ -242,28 +243,28 @@ std::string Builder::unused_name(std::string_view stem) {
 }
 
 // Drops the nodes that no output depends on, and names the values of the rest.
-void Builder::finish(Body& body, std::vector<bool>& used) {
+void Builder::finish(OnnxGraph& body, std::vector<bool>& used) {
   for (const ValueId output : body.outputs) used[output] = true;
-  const auto is_dead = [&](const Step& step) {
-    return std::none_of(step.outputs.begin(), step.outputs.end(), [&](ValueId id) { return used[id]; });
+  const auto is_dead = [&](const OnnxNode& node) {
+    return std::none_of(node.outputs.begin(), node.outputs.end(), [&](ValueId id) { return used[id]; });
   };
   std::optional<std::size_t> last_source;
-  for (auto step = body.steps.rbegin(); step != body.steps.rend(); ++step) {
-    if (is_dead(*step)) continue;
-    if (const std::optional<std::size_t> number = step->source;
+  for (auto node = body.nodes.rbegin(); node != body.nodes.rend(); ++node) {
+    if (is_dead(*node)) continue;
+    if (const std::optional<std::size_t> number = node->source;
         number && std::exchange(last_source, number) != number) {
-      const Source& source = result_.sources[*number];
+      const SourceNode& source = result_.sources[*number];
       for (std::size_t i = 0; i < source.inputs.size(); ++i) {
         if (source.needs_input(i)) used[source.inputs[i]] = true;
       }
     }
-    for (const ValueId input : step->inputs) used[input] = true;
-    for (Body& nested : step->bodies) finish(nested, used);
+    for (const ValueId input : node->inputs) used[input] = true;
+    for (OnnxGraph& nested : node->subgraphs) finish(nested, used);
   }
-  std::erase_if(body.steps, is_dead);
-  for (const Step& step : body.steps) {
-    for (const ValueId id : step.outputs) {
-      if (result_.values[id].name.empty()) result_.values[id].name = unused_name(step.op);
+  std::erase_if(body.nodes, is_dead);
+  for (const OnnxNode& node : body.nodes) {
+    for (const ValueId id : node.outputs) {
+      if (result_.values[id].name.empty()) result_.values[id].name = unused_name(node.op);
     }
   }
 }

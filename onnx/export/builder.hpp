@@ -9,28 +9,28 @@
 
 namespace spool::detail::exporting {
 
-struct Step;
+struct OnnxNode;
 
 /// An ONNX graph. A nested one may read the values of those around it.
-struct Body {
+struct OnnxGraph {
   /// The attribute that holds a nested one.
   std::string_view name;
   std::vector<ValueId> inputs, outputs;
-  std::vector<Step> steps;
+  std::vector<OnnxNode> nodes;
 };
 
 /// An ONNX node.
-struct Step {
+struct OnnxNode {
   std::string_view op;
   std::vector<ValueId> inputs, outputs;
   Attrs attrs;
-  std::vector<Body> bodies;
+  std::vector<OnnxGraph> subgraphs;
   /// Which of the translation's sources it is a part of, if any.
   std::optional<std::size_t> source = {};
 };
 
 /// A node of the graph whose ONNX form might not import with the same derivatives.
-struct Source {
+struct SourceNode {
   const OpDef* op;
   Attrs attrs;
   std::vector<ValueId> inputs;
@@ -50,8 +50,8 @@ struct Translation {
   std::vector<Value> values;
   /// The values that have elements.
   std::vector<ValueId> parameters, constants;
-  Body body;
-  std::vector<Source> sources;
+  OnnxGraph body;
+  std::vector<SourceNode> sources;
   /// Those of `body`, with their named sizes.
   std::vector<Port> inputs, outputs;
 };
@@ -65,11 +65,11 @@ class Builder final : public Interpreter {
 
   /// Adds an ONNX node.
   Vars emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs,
-            std::vector<Body> bodies = {});
+            std::vector<OnnxGraph> subgraphs = {});
   /// Translates the nodes of a graph or subgraph where the builder stands.
   Vars apply_graph(const GraphData& graph, std::span<const Var> arguments);
   /// Translates a call's subgraph as a nested graph, which takes `inputs` and reads `captures` from outside.
-  Body nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures);
+  OnnxGraph nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures);
   /// A value for a nested graph to take as an input.
   ValueId add_argument(const Type& type) { return slot_of(add_value(type, unused_name("argument"))); }
 
@@ -85,13 +85,13 @@ class Builder final : public Interpreter {
   ValueId renamed(const Var& var, std::string name);
   void add_output(const Var& value, Port port);
   Vars apply_node(const GraphData& graph, const Node& node, const Vars& inputs);
-  void note_source(const Node& node, const Vars& inputs, Vars& outputs, std::size_t first_step);
+  void note_source(const Node& node, const Vars& inputs, Vars& outputs, std::size_t first_node);
   void check_refusals() const;
   std::string unused_name(std::string_view stem);
-  void finish(Body& body, std::vector<bool>& used);
+  void finish(OnnxGraph& body, std::vector<bool>& used);
 
   Translation result_;
-  Body* body_ = &result_.body;
+  OnnxGraph* body_ = &result_.body;
   /// By their type, shape and elements if they are small, or else by their address.
   std::map<std::string, ValueId> constants_;
   std::set<Dim> sizes_;

@@ -23,12 +23,12 @@ bool any_node(const GraphData& graph, const Test& test) {
 }
 
 // An operator that is nothing but its body, as a user's is.
-bool is_only_a_body(const OpDef& op) {
+bool is_user_composite(const OpDef& op) {
   return op.lower && !op.execution.bind && !op.derivative.vjp && !rules().contains(op.name);
 }
 
 // Whether the user chose a derivative that the node's values do not imply.
-bool steers_gradient(const Node& node) {
+bool overrides_gradient(const Node& node) {
   if (node.op->name == "StopGradient" || node.op->name == "CustomGradient") return true;
   return has_ties(*node.op) && Call{*node.op, {}, node.attrs}.text("ties") != "split";
 }
@@ -42,17 +42,17 @@ GraphData without_parameters(GraphData graph) {
   return graph;
 }
 
-// Replaces users' operators by their bodies, since the program that imports the model may not define them.
+// Replaces users' operators by their subgraphs, since the program that imports the model may not define them.
 class Inliner final : public Interpreter {
  public:
   Inliner() { activate(); }
 
   void process(const Call& call, Var* outputs) override {
-    if (is_only_a_body(call.op)) return apply_lowered(call, outputs);
+    if (is_user_composite(call.op)) return apply_lowered(call, outputs);
     Attrs attrs = call.attrs;
     for (const Attr& attr : call.attrs.items()) {
       const auto* subgraph = std::get_if<Subgraph>(&attr.value);
-      if (subgraph && any_node(**subgraph, [](const Node& node) { return is_only_a_body(*node.op); }))
+      if (subgraph && any_node(**subgraph, [](const Node& node) { return is_user_composite(*node.op); }))
         attrs = attrs.with(attr.name, inlined(**subgraph));
     }
     const auto outside = suspend();
@@ -66,7 +66,7 @@ class Inliner final : public Interpreter {
 
  private:
   static Subgraph inlined(const GraphData& graph) {
-    const EagerScope apart_from_the_node;
+    const EagerScope eager;
     Tracer tracer(Tracer::Scope::top_level);
     Vars arguments;
     for (const ValueId input : graph.inputs) arguments.push_back(tracer.add_input({}, graph.type(input)));
@@ -75,10 +75,10 @@ class Inliner final : public Interpreter {
   }
 };
 
-void add_reads(const Step& step, std::set<ValueId>& reads) {
-  reads.insert(step.inputs.begin(), step.inputs.end());
-  for (const Body& body : step.bodies) {
-    for (const Step& nested : body.steps) add_reads(nested, reads);
+void add_reads(const OnnxNode& node, std::set<ValueId>& reads) {
+  reads.insert(node.inputs.begin(), node.inputs.end());
+  for (const OnnxGraph& body : node.subgraphs) {
+    for (const OnnxNode& nested : body.nodes) add_reads(nested, reads);
   }
 }
 
@@ -88,10 +88,10 @@ class ProvenanceWriter {
     for (const onnx::NodeProto& node : encoded.nodes) protos_[node.name] = &node;
   }
 
-  /// `steps` are those that are left of the source's form.
-  void add(const Source& source, const std::vector<const Step*>& steps) {
+  /// `nodes` are those that are left of the source's form.
+  void add(const SourceNode& source, const std::vector<const OnnxNode*>& nodes) {
     std::set<ValueId> reads;
-    for (const Step* step : steps) add_reads(*step, reads);
+    for (const OnnxNode* node : nodes) add_reads(*node, reads);
     std::vector<ValueId> inputs;
     const GraphData graph = graph_of(source, reads, inputs);
 
@@ -101,7 +101,7 @@ class ProvenanceWriter {
       const auto constant = is_abstract(values_[id].type) ? protos_.end() : protos_.find(values_[id].name);
       if (constant != protos_.end()) protos.push_back(constant->second);
     }
-    for (const Step* step : steps) protos.push_back(protos_.at(values_[step->outputs[0]].name));
+    for (const OnnxNode* node : nodes) protos.push_back(protos_.at(values_[node->outputs[0]].name));
     const onnx::Fingerprint fingerprint(protos);
     std::map<std::string_view, std::size_t> numbers;
     for (const std::string_view name : fingerprint.values) numbers.emplace(name, numbers.size());
@@ -119,15 +119,15 @@ class ProvenanceWriter {
     nodes_.push_back(
         text(R"({{"onnx": [{}], "digest": "{}", "graph": {}, "inputs": [{}], "outputs": [{}], "essential": {}}})",
              join(names), fingerprint.digest, entry->second, join(read), join(made),
-             json_of(any_node(graph, steers_gradient))));
+             json_of(any_node(graph, overrides_gradient))));
   }
 
   std::string members() const { return text(R"("graphs": [{}], "nodes": [{}])", join(graphs_), join(nodes_)); }
 
  private:
   // The node as a graph of its own. `inputs` gets the model's values that this graph takes.
-  static GraphData graph_of(const Source& source, const std::set<ValueId>& reads, std::vector<ValueId>& inputs) {
-    const EagerScope apart_from_the_caller;
+  static GraphData graph_of(const SourceNode& source, const std::set<ValueId>& reads, std::vector<ValueId>& inputs) {
+    const EagerScope eager;
     Tracer tracer(Tracer::Scope::top_level);
     Vars arguments;
     for (std::size_t i = 0; i < source.inputs.size(); ++i) {
@@ -162,12 +162,12 @@ std::string write_provenance(const GraphData& graph, const Translation& translat
   std::vector<std::string> weights, undecided;
   for (const Parameter& parameter : graph.parameters)
     (is_undecided(parameter.var) ? undecided : weights).push_back(json_of(graph.values[parameter.value].name));
-  std::map<std::size_t, std::vector<const Step*>> forms;
-  for (const Step& step : translation.body.steps) {
-    if (step.source) forms[*step.source].push_back(&step);
+  std::map<std::size_t, std::vector<const OnnxNode*>> forms;
+  for (const OnnxNode& node : translation.body.nodes) {
+    if (node.source) forms[*node.source].push_back(&node);
   }
   ProvenanceWriter writer(translation, encoded);
-  for (const auto& [source, steps] : forms) writer.add(translation.sources[source], steps);
+  for (const auto& [source, nodes] : forms) writer.add(translation.sources[source], nodes);
   return text(R"({{"version": {}, "weights": [{}], "undecided": [{}], {}}})", onnx::kProvenanceVersion, join(weights),
               join(undecided), writer.members());
 }

@@ -13,8 +13,8 @@ namespace spool::detail::exporting {
 /// The opset that models are written in.
 inline constexpr std::int64_t kOpset = 21;
 
-inline constexpr double kInfinite = std::numeric_limits<double>::infinity();
-inline constexpr double kNotANumber = std::numeric_limits<double>::quiet_NaN();
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
 
 /// A call, as its rule sees it.
 struct Export : Call {

@@ -116,30 +116,30 @@ std::string encode_constant(const Value& value) {
       .done();
 }
 
-std::string encode_body(const Body& body, const std::vector<Value>& values);
+std::string encode_subgraph(const OnnxGraph& body, const std::vector<Value>& values);
 
-std::string encode_step(const Step& step, const std::vector<Value>& values) {
-  Message<NodeField> node;
-  for (const ValueId id : step.inputs) node.bytes(NodeField::input, values[id].name);
-  for (const ValueId id : step.outputs) node.bytes(NodeField::output, values[id].name);
-  node.bytes(NodeField::name, values[step.outputs[0]].name).bytes(NodeField::op_type, step.op);
-  for (const Attr& attr : step.attrs.items()) node.bytes(NodeField::attribute, encode_attribute(attr));
-  for (const Body& body : step.bodies) {
-    node.bytes(
+std::string encode_node(const OnnxNode& node, const std::vector<Value>& values) {
+  Message<NodeField> message;
+  for (const ValueId id : node.inputs) message.bytes(NodeField::input, values[id].name);
+  for (const ValueId id : node.outputs) message.bytes(NodeField::output, values[id].name);
+  message.bytes(NodeField::name, values[node.outputs[0]].name).bytes(NodeField::op_type, node.op);
+  for (const Attr& attr : node.attrs.items()) message.bytes(NodeField::attribute, encode_attribute(attr));
+  for (const OnnxGraph& body : node.subgraphs) {
+    message.bytes(
         NodeField::attribute,
-        attribute_of(body.name, AttributeType::graph).bytes(AttributeField::g, encode_body(body, values)).done());
+        attribute_of(body.name, AttributeType::graph).bytes(AttributeField::g, encode_subgraph(body, values)).done());
   }
-  return node.done();
+  return message.done();
 }
 
-std::string encode_body(const Body& body, const std::vector<Value>& values) {
+std::string encode_subgraph(const OnnxGraph& body, const std::vector<Value>& values) {
   const auto declared = [&](ValueId id) {
     Port port{values[id].name, values[id].type.dtype()};
     for (const Dim size : values[id].type.shape()) port.shape.push_back(is_known(size) ? Size(size) : Size("?"));
     return encode_port(port);
   };
   Message<GraphField> graph;
-  for (const Step& step : body.steps) graph.bytes(GraphField::node, encode_step(step, values));
+  for (const OnnxNode& node : body.nodes) graph.bytes(GraphField::node, encode_node(node, values));
   graph.bytes(GraphField::name, body.name);
   for (const ValueId id : body.inputs) graph.bytes(GraphField::input, declared(id));
   for (const ValueId id : body.outputs) graph.bytes(GraphField::output, declared(id));
@@ -156,7 +156,7 @@ std::string encode_graph(const Translation& translation) {
 
   Message<GraphField> graph;
   for (const ValueId id : translation.constants) graph.bytes(GraphField::node, encode_constant(values[id]));
-  for (const Step& step : translation.body.steps) graph.bytes(GraphField::node, encode_step(step, values));
+  for (const OnnxNode& node : translation.body.nodes) graph.bytes(GraphField::node, encode_node(node, values));
   graph.bytes(GraphField::name, "main");
   for (const ValueId id : translation.parameters) graph.bytes(GraphField::initializer, encode_tensor(values[id]));
   for (const Port& port : translation.inputs) graph.bytes(GraphField::input, encode_port(port));

@@ -82,7 +82,7 @@ Var Taps::count(bool with_padding) const {
   return sum(cast(with_padding ? within_padding_ : inside_, image_.dtype()), 0);
 }
 
-Var Taps::winners() const {
+Var Taps::argmax_positions() const {
   const Var tap = argmax(gather(planes(image_), positions_, 2), 2);
   const Var windows = extent(positions_, 1);
   return gather(reshape(positions_, {-1}), tap * windows + arange(windows));

@@ -33,7 +33,7 @@ class Taps {
   Var count(bool with_padding) const;
 
   /// [batch, channels, windows]: the position of the first largest element of each window of the image.
-  Var winners() const;
+  Var argmax_positions() const;
   /// Adds `values` at `positions`, both [batch, channels, any], in an image of zeros.
   Var scattered(const Var& positions, const Var& values) const;
 

@@ -79,7 +79,7 @@ class PositionRows {
 
 }  // namespace
 
-int long_axes(const Tensor& tensor) {
+int non_unit_axes(const Tensor& tensor) {
   return tensor.rank() - static_cast<int>(std::count(tensor.shape().begin(), tensor.shape().end(), 1));
 }
 
@@ -94,13 +94,13 @@ bool is_mask(const Tensor& tensor) {
     if (std::any_of(x.begin(), x.end(), [](double value) { return value <= kHugelyNegative || std::isinf(value); }))
       return true;
     const auto set = std::find_if(x.begin(), x.end(), [](double value) { return value != 0; });
-    return long_axes(tensor) >= 2 && !is_uniform(tensor) &&
+    return non_unit_axes(tensor) >= 2 && !is_uniform(tensor) &&
            std::all_of(set, x.end(), [&](double value) { return value == 0 || value == *set; });
   });
 }
 
 bool is_sinusoidal(const Tensor& tensor) {
-  if (long_axes(tensor) < 2) return false;
+  if (non_unit_axes(tensor) < 2) return false;
   std::int64_t last = 1;
   for (const std::int64_t size : tensor.shape()) last = size == 1 ? last : size;
   // The positions may come before the channels or after them.
@@ -110,7 +110,7 @@ bool is_sinusoidal(const Tensor& tensor) {
   });
 }
 
-bool is_frequency_ladder(const Tensor& tensor) {
+bool is_positive_and_decreasing(const Tensor& tensor) {
   return test_elements(tensor, [](auto x) {
     return x.back() > 0 && std::adjacent_find(x.begin(), x.end(), std::less_equal()) == x.end();
   });

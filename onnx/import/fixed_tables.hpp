@@ -6,7 +6,7 @@
 namespace spool::detail::onnx {
 
 /// The number of axes whose size is not 1.
-int long_axes(const Tensor& tensor);
+int non_unit_axes(const Tensor& tensor);
 
 bool is_uniform(const Tensor& tensor);
 
@@ -17,7 +17,7 @@ bool is_mask(const Tensor& tensor);
 bool is_sinusoidal(const Tensor& tensor);
 
 /// Positive and decreasing, as the frequencies of those encodings are.
-bool is_frequency_ladder(const Tensor& tensor);
+bool is_positive_and_decreasing(const Tensor& tensor);
 
 /// Whether one matrix is the other's transpose.
 bool is_transpose(const Tensor& a, const Tensor& b);

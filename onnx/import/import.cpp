@@ -13,7 +13,7 @@ constexpr std::size_t kMaxPlacesListed = 20;
 
 // An Error would only refuse one node, and the import would go on.
 template <class Check>
-void stop_unless(const Check& check) {
+void abort_on_error(const Check& check) {
   try {
     check();
   } catch (const OutOfMemory&) {
@@ -47,7 +47,7 @@ Import::Import(const ModelProto& model, std::optional<std::filesystem::path> fil
       for (const ValueProto::Dimension& dimension : *value.shape) size_names_.emplace(dimension.name);
     }
   }
-  if (provenance_.passed_over_any)
+  if (provenance_.skipped_any)
     notice("some nodes were changed after spool exported them, and have the derivatives of their ONNX operators");
 }
 
@@ -59,7 +59,7 @@ std::string Import::unused_size_name(std::string stem) {
 // So that a model that is too large or cut short is refused before any of its weights are read. A type that is not
 // supported waits to be listed with the nodes that are not.
 void Import::check_initializers(const GraphProto& graph) {
-  MemoryTally ahead = memory_;
+  MemoryBudget ahead = memory_;
   for (const TensorProto& proto : graph.initializers) {
     if (!is_supported(proto.type)) continue;
     within([&] { return text("initializer \"{}\"", proto.name); }, [&] { ahead.add(checked_memory(proto, files_)); });
@@ -79,7 +79,7 @@ DType Import::dtype(DataType type) const {
 Tensor Import::tensor(const TensorProto& proto) {
   if (is_half(proto.type)) notice(text("{} is widened to float32", type_name(proto.type)));
   const std::uint64_t bytes = checked_memory(proto, files_);
-  stop_unless([&] { memory_.add(bytes); });
+  abort_on_error([&] { memory_.add(bytes); });
   return read_tensor(proto, files_);
 }
 
@@ -104,7 +104,7 @@ Var Import::frozen(const Var& value) {
 
 void Import::notice(const std::string& what) {
   if (notices_.insert(what).second && options_.on_notice) {
-    const EagerScope apart_from_the_import;
+    const EagerScope eager;
     options_.on_notice(what);
   }
 }
@@ -125,11 +125,11 @@ void Import::check() const {
 }
 
 void Import::count_node() {
-  stop_unless([&] { require_within(&FileLimits::nodes, ++nodes_, "the model"); });
+  abort_on_error([&] { require_within(&FileLimits::nodes, ++nodes_, "the model"); });
 }
 
 void Import::check_depth(std::int64_t scopes) {
-  stop_unless([&] { require_within(&FileLimits::nesting, scopes * kLevelsInScope, "the model"); });
+  abort_on_error([&] { require_within(&FileLimits::nesting, scopes * kLevelsInScope, "the model"); });
 }
 
 }  // namespace spool::detail::onnx

@@ -65,7 +65,7 @@ class Import {
   std::optional<WeightFinder> weights_;
   bool has_half_weights_;
   std::int64_t nodes_ = 0;
-  MemoryTally memory_;
+  MemoryBudget memory_;
   std::map<const TensorProto*, Var> initializers_;
   std::map<const ParameterCell*, Var> frozen_;
   std::set<const ParameterCell*> trained_everywhere_;

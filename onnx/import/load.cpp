@@ -61,7 +61,7 @@ Graph import_model(const FileBytes& bytes, std::optional<std::filesystem::path> 
   catalogue();  // Rules look up operators of every layer.
   const ModelProto model = decode_model(bytes);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
-  const EagerScope apart_from_the_caller;
+  const EagerScope eager;
   Import import(model, std::move(file), options);
   Vars outputs;
   try {

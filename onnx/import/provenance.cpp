@@ -3,7 +3,7 @@
 #include <unordered_set>
 
 #include "format/format.hpp"
-#include "format/survey.hpp"
+#include "format/precheck.hpp"
 #include "proto/fingerprint.hpp"
 
 namespace spool::detail::onnx {
@@ -22,9 +22,9 @@ std::size_t index_below(Json index, std::size_t count) {
 }
 
 // Finds the nodes that each entry of the record describes.
-class FormFinder {
+class RecordMatcher {
  public:
-  explicit FormFinder(const GraphProto& graph) {
+  explicit RecordMatcher(const GraphProto& graph) {
     for (const ValueProto& input : graph.inputs) values_.insert(input.name);
     for (const TensorProto& initializer : graph.initializers) values_.insert(initializer.name);
     for (const NodeProto& node : graph.nodes) {
@@ -85,7 +85,7 @@ void Provenance::read(Json record, const GraphProto& graph) {
   std::vector<Graph> graphs;
   for (const std::string_view json : names_in(record.at("graphs"))) graphs.push_back(read_source(json));
 
-  FormFinder finder(graph);
+  RecordMatcher finder(graph);
   for (const Json entry : record.at("nodes").elements()) {
     const std::optional<Names> values = finder.values_of(entry);
     if (!values) {
@@ -94,7 +94,7 @@ void Provenance::read(Json record, const GraphProto& graph) {
         fail("node \"{}\" stood for a stopped gradient, a tie rule or a custom rule, and has since been changed",
              form.empty() ? "" : form.back());
       }
-      passed_over_any = true;
+      skipped_any = true;
       continue;
     }
     const auto value = [&](Json which) {

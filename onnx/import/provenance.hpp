@@ -32,7 +32,7 @@ class Provenance {
   Names weights, undecided;
   std::vector<Source> sources;
   std::unordered_map<std::string_view, Result> results;
-  bool passed_over_any = false;
+  bool skipped_any = false;
 
  private:
   void read(Json record, const GraphProto& graph);

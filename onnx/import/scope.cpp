@@ -1,7 +1,7 @@
 #include "import/scope.hpp"
 
 #include "graph/replay.hpp"
-#include "import/folder.hpp"
+#include "import/constant_folder.hpp"
 #include "import/rule.hpp"
 #include "text/error_context.hpp"
 
@@ -88,7 +88,7 @@ Vars Scope::apply_graph(const GraphProto& graph, const Vars& arguments) {
     }
     define(initializer.name, weights);
   }
-  const Folder folder;
+  const ConstantFolder folder;
   apply_nodes(graph.nodes);
   Vars outputs;
   for (const ValueProto& output : graph.outputs)
@@ -104,7 +104,7 @@ Scope Scope::nested() const {
   return scope;
 }
 
-void Scope::survey_subgraphs(const NodeProto& node) const {
+void Scope::check_subgraphs(const NodeProto& node) const {
   for (const AttributeProto& attribute : node.attributes) {
     if (attribute.graph) nested().apply_graph(*attribute.graph, Vars(free_inputs(*attribute.graph).size()));
   }
@@ -112,7 +112,7 @@ void Scope::survey_subgraphs(const NodeProto& node) const {
 
 Vars Scope::apply_subgraph(const GraphProto& graph, const Vars& arguments) {
   Vars outputs = nested().apply_graph(graph, arguments);
-  if (!std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Var::defined))) throw Lost();
+  if (!std::all_of(outputs.begin(), outputs.end(), std::mem_fn(&Var::defined))) throw UndefinedValue();
   return outputs;
 }
 
@@ -127,14 +127,15 @@ void Scope::apply_nodes(const std::vector<NodeProto>& nodes) {
     } catch (const Error& error) {
       const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
       import_.refuse(node.op, text("\"{}{}\"", path_, name), error.what());
-    } catch (const Lost&) {  // NOLINT(bugprone-empty-catch): the cause is noted, and the outputs are lost below
+    } catch (const UndefinedValue&) {  // NOLINT(bugprone-empty-catch): the cause is noted, and the outputs are
+                                       // undefined below
     }
     outputs.resize(node.outputs.size());
     for (std::size_t j = 0; j < outputs.size(); ++j) {
       if (node.outputs[j].empty()) continue;
       Tracer& tracer = import_.tracer();
       Var& output = outputs[j];
-      if (!output.defined()) output = stand_in(node.outputs[j]);
+      if (!output.defined()) output = placeholder(node.outputs[j]);
       if (depth_ == 0 && output.defined()) output = restored(node.outputs[j], output);
       if (depth_ == 0 && tracer.owns(output) && tracer.is_node_output(output) && tracer.name(output).empty())
         tracer.name(output) = node.outputs[j];
@@ -147,14 +148,14 @@ Vars Scope::apply_node(const NodeProto& node) {
   const FunctionProto* function = import_.function_for(node);
   const Rule* rule = function ? nullptr : &rule_for(node, opset());
   Vars inputs;
-  bool lost = false;
+  bool any_undefined = false;
   for (const std::string_view name : node.inputs) {
     inputs.push_back(is_absent(name) ? Var() : value(name));
-    lost = lost || (!is_absent(name) && !inputs.back().defined());
+    any_undefined = any_undefined || (!is_absent(name) && !inputs.back().defined());
   }
   if (function) return apply_function(*function, node, inputs);
-  if (lost) {
-    survey_subgraphs(node);
+  if (any_undefined) {
+    check_subgraphs(node);
     return {};
   }
 
@@ -220,7 +221,7 @@ Var Scope::restored(std::string_view name, const Var& imported) const {
   }
 }
 
-Var Scope::stand_in(std::string_view name) const {
+Var Scope::placeholder(std::string_view name) const {
   if (depth_ > 0 || !declared_.contains(name)) return {};
   try {
     return import_.tracer().add_input(port_for(*declared_.at(name), import_));

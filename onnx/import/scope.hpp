@@ -1,7 +1,7 @@
 // The walk over a model's nodes, which applies each one's rule under a tracer.
 //
 // A node that fails is noted, and the walk goes on, so that one error can list all that is unsupported. Its outputs
-// become stand-ins where the model declares their types. Otherwise they are lost, and so is whatever reads them.
+// become stand-ins where the model declares their types. Otherwise they are undefined, and so is whatever reads them.
 #pragma once
 
 #include <unordered_map>
@@ -11,7 +11,7 @@
 namespace spool::detail::onnx {
 
 /// Thrown past a rule whose subgraph has had a node refused. The refusal is already noted.
-struct Lost {};
+struct UndefinedValue {};
 
 /// The names of one graph, or of one call of a function.
 class Scope {
@@ -26,17 +26,17 @@ class Scope {
   /// An attribute as it is, or the one of the function's call that it refers to. Null if the call gives none.
   const AttributeProto* resolved(const AttributeProto& attribute) const;
 
-  /// Applies a graph to a value for each input that has no initializer. A value that is not defined() is lost.
+  /// Applies a graph to a value for each input that has no initializer. A value that is not defined() is undefined.
   Vars apply_graph(const GraphProto& graph, const Vars& arguments);
-  /// The same in a scope inside this one. Throws Lost in place of giving a lost value.
+  /// The same in a scope inside this one. Throws UndefinedValue in place of giving a undefined value.
   Vars apply_subgraph(const GraphProto& graph, const Vars& arguments);
 
  private:
   Scope inner(const Opsets& opsets) const;
   /// An inner scope that sees this one's names.
   Scope nested() const;
-  /// Notes what is unsupported inside a node whose inputs are lost.
-  void survey_subgraphs(const NodeProto& node) const;
+  /// Notes what is unsupported inside a node whose inputs are undefined.
+  void check_subgraphs(const NodeProto& node) const;
   void define(std::string_view name, const Var& value);
   const Var& value(std::string_view name) const;
   bool is_absent(std::string_view name) const { return name.empty() || absent_.contains(name); }
@@ -45,7 +45,7 @@ class Scope {
   Vars apply_function(const FunctionProto& function, const NodeProto& call, const Vars& arguments);
   /// The value with the derivatives that it had when spool exported it, if it did.
   Var restored(std::string_view name, const Var& imported) const;
-  Var stand_in(std::string_view name) const;
+  Var placeholder(std::string_view name) const;
 
   Import& import_;
   const Opsets& opsets_;

@@ -35,7 +35,7 @@ bool may_store_literals(const ModelProto& model) {
 
 // Whether a tensor has the shape that one of its uses gives to a weight.
 bool fits_a_weight(Uses uses, const Tensor& elements) {
-  const int axes = long_axes(elements);
+  const int axes = non_unit_axes(elements);
   return (uses.has(Use::lookup) && elements.rank() >= 2) || (uses.has(Use::position) && axes >= 2) ||
          (uses.has(Use::bias) && axes <= 1 && elements.rank() >= 1) || (uses.has(Use::layer_scale) && axes == 1) ||
          ((uses.has(Use::norm_affine) || uses.has(Use::token)) && axes >= 1);
@@ -45,7 +45,7 @@ bool fits_a_weight(Uses uses, const Tensor& elements) {
 
 WeightFinder::WeightFinder(const ModelProto& model, const Provenance& provenance, const Dataflow& flow)
     : uses_(find_uses(flow)),
-      takes_all_(model.producer == "spool" && !provenance.exists()),
+      all_are_weights_(model.producer == "spool" && !provenance.exists()),
       stores_literals_(may_store_literals(model)),
       has_one_candidate_(
           std::count_if(uses_.begin(), uses_.end(), [](const auto& entry) { return !entry.second.empty(); }) == 1) {
@@ -74,7 +74,7 @@ void WeightFinder::read_dynamo_records(const GraphProto& graph) {
 
 Role WeightFinder::role_of(const TensorProto& proto, const Tensor& elements) {
   if (!is_float(elements.dtype())) return Role::constant;
-  if (takes_all_) return Role::weight;
+  if (all_are_weights_) return Role::weight;
   if (const auto entry = recorded_.find(proto.name); entry != recorded_.end()) return entry->second;
   if (elements.size() == 0) return Role::constant;
   // Only a graph that is a function's default attribute is not analysed.
@@ -99,7 +99,7 @@ Role WeightFinder::role_by_use(Uses uses, const Tensor& elements) const {
 
   if (elements.size() == 1) uses = uses.without(Use::epsilon);
   if (stores_literals_ && is_uniform(elements)) uses = uses.without(Use::setting);
-  if (elements.size() > 1 && is_frequency_ladder(elements)) uses = uses.without(Use::frequency);
+  if (elements.size() > 1 && is_positive_and_decreasing(elements)) uses = uses.without(Use::frequency);
   return uses.empty() ? Role::constant : Role::undecided;
 }
 

@@ -35,7 +35,7 @@ class WeightFinder {
   /// The embedding tables so far, to which a later matrix may be tied.
   std::vector<Tensor> tables_;
   /// Without a record, spool wrote nothing but parameters as initializers.
-  bool takes_all_;
+  bool all_are_weights_;
   /// Whether an initializer may be a literal of the program, and not only a parameter or a buffer.
   bool stores_literals_;
   /// Whether a gradient can reach only one initializer, so that there is nothing else to train.

@@ -1,7 +1,7 @@
 #include "json/writing.hpp"
 #include "proto/fields.hpp"
+#include "proto/model_limits.hpp"
 #include "proto/outline.hpp"
-#include "proto/survey.hpp"
 
 namespace spool::detail::onnx {
 namespace {
@@ -234,8 +234,8 @@ ModelProto decode_model(const FileBytes& file) {
     fail("this is a zip archive, such as torch.save() writes: make an ONNX model with torch.onnx.export()");
   Outline outline = outline_of(file);
   auto bytes = std::make_unique<const std::string>(std::move(outline.bytes));
-  MemoryTally memory;
-  survey_model(*bytes, memory);
+  MemoryBudget memory;
+  check_model_limits(*bytes, memory);
   ModelProto model = decoded(model_proto, *bytes, "model");
   model.bytes = std::move(bytes);
   model.memory = memory;

@@ -89,7 +89,7 @@ struct FunctionProto {
 struct ModelProto {
   std::unique_ptr<const std::string> bytes;
   /// What the messages take, without the tensors that will be read from them.
-  MemoryTally memory;
+  MemoryBudget memory;
   std::string_view producer;
   Opsets opsets;
   GraphProto graph;

@@ -152,7 +152,7 @@ class Outliner {
   const FileBytes& file_;
   std::string window_;
   std::uint64_t window_begin_ = 0;
-  MemoryTally memory_;
+  MemoryBudget memory_;
   Outline outline_;
 };
 

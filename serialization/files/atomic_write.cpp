@@ -62,7 +62,7 @@ StagedFile::Temporary::Temporary(const Descriptor& parent, std::string own_name,
   if (file.get() < 0) return;
   // Where the file system has no locks, only its maker owns a file.
   const bool locked = ::flock(file.get(), LOCK_EX | LOCK_NB) == 0;
-  owned = (locked || (errno != EWOULDBLOCK && (flags & O_CREAT) != 0)) && has_its_name();
+  owned = (locked || (errno != EWOULDBLOCK && (flags & O_CREAT) != 0)) && is_still_linked();
 }
 
 StagedFile::Temporary::~Temporary() {
@@ -70,7 +70,7 @@ StagedFile::Temporary::~Temporary() {
 }
 
 // Another save may have renamed or removed the file before this one had the lock.
-bool StagedFile::Temporary::has_its_name() const {
+bool StagedFile::Temporary::is_still_linked() const {
   struct stat opened {};
   struct stat named {};
   return ::fstat(file.get(), &opened) == 0 && ::fstatat(folder, name.c_str(), &named, AT_SYMLINK_NOFOLLOW) == 0 &&
@@ -80,17 +80,17 @@ bool StagedFile::Temporary::has_its_name() const {
 StagedFile::StagedFile(const fs::path& target, std::string_view contents)
     : StagedFile(target, contents, target, target.filename().native()) {}
 
-StagedFile::StagedFile(fs::path target, std::string_view contents, const fs::path& principal, std::string_view series)
+StagedFile::StagedFile(fs::path target, std::string_view contents, const fs::path& main_file, std::string_view series)
     : target_(std::move(target)), name_(target_.filename()), folder_(open_folder(target_.parent_path())) {
-  for (const fs::path* path : {&principal, &std::as_const(target_)}) {
+  for (const fs::path* path : {&main_file, &std::as_const(target_)}) {
     struct stat old {};
     if (::stat(path->c_str(), &old) == 0 && !S_ISREG(old.st_mode))
       fail("cannot write {}: it is not a regular file", path->native());
   }
-  refuse_read_only(principal);
+  refuse_read_only(main_file);
   create_temporary(series);
   const int file = temporary_->file.get();
-  copy_permissions(principal, file);  // First, so that private contents are never open to others.
+  copy_permissions(main_file, file);  // First, so that private contents are never open to others.
   if (!is_within_size_limit(contents.size()) || !write_all(file, contents) || !flush_to_disk(file))
     fail_errno("write", target_);
 }
@@ -109,7 +109,7 @@ void StagedFile::create_temporary(std::string_view series) {
 }
 
 void StagedFile::commit() {
-  if (!temporary_->has_its_name()) fail("cannot write {}: its temporary file was removed", target_.native());
+  if (!temporary_->is_still_linked()) fail("cannot write {}: its temporary file was removed", target_.native());
   if (::renameat(folder_.get(), temporary_->name.c_str(), folder_.get(), name_.c_str()) != 0)
     fail_errno("write", target_);
   temporary_->owned = false;

@@ -16,9 +16,9 @@ class StagedFile {
  public:
   /// `target` is resolved(). It keeps its permissions, and is refused if it is read-only.
   StagedFile(const std::filesystem::path& target, std::string_view contents);
-  /// For a side file, whose name differs from save to save. It takes the permissions of the `principal` file that it
+  /// For a side file, whose name differs from save to save. It takes the permissions of the `main_file` file that it
   /// belongs to, and a save clears what a killed save of the same `series` left.
-  StagedFile(std::filesystem::path target, std::string_view contents, const std::filesystem::path& principal,
+  StagedFile(std::filesystem::path target, std::string_view contents, const std::filesystem::path& main_file,
              std::string_view series);
 
   /// Replaces the target. It allocates only to report a failure.
@@ -31,7 +31,7 @@ class StagedFile {
     Temporary(const Descriptor& parent, std::string own_name, int flags);
     ~Temporary();
 
-    bool has_its_name() const;
+    bool is_still_linked() const;
 
     int folder;
     std::string name;

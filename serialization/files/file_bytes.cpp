@@ -17,8 +17,8 @@ void ByteStream::read(std::span<char> into) {
   fill_(into, left_ == 0);
 }
 
-std::string ByteStream::take(std::uint64_t most) {
-  std::string bytes(std::min(most, left_), '\0');
+std::string ByteStream::take(std::uint64_t max_bytes) {
+  std::string bytes(std::min(max_bytes, left_), '\0');
   read(bytes);
   return bytes;
 }
@@ -27,22 +27,22 @@ FileBytes FileBytes::open(const std::filesystem::path& path) {
   const auto file = std::make_shared<const InputFile>(path);
   FileBytes bytes;
   if (file->size() > 0) {
-    bytes.keeper_ = file;
+    bytes.owner_ = file;
     bytes.descriptor_ = file->descriptor();
     bytes.size_ = file->size();
   } else {
     const auto contents = std::make_shared<const std::string>(file->read_all());
     bytes = FileBytes(*contents);
-    bytes.keeper_ = contents;
+    bytes.owner_ = contents;
   }
   return bytes;
 }
 
-FileBytes FileBytes::part(std::uint64_t offset, std::uint64_t most) const {
+FileBytes FileBytes::part(std::uint64_t offset, std::uint64_t max_bytes) const {
   FileBytes result = *this;
   offset = std::min(offset, size_);
   result.start_ += offset;
-  result.size_ = std::min(most, size_ - offset);
+  result.size_ = std::min(max_bytes, size_ - offset);
   return result;
 }
 

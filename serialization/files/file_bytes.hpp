@@ -21,8 +21,8 @@ class ByteStream {
 
   std::uint64_t left() const { return left_; }
   void read(std::span<char> into);
-  /// The next `most` bytes, or all that are left.
-  std::string take(std::uint64_t most);
+  /// The next `max_bytes` bytes, or all that are left.
+  std::string take(std::uint64_t max_bytes);
 
  private:
   std::uint64_t left_;
@@ -42,7 +42,7 @@ class FileBytes {
   std::uint64_t size() const { return size_; }
   bool has(std::uint64_t offset, std::uint64_t count) const { return offset <= size_ && count <= size_ - offset; }
   /// Stops early at the end.
-  FileBytes part(std::uint64_t offset, std::uint64_t most = UINT64_MAX) const;
+  FileBytes part(std::uint64_t offset, std::uint64_t max_bytes = UINT64_MAX) const;
 
   std::string copy() const;
   bool starts_with(std::string_view prefix) const { return part(0, prefix.size()).copy() == prefix; }
@@ -51,7 +51,7 @@ class FileBytes {
  private:
   void read(std::uint64_t offset, std::span<char> into) const;
 
-  std::shared_ptr<const void> keeper_;
+  std::shared_ptr<const void> owner_;
   const char* memory_ = nullptr;
   int descriptor_ = -1;
   std::uint64_t start_ = 0;

@@ -18,7 +18,7 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// Calls `read(into, most)` until it gives no more bytes.
+// Calls `read(into, max_bytes)` until it gives no more bytes.
 template <class Read>
 std::string read_to_end(std::string_view name, std::size_t expected, const Read& read) {
   constexpr std::size_t kPiece = 1 << 16;
@@ -51,9 +51,9 @@ InputFile::InputFile(fs::path path) : path_(std::move(path)), descriptor_(::open
 }
 
 std::string InputFile::read_all() const {
-  std::string contents = read_to_end(path_.native(), size_, [&](char* into, std::size_t most) {
+  std::string contents = read_to_end(path_.native(), size_, [&](char* into, std::size_t max_bytes) {
     for (;;) {
-      if (const ssize_t count = ::read(descriptor(), into, most); count >= 0) return count;
+      if (const ssize_t count = ::read(descriptor(), into, max_bytes); count >= 0) return count;
       if (errno != EINTR) fail_errno("read", path_);
     }
   });
@@ -87,9 +87,9 @@ fs::path resolved(const fs::path& path) {
 std::string spool::read_stream(std::istream& stream) {
   if (!stream) detail::fail("cannot read the stream: it has failed, or was never opened");
   // Through its buffer, because a stream that throws on failbit would do so at the end of the data.
-  return detail::read_to_end("the stream", 0, [&](char* into, std::size_t most) {
+  return detail::read_to_end("the stream", 0, [&](char* into, std::size_t max_bytes) {
     try {
-      return stream.rdbuf()->sgetn(into, static_cast<std::streamsize>(most));
+      return stream.rdbuf()->sgetn(into, static_cast<std::streamsize>(max_bytes));
     } catch (const std::ios_base::failure& failure) {
       detail::fail("cannot read the stream: {}", failure.what());
     }

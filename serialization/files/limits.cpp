@@ -41,15 +41,15 @@ FileLimits file_limits() {
 }
 
 void detail::require_within(Limit limit, std::int64_t amount, std::string_view what) {
-  const std::int64_t most = file_limits().*limit;
+  const std::int64_t allowed = file_limits().*limit;
   for (const NamedLimit& named : kNamedLimits) {
-    if (named.limit != limit || amount <= most) continue;
+    if (named.limit != limit || amount <= allowed) continue;
     fail("{} has more than the {} {} that are allowed. To allow more, use set_file_limits(), or --limit {}=N", what,
-         most, named.unit, named.name);
+         allowed, named.unit, named.name);
   }
 }
 
-void MemoryTally::add(std::uint64_t bytes, std::string_view what) {
+void MemoryBudget::add(std::uint64_t bytes, std::string_view what) {
   total_ += static_cast<std::int64_t>(std::min<std::uint64_t>(bytes, INT64_MAX - total_));
   require_within(&FileLimits::memory, total_, what);
 }

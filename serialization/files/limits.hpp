@@ -13,7 +13,7 @@ using Limit = std::int64_t FileLimits::*;
 void require_within(Limit limit, std::int64_t amount, std::string_view what);
 
 /// Adds up the memory that the parts of one file will take.
-class MemoryTally {
+class MemoryBudget {
  public:
   /// Throws once the total is past the limit.
   void add(std::uint64_t bytes, std::string_view what = "the file, once unpacked,");

@@ -9,8 +9,8 @@
 #include "files/atomic_write.hpp"
 #include "files/files.hpp"
 #include "format/format.hpp"
+#include "format/precheck.hpp"
 #include "format/side_file_names.hpp"
-#include "format/survey.hpp"
 
 namespace spool {
 

@@ -6,7 +6,7 @@
 #include "files/limits.hpp"
 #include "format/attribute_text.hpp"
 #include "format/format.hpp"
-#include "format/survey.hpp"
+#include "format/precheck.hpp"
 #include "format/wiring.hpp"
 #include "graph/tracer.hpp"
 #include "tensor/storage.hpp"
@@ -45,7 +45,7 @@ class SideTensors {
  private:
   NamedTensors tensors_;
   std::set<const Tensor*> taken_;
-  MemoryTally memory_;
+  MemoryBudget memory_;
 };
 
 std::vector<Size> read_sizes(Json json) {
@@ -217,7 +217,7 @@ Graph read_graph(std::string_view source, const OpenSideFile& open_side_file) {
   check_node_count(FileBytes(source));
   const JsonDocument document(source, "metadata");
   const Json root = document.root();
-  survey_graph(root);
+  precheck_graph(root);
   std::optional<SideTensors> side;
   if (root.find("tensor_file"))
     side.emplace(open_side_file(std::string(read_field(root, "tensor_file", &Json::string))));

@@ -79,7 +79,7 @@ bool is_missing(std::string_view cell) {
 
 bool is_value(std::string_view cell) { return is_numeral(cell) || same_word(cell, "true") || same_word(cell, "false"); }
 
-char doubtful_mark(std::string_view cell) {
+char ambiguous_mark(std::string_view cell) {
   // Such a cell ends in its mark and three digits, which rules out most without reading them.
   if (cell.size() < 4 || !has_mark(cell.substr(cell.size() - 4, 1))) return '\0';
   if (!read_numeral(cell, ',') || !read_numeral(cell, '.')) return '\0';

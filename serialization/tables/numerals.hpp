@@ -26,7 +26,7 @@ bool is_missing(std::string_view cell);
 bool is_value(std::string_view cell);
 
 /// The mark in a cell like 1,234 or 1.234, which is a number with either mark but not the same one. Otherwise 0.
-char doubtful_mark(std::string_view cell);
+char ambiguous_mark(std::string_view cell);
 
 /// What some cells prove about how their numbers are written.
 struct Notation {

@@ -36,14 +36,14 @@ ColumnProfile::ColumnProfile(const Records& records, std::span<const Record> row
   }
 }
 
-Novelty ColumnProfile::novelty_of(std::string_view cell) const {
-  if (cell.empty()) return has_gaps_ ? Novelty::none : Novelty::new_label;
-  if (is_missing(cell) || (values_ > 0 && is_value(cell)) || patterns_.contains(pattern_of(cell))) return Novelty::none;
-  if (words_ == 0) return values_ > 0 ? Novelty::outlier : Novelty::new_label;
+Anomaly ColumnProfile::anomaly_of(std::string_view cell) const {
+  if (cell.empty()) return has_gaps_ ? Anomaly::none : Anomaly::new_label;
+  if (is_missing(cell) || (values_ > 0 && is_value(cell)) || patterns_.contains(pattern_of(cell))) return Anomaly::none;
+  if (words_ == 0) return values_ > 0 ? Anomaly::outlier : Anomaly::new_label;
   const std::string& first = *patterns_.begin();
   const bool is_series =
       words_ > 1 && patterns_.size() == 1 && (first == kAnyLetter || first.find(kAnyNumber) != std::string::npos);
-  return is_series ? Novelty::outlier : Novelty::new_label;
+  return is_series ? Anomaly::outlier : Anomaly::new_label;
 }
 
 std::vector<ColumnProfile> profile_columns(const Records& records, std::span<const Record> rows, std::size_t columns) {

@@ -16,7 +16,7 @@ inline std::span<const Record> sample_of(std::span<const Record> all) {
 }
 
 /// How a cell compares with those of a column, from the least unusual.
-enum class Novelty {
+enum class Anomaly {
   /// It repeats a label, goes on with a series such as s1, s2, or is a number among numbers.
   none,
   /// It is another word among words, or the column's first empty cell.
@@ -31,7 +31,7 @@ class ColumnProfile {
 
   /// Whether most of the cells that are not missing hold values.
   bool is_numeric() const { return values_ > words_; }
-  Novelty novelty_of(std::string_view cell) const;
+  Anomaly anomaly_of(std::string_view cell) const;
 
  private:
   int values_ = 0;

@@ -37,12 +37,12 @@ class Scanner {
   std::size_t left() const { return rest_.size(); }
 
   /// Of the record that comes next.
-  Opening opening() {
+  LineStart line_start() {
     skip_spaces();
-    if (rest_.starts_with('"')) return Opening::quote;
-    if (!rest_.starts_with('#')) return Opening::plain;
+    if (rest_.starts_with('"')) return LineStart::quote;
+    if (!rest_.starts_with('#')) return LineStart::plain;
     const std::size_t after = rest_.find_first_not_of('#');
-    return after != std::string_view::npos && rest_[after] == ' ' ? Opening::comment_mark : Opening::hash;
+    return after != std::string_view::npos && rest_[after] == ' ' ? LineStart::comment_mark : LineStart::hash;
   }
 
   /// Appends the next cell, notes the line on which it ends, and tells whether another follows it in the same record.
@@ -107,8 +107,8 @@ class Scanner {
 
 }  // namespace
 
-Records::Records(std::string_view source, char separator, std::size_t most) {
-  if (most == SIZE_MAX) {  // Growing by doubling would take up to three times the memory.
+Records::Records(std::string_view source, char separator, std::size_t max_count) {
+  if (max_count == SIZE_MAX) {  // Growing by doubling would take up to three times the memory.
     const Counts counts = count_cells(source, [&](char c) { return c == separator; });
     records_.reserve(counts.records);
     bounds_.reserve(counts.cells + 2);
@@ -116,9 +116,9 @@ Records::Records(std::string_view source, char separator, std::size_t most) {
   }
   bool gap = false;
   std::size_t filled = 0;
-  for (Scanner scanner(source, separator); !scanner.done() && filled < most;) {
+  for (Scanner scanner(source, separator); !scanner.done() && filled < max_count;) {
     const std::size_t offset = source.size() - scanner.left();
-    Record record{scanner.line(), bounds_.size() - 1, 0, 0, gap, scanner.opening()};
+    Record record{scanner.line(), bounds_.size() - 1, 0, 0, gap, scanner.line_start()};
     std::int64_t last_line = 0;
     for (bool more = true; more;) {
       more = scanner.read_cell(characters_, last_line);

@@ -10,7 +10,7 @@
 namespace spool::detail {
 
 /// How a record's text starts.
-enum class Opening : std::uint8_t {
+enum class LineStart : std::uint8_t {
   plain,
   quote,
   /// One or more # and then a space.
@@ -27,7 +27,7 @@ struct Record {
   /// One past its last cell that is not empty.
   std::size_t extent;
   bool follows_gap;
-  Opening opening;
+  LineStart line_start;
 };
 
 /// A record that has line ends within quotes, and where it is in the source.
@@ -40,8 +40,8 @@ struct MultilineRecord {
 /// Cells lose their quotes and the space around them. An empty line is a record of one empty cell.
 class Records {
  public:
-  /// Reads up to `most` records that are not empty. A space as the separator stands for any run of spaces.
-  Records(std::string_view source, char separator, std::size_t most = SIZE_MAX);
+  /// Reads up to `max_count` records that are not empty. A space as the separator stands for any run of spaces.
+  Records(std::string_view source, char separator, std::size_t max_count = SIZE_MAX);
 
   const std::vector<MultilineRecord>& multiline() const { return multiline_; }
   const std::vector<Record>& all() const { return records_; }

@@ -15,7 +15,7 @@ constexpr std::size_t kProfiledColumns = 32;
 std::vector<ColumnProfile> profile_plain_rows(const Sheet& sheet) {
   std::vector<Record> sample;
   for (auto row = sheet.rows.begin(); row != sheet.rows.end() && sample.size() < kSampleSize; ++row) {
-    if (row->extent > 0 && row->opening != Opening::comment_mark) sample.push_back(*row);
+    if (row->extent > 0 && row->line_start != LineStart::comment_mark) sample.push_back(*row);
   }
   return profile_columns(sheet.records, sample, sample.empty() ? 0 : std::min(sheet.names.size(), kProfiledColumns));
 }
@@ -43,18 +43,18 @@ LineKind kind_of_line(const Sheet& sheet, const Record& line, const std::vector<
   const std::string_view first = sheet.records.cell(line, 0);
   const std::string_view unmarked = trimmed(first.substr(std::min(first.find_first_not_of('#'), first.size())));
   const bool starts_with_numbers = !columns.empty() && columns[0].is_numeric();
-  if (line.opening == Opening::hash && unmarked.empty() && line.size == 1) {
+  if (line.line_start == LineStart::hash && unmarked.empty() && line.size == 1) {
     // A spreadsheet writes #### for a number that is too wide for its cell.
     return sheet.names.size() > 1 || (starts_with_numbers && first == "#") ? LineKind::comment : LineKind::row;
   }
-  if (line.opening != Opening::comment_mark) return LineKind::row;
+  if (line.line_start != LineStart::comment_mark) return LineKind::row;
 
   const bool valued = has_value(sheet.records, line);
   const bool has_width = line.extent <= sheet.names.size() && (valued || line.size >= sheet.names.size());
   if (!has_width || !fits_columns(sheet.records, line, columns, 1)) return LineKind::comment;
   if (columns.empty()) return valued ? LineKind::row : LineKind::comment;
   if (starts_with_numbers) return valued || is_value(unmarked) ? LineKind::commented_row : LineKind::comment;
-  if (!valued || columns[0].novelty_of(unmarked) == Novelty::none) return LineKind::commented_row;
+  if (!valued || columns[0].anomaly_of(unmarked) == Anomaly::none) return LineKind::commented_row;
   fail(
       "line {} starts like a comment, but has the cells of a row: put quotes around {} if it is data, or else remove "
       "the line",
@@ -64,7 +64,7 @@ LineKind kind_of_line(const Sheet& sheet, const Record& line, const std::vector<
 void remove_comments(Sheet& sheet, const std::vector<ColumnProfile>& columns) {
   std::vector<std::int64_t> commented_rows;
   std::erase_if(sheet.rows, [&](const Record& line) {
-    if (line.opening == Opening::plain || line.opening == Opening::quote) return false;
+    if (line.line_start == LineStart::plain || line.line_start == LineStart::quote) return false;
     const LineKind kind = kind_of_line(sheet, line, columns);
     if (kind == LineKind::commented_row) commented_rows.push_back(line.line);
     return kind != LineKind::row;
@@ -77,7 +77,7 @@ void remove_comments(Sheet& sheet, const std::vector<ColumnProfile>& columns) {
 void remove_spacing(Sheet& sheet) {
   const bool one_column = std::all_of(sheet.names.begin() + 1, sheet.names.end(), std::mem_fn(&std::string::empty));
   const auto is_empty = [&](const Record& row) {
-    return row.extent == 0 && !(one_column && row.opening == Opening::quote);
+    return row.extent == 0 && !(one_column && row.line_start == LineStart::quote);
   };
   std::vector<Record>& rows = sheet.rows;
   while (!rows.empty() && is_empty(rows.back())) rows.pop_back();
@@ -96,15 +96,15 @@ void remove_spacing(Sheet& sheet) {
 // A row of another width than the header's may have its numbers in the wrong columns. It may only leave out
 // columns of text at its end, as people do with remarks.
 void check_widths(const Sheet& sheet) {
-  std::size_t least = 0;
+  std::size_t min_cells = 0;
   for (const Record& row : sheet.rows) {
-    for (std::size_t end = std::min(row.extent, sheet.names.size()); end > least; --end) {
-      if (is_numeral(sheet.records.cell(row, end - 1))) least = end;
+    for (std::size_t end = std::min(row.extent, sheet.names.size()); end > min_cells; --end) {
+      if (is_numeral(sheet.records.cell(row, end - 1))) min_cells = end;
     }
   }
   for (const Record& row : sheet.rows) {
-    if (row.size >= least && row.extent <= sheet.names.size()) continue;
-    const char* fix = row.size < least         ? "keep the separators of empty cells, and start a note with \"# \""
+    if (row.size >= min_cells && row.extent <= sheet.names.size()) continue;
+    const char* fix = row.size < min_cells     ? "keep the separators of empty cells, and start a note with \"# \""
                       : sheet.separator == ',' ? "name every column, and put quotes around a cell with a comma in it"
                                                : "name every column";
     fail("line {} has {} cell{}, but the header on line {} has {}: {}", row.line, row.size, row.size == 1 ? "" : "s",

@@ -31,7 +31,7 @@ bool has_cell(const Records& records, const Record& record, bool (*test)(std::st
 
 // Whether such a line is a row can only be told once the columns are known, so it has no say in what they are.
 bool may_be_comment(const Records& records, const Record& record) {
-  if (record.opening != Opening::hash) return record.opening == Opening::comment_mark;
+  if (record.line_start != LineStart::hash) return record.line_start == LineStart::comment_mark;
   return record.size == 1 && (records.cell(record, 0) == "#" || records.cell(record, 0).starts_with("##"));
 }
 
@@ -49,7 +49,7 @@ std::vector<Record> without_comments(const Records& records, std::vector<Record>
   return some;
 }
 
-std::size_t usual_extent(const std::vector<Record>& sample) {
+std::size_t commonest_extent(const std::vector<Record>& sample) {
   std::map<std::size_t, int> counts;
   for (const Record& record : sample) ++counts[record.extent];
   const auto rarer = [](const auto& a, const auto& b) { return a.second < b.second; };
@@ -57,7 +57,7 @@ std::size_t usual_extent(const std::vector<Record>& sample) {
 }
 
 // Whether a name stands above a number somewhere.
-bool heads(const Records& records, const Record& upper, const Record& lower) {
+bool names_a_value(const Records& records, const Record& upper, const Record& lower) {
   for (std::size_t column = 0; column < upper.extent; ++column) {
     if (is_name(records.cell(upper, column)) && is_value(records.cell(lower, column))) return true;
   }
@@ -70,42 +70,42 @@ Record find_header(const Records& records) {
   const std::vector<Record> top = top_of(records);
   const std::vector<Record> sample = without_comments(records, top);
   if (sample.empty()) fail("it has no header and no data");
-  const std::size_t extent = usual_extent(sample);
-  const auto is_wordy = [&](const Record& record) {
+  const std::size_t extent = commonest_extent(sample);
+  const auto has_only_names = [&](const Record& record) {
     return has_cell(records, record, is_name) && !has_cell(records, record, is_datum);
   };
   const auto is_wide = [&](const Record& record) { return record.extent >= extent; };
   const auto wide = std::find_if(sample.begin(), sample.end(), is_wide);
   // A later row whose numbers are all missing is wordy too, but has no name above the numbers of the others.
-  const auto could_head = [&](const Record& record) {
-    const auto is_headed = [&](const Record& other) {
-      return other.line > record.line && heads(records, record, other);
+  const auto could_be_header = [&](const Record& record) {
+    const auto is_named_by_it = [&](const Record& other) {
+      return other.line > record.line && names_a_value(records, record, other);
     };
-    const auto is_valued = [&](const Record& other) { return has_cell(records, other, is_value); };
-    return is_wide(record) && is_wordy(record) &&
-           (record.line == wide->line || std::any_of(sample.begin(), sample.end(), is_headed) ||
-            std::none_of(sample.begin(), sample.end(), is_valued));
+    const auto has_values = [&](const Record& other) { return has_cell(records, other, is_value); };
+    return is_wide(record) && has_only_names(record) &&
+           (record.line == wide->line || std::any_of(sample.begin(), sample.end(), is_named_by_it) ||
+            std::none_of(sample.begin(), sample.end(), has_values));
   };
 
-  if (auto header = std::find_if(sample.begin(), sample.end(), could_head); header != sample.end()) {
-    for (auto next = header + 1; next != sample.end() && is_wordy(*next); ++next) {
-      if (next->follows_gap && could_head(*next)) header = next;
+  if (auto header = std::find_if(sample.begin(), sample.end(), could_be_header); header != sample.end()) {
+    for (auto next = header + 1; next != sample.end() && has_only_names(*next); ++next) {
+      if (next->follows_gap && could_be_header(*next)) header = next;
     }
     return *header;
   }
   // Some names may be numbers, such as years.
-  if (wide + 1 != sample.end() && heads(records, wide[0], wide[1])) return *wide;
+  if (wide + 1 != sample.end() && names_a_value(records, wide[0], wide[1])) return *wide;
   // The line above is a comment, as numpy.savetxt writes its header, or else is too narrow, as check_widths() will say.
   const auto data =
       std::find_if(top.begin(), top.end(), [&](const Record& record) { return record.line == wide->line; });
-  if (data != top.begin() && is_wordy(data[-1])) return data[-1];
+  if (data != top.begin() && has_only_names(data[-1])) return data[-1];
   fail("line {} holds data, but no line above it names the columns: add a header", wide->line);
 }
 
 std::vector<std::string> names_in(const Sheet& sheet, const Record& header) {
   std::vector<std::string> names;
   for (std::size_t column = 0; column < header.size; ++column) names.emplace_back(sheet.records.cell(header, column));
-  if (header.opening != Opening::comment_mark) return names;
+  if (header.line_start != LineStart::comment_mark) return names;
   if (names[0].starts_with("# ")) names[0] = std::string(trimmed(std::string_view(names[0]).substr(1)));
   if (names[0] == "#" && sheet.separator == ' ') names.erase(names.begin());
   return names;
@@ -119,15 +119,15 @@ void refuse_earlier_table(const Sheet& sheet) {
     for (std::size_t column = 0; same_names && column < top[i].extent; ++column) {
       same_names = sheet.records.cell(top[i], column) == sheet.names[column];
     }
-    if (same_names && heads(sheet.records, top[i], top[i + 1])) {
+    if (same_names && names_a_value(sheet.records, top[i], top[i + 1])) {
       fail("lines {} and {} are both headers, of different widths: keep one table in a file", top[i].line,
            sheet.header_line);
     }
   }
 }
 
-Sheet lay_out(const std::string& file, std::string_view source, char separator, std::size_t most = SIZE_MAX) {
-  Sheet sheet{file, separator, Records(source, separator, most)};
+Sheet lay_out(const std::string& file, std::string_view source, char separator, std::size_t max_count = SIZE_MAX) {
+  Sheet sheet{file, separator, Records(source, separator, max_count)};
   const Record header = find_header(sheet.records);
   sheet.header_line = header.line;
   sheet.names = names_in(sheet, header);
@@ -161,11 +161,11 @@ SeparatorScore score_of(const Sheet& sheet) {
 }
 
 char find_separator(std::string_view source) {
-  std::optional<std::string> complaint;
+  std::optional<std::string> first_error;
   std::optional<std::pair<SeparatorScore, char>> best;
   for (const char separator : kSeparators) {
     // Spaces in text must not hide the real columns, or a fault in them.
-    if (separator == ' ' && (complaint || (best && best->first.second > 0))) break;
+    if (separator == ' ' && (first_error || (best && best->first.second > 0))) break;
     bool plausible = false;
     try {
       plausible = cuts_most_lines(source, separator);
@@ -174,7 +174,7 @@ char find_separator(std::string_view source) {
       const SeparatorScore score = score_of(sheet);
       if (sheet.names.size() > 1 && (!best || score > best->first)) best = {score, separator};
     } catch (const Error& error) {
-      if (plausible && !complaint) complaint = error.what();
+      if (plausible && !first_error) first_error = error.what();
     }
   }
   if (best) return best->second;
@@ -183,13 +183,13 @@ char find_separator(std::string_view source) {
     const Sheet single = lay_out({}, source, kNoSeparator, kSampleSize);
     const bool numeric = !single.rows.empty() && !is_name(single.records.cell(single.rows[0], 0));
     const bool one_name = single.names[0].find_first_of("\t;,") == std::string::npos;
-    if (one_name && (numeric || !complaint)) return kNoSeparator;
+    if (one_name && (numeric || !first_error)) return kNoSeparator;
     // Few lines have a separator, but the header does. The rows will be blamed.
-    if (!complaint) return single.names[0][single.names[0].find_first_of("\t;,")];
+    if (!first_error) return single.names[0][single.names[0].find_first_of("\t;,")];
   } catch (const Error&) {
-    if (!complaint) throw;
+    if (!first_error) throw;
   }
-  throw Error(*complaint);
+  throw Error(*first_error);
 }
 
 }  // namespace
@@ -200,7 +200,7 @@ Sheet read_sheet(const std::string& file, std::string_view source) {
   constexpr std::string_view kHint = "sep=";
   if (source.starts_with(kHint) && source.find_first_of("\r\n") == kHint.size() + 1)
     source.remove_prefix(kHint.size() + 1);
-  MemoryTally().add(memory_for_records(source), "the table");
+  MemoryBudget().add(memory_for_records(source), "the table");
   Sheet sheet = lay_out(file, source, find_separator(source));
   for (std::size_t column = 0; column < sheet.names.size(); ++column) {
     if (!sheet.names[column].empty()) sheet.columns.emplace(case_folded(sheet.names[column]), column);

@@ -108,15 +108,15 @@ class ColumnReader {
     return text("{}: line {}, column {}", sheet_.file, row.line, quote_cell(sheet_.names[column_]));
   }
 
-  // A cell like 1,234 follows the rest of its column, or else the other columns, or else the custom that files
+  // A cell like 1,234 follows the rest of its column, or else the other columns, or else the convention that files
   // with semicolons have decimal commas and all others points. It is taken for a thousand only on its column's word.
   char mark_for(std::string_view cell) const {
-    const char written = doubtful_mark(cell);
+    const char written = ambiguous_mark(cell);
     if (!written || notation_.grouped) return notation_.comma ? ',' : '.';
-    const char custom = sheet_.separator == ';' ? ',' : '.';
+    const char convention = sheet_.separator == ';' ? ',' : '.';
     const char expected = notation_.mark()         ? notation_.mark()
                           : sheet_.notation.mark() ? sheet_.notation.mark()
-                                                   : custom;
+                                                   : convention;
     if (written == expected) return written;
     std::string thousands(cell);
     std::erase(thousands, written);
@@ -131,7 +131,7 @@ class ColumnReader {
     if (same_word(cell, "true") || same_word(cell, "false")) return same_word(cell, "true");
     if (!is_missing(cell)) fail("{} is not a number", quote_cell(cell));
     if (missing_ == Missing::nan && is_float(dtype_of<T>)) return std::numeric_limits<T>::quiet_NaN();
-    if (row.extent == 0 && row.opening != Opening::quote) {
+    if (row.extent == 0 && row.line_start != LineStart::quote) {
       fail("the value is missing: in a single column, an empty line is an empty cell. Remove it if it is only spacing");
     }
     fail("the value is missing{}", cell.empty() ? "" : text(" ({})", quote_cell(cell)));

@@ -6,8 +6,8 @@
 #include <cmath>
 
 #include "runtime/text.hpp"
+#include "tables/column_sums.hpp"
 #include "tables/profile.hpp"
-#include "tables/tally.hpp"
 
 namespace spool::detail {
 namespace {
@@ -15,12 +15,12 @@ namespace {
 constexpr std::string_view kNoTotals = "# no totals";
 
 // With less evidence than the first a row is data, and from the second on it is left out. In between it is refused.
-constexpr double kDoubtful = 10;
-constexpr double kCertain = 1000;
+constexpr double kMinSuspectOdds = 10;
+constexpr double kMinCertainOdds = 1000;
 
 enum class Statistic { sum, mean };
 
-// By Statistic and Novelty. Data often lies near its mean, so a mean needs more support from its label than a sum does.
+// By Statistic and Anomaly. Data often lies near its mean, so a mean needs more support from its label than a sum does.
 constexpr double kLabelWeights[2][3] = {{0.01, 1, 100}, {0, 0.005, 5}};
 // Totals may have a ratio or an index beside their sums, so a column that does not match only weakens the evidence.
 constexpr double kMismatchWeight = 0.25;
@@ -58,7 +58,7 @@ struct Summary {
   std::vector<std::size_t> rows;
   std::string_view holds;
   double evidence = 0;
-  Novelty novelty = Novelty::none;
+  Anomaly anomaly = Anomaly::none;
 };
 
 class TotalsFinder {
@@ -79,12 +79,12 @@ class TotalsFinder {
   /// The likeliest summary. Its evidence may be next to none.
   Summary find() const {
     const std::size_t count = rows_.size(), footer = std::max(count, kFooterRows + 2) - kFooterRows;
-    Tallies but_first(numeric_.size());
-    for (std::size_t row = 1; row < footer; ++row) add(but_first, row);
-    std::vector<Tallies> above;  // For each row of the footer.
+    TableSums without_first(numeric_.size());
+    for (std::size_t row = 1; row < footer; ++row) add(without_first, row);
+    std::vector<TableSums> above;  // For each row of the footer.
     for (std::size_t row = footer; row < count; ++row) {
-      add(above.emplace_back(but_first), 0);
-      add(but_first, row);
+      add(above.emplace_back(without_first), 0);
+      add(without_first, row);
     }
 
     Summary best;
@@ -92,84 +92,84 @@ class TotalsFinder {
       if (other.evidence > best.evidence) best = std::move(other);
     };
     for (const Statistic statistic : {Statistic::sum, Statistic::mean})
-      consider(judge(count - 1, statistic, above.back(), rows_.first(count - 1)));
-    if (best.evidence < kDoubtful && above.size() > 1) consider(sum_and_mean(above[above.size() - 2]));
+      consider(weigh_row(count - 1, statistic, above.back(), rows_.first(count - 1)));
+    if (best.evidence < kMinSuspectOdds && above.size() > 1) consider(sum_and_mean(above[above.size() - 2]));
     consider(subtotals(count));
     consider(subtotals(count - 1));
-    Summary first = judge(0, Statistic::sum, but_first, rows_.subspan(1));
+    Summary first = weigh_row(0, Statistic::sum, without_first, rows_.subspan(1));
     first.evidence *= kFirstRowWeight;
     consider(std::move(first));
-    for (std::size_t row = footer; row + 1 < count && best.evidence < kDoubtful; ++row)
+    for (std::size_t row = footer; row + 1 < count && best.evidence < kMinSuspectOdds; ++row)
       refuse_rows_below(row, above[row - footer]);
     return best;
   }
 
  private:
   /// One for each numeric column.
-  using Tallies = std::vector<Tally>;
+  using TableSums = std::vector<ColumnSums>;
 
-  std::optional<Figure> figure(std::size_t row, std::size_t i) const {
-    return read_figure(sheet_.records.cell(rows_[row], numeric_[i]), mark_);
+  std::optional<Decimal> number(std::size_t row, std::size_t i) const {
+    return read_decimal(sheet_.records.cell(rows_[row], numeric_[i]), mark_);
   }
 
-  void add(Tallies& tallies, std::size_t row) const {
-    for (std::size_t i = 0; i < tallies.size(); ++i) {
-      if (const std::optional<Figure> cell = figure(row, i)) tallies[i].add(*cell);
+  void add(TableSums& sums, std::size_t row) const {
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      if (const std::optional<Decimal> cell = number(row, i)) sums[i].add(*cell);
     }
   }
 
-  void compare(JointOdds& odds, std::size_t row, Statistic statistic, const Tallies& tallies) const {
-    for (std::size_t i = 0; i < tallies.size(); ++i) {
-      if (const std::optional<Figure> cell = figure(row, i)) {
-        odds.add(statistic == Statistic::sum ? tallies[i].odds_of_sum(*cell) : tallies[i].odds_of_mean(*cell));
+  void compare(JointOdds& odds, std::size_t row, Statistic statistic, const TableSums& sums) const {
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      if (const std::optional<Decimal> cell = number(row, i)) {
+        odds.add(statistic == Statistic::sum ? sums[i].odds_of_sum(*cell) : sums[i].odds_of_mean(*cell));
       }
     }
   }
 
-  Novelty novelty_of(std::size_t row, const std::vector<ColumnProfile>& profiles) const {
-    Novelty novelty = Novelty::none;
+  Anomaly anomaly_of(std::size_t row, const std::vector<ColumnProfile>& profiles) const {
+    Anomaly anomaly = Anomaly::none;
     for (std::size_t column = 0; column < width_; ++column) {
-      novelty = std::max(novelty, profiles[column].novelty_of(sheet_.records.cell(rows_[row], column)));
+      anomaly = std::max(anomaly, profiles[column].anomaly_of(sheet_.records.cell(rows_[row], column)));
     }
-    return novelty;
+    return anomaly;
   }
 
-  static double label_weight(Statistic statistic, Novelty novelty) {
-    return kLabelWeights[static_cast<int>(statistic)][static_cast<int>(novelty)];
+  static double label_weight(Statistic statistic, Anomaly anomaly) {
+    return kLabelWeights[static_cast<int>(statistic)][static_cast<int>(anomaly)];
   }
 
-  Summary judge(std::size_t row, Statistic statistic, const Tallies& tallies, std::span<const Record> data) const {
+  Summary weigh_row(std::size_t row, Statistic statistic, const TableSums& sums, std::span<const Record> data) const {
     JointOdds odds;
-    compare(odds, row, statistic, tallies);
+    compare(odds, row, statistic, sums);
     if (odds.value() == 0) return {};
-    const Novelty novelty = novelty_of(row, profile_columns(sheet_.records, data, width_));
+    const Anomaly anomaly = anomaly_of(row, profile_columns(sheet_.records, data, width_));
     return {{row},
             statistic == Statistic::sum ? "the sums" : "the means",
-            odds.value() * label_weight(statistic, novelty),
-            novelty};
+            odds.value() * label_weight(statistic, anomaly),
+            anomaly};
   }
 
   // The last two rows, in either order. Each vouches for the other, so the stronger evidence serves for both.
-  Summary sum_and_mean(const Tallies& tallies) const {
+  Summary sum_and_mean(const TableSums& sums) const {
     const std::size_t upper = rows_.size() - 2, lower = upper + 1;
     for (const bool sum_first : {true, false}) {
-      const Summary sum = judge(sum_first ? upper : lower, Statistic::sum, tallies, rows_.first(upper));
-      const Summary mean = judge(sum_first ? lower : upper, Statistic::mean, tallies, rows_.first(upper));
+      const Summary sum = weigh_row(sum_first ? upper : lower, Statistic::sum, sums, rows_.first(upper));
+      const Summary mean = weigh_row(sum_first ? lower : upper, Statistic::mean, sums, rows_.first(upper));
       if (sum.evidence == 0 || mean.evidence == 0) continue;
       return {{upper, lower},
               "the sums and the means",
               std::max(sum.evidence, mean.evidence),
-              std::min(sum.novelty, mean.novelty)};
+              std::min(sum.anomaly, mean.anomaly)};
     }
     return {};
   }
 
   // Whether most of a row's numbers are exactly these sums. Zeros match too easily to count.
-  bool is_sum_of(std::size_t row, const Tallies& tallies) const {
+  bool is_sum_of(std::size_t row, const TableSums& sums) const {
     int balance = 0;
-    for (std::size_t i = 0; i < tallies.size(); ++i) {
-      if (const std::optional<Figure> cell = figure(row, i))
-        balance += !tallies[i].sums_to(*cell) ? -1 : cell->value != 0 ? 1 : 0;
+    for (std::size_t i = 0; i < sums.size(); ++i) {
+      if (const std::optional<Decimal> cell = number(row, i))
+        balance += !sums[i].sums_to(*cell) ? -1 : cell->value != 0 ? 1 : 0;
     }
     return balance > 0;
   }
@@ -179,11 +179,11 @@ class TotalsFinder {
   Summary subtotals(std::size_t end) const {
     Summary summary{{}, "the sums of groups"};
     JointOdds odds;
-    Tallies all(numeric_.size());
+    TableSums all(numeric_.size());
     std::vector<Record> data;
     for (std::size_t row = end; row > 0;) {
       const std::size_t total = --row;
-      Tallies group(numeric_.size());
+      TableSums group(numeric_.size());
       do {
         if (row == 0 || total - row == kMaxGroupRows) return {};
         add(group, --row);
@@ -201,17 +201,17 @@ class TotalsFinder {
       summary.rows.push_back(end);
     }
     const std::vector<ColumnProfile> profiles = profile_columns(sheet_.records, data, width_);
-    summary.novelty = Novelty::outlier;
-    for (const std::size_t row : summary.rows) summary.novelty = std::min(summary.novelty, novelty_of(row, profiles));
-    summary.evidence = odds.value() * label_weight(Statistic::sum, summary.novelty);
+    summary.anomaly = Anomaly::outlier;
+    for (const std::size_t row : summary.rows) summary.anomaly = std::min(summary.anomaly, anomaly_of(row, profiles));
+    summary.evidence = odds.value() * label_weight(Statistic::sum, summary.anomaly);
     return summary;
   }
 
   // What follows a summary may be further statistics, notes or more data.
-  void refuse_rows_below(std::size_t row, const Tallies& tallies) const {
+  void refuse_rows_below(std::size_t row, const TableSums& sums) const {
     for (const Statistic statistic : {Statistic::sum, Statistic::mean}) {
-      const Summary summary = judge(row, statistic, tallies, rows_.first(row));
-      if (summary.evidence < kCertain || summary.novelty == Novelty::none) continue;
+      const Summary summary = weigh_row(row, statistic, sums, rows_.first(row));
+      if (summary.evidence < kMinCertainOdds || summary.anomaly == Anomaly::none) continue;
       fail(
           "line {} holds {} of the rows above, like a summary, and more lines follow: remove those that are not data, "
           "or add the line \"{}\" if all are",
@@ -238,11 +238,11 @@ bool declares_no_totals(std::string_view source) {
 void remove_totals(Sheet& sheet, std::string_view source) {
   if (sheet.rows.size() < 3 || declares_no_totals(source)) return;
   const Summary summary = TotalsFinder(sheet).find();
-  if (summary.evidence < kDoubtful) return;
+  if (summary.evidence < kMinSuspectOdds) return;
   std::vector<std::int64_t> lines;
   for (const std::size_t row : summary.rows) lines.push_back(sheet.rows[row].line);
   // A row that has no label of its own could be data, whatever the odds.
-  if (summary.evidence < kCertain || summary.novelty == Novelty::none) {
+  if (summary.evidence < kMinCertainOdds || summary.anomaly == Anomaly::none) {
     fail("line {}{} {} of the other rows, like a summary: remove {}, or add the line \"{}\" if every row is data",
          lines[0], lines.size() == 1 ? " holds" : text(" and {} more hold", lines.size() - 1), summary.holds,
          lines.size() == 1 ? "it" : "them", kNoTotals);

@@ -123,7 +123,7 @@ std::uint64_t StoredArray::bytes_in_memory() const { return checked_size(shape) 
 
 Tensor StoredArray::read(ByteStream& stream) const {
   check_fills(stream.left());
-  MemoryTally().add(bytes_in_memory());
+  MemoryBudget().add(bytes_in_memory());
   Tensor tensor = allocate(type->dtype, shape);
   const bool reordered = fortran_order && shape.size() > 1;
   if (type->is_native && !big_endian && !reordered) {

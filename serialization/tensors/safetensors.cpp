@@ -53,7 +53,7 @@ std::vector<HeaderEntry> read_header_entries(const FileBytes& header, std::uint6
   const JsonDocument document(header.copy());
   std::vector<HeaderEntry> entries;
   entries.reserve(document.root().members().size());
-  MemoryTally memory;
+  MemoryBudget memory;
   for (const Json::Member member : document.root().members()) {
     if (member.key == kSafetensorsMetadata) continue;
     if (wanted && !wanted->contains(std::string(member.key))) {

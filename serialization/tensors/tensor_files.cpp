@@ -49,7 +49,7 @@ NamedTensors decode_npz(const FileBytes& archive, const WantedTensors& wanted) {
     std::erase_if(members, is_unwanted);
   }
 
-  MemoryTally memory;
+  MemoryBudget memory;
   for_each_member(members, [&](const ZipMember& member) {
     ByteStream stream = member.contents();
     memory.add(read_npy_header(stream).bytes_in_memory());

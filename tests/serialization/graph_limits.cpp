@@ -1,5 +1,5 @@
 // The limits, as they apply to graph files.
-#include "format/survey.hpp"
+#include "format/precheck.hpp"
 #include "limited.hpp"
 #include "runtime/hash_index.hpp"
 #include "scratch.hpp"

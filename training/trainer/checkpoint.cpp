@@ -4,7 +4,7 @@
 
 #include "dispatch/parameters.hpp"
 #include "format/format.hpp"
-#include "format/survey.hpp"
+#include "format/precheck.hpp"
 #include "graph/tracer.hpp"
 #include "graph_values.hpp"
 #include "json/writing.hpp"

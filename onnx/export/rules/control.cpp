@@ -6,7 +6,7 @@ namespace spool::detail::exporting {
 namespace {
 
 Outputs export_if(const Export& node) {
-  std::vector<Body> branches;
+  std::vector<OnnxGraph> branches;
   for (const char* name : {"then_branch", "else_branch"})
     branches.push_back(node.builder.nest(node, name, {}, node.inputs.subspan(1)));
   return node.builder.emit("If", node.inputs.first(1), node.results, {}, std::move(branches));
@@ -41,7 +41,7 @@ Outputs export_scan(const Export& node) {
   // In ONNX only a sequence gives the number of steps.
   const bool counts = parts.sequences == 0;
   if (counts) inputs.push_back(arange(parts.length));
-  Body body = node.builder.nest(node, "body", types, node.inputs.subspan(types.size()));
+  OnnxGraph body = node.builder.nest(node, "body", types, node.inputs.subspan(types.size()));
   if (counts) body.inputs.push_back(node.builder.add_argument({int64, {}}));
 
   const std::size_t sequences = inputs.size() - parts.states, stacked = node.outputs - parts.states;

@@ -23,19 +23,19 @@ Var zero_with(const Var& factor, const Var& other, const Var& result) {
 }
 
 // ONNX Runtime drops an operation with a constant 0 or 1, and judges that in float32: it would lose x + 1e-300.
-bool passes_for(const Var& x, float neutral) {
+bool rounds_to(const Var& x, float neutral) {
   return is_constant(x) && tensor_of(x).size() == 1 && is_constant_where(x, [&](double value) {
            return value != neutral && std::abs(value) < 2 && static_cast<float>(value) == neutral;
          });
 }
 
 Outputs export_addition(const Export& node) {
-  if (!passes_for(node[0], 0) && !passes_for(node[1], 0)) return same(node);
+  if (!rounds_to(node[0], 0) && !rounds_to(node[1], 0)) return same(node);
   return node.as("Sum", {node[0], node.op.name == "Sub" ? -node[1] : node[1]});
 }
 
 Outputs export_scaling(const Export& node) {
-  if (!passes_for(node[0], 1) && !passes_for(node[1], 1)) return same(node);
+  if (!rounds_to(node[0], 1) && !rounds_to(node[1], 1)) return same(node);
   return node.as(node.op.name, {-node[0], -node[1]});
 }
 

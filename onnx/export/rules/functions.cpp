@@ -32,7 +32,7 @@ Var expm1_form(const Var& x) { return tanh(0.5 * x) * (exp(x) + 1); }
 // The ratio undoes the rounding of 1 + x.
 Var log1p_form(const Var& x) {
   const Var rounded = 1 + x;
-  return where(rounded == 1 || rounded == kInfinite, x, log(rounded) * (x / (rounded - 1)));
+  return where(rounded == 1 || rounded == kInfinity, x, log(rounded) * (x / (rounded - 1)));
 }
 
 Var exp2_form(const Var& x) { return pow(2, x); }
@@ -42,14 +42,14 @@ Var log10_form(const Var& x) { return log(x) / std::numbers::ln10; }
 // A step of Newton's method makes up for the rounding of 1/3.
 Var cbrt_half(const Var& x) {
   const Var root = pow(x, 1.0 / 3);
-  return where(x == 0 || x == kInfinite, x, root + (x / (root * root) - root) / 3);
+  return where(x == 0 || x == kInfinity, x, root + (x / (root * root) - root) / 3);
 }
 
 Outputs export_hypot(const Export& node) {
   const Var a = abs(node[0]), b = abs(node[1]);
   const Var larger = max(a, b);
   const Var length = where(larger == 0, 0, larger * sqrt(1 + square(min(a, b) / larger)));
-  return where(a == kInfinite || b == kInfinite, kInfinite, length);
+  return where(a == kInfinity || b == kInfinity, kInfinity, length);
 }
 
 Var tan_form(const Var& x) { return sin(x) / cos(x); }

@@ -82,7 +82,7 @@ std::optional<Attrs> pool_attributes(const Export& node) {
 
 Outputs export_max_pool_select(const Export& node) {
   const Taps taps = pool_taps(node);
-  return taps.unflattened(gather_elements(planes(node[0]), taps.winners(), 2));
+  return taps.unflattened(gather_elements(planes(node[0]), taps.argmax_positions(), 2));
 }
 
 // ONNX Runtime passes over NaN, and starts from the lowest finite number. A second pool finds where that matters.
@@ -90,13 +90,13 @@ Outputs export_max_pool(const Export& node) {
   const Var& x = node[0];
   const std::optional<Attrs> attrs = pool_attributes(node);
   if (!attrs) return export_max_pool_select(node);
-  const Var kinds = node.as("MaxPool", {where(is_nan(x), 1, where(x == -kInfinite, -1, zeros({})))}, *attrs)[0];
-  return where(kinds == 0, node.as("MaxPool", {x}, *attrs)[0], where(kinds > 0, kNotANumber, full({}, -kInfinite)));
+  const Var kinds = node.as("MaxPool", {where(is_nan(x), 1, where(x == -kInfinity, -1, zeros({})))}, *attrs)[0];
+  return where(kinds == 0, node.as("MaxPool", {x}, *attrs)[0], where(kinds > 0, kNaN, full({}, -kInfinity)));
 }
 
 Outputs export_max_pool_gradient(const Export& node) {
   const Taps taps = pool_taps(node);
-  return taps.scattered(taps.winners(), planes(node[0]));
+  return taps.scattered(taps.argmax_positions(), planes(node[0]));
 }
 
 Outputs export_average_pool(const Export& node) {

@@ -40,7 +40,7 @@ class Reduction {
   /// The largest element where that is finite, and else `fallback`, with the axes kept.
   Var peak(const Var& x, double fallback) const {
     const Var largest = plain("ReduceMax", x, true);
-    return where(abs(largest) < kInfinite, largest, fallback);
+    return where(abs(largest) < kInfinity, largest, fallback);
   }
   /// A value that has kept the axes, in the shape of the result.
   Var dropped(const Var& x) const { return keeps_ || dims(axes_)[0] == 0 ? x : op<"Squeeze">({x, axes_}); }
@@ -120,7 +120,7 @@ Outputs export_extreme(const Export& node) {
   const Var& x = node[0];
   if (x.dtype() == boolean) return cast(over.plain(node.op.name, cast(x, int32)), boolean);
   const Var extreme = over.plain(node.op.name, x);
-  return is_float(x.dtype()) ? where(over.exact<"ReduceMax">(is_nan(x)), kNotANumber, extreme) : extreme;
+  return is_float(x.dtype()) ? where(over.exact<"ReduceMax">(is_nan(x)), kNaN, extreme) : extreme;
 }
 
 Outputs export_norm(const Export& node) {
@@ -154,7 +154,7 @@ Outputs export_argsort(const Export& node) {
   };
   if (!is_float(node.dtype())) return order_of(node[0]);
   const Var nans = is_nan(node[0]);
-  const Var order = order_of(where(nans, kInfinite, node[0]));
+  const Var order = order_of(where(nans, kInfinity, node[0]));
   return gather_elements(order, order_of(gather_elements(cast(nans, int32), order, axis)), axis);
 }
 

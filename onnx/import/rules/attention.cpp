@@ -9,7 +9,7 @@ namespace {
 constexpr double kMaskedScore = -std::numeric_limits<double>::infinity();
 
 // An input of rank 3 has its heads side by side, and the attribute `count` says how many.
-Var heads_apart(OnnxNode& node, std::size_t i, std::string_view count) {
+Var split_heads(OnnxNode& node, std::size_t i, std::string_view count) {
   const Var& x = node[i];
   node.ignore(count);
   if (x.rank() == 4) return x;
@@ -105,9 +105,9 @@ class AttentionMask {
 
 Results lower_attention(OnnxNode& node) {
   node.ignore("softmax_precision");
-  const Var queries = heads_apart(node, 0, "q_num_heads");
+  const Var queries = split_heads(node, 0, "q_num_heads");
   const auto after_past = [&](std::size_t i, std::size_t past) {
-    const Var present = heads_apart(node, i, "kv_num_heads");
+    const Var present = split_heads(node, i, "kv_num_heads");
     return node.has_input(past) ? concat({node[past], present}, 2) : present;
   };
   const Var keys = after_past(1, 4), values = after_past(2, 5);
@@ -127,7 +127,7 @@ Results lower_attention(OnnxNode& node) {
 }
 
 Results lower_rotary_embedding(OnnxNode& node) {
-  const Var x = heads_apart(node, 0, "num_heads");
+  const Var x = split_heads(node, 0, "num_heads");
   const Dim size = dims(x)[3];
   if (!is_known(size)) fail("the size of a head must be fixed");
   const std::int64_t asked = node.integer("rotary_embedding_dim", 0), rotated = asked == 0 ? size : asked;

@@ -14,11 +14,11 @@ void check_single(const Var& value, DType dtype, std::string_view what) {
     fail("its {} is {}, but must be one {}", what, describe(value.dtype(), dims(value)), dtype);
 }
 
-// Gives nothing in place of throwing Lost, so that the other branch has its refusals listed too.
+// Gives nothing in place of throwing UndefinedValue, so that the other branch has its refusals listed too.
 std::optional<Function> traced_branch(const Function& branch) {
   try {
     return [closure = trace_closure(branch, {})] { return Replay(*closure.graph)(closure.captures); };
-  } catch (const Lost&) {
+  } catch (const UndefinedValue&) {
     return {};
   }
 }
@@ -30,14 +30,14 @@ Results lower_if(OnnxNode& node) {
   if (const std::optional<Tensor> condition = node.known(0))
     return (condition->item<bool>() ? then_branch : else_branch)(Vars());
   const std::optional<Function> if_true = traced_branch(then_branch), if_false = traced_branch(else_branch);
-  if (!if_true || !if_false) throw Lost();
+  if (!if_true || !if_false) throw UndefinedValue();
   return choose(node[0], *if_true, *if_false, {}, BranchShapes::free);
 }
 
 // How a Scan runs along each of its inputs, or each of its outputs.
-class ScanCourses {
+class ScanLayout {
  public:
-  ScanCourses(OnnxNode& node, std::string_view side, std::size_t count)
+  ScanLayout(OnnxNode& node, std::string_view side, std::size_t count)
       : axes_(list(node, text("scan_{}_axes", side), count)),
         directions_(list(node, text("scan_{}_directions", side), count)) {
     if (std::any_of(directions_.begin(), directions_.end(),
@@ -69,12 +69,12 @@ Results lower_scan(OnnxNode& node) {
   if (scanned < 1 || scanned > std::ssize(inputs))
     fail("num_scan_inputs is {}, but it has {} inputs", scanned, inputs.size());
   const std::size_t states = inputs.size() - scanned;
-  const ScanCourses inward(node, "input", scanned);
+  const ScanLayout inward(node, "input", scanned);
   Vars sequences;
   for (const Var& input : sublist(inputs, states)) sequences.push_back(inward.to_steps(sequences.size(), input));
 
   const Scanned results = scan(node.graph("body"), sublist(inputs, 0, states), sequences);
-  const ScanCourses outward(node, "output", results.stacked.size());
+  const ScanLayout outward(node, "output", results.stacked.size());
   Vars outputs = results.state;
   for (const Var& stacked : results.stacked) outputs.push_back(outward.from_steps(outputs.size() - states, stacked));
   return outputs;

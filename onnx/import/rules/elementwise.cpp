@@ -41,11 +41,11 @@ Results import_pow(OnnxNode& node) {
 std::optional<Tensor> known_equality(const OnnxNode& node) {
   const std::optional<Shape> a = traced_integers(node[0]), b = traced_integers(node[1]);
   if (!a || !b || node[0].dtype() != node[1].dtype() || dims(node[0]) != dims(node[1])) return std::nullopt;
-  const auto apart = [&](Dim size, Dim other) { return node.is_size(size) && is_known(other) && other < 0; };
+  const auto differ = [&](Dim size, Dim other) { return node.is_size(size) && is_known(other) && other < 0; };
   std::vector<bool> equal;
   for (std::size_t i = 0; i < a->size(); ++i) {
     const Dim x = (*a)[i], y = (*b)[i];
-    if (x != y && may_equal(x, y) && !apart(x, y) && !apart(y, x)) return std::nullopt;
+    if (x != y && may_equal(x, y) && !differ(x, y) && !differ(y, x)) return std::nullopt;
     equal.push_back(x == y);
   }
   return tensor(equal, dims(node[0]));
@@ -67,10 +67,10 @@ Results import_where(OnnxNode& node) {
 }
 
 Results import_is_inf(OnnxNode& node) {
-  constexpr double kEndless = std::numeric_limits<double>::infinity();
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
   const bool negative = node.flag("detect_negative", true), positive = node.flag("detect_positive", true);
   if (!negative && !positive) return filled(0, boolean, shape_of(node[0]));
-  return negative && positive ? abs(node[0]) == kEndless : node[0] == (positive ? kEndless : -kEndless);
+  return negative && positive ? abs(node[0]) == kInfinity : node[0] == (positive ? kInfinity : -kInfinity);
 }
 
 Results import_clip(OnnxNode& node) {

@@ -194,10 +194,10 @@ Results import_col2im(OnnxNode& node) {
   const Dim rank = image.rank() == 1 ? dims(image)[0] : 0;
   if (x.rank() != 3 || rank < 1 || rank > 8 || dims(block) != dims(image))
     fail("the shapes {}, {} and {} are not those of columns, an image and a block", dims(x), dims(image), dims(block));
-  const auto list = [&](std::string_view name, Dim count, std::int64_t least) {
-    Shape values = node.integers(name, Shape(count, least));
-    if (std::ssize(values) != count || *std::min_element(values.begin(), values.end()) < least)
-      fail("{} {} must be {} numbers of at least {}", name, values, count, least);
+  const auto list = [&](std::string_view name, Dim count, std::int64_t min_value) {
+    Shape values = node.integers(name, Shape(count, min_value));
+    if (std::ssize(values) != count || *std::min_element(values.begin(), values.end()) < min_value)
+      fail("{} {} must be {} numbers of at least {}", name, values, count, min_value);
     return values;
   };
   const Shape strides = list("strides", rank, 1), dilations = list("dilations", rank, 1),

@@ -37,8 +37,8 @@ Results import_extreme(OnnxNode& node) {
   const Var& x = node[0];
   if (product(dims(x)) != 0) return reduced_by<Op>(node, x);
   const Var zero = reduced_by<"ReduceSum">(node, cast(x, float64));
-  const double loser = (Largest ? -1 : 1) * std::numeric_limits<double>::infinity();
-  return cast(Largest && x.dtype() == boolean ? zero : zero + loser, x.dtype());
+  const double identity = (Largest ? -1 : 1) * std::numeric_limits<double>::infinity();
+  return cast(Largest && x.dtype() == boolean ? zero : zero + identity, x.dtype());
 }
 
 Var running_product(const Var& x, int axis, bool exclusive, bool reverse) {

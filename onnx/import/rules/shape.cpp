@@ -58,13 +58,13 @@ Var with_zeros_copied(const OnnxNode& node) {
   if (shape.rank() != 1 || !is_known(dims(shape))) return shape;  // Reshape says what is wrong with it.
   if (dims(shape)[0] > kMaxKnownElements) fail("the shape has {} sizes, which is too many", dims(shape)[0]);
   const Shape asked = traced_integers(shape).value_or(fresh_symbols(dims(shape)[0]));
-  const auto stands = [&](Dim size) { return is_known(size) ? size != 0 : node.is_size(size); };
-  if (std::all_of(asked.begin(), asked.end(), stands)) return shape;
+  const auto is_explicit = [&](Dim size) { return is_known(size) ? size != 0 : node.is_size(size); };
+  if (std::all_of(asked.begin(), asked.end(), is_explicit)) return shape;
   Vars sizes;
   for (std::int64_t axis = 0; axis < std::ssize(asked); ++axis) {
     const Var size = slice(shape, 0, axis, axis + 1);
     if (asked[axis] == 0 && axis >= x.rank()) fail("size {} is 0, but shape {} has none to copy", axis, dims(x));
-    if (stands(asked[axis]) || axis >= x.rank()) {
+    if (is_explicit(asked[axis]) || axis >= x.rank()) {
       sizes.push_back(size);
     } else {
       sizes.push_back(asked[axis] == 0 ? extent(x, axis) : where(size == 0, extent(x, axis), size));
@@ -95,9 +95,9 @@ Results import_split(OnnxNode& node) {
   return builtin<"Split">().apply_all(inputs, attrs, node.outputs());
 }
 
-bool is_known_at_least(const Var& list, std::int64_t least) {
+bool is_known_at_least(const Var& list, std::int64_t min_value) {
   const std::optional<Shape> values = traced_integers(list);
-  return values && std::all_of(values->begin(), values->end(), [&](Dim v) { return is_known(v) && v >= least; });
+  return values && std::all_of(values->begin(), values->end(), [&](Dim v) { return is_known(v) && v >= min_value; });
 }
 
 Results import_slice(OnnxNode& node) {

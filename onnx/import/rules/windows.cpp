@@ -89,8 +89,9 @@ Results lower_max_pool(OnnxNode& node) {
   const Var y = op<"MaxPool">({x}, attrs);
   if (!node.has_output(1)) return y;
   // Only floats can be selected, and float64 holds any position exactly.
-  const Var winners = op<"MaxPoolSelect">({cast(flat_positions(x, column_major), float64), cast(x, float64)}, attrs);
-  return Vars{y, cast(winners, int64)};
+  const Var argmax_positions =
+      op<"MaxPoolSelect">({cast(flat_positions(x, column_major), float64), cast(x, float64)}, attrs);
+  return Vars{y, cast(argmax_positions, int64)};
 }
 
 Results lower_max_unpool(OnnxNode& node) {

@@ -9,7 +9,7 @@
 namespace spool::detail {
 
 /// A number, and the precision to which it is written.
-struct Figure {
+struct Decimal {
   double value;
   /// Its digits as a whole number. The last of them counts 10 to the `exponent`.
   std::int64_t digits;
@@ -17,21 +17,21 @@ struct Figure {
 };
 
 /// `mark` is the decimal mark to try first.
-std::optional<Figure> read_figure(std::string_view cell, char mark);
+std::optional<Decimal> read_decimal(std::string_view cell, char mark);
 
 /// Odds are against a coincidence: about the number of other values that a row of data could as well have had. They
 /// are 1 for a match that tells nothing, as among zeros, and 0 for a cell that does not match.
-class Tally {
+class ColumnSums {
  public:
-  void add(const Figure& figure);
+  void add(const Decimal& number);
 
-  bool sums_to(const Figure& figure) const;
+  bool sums_to(const Decimal& number) const;
   /// This also allows for a total that was taken before its terms were rounded.
-  double odds_of_sum(const Figure& figure) const;
-  double odds_of_mean(const Figure& figure) const;
+  double odds_of_sum(const Decimal& number) const;
+  double odds_of_mean(const Decimal& number) const;
 
  private:
-  /// The least difference that the figures can show.
+  /// The least difference that the numbers can show.
   double resolution() const;
 
   std::int64_t count_ = 0;
@@ -40,7 +40,7 @@ class Tally {
   double magnitude_ = 0;
   double low_ = std::numeric_limits<double>::infinity();
   double high_ = -std::numeric_limits<double>::infinity();
-  /// Every figure is a multiple of step_ times 10 to the exponent_.
+  /// Every number is a multiple of step_ times 10 to the exponent_.
   std::int64_t step_ = 0;
   int exponent_ = 0;
 };

@@ -13,10 +13,10 @@ inline constexpr int kMaxSubgraphDepth = 64;
 void check_version(Json object, std::string_view what, std::int64_t expected);
 
 /// Refuses a graph with too many nodes without loading it, which would take several times the file's size in memory.
-/// It may count too few, as in UTF-16, but never too many. survey_graph() then counts exactly.
+/// It may count too few, as in UTF-16, but never too many. precheck_graph() then counts exactly.
 void check_node_count(const FileBytes& json);
 
 /// Throws unless the format and version are ours, the nodes are within their limits, and every operator is known.
-void survey_graph(Json root);
+void precheck_graph(Json root);
 
 }  // namespace spool::detail

@@ -1,4 +1,4 @@
-#include "import/folder.hpp"
+#include "import/constant_folder.hpp"
 
 #include "dispatch/inference.hpp"
 #include "passes/constants.hpp"
@@ -24,7 +24,7 @@ bool has_known_elements(const Var& result) {
 }  // namespace
 
 // The tracer sees every call, to check it and give its shapes. Nodes that nothing reads are pruned at the end.
-void Folder::process(const Call& call, Var* outputs) {
+void ConstantFolder::process(const Call& call, Var* outputs) {
   const auto outside = suspend();
   apply(call, outputs);
   const std::span results(outputs, call.outputs);

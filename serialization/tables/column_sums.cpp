@@ -1,4 +1,4 @@
-#include "tables/tally.hpp"
+#include "tables/column_sums.hpp"
 
 #include <algorithm>
 #include <charconv>
@@ -25,74 +25,74 @@ std::int64_t with_zeros(std::int64_t digits, int zeros) {
 
 }  // namespace
 
-std::optional<Figure> read_figure(std::string_view cell, char mark) {
+std::optional<Decimal> read_decimal(std::string_view cell, char mark) {
   constexpr int kMaxExponent = 1000;
   std::optional<Numeral> numeral = read_numeral(cell, mark);
   if (!numeral) numeral = read_numeral(cell, mark == '.' ? ',' : '.');
   if (!numeral) return {};
   const char *next = numeral->plain.data(), *const end = next + numeral->plain.size();
-  Figure figure{};
-  if (std::from_chars(next, end, figure.value).ec != std::errc()) return {};
+  Decimal number{};
+  if (std::from_chars(next, end, number.value).ec != std::errc()) return {};
   for (bool in_fraction = false; next != end && *next != 'e'; ++next) {
     in_fraction |= *next == '.';
     if (*next == '.' || *next == '-') continue;
-    const bool fits = figure.digits < kRoomForDigit;
-    if (fits) figure.digits = figure.digits * 10 + (*next - '0');
-    figure.exponent += (fits ? 0 : 1) - (in_fraction ? 1 : 0);
+    const bool fits = number.digits < kRoomForDigit;
+    if (fits) number.digits = number.digits * 10 + (*next - '0');
+    number.exponent += (fits ? 0 : 1) - (in_fraction ? 1 : 0);
   }
   int written = 0;
   if (next != end) std::from_chars(next + 1, end, written);
-  figure.exponent += std::clamp(written, -kMaxExponent, kMaxExponent);
-  return figure;
+  number.exponent += std::clamp(written, -kMaxExponent, kMaxExponent);
+  return number;
 }
 
-void Tally::add(const Figure& figure) {
+void ColumnSums::add(const Decimal& number) {
   ++count_;
-  sum_ += figure.value;
-  magnitude_ += std::abs(figure.value);
-  low_ = std::min(low_, figure.value);
-  high_ = std::max(high_, figure.value);
-  if (figure.digits == 0) return;
-  const int finest = nonzero_++ == 0 ? figure.exponent : std::min(exponent_, figure.exponent);
+  sum_ += number.value;
+  magnitude_ += std::abs(number.value);
+  low_ = std::min(low_, number.value);
+  high_ = std::max(high_, number.value);
+  if (number.digits == 0) return;
+  const int finest = nonzero_++ == 0 ? number.exponent : std::min(exponent_, number.exponent);
   if (step_ != 1 || finest != exponent_) {
-    step_ = std::gcd(with_zeros(step_, exponent_ - finest), with_zeros(figure.digits, figure.exponent - finest));
+    step_ = std::gcd(with_zeros(step_, exponent_ - finest), with_zeros(number.digits, number.exponent - finest));
   }
   exponent_ = finest;
 }
 
-double Tally::resolution() const {
+double ColumnSums::resolution() const {
   return std::max(static_cast<double>(step_) * power_of_ten(exponent_), kDoubleError * magnitude_);
 }
 
-bool Tally::sums_to(const Figure& figure) const {
-  return std::isfinite(magnitude_) && std::abs(figure.value - sum_) <= kDoubleError * magnitude_;
+bool ColumnSums::sums_to(const Decimal& number) const {
+  return std::isfinite(magnitude_) && std::abs(number.value - sum_) <= kDoubleError * magnitude_;
 }
 
-double Tally::odds_of_sum(const Figure& figure) const {
+double ColumnSums::odds_of_sum(const Decimal& number) const {
   // Few totals are off by rounding, so such a match counts for less.
   constexpr double kRoundedShare = 1.0 / 30;
-  if (nonzero_ < 2) return sums_to(figure) ? 1 : 0;
+  if (nonzero_ < 2) return sums_to(number) ? 1 : 0;
   // A row of data is the less likely to be so large, the further the sum has outgrown its terms.
   const double size = std::abs(sum_), growth = size / std::max(std::abs(low_), std::abs(high_));
-  if (sums_to(figure)) return std::max(1.0, size / resolution() * growth);
+  if (sums_to(number)) return std::max(1.0, size / resolution() * growth);
   // The rounding errors of n terms add up to a standard deviation of 0.29 √n in the last place.
-  const double slack = 0.75 * std::sqrt(nonzero_) * power_of_ten(exponent_) + 0.5 * power_of_ten(figure.exponent) +
+  const double slack = 0.75 * std::sqrt(nonzero_) * power_of_ten(exponent_) + 0.5 * power_of_ten(number.exponent) +
                        kFloatError * magnitude_;
-  return std::abs(figure.value - sum_) <= slack ? std::max(1.0, size / (2 * slack) * growth * kRoundedShare) : 0;
+  return std::abs(number.value - sum_) <= slack ? std::max(1.0, size / (2 * slack) * growth * kRoundedShare) : 0;
 }
 
-double Tally::odds_of_mean(const Figure& figure) const {
+double ColumnSums::odds_of_mean(const Decimal& number) const {
   // A row of data seldom has more decimals than all the others.
   constexpr double kOddsOfMoreDecimals = 100;
-  if (count_ < 2 || nonzero_ == 0) return figure.value == 0 ? 1 : 0;
-  const double mean = sum_ / static_cast<double>(count_), error = std::abs(figure.value - mean);
-  Tally with_figure = *this;
-  with_figure.add(figure);
+  if (count_ < 2 || nonzero_ == 0) return number.value == 0 ? 1 : 0;
+  const double mean = sum_ / static_cast<double>(count_), error = std::abs(number.value - mean);
+  ColumnSums with_number = *this;
+  with_number.add(number);
   const bool exact = error <= kDoubleError * std::abs(mean);
   const double width =
-      exact ? with_figure.resolution() : power_of_ten(figure.exponent) + 2 * kFloatError * std::abs(mean);
+      exact ? with_number.resolution() : power_of_ten(number.exponent) + 2 * kFloatError * std::abs(mean);
   if (!(error <= width / 2)) return 0;
-  return ((high_ - low_) / width + 1) * (with_figure.exponent_ < exponent_ ? kOddsOfMoreDecimals : 1);
+  return ((high_ - low_) / width + 1) * (with_number.exponent_ < exponent_ ? kOddsOfMoreDecimals : 1);
 }
 
 }  // namespace spool::detail

@@ -1,4 +1,4 @@
-#include "format/survey.hpp"
+#include "format/precheck.hpp"
 
 #include <set>
 
@@ -10,7 +10,7 @@
 namespace spool::detail {
 namespace {
 
-struct Census {
+struct NodeSummary {
   std::int64_t nodes = 0;
   std::set<std::string_view> operators;
 
@@ -97,12 +97,12 @@ void check_node_count(const FileBytes& json) {
   });
 }
 
-void survey_graph(Json root) {
+void precheck_graph(Json root) {
   check_format(root);
-  Census census;
-  census.add(root, 0);
-  require_within(&FileLimits::nodes, census.nodes, "the graph");
-  check_operators(std::move(census.operators));
+  NodeSummary summary;
+  summary.add(root, 0);
+  require_within(&FileLimits::nodes, summary.nodes, "the graph");
+  check_operators(std::move(summary.operators));
 }
 
 }  // namespace spool::detail
