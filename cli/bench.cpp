@@ -43,7 +43,7 @@ std::vector<double> time_calls(const Body& body, Clock::duration budget, std::si
   return times;
 }
 
-// By the nearest rank, so that it is a time that a run really took.
+// The nearest-rank quantile, so that the result is the time of an actual run.
 double quantile(const std::vector<double>& sorted, double fraction) {
   return sorted[static_cast<std::size_t>(std::ceil(fraction * static_cast<double>(sorted.size()))) - 1];
 }

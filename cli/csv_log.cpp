@@ -52,7 +52,7 @@ void CsvLog::write(const std::string& line) {
   if (file_ << line << std::flush) return;
   const int cause = errno;
   file_.close();
-  // That nobody reads the log any more is no reason to stop the work.
+  // A closed pipe only means that the log's reader has gone, so training goes on.
   unread_ = cause == EPIPE;
   if (unread_) return;
   // A full disk may have taken half the row, whose last number would then read as another.

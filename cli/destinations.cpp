@@ -27,7 +27,7 @@ NamedFile file_of(const CommandLine& line, const Option& option) { return {optio
 
 void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& read, std::vector<NamedFile> written) {
   std::vector<NamedFile> uses;
-  // Gives the file's earlier use, if it has one.
+  // Registers a file, and returns the option that named it before, if any.
   const auto use = [&](const NamedFile& file) {
     if (file.path.empty() || is_stream(file.path)) return std::string_view();
     const fs::path path = save_target(file.path);

@@ -1,4 +1,5 @@
-// The files that a long job will write. A mistake in them would otherwise show only once it is over, or cost its data.
+// Checks the files that a long job will write before it starts. A mistake would otherwise show only at the end, or
+// overwrite the job's own data.
 #pragma once
 
 #include <filesystem>
@@ -15,13 +16,13 @@ struct NamedFile {
 
 NamedFile file_of(const CommandLine& line, const Option& option);
 
-/// The graph that a job reads, and its -o, which alone may replace that.
+/// The graph that a job reads, and the one that -o names. Only -o may overwrite the input graph.
 struct GraphPaths {
   std::filesystem::path read;
   std::filesystem::path written;
 };
 
-/// Throws if a file to be written is a folder or read-only, has no folder that takes it, or has another use too.
+/// Throws if a file to be written is a folder, is read-only, cannot be created, or is also named by another option.
 void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& read, std::vector<NamedFile> written);
 
 }  // namespace spool::cli

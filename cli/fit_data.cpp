@@ -81,8 +81,9 @@ void FitData::read_sigmas(const FitColumns& columns) {
   sigmas_ = tensor(sigmas);
 }
 
-// A recurrence needs every row even where an observation is missing, so the rows stay if their NaNs spoil no other
-// row's residuals. A missing integer has no NaN to show where it goes.
+// A recurrence must step through every row, even one with a missing observation. So incomplete rows stay in the inputs
+// as NaN, provided that the other rows' residuals stay finite. Integers have no NaN to test that with, so their rows
+// are removed.
 void FitData::skip_incomplete_rows() {
   masked_ = std::all_of(inputs_.begin(), inputs_.end(), [](const Var& input) { return is_float(input.dtype()); });
   if (masked_) {

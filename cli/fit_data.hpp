@@ -28,9 +28,9 @@ class FitData {
   std::int64_t rows_used() const { return std::ssize(complete_); }
   std::int64_t rows_skipped() const { return table_.rows() - rows_used(); }
 
-  /// Whether `value` has the rows that the graph is fed as its first axis.
+  /// Whether the first axis of `value` has one entry for each row of the inputs.
   bool runs_over_rows(const Var& value) const;
-  /// Such a value without the rows that are fed and yet skipped.
+  /// Removes from such a value the incomplete rows that were kept in the inputs.
   Var used_rows(const Var& value) const;
   /// What the solver minimises: the residuals of the rows used, over their sigmas.
   Var residuals() const;

@@ -98,7 +98,7 @@ std::vector<Panel> FitPlot::panels(const Fit& fit, double level) const {
                     "input with --y",
                     data_.label(*y_)));
   } else if (data_.inputs().size() > (x_ ? 2 : 1)) {
-    // With further predictors the fit is no curve over x.
+    // With more than one predictor the fit is not a function of x alone, so it is drawn as points.
     overlay.series.push_back({"fit", xs, band->value.to_vector(), true});
   } else {
     const Var order = argsort(tensor(xs));

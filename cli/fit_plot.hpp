@@ -11,7 +11,7 @@ namespace spool::cli {
 
 class FitPlot {
  public:
-  /// `x` and `y` name the inputs on the axes, or are empty for the defaults. Throws for a name that will not do.
+  /// `x` and `y` name the inputs on the axes, or are empty for the defaults. Throws if one cannot be plotted.
   FitPlot(const FitData& data, const std::string& x, const std::string& y);
 
   /// The data, the fit and its band at `level`, and under them the residuals.

@@ -24,7 +24,7 @@ Graph in_chosen_mode(const Graph& graph, const CommandLine& line);
 /// `options` are for JSON.
 void write_graph(const Graph& graph, const std::filesystem::path& path, SaveOptions options = {});
 
-/// Throws if the format of `path` cannot hold the graph. A long job asks before it starts.
+/// Throws if the format of `path` cannot hold the graph. Long jobs call this before they start.
 void check_format(const Graph& graph, const std::filesystem::path& path);
 
 }  // namespace spool::cli

@@ -138,7 +138,7 @@ std::string stroke(std::string_view path, std::size_t index, bool points) {
                      points ? 5 : 1.75);
 }
 
-// What would be drawn over itself is left out, which keeps the file small however many pairs there are.
+// Points that land on a pixel that is already drawn are skipped, which keeps the file small for any amount of data.
 std::string path_of(const Series& series, const Axis& x, const Axis& y) {
   using Pixel = std::pair<double, double>;
   const auto snapped = [](double pixel) { return std::round(pixel * 4) / 4; };

@@ -81,7 +81,7 @@ class CsvFile {
     return numbered;
   }
 
-  // Spells out each FIRST:LAST.
+  // Expands each FIRST:LAST to the columns in that range.
   Names expanded(const Names& chosen) const {
     const Names all = table_.names();
     Names names;

@@ -109,7 +109,7 @@ int main() {
   int handovers = 0;
   int torn = 0;
   auto deadline = std::chrono::steady_clock::now();
-  // On a busy machine the learner may lag, so the loop also waits for enough handovers to prove something.
+  // On a busy machine the learner may lag, so the loop also runs until it has checked enough weight updates.
   for (int tick = 0; tick < kTicks || handovers < kHandovers; ++tick) {
     const Snapshot& snapshot = handover.latest();
     const Tensor& slopes = controller.at(state, snapshot.weights);

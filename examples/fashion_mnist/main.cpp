@@ -36,7 +36,7 @@ void train(const Graph& model, Dataset& data, Device device) {
 
   std::mt19937 random(0);
   for (int epoch = 1; epoch <= kEpochs; ++epoch) {
-    // Small steps at the end settle the noise that large ones leave.
+    // A lower rate in the last epoch reduces the noise in the final weights.
     if (epoch == kEpochs) adam.set_rate(adam.rate() / 10);
     const auto began = std::chrono::steady_clock::now();
     const std::string label = fmt::format("epoch {}/{}", epoch, kEpochs);

@@ -69,7 +69,7 @@ void run(const std::filesystem::path& folder) {
     return classify(sum(states * weights, 1) / sum(weights, 1));
   };
 
-  // The encoder has much to lose, so it takes smaller steps than the new head.
+  // The encoder is already trained, so it gets a lower learning rate than the new head.
   AdamW for_encoder(encoder.parameters(), {.rate = 5e-5}), for_head(head.trainable(), {.rate = 5e-3});
   const Function step = compile([&](const Var& tokens, const Var& mask, const Var& labels) {
     Tape tape;

@@ -21,7 +21,8 @@ std::string constant_key(const Tensor& tensor) {
 
 Vars translated(const Export& node) {
   if (const auto entry = rules().find(node.op.name); entry != rules().end()) return entry->second(node);
-  // A user's composite is in no table. An operator with a kernel may have a lowering that only leads back to it.
+  // A user's composite has no rule, and is exported through its lowering. An operator with a kernel is not, because its
+  // lowering may apply the same operator again.
   if (!node.op.lower || node.op.execution.bind) fail("it has no ONNX form");
   return lower(node);
 }
@@ -92,7 +93,7 @@ void Builder::process(const Call& call, Var* outputs) {
   Export node{call, *this};
   for (const Tensor& type : inferred) node.results.push_back(type_of(type));
   const Vars results = translated(node);
-  // Inference knows more of the sizes than can be seen in the nodes that stand for the operator.
+  // The outputs keep the shapes inferred for the operator, which are more precise than those of its ONNX nodes.
   for (std::size_t j = 0; j < call.outputs; ++j)
     outputs[j] = owns(results[j]) ? VarAccess::make(inferred[j], id(), slot_of(results[j]), nullptr) : results[j];
 }
@@ -130,7 +131,7 @@ Vars Builder::apply_graph(const GraphData& graph, std::span<const Var> arguments
     for (const ValueId input : node.inputs) inputs.push_back(values[input]);
     const std::size_t first_node = body_->nodes.size();
     Vars results = apply_node(graph, node, inputs);
-    // A source holds its subgraphs whole.
+    // Only top-level nodes are recorded, since a record includes the node's subgraphs.
     if (is_outermost) note_source(node, inputs, results, first_node);
     ValueId next = node.first_output;
     for (Var& output : results) bind(next++, std::move(output));
@@ -140,7 +141,7 @@ Vars Builder::apply_graph(const GraphData& graph, std::span<const Var> arguments
   return outputs;
 }
 
-// A node that is refused gives stand-ins, so that the walk goes on to find the others.
+// A refused node gives placeholder values, so that the walk can go on and report the other refusals too.
 Vars Builder::apply_node(const GraphData& graph, const Node& node, const Vars& inputs) {
   const std::string& name = graph.values[node.first_output].name;
   const Scoped place(place_, place_.empty() || name.empty() ? place_ + name : text("{}/{}", place_, name));
@@ -172,7 +173,7 @@ void Builder::note_source(const Node& node, const Vars& inputs, Vars& outputs, s
   for (Var& output : outputs) {
     source.outputs.emplace_back();
     if (!is_real(output)) continue;
-    // Import replaces the value, so it must be one that stands for nothing else.
+    // Import replaces this value by the restored node's output, so no other node may share it.
     if (unclaimed.erase(id_of(output)) == 0) output = var_for(renamed(output, {}));
     source.outputs.back() = slot_of(output);
   }

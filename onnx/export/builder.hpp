@@ -19,17 +19,18 @@ struct OnnxGraph {
   std::vector<OnnxNode> nodes;
 };
 
-/// An ONNX node.
+/// An ONNX node, before it is encoded.
 struct OnnxNode {
   std::string_view op;
   std::vector<ValueId> inputs, outputs;
   Attrs attrs;
   std::vector<OnnxGraph> subgraphs;
-  /// Which of the translation's sources it is a part of, if any.
+  /// The index in Translation::sources of the spool node that it was emitted for, if that is recorded.
   std::optional<std::size_t> source = {};
 };
 
-/// A node of the graph whose ONNX form might not import with the same derivatives.
+/// A spool node whose ONNX nodes might have other derivatives when they are imported. The model records it, so that
+/// import can restore it.
 struct SourceNode {
   const OpDef* op;
   Attrs attrs;
@@ -39,7 +40,7 @@ struct SourceNode {
   /// Only floats have derivatives, so the other outputs are empty.
   std::vector<std::optional<ValueId>> outputs;
 
-  /// Whether the model must compute an input for the derivatives' sake, even if the form does not read it.
+  /// Whether the model must keep an input for the restored node, even if none of the ONNX nodes reads it.
   bool needs_input(std::size_t i) const {
     return is_abstract(types[i]) && !(op->shape_only.has(i) && is_known(types[i].shape()));
   }
@@ -66,7 +67,7 @@ class Builder final : public Interpreter {
   /// Adds an ONNX node.
   Vars emit(std::string_view op, std::span<const Var> inputs, const Types& results, Attrs attrs,
             std::vector<OnnxGraph> subgraphs = {});
-  /// Translates the nodes of a graph or subgraph where the builder stands.
+  /// Translates the nodes of a graph or subgraph into the ONNX graph that is being built.
   Vars apply_graph(const GraphData& graph, std::span<const Var> arguments);
   /// Translates a call's subgraph as a nested graph, which takes `inputs` and reads `captures` from outside.
   OnnxGraph nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures);
@@ -92,14 +93,14 @@ class Builder final : public Interpreter {
 
   Translation result_;
   OnnxGraph* body_ = &result_.body;
-  /// By their type, shape and elements if they are small, or else by their address.
+  /// Deduplicates constants: small ones by type, shape and elements, and large ones by address.
   std::map<std::string, ValueId> constants_;
   std::set<Dim> sizes_;
   std::set<std::string> names_;
   std::map<std::string, int, std::less<>> next_suffix_;
   /// The name of the node being translated, after those of the nodes that it is in.
   std::string place_;
-  /// Places, by operator and reason.
+  /// The names of the refused nodes, by operator and reason.
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> refusals_;
 };
 

@@ -22,7 +22,7 @@ bool any_node(const GraphData& graph, const Test& test) {
   });
 }
 
-// An operator that is nothing but its body, as a user's is.
+// Whether an operator is defined only by its lowering, as a user's composite is.
 bool is_user_composite(const OpDef& op) {
   return op.lower && !op.execution.bind && !op.derivative.vjp && !rules().contains(op.name);
 }
@@ -42,7 +42,7 @@ GraphData without_parameters(GraphData graph) {
   return graph;
 }
 
-// Replaces users' operators by their subgraphs, since the program that imports the model may not define them.
+// Inlines users' composites, since the program that imports the model may not define them.
 class Inliner final : public Interpreter {
  public:
   Inliner() { activate(); }
@@ -88,7 +88,7 @@ class ProvenanceWriter {
     for (const onnx::NodeProto& node : encoded.nodes) protos_[node.name] = &node;
   }
 
-  /// `nodes` are those that are left of the source's form.
+  /// `nodes` are the source's ONNX nodes that survived dead-code elimination.
   void add(const SourceNode& source, const std::vector<const OnnxNode*>& nodes) {
     std::set<ValueId> reads;
     for (const OnnxNode* node : nodes) add_reads(*node, reads);

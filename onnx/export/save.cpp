@@ -28,8 +28,8 @@ void check_size(std::size_t bytes) {
     fail("cannot export the graph: it needs at least {} bytes, and an ONNX file holds at most 2 GiB", bytes);
 }
 
-// Each is finished before it joins another, because protozero drops a nested message that stays empty. That is how
-// ONNX writes a scalar's shape, and a size that is unknown.
+// A message is encoded on its own and then embedded as bytes, because protozero drops an empty nested message. ONNX
+// needs empty ones, for a scalar's shape and for an unknown size.
 template <class Field>
 class Message {
  public:

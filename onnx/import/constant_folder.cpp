@@ -6,7 +6,7 @@
 namespace spool::detail::onnx {
 namespace {
 
-// A parameter has elements too, but they will change.
+// A parameter has a value too, but training changes it, so it must not be folded.
 bool reads_only_plain_values(const Call& call) {
   for (std::size_t i = 0; i < call.size(); ++i) {
     if (!call.op.shape_only.has(i) && !is_plain(call[i])) return false;

@@ -4,8 +4,9 @@
 
 namespace spool::detail::onnx {
 
-/// Stands over a tracer, and works out at once whatever depends only on constants and fixed sizes. Exporters spell
-/// such values as chains of nodes, and rules need many of them as numbers.
+/// An interpreter above the tracer that applies the compiler's fold_constants() to each call as it is made. Exporters
+/// write constants and fixed sizes as chains of nodes, and rules need their values at once, so this cannot be a later
+/// pass.
 class ConstantFolder final : public Interpreter {
  public:
   ConstantFolder() { activate(); }

@@ -1,4 +1,4 @@
-// Functions that call functions can spell far more nodes than a file holds.
+// Functions that call functions can expand to far more nodes than the file holds.
 #pragma once
 
 #include "import/import.hpp"

@@ -33,7 +33,7 @@ class PositionRows {
   }
 
  private:
-  /// Any three numbers lie on a wave.
+  /// Any three numbers fit some sinusoid, so the test needs more rows than that.
   static constexpr std::int64_t kMinRows = 4;
 
   std::int64_t rows() const { return std::ssize(values_) / width_; }

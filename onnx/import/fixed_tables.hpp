@@ -1,4 +1,5 @@
-// Tensors whose values show that a formula made them, and no optimiser. Each function takes a contiguous float tensor.
+// Recognises tensors that a formula generated, and that are therefore not trained weights. Each function takes a
+// contiguous float tensor.
 #pragma once
 
 #include <spool/tensor.hpp>

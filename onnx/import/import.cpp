@@ -56,8 +56,8 @@ std::string Import::unused_size_name(std::string stem) {
   return stem;
 }
 
-// So that a model that is too large or cut short is refused before any of its weights are read. A type that is not
-// supported waits to be listed with the nodes that are not.
+// Refuses a model that is too large or cut short before any weights are read. Unsupported types are skipped here, to be
+// reported together with the unsupported nodes.
 void Import::check_initializers(const GraphProto& graph) {
   MemoryBudget ahead = memory_;
   for (const TensorProto& proto : graph.initializers) {

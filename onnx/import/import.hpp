@@ -11,7 +11,7 @@
 
 namespace spool::detail::onnx {
 
-/// Thrown past every rule, for a model that is too large or too deep to go on with.
+/// Aborts the import of a model that is too large or too deep. It is not an Error, which would refuse only one node.
 struct TooLarge {
   std::string reason;
 };
@@ -44,8 +44,8 @@ class Import {
   void refuse(std::string_view what, const std::string& place, const std::string& reason);
   /// Throws if anything was refused.
   void check() const;
-  /// These throw TooLarge past the limits on files. check_expansion() has seen to most models, but a rule may apply a
-  /// subgraph more than once, and a function's default attribute may be one.
+  /// These throw TooLarge past the limits on files. check_expansion() catches most such models first, but it cannot
+  /// count a subgraph that a rule applies twice, or one that is a function's default attribute.
   void count_node();
   static void check_depth(std::int64_t scopes);
 
@@ -72,7 +72,7 @@ class Import {
   std::set<Dim> sizes_;
   std::set<std::string, std::less<>> size_names_;
   std::set<std::string> notices_;
-  /// Places, by what they are and the reason.
+  /// The names of what was refused, by its kind and the reason.
   std::map<std::pair<std::string, std::string>, Places> refusals_;
   Tracer tracer_{Tracer::Scope::top_level};
 };

@@ -40,7 +40,7 @@ class RecordMatcher {
       const auto found = nodes_.find(name);
       if (found == nodes_.end()) return {};
       form.push_back(found->second);
-      if (form.back()->op != "Constant") nodes_.erase(found);  // Forms share nothing else.
+      if (form.back()->op != "Constant") nodes_.erase(found);  // Entries may share only constants.
     }
     for (const Json input : entry.at("inputs").elements()) {
       if (input.is_string() && !values_.contains(input.string())) return {};

@@ -24,7 +24,7 @@ class Provenance {
     std::size_t source, index;
   };
 
-  /// Passes over a source whose ONNX nodes were edited. Throws if that would lose a derivative that the user chose.
+  /// Skips a source whose ONNX nodes were edited. Throws if that would lose a derivative that the user chose.
   explicit Provenance(const ModelProto& model);
 
   bool exists() const { return document_.has_value(); }

@@ -33,9 +33,10 @@ class OnnxNode {
   Vars from(std::size_t first) const;
   /// An input that is never trained, even if it is a parameter elsewhere.
   Var statistic(std::size_t i) const;
-  /// An input that is a setting. It is trained only if the exporter or the user says that it is a weight.
+  /// An input that is a hyperparameter, such as an exponent. It is trained only if the exporter or the user says that
+  /// it is a weight.
   Var literal(std::size_t i) const;
-  /// The elements of a setting, if they are known while importing and will not change.
+  /// The elements of an input, if they are known while importing and are never trained.
   std::optional<Tensor> known(std::size_t i) const;
   /// The same, refusing the node if they are not. `name` is the input's, for the message.
   Tensor constant(std::size_t i, std::string_view name) const;

@@ -127,8 +127,7 @@ void Scope::apply_nodes(const std::vector<NodeProto>& nodes) {
     } catch (const Error& error) {
       const std::string_view name = node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name;
       import_.refuse(node.op, text("\"{}{}\"", path_, name), error.what());
-    } catch (const UndefinedValue&) {  // NOLINT(bugprone-empty-catch): the cause is noted, and the outputs are
-                                       // undefined below
+    } catch (const UndefinedValue&) {  // NOLINT(bugprone-empty-catch): the cause is already recorded
     }
     outputs.resize(node.outputs.size());
     for (std::size_t j = 0; j < outputs.size(); ++j) {

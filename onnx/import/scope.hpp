@@ -1,7 +1,8 @@
 // The walk over a model's nodes, which applies each one's rule under a tracer.
 //
-// A node that fails is noted, and the walk goes on, so that one error can list all that is unsupported. Its outputs
-// become stand-ins where the model declares their types. Otherwise they are undefined, and so is whatever reads them.
+// A node that fails is recorded, and the walk goes on, so that one error can list all that is unsupported. Its outputs
+// become placeholders if the model declares their types. Otherwise they are left undefined, and the nodes that read
+// them are skipped.
 #pragma once
 
 #include <unordered_map>
@@ -10,7 +11,7 @@
 
 namespace spool::detail::onnx {
 
-/// Thrown past a rule whose subgraph has had a node refused. The refusal is already noted.
+/// Unwinds a rule whose subgraph has an undefined output. The refusal that caused it is already recorded.
 struct UndefinedValue {};
 
 /// The names of one graph, or of one call of a function.
@@ -26,9 +27,10 @@ class Scope {
   /// An attribute as it is, or the one of the function's call that it refers to. Null if the call gives none.
   const AttributeProto* resolved(const AttributeProto& attribute) const;
 
-  /// Applies a graph to a value for each input that has no initializer. A value that is not defined() is undefined.
+  /// Applies a graph, given a value for each input that has no initializer. Values that depend on a refused node are
+  /// not defined().
   Vars apply_graph(const GraphProto& graph, const Vars& arguments);
-  /// The same in a scope inside this one. Throws UndefinedValue in place of giving a undefined value.
+  /// The same in a nested scope. Throws UndefinedValue if an output is not defined().
   Vars apply_subgraph(const GraphProto& graph, const Vars& arguments);
 
  private:

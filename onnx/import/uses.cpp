@@ -226,7 +226,7 @@ class UseFinder {
     const Facts& result = facts_[call.output()];
     if (is_one_of(call, {"Add"})) {
       if (takes_bias_from(other, call)) {
-        // A table is no bias, even if it follows a layer that has none.
+        // This may be a table of position embeddings, even if it follows a layer that has no bias.
         return result.feeds_layer ? Uses(Use::bias) |= Use::position : Use::bias;
       }
       if (other.normalized) return Use::norm_affine;

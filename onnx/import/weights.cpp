@@ -84,8 +84,8 @@ Role WeightFinder::role_of(const TensorProto& proto, const Tensor& elements) {
     if (role == Role::weight && uses.has(Use::lookup)) tables_.push_back(elements);
     return role == Role::undecided && has_one_candidate_ ? Role::weight : role;
   }
-  // Dynamo lists every parameter, so any other tensor is a literal, or one that its optimiser made of them. That may be
-  // a bias from batch norm or, if it kept no record of folding, anything.
+  // Dynamo lists every parameter, so any other tensor is a literal, or was made by its constant folding. Folding may
+  // turn batch norm into a bias, and if it is not recorded, may have made any weight.
   const Role role = role_by_use(is_uniform(elements) ? uses.without(Use::norm_input) : uses, elements);
   return role == Role::undecided && (records_folding_ || elements.size() == 1) ? Role::constant : role;
 }

@@ -11,7 +11,8 @@ namespace spool::detail::onnx {
 
 enum class Role {
   constant,
-  /// A weight by its use. Exporters merge equal tensors, so where it is also read as a setting it is a constant.
+  /// Inferred to be a weight from its use. Exporters merge equal tensors, so an operator that reads it as a
+  /// hyperparameter gets a constant copy.
   weight,
   /// A weight by the exporter's record, wherever it is read.
   recorded_weight,
@@ -34,7 +35,7 @@ class WeightFinder {
   std::map<std::string_view, Role> recorded_;
   /// The embedding tables so far, to which a later matrix may be tied.
   std::vector<Tensor> tables_;
-  /// Without a record, spool wrote nothing but parameters as initializers.
+  /// Set for a model that spool exported without a record. All of its initializers are parameters.
   bool all_are_weights_;
   /// Whether an initializer may be a literal of the program, and not only a parameter or a buffer.
   bool stores_literals_;

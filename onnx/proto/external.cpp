@@ -26,8 +26,8 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
   return std::mismatch(folder.begin(), folder.end(), path.begin(), path.end()).first == folder.end();
 }
 
-// Links are followed, so that none can lead out. A model that is a link itself has two folders: a download cache
-// keeps the names in one, and the contents in the other.
+// Symbolic links are resolved, so that none can escape the model's folder. If the model is itself a link, its target's
+// folder is allowed too, because download caches keep the names in one folder and the contents in another.
 fs::path confined(std::string_view location, const fs::path& model) {
   const fs::path relative = fs::path(location).lexically_normal();
   const fs::path named = resolved(model.parent_path()), real = resolved(model).parent_path();

@@ -1,4 +1,4 @@
-// FieldKind an encoded model to the limits on files, before anything is allocated for its messages.
+// Checks an encoded model against the limits on files, before anything is allocated for its messages.
 #pragma once
 
 #include <string_view>
@@ -7,8 +7,8 @@
 
 namespace spool::detail::onnx {
 
-/// Adds what the decoded messages will take to `memory`. It stops without a word at any damage, because the decoder
-/// gets no further than that, and can say where it is.
+/// Adds what the decoded messages will take to `memory`. It stops silently at malformed data: the decoder stops there
+/// too, and reports the place.
 void check_model_limits(std::string_view model, MemoryBudget& memory);
 
 }  // namespace spool::detail::onnx

@@ -1,5 +1,6 @@
-// POSIX makes rename() atomic, but orders nothing on the disk. So the contents are synced before the rename, lest the
-// new name outlive them in a power cut, and the folder after it, before anything that relies on the new name.
+// POSIX makes rename() atomic, but does not order writes to the disk. So the contents are synced before the rename, or
+// a power cut could leave the new name on an empty file. The folder is synced after it, before anything relies on the
+// new name.
 #include "files/atomic_write.hpp"
 
 #include <fcntl.h>
@@ -60,7 +61,7 @@ StagedFile::Temporary::Temporary(const Descriptor& parent, std::string own_name,
       name(std::move(own_name)),
       file(::openat(folder, name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, kReadWrite)) {
   if (file.get() < 0) return;
-  // Where the file system has no locks, only its maker owns a file.
+  // A process owns a temporary file if it holds its lock or, on a file system without locks, if it created the file.
   const bool locked = ::flock(file.get(), LOCK_EX | LOCK_NB) == 0;
   owned = (locked || (errno != EWOULDBLOCK && (flags & O_CREAT) != 0)) && is_still_linked();
 }
@@ -95,12 +96,12 @@ StagedFile::StagedFile(fs::path target, std::string_view contents, const fs::pat
     fail_errno("write", target_);
 }
 
-// The names repeat from save to save, so that what a kill left is found without listing the folder.
+// Every save of a file tries the same temporary names, so it finds what a killed save left without listing the folder.
 void StagedFile::create_temporary(std::string_view series) {
   constexpr int kMaxAtOnce = 10'000;
   for (int number = 0; number < kMaxAtOnce; ++number) {
     const std::string name = text(".spool-{}-{}.tmp", std::hash<std::string_view>()(series), number);
-    temporary_.emplace(folder_, name, O_WRONLY);  // This owns, and so will remove, only one that was abandoned.
+    temporary_.emplace(folder_, name, O_WRONLY);  // Removes a file of this name, if a killed save left one.
     temporary_.emplace(folder_, name, O_WRONLY | O_CREAT | O_EXCL);
     if (temporary_->owned) return;
     if (temporary_->file.get() < 0 && errno != EEXIST) break;
@@ -114,7 +115,8 @@ void StagedFile::commit() {
     fail_errno("write", target_);
   temporary_->owned = false;
   temporary_.reset();
-  // Some file systems cannot sync a folder at all, and say so in various ways. These are failures of the disk.
+  // Some file systems cannot sync a folder, and report that with various errors. Only these three mean that data was
+  // lost.
   if (!flush_to_disk(folder_.get()) && (errno == EIO || errno == ENOSPC || errno == EDQUOT))
     fail_errno("sync the folder of", target_);
 }

@@ -16,8 +16,8 @@ class StagedFile {
  public:
   /// `target` is resolved(). It keeps its permissions, and is refused if it is read-only.
   StagedFile(const std::filesystem::path& target, std::string_view contents);
-  /// For a side file, whose name differs from save to save. It takes the permissions of the `main_file` file that it
-  /// belongs to, and a save clears what a killed save of the same `series` left.
+  /// For a side file, whose name differs from save to save. It takes the permissions of `main_file`. Its temporary name
+  /// is derived from `series`, which stays the same, so that the next save can remove what a killed one left.
   StagedFile(std::filesystem::path target, std::string_view contents, const std::filesystem::path& main_file,
              std::string_view series);
 

@@ -37,7 +37,7 @@ class Inflater {
  private:
   std::size_t step(std::span<char> into) {
     if (stream_.avail_in == 0) {
-      // The pieces start small, for those who want only a header.
+      // The first chunks are small, because some callers read only a header.
       input_ = packed_.part(offered_, std::clamp<std::uint64_t>(offered_, 1 << 10, kZlibChunk)).copy();
       offered_ += input_.size();
       stream_.next_in = reinterpret_cast<const Bytef*>(input_.data());

@@ -25,8 +25,8 @@ std::string inflated_start(const FileBytes& packed, Compression compression, std
 /// What `packed` holds. Reading throws unless that is exactly `size` bytes.
 ByteStream inflating(const FileBytes& packed, Compression compression, std::uint64_t size);
 
-/// Throws if `size` is far more than the packed bytes and they do not hold it. This takes no memory, so it comes before
-/// any is set aside on a header's word.
+/// Throws if `size` is far more than the compressed bytes and they do not inflate to it. This takes constant memory, so
+/// call it before allocating a size that a header claims.
 void check_inflated_size(const FileBytes& packed, Compression compression, std::uint64_t size);
 
 }  // namespace spool::detail

@@ -57,7 +57,8 @@ std::string InputFile::read_all() const {
       if (errno != EINTR) fail_errno("read", path_);
     }
   });
-  // The kernel's own files state a size that they need not have, and keep it.
+  // Files under /sys report a size larger than their contents. So a short read is an error only if the size has
+  // changed.
   struct stat now {};
   if (contents.size() < size_ && ::fstat(descriptor(), &now) == 0 && std::cmp_not_equal(now.st_size, size_)) {
     fail("cannot read {}: the file shrank while it was read", path_.native());
@@ -74,7 +75,7 @@ fs::path resolved(const fs::path& path) {
   for (int links = 0; !error; ++links) {
     result = fs::weakly_canonical(result, error);
     if (error) break;
-    // That leaves a link in place if its target does not exist.
+    // weakly_canonical() does not follow a link whose target does not exist.
     if (!fs::is_symlink(result, ignored)) return result;
     result = result.parent_path() / fs::read_symlink(result, error);
     if (links == kMaxLinks) error = std::make_error_code(std::errc::too_many_symbolic_link_levels);

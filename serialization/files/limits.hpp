@@ -1,4 +1,4 @@
-// The one place that words a refusal for a file that is past its limits.
+// Checks against FileLimits, which give every reader the same error message.
 #pragma once
 
 #include <spool/file_limits.hpp>

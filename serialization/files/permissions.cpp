@@ -17,7 +17,8 @@
 namespace spool::detail {
 namespace {
 
-// With such a list, the mode's bits for the group only bound its entries. Alone they would go to the whole group.
+// If a file has an ACL, the mode's group bits are the ACL's mask. Copying the mode without the ACL would grant those
+// rights to the whole group.
 void copy_access_list([[maybe_unused]] const std::filesystem::path& original, [[maybe_unused]] int file) {
 #ifdef __linux__
   constexpr const char* kName = "system.posix_acl_access";

@@ -1,4 +1,5 @@
-// Who may use a file. A save renames a new file over the old one, so the system neither checks nor keeps any of this.
+// File permissions. A save renames a new file over the old one, so the system neither checks the old file's permissions
+// nor keeps them. These functions do both.
 #pragma once
 
 #include <filesystem>

@@ -1,4 +1,7 @@
 // Zip archives whose members are stored or deflated, with the zip64 extensions for sizes past 4 GiB.
+//
+// This does not use zlib's minizip, which accepts members that overlap, a damaged member name, and a member that is
+// shorter than its declared size, without verifying its checksum. It also refuses the empty archive that NumPy writes.
 #pragma once
 
 #include <cstdint>
@@ -26,8 +29,7 @@ struct ZipMember {
   ByteStream contents() const;
 };
 
-/// The members in the order of their bytes. Two that share any are refused, since a small file could then hold any
-/// amount.
+/// The members in file order. Overlapping members are refused, because they let a small file unpack to any size.
 std::vector<ZipMember> zip_members(const FileBytes& archive);
 
 /// Always writes zip64, as NumPy does for its members. The same members give the same bytes.

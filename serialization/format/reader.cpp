@@ -152,7 +152,7 @@ class Reader {
     }
   }
 
-  // An operator's own errors name the node. Those from beneath it, such as a size that overflows, do not.
+  // An operator's own errors name the node. Lower-level ones, such as a size that overflows, do not, so this adds it.
   Vars apply_node(std::uint32_t n, const OpDef& op, std::span<const Var> inputs, const Attrs& attrs) const {
     try {
       return op.apply_all(inputs, attrs, wiring_.node(n).outputs);

@@ -114,9 +114,10 @@ class Writer {
   }
 
   void write_subgraph(GraphData subgraph) {
-    // The nodes, a node, its attributes and the subgraph. What lies in that goes as deep again.
+    // A subgraph adds four levels of JSON: the list of nodes, a node, its attributes and the subgraph. Its own contents
+    // need up to four more.
     constexpr std::size_t kLevels = 4;
-    // Whatever is saved loads under the default limits.
+    // Refuses to write a file that could not be loaded under the default limits.
     if (std::cmp_greater(depth_ + 2 * kLevels, FileLimits().nesting))
       fail("the graph's subgraphs are nested too deeply to save");
     assign_names(subgraph);

@@ -3,7 +3,7 @@
 #include <charconv>
 #include <clocale>
 #include <istream>
-// It asserts that strtod() read all of a number, which is not so in every locale: see number_float().
+// The library asserts that strtod() reads all of a number, which fails in some locales: see number_float().
 #define JSON_ASSERT(condition) static_cast<void>(0)
 #include <nlohmann/json.hpp>
 
@@ -248,7 +248,7 @@ class JsonDocument::Builder {
   bool verbatim_ = false;
   std::string point_ = std::localeconv()->decimal_point;
   std::vector<std::size_t> open_;
-  /// Those of the open objects.
+  /// The keys of the objects that are still open, to detect duplicates.
   std::vector<Key> keys_;
 };
 

@@ -72,7 +72,7 @@ double ColumnSums::odds_of_sum(const Decimal& number) const {
   // Few totals are off by rounding, so such a match counts for less.
   constexpr double kRoundedShare = 1.0 / 30;
   if (nonzero_ < 2) return sums_to(number) ? 1 : 0;
-  // A row of data is the less likely to be so large, the further the sum has outgrown its terms.
+  // The further the sum exceeds its largest term, the less likely a data row is to be that large.
   const double size = std::abs(sum_), growth = size / std::max(std::abs(low_), std::abs(high_));
   if (sums_to(number)) return std::max(1.0, size / resolution() * growth);
   // The rounding errors of n terms add up to a standard deviation of 0.29 √n in the last place.

@@ -19,8 +19,9 @@ struct Decimal {
 /// `mark` is the decimal mark to try first.
 std::optional<Decimal> read_decimal(std::string_view cell, char mark);
 
-/// Odds are against a coincidence: about the number of other values that a row of data could as well have had. They
-/// are 1 for a match that tells nothing, as among zeros, and 0 for a cell that does not match.
+/// Running statistics of a column. The odds_of functions give the odds against a match being a coincidence, which is
+/// roughly the number of other values that a data row could have had. They give 1 for an uninformative match, as among
+/// zeros, and 0 for no match.
 class ColumnSums {
  public:
   void add(const Decimal& number);

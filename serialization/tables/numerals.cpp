@@ -38,7 +38,8 @@ bool has_mark(std::string_view cell) {
   return std::any_of(cell.begin(), cell.end(), [](char c) { return c == '.' || c == ','; });
 }
 
-// Whether a cell has digits, one mark and perhaps a minus sign. It can then prove nothing but that mark.
+// Whether a cell has only digits, one mark and perhaps a minus sign. Such a cell shows its decimal mark, and says
+// nothing of grouping.
 bool is_plain_decimal(std::string_view cell, char mark) {
   if (cell.starts_with('-')) cell.remove_prefix(1);
   const auto others = std::count_if(cell.begin(), cell.end(), [](char c) { return c < '0' || c > '9'; });

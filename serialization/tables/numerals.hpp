@@ -28,7 +28,7 @@ bool is_value(std::string_view cell);
 /// The mark in a cell like 1,234 or 1.234, which is a number with either mark but not the same one. Otherwise 0.
 char ambiguous_mark(std::string_view cell);
 
-/// What some cells prove about how their numbers are written.
+/// What the cells seen so far show about their decimal mark and digit grouping.
 struct Notation {
   void observe(std::string_view cell);
   /// The decimal mark, or 0 if the cells show none or both.

@@ -1,4 +1,4 @@
-// What the cells of a column have in common, by which a line that is no row of data can stand out.
+// What the cells of a column have in common. A line that differs from this is probably not a row of data.
 #pragma once
 
 #include <set>
@@ -8,14 +8,14 @@
 
 namespace spool::detail {
 
-/// So many records decide the layout of a file, and the profiles of its columns.
+/// The number of records that are sampled to infer a file's layout and its columns' profiles.
 inline constexpr std::size_t kSampleSize = 200;
 
 inline std::span<const Record> sample_of(std::span<const Record> all) {
   return all.first(std::min(all.size(), kSampleSize));
 }
 
-/// How a cell compares with those of a column, from the least unusual.
+/// How unusual a cell is for its column, in increasing order.
 enum class Anomaly {
   /// It repeats a label, goes on with a series such as s1, s2, or is a number among numbers.
   none,

@@ -36,7 +36,7 @@ class Scanner {
   std::int64_t line() const { return line_; }
   std::size_t left() const { return rest_.size(); }
 
-  /// Of the record that comes next.
+  /// How the next record starts.
   LineStart line_start() {
     skip_spaces();
     if (rest_.starts_with('"')) return LineStart::quote;

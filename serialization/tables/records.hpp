@@ -45,7 +45,7 @@ class Records {
 
   const std::vector<MultilineRecord>& multiline() const { return multiline_; }
   const std::vector<Record>& all() const { return records_; }
-  /// Leaves none here, though cell() still reads them.
+  /// Moves the records out. cell() still works on them.
   std::vector<Record> release() { return std::exchange(records_, {}); }
   /// Empty past the record's end.
   std::string_view cell(const Record& record, std::size_t column) const;

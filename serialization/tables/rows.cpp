@@ -9,7 +9,7 @@
 namespace spool::detail {
 namespace {
 
-// The later columns of a wide table add nothing to what these tell.
+// This many columns are enough to tell a comment from a row, and bound the work on a wide table.
 constexpr std::size_t kProfiledColumns = 32;
 
 std::vector<ColumnProfile> profile_plain_rows(const Sheet& sheet) {
@@ -72,8 +72,8 @@ void remove_comments(Sheet& sheet, const std::vector<ColumnProfile>& columns) {
   sheet.note_left_out(commented_rows, "as commented out with \"# \"");
 }
 
-// With one column, an empty line is how a missing value is written. With more, it keeps no columns in step, and
-// spreadsheets write their empty rows as bare separators.
+// With one column, an empty line is a missing value. With more, it is only spacing, and so is a line of bare
+// separators, which is how spreadsheets write an empty row.
 void remove_spacing(Sheet& sheet) {
   const bool one_column = std::all_of(sheet.names.begin() + 1, sheet.names.end(), std::mem_fn(&std::string::empty));
   const auto is_empty = [&](const Record& row) {

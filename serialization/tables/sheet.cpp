@@ -14,7 +14,7 @@
 namespace spool::detail {
 namespace {
 
-// Where two fit equally well, commas come after tabs and semicolons, whose files may have them in every number.
+// In order of preference. Commas come after tabs and semicolons, because such files may use them as decimal marks.
 constexpr char kSeparators[] = {'\t', ';', ',', ' '};
 constexpr char kNoSeparator = '\n';
 
@@ -29,7 +29,7 @@ bool has_cell(const Records& records, const Record& record, bool (*test)(std::st
   return false;
 }
 
-// Whether such a line is a row can only be told once the columns are known, so it has no say in what they are.
+// Whether such a line is a row depends on the columns, so it is ignored while they are inferred.
 bool may_be_comment(const Records& records, const Record& record) {
   if (record.line_start != LineStart::hash) return record.line_start == LineStart::comment_mark;
   return record.size == 1 && (records.cell(record, 0) == "#" || records.cell(record, 0).starts_with("##"));
@@ -76,7 +76,7 @@ Record find_header(const Records& records) {
   };
   const auto is_wide = [&](const Record& record) { return record.extent >= extent; };
   const auto wide = std::find_if(sample.begin(), sample.end(), is_wide);
-  // A later row whose numbers are all missing is wordy too, but has no name above the numbers of the others.
+  // A data row whose numbers are all missing also has only names. Unlike a header, none of them is above a number.
   const auto could_be_header = [&](const Record& record) {
     const auto is_named_by_it = [&](const Record& other) {
       return other.line > record.line && names_a_value(records, record, other);
@@ -111,7 +111,7 @@ std::vector<std::string> names_in(const Sheet& sheet, const Record& header) {
   return names;
 }
 
-// A log that gained a column has a second header, and its first rows would pass for notes above that.
+// A log that gained a column has a second header. The rows above that would otherwise be skipped as notes.
 void refuse_earlier_table(const Sheet& sheet) {
   const std::vector<Record> top = without_comments(sheet.records, top_of(sheet.records));
   for (std::size_t i = 0; i + 1 < top.size() && top[i + 1].line < sheet.header_line; ++i) {
@@ -164,7 +164,7 @@ char find_separator(std::string_view source) {
   std::optional<std::string> first_error;
   std::optional<std::pair<SeparatorScore, char>> best;
   for (const char separator : kSeparators) {
-    // Spaces in text must not hide the real columns, or a fault in them.
+    // Spaces are tried only if no other separator fits or fails, or spaces within text could hide the real columns.
     if (separator == ' ' && (first_error || (best && best->first.second > 0))) break;
     bool plausible = false;
     try {
@@ -184,7 +184,7 @@ char find_separator(std::string_view source) {
     const bool numeric = !single.rows.empty() && !is_name(single.records.cell(single.rows[0], 0));
     const bool one_name = single.names[0].find_first_of("\t;,") == std::string::npos;
     if (one_name && (numeric || !first_error)) return kNoSeparator;
-    // Few lines have a separator, but the header does. The rows will be blamed.
+    // Few lines have a separator, but the header does. Using it makes the error point at the short rows.
     if (!first_error) return single.names[0][single.names[0].find_first_of("\t;,")];
   } catch (const Error&) {
     if (!first_error) throw;

@@ -20,7 +20,7 @@ struct Sheet {
   std::vector<Record> rows;
   /// What the first rows show, across all columns.
   Notation notation;
-  /// About lines that could have been rows, and are not.
+  /// Messages about lines that look like rows but were left out.
   std::vector<std::string> notices;
 
   /// Adds a notice, unless there are no lines. `reason` completes "left out line 3, ".

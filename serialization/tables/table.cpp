@@ -108,8 +108,9 @@ class ColumnReader {
     return text("{}: line {}, column {}", sheet_.file, row.line, quote_cell(sheet_.names[column_]));
   }
 
-  // A cell like 1,234 follows the rest of its column, or else the other columns, or else the convention that files
-  // with semicolons have decimal commas and all others points. It is taken for a thousand only on its column's word.
+  // A cell like 1,234 is ambiguous. Its decimal mark is taken from the rest of its column, or else from the other
+  // columns, or else is a comma in files with semicolons and a point in others. It is read as 1234 only if its own
+  // column shows digit grouping.
   char mark_for(std::string_view cell) const {
     const char written = ambiguous_mark(cell);
     if (!written || notation_.grouped) return notation_.comma ? ',' : '.';

@@ -1,5 +1,6 @@
-// No word marks a row as totals, since "Total" may be a firm and "Summe" a sum. The evidence is the odds against its
-// numbers matching the other rows by chance, weighted by how its labels differ from theirs. So 1, 2, 3 is data.
+// Labels alone cannot identify a row of totals: "Total" may be a company's name, and other languages use other words.
+// So the evidence is the odds against the row's numbers matching the other rows by chance, weighted by how unusual its
+// labels are. The column 1, 2, 3 thus counts as data, although 1 + 2 = 3.
 #include "tables/totals.hpp"
 
 #include <algorithm>
@@ -14,7 +15,7 @@ namespace {
 
 constexpr std::string_view kNoTotals = "# no totals";
 
-// With less evidence than the first a row is data, and from the second on it is left out. In between it is refused.
+// Below the first threshold a row is data, and from the second on it is left out. In between, the file is refused.
 constexpr double kMinSuspectOdds = 10;
 constexpr double kMinCertainOdds = 1000;
 
@@ -44,7 +45,7 @@ class JointOdds {
     counted_.push_back(odds);
     product_ *= odds;
   }
-  /// Zero unless some cell's match tells something.
+  /// Zero unless at least one match is informative.
   double value() const { return counted_.empty() ? 0 : product_; }
 
  private:
@@ -149,7 +150,7 @@ class TotalsFinder {
             anomaly};
   }
 
-  // The last two rows, in either order. Each vouches for the other, so the stronger evidence serves for both.
+  // Tests the last two rows as a sum and a mean, in either order. If both match, the stronger evidence counts for both.
   Summary sum_and_mean(const TableSums& sums) const {
     const std::size_t upper = rows_.size() - 2, lower = upper + 1;
     for (const bool sum_first : {true, false}) {
@@ -207,7 +208,7 @@ class TotalsFinder {
     return summary;
   }
 
-  // What follows a summary may be further statistics, notes or more data.
+  // Refuses a summary that is followed by more lines, because those could be statistics, notes or data.
   void refuse_rows_below(std::size_t row, const TableSums& sums) const {
     for (const Statistic statistic : {Statistic::sum, Statistic::mean}) {
       const Summary summary = weigh_row(row, statistic, sums, rows_.first(row));

@@ -1,12 +1,12 @@
-// Rows that hold the sums or the means of other rows, and would pass for more observations.
+// Detects rows that hold the sums or the means of other rows, which would otherwise be read as observations.
 #pragma once
 
 #include "tables/sheet.hpp"
 
 namespace spool::detail {
 
-/// Removes those that leave no real doubt, with a notice. Throws for one that may as well be data. A source with the
-/// line "# no totals" keeps every row.
+/// Removes such rows, with a notice, if the evidence is strong. Throws if it is inconclusive. A source with the line "#
+/// no totals" keeps every row.
 void remove_totals(Sheet& sheet, std::string_view source);
 
 }  // namespace spool::detail

@@ -28,7 +28,7 @@ T read_element(Json json) {
 // Calls `each` on the values that lie `shape.size()` lists deep, after checking those lists' lengths.
 template <class Each>
 void for_each_leaf(Json json, const Shape& shape, const Each& each) {
-  // What is left of each list around the value in hand.
+  // The unvisited elements of each list that encloses the current value.
   std::vector<Json::Children<Json>> lists;
   const auto place = [&] {
     std::string indices;
@@ -74,7 +74,7 @@ Tensor read_nested(Json json, const Port& port) {
     if (nesting.back() == 0) break;
   }
   check_rank(nesting.size());
-  // The first rows alone could claim more memory than there is.
+  // Checks every list's length before allocating, because the first rows alone could imply a huge tensor.
   for_each_leaf(json, nesting, [](Json) {});
   // An empty list cannot show the sizes inside it.
   Shape shape = nesting;

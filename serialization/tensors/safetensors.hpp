@@ -14,7 +14,7 @@ inline constexpr std::string_view kSafetensorsMetadata = "__metadata__";
 
 std::string encode_safetensors(const NamedTensors& tensors);
 
-/// Whether the file starts as one does, and as no text can.
+/// Whether the file starts like a safetensors file. No text file does.
 bool is_safetensors(const FileBytes& file);
 
 /// Checks the whole header before it reads any tensor.

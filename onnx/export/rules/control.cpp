@@ -12,7 +12,8 @@ Outputs export_if(const Export& node) {
   return node.builder.emit("If", node.inputs.first(1), node.results, {}, std::move(branches));
 }
 
-// ONNX Runtime cannot scan an empty axis. Stacked results then take their sizes from inputs that have the same.
+// The results of a scan with no steps, since ONNX Runtime cannot scan an empty axis. Each symbolic size of a stacked
+// result is read from an input that has the same symbol.
 Vars without_steps(const Export& node, std::size_t states) {
   const auto size_for = [&](Dim size) -> Var {
     if (is_known(size)) return to_tensor({size});
@@ -38,7 +39,7 @@ Outputs export_scan(const Export& node) {
   Types types;
   for (std::size_t i = 0; i < inputs.size(); ++i)
     types.push_back({node.dtype(i), part(node.shape(i), i < parts.states ? 0 : 1, node.rank(i))});
-  // In ONNX only a sequence gives the number of steps.
+  // ONNX's Scan takes its number of steps from a sequence, so a scan that has none is given a dummy one.
   const bool counts = parts.sequences == 0;
   if (counts) inputs.push_back(arange(parts.length));
   OnnxGraph body = node.builder.nest(node, "body", types, node.inputs.subspan(types.size()));

@@ -15,14 +15,15 @@ bool is_constant_where(const Var& x, Test test) {
   return std::all_of(values.begin(), values.end(), test);
 }
 
-// `result`, but 0 where `factor` is. Multiplying or dividing by an ordinary number keeps a zero by itself.
+// `result`, but 0 where `factor` is 0. The select is left out where a constant operand makes it redundant.
 Var zero_with(const Var& factor, const Var& other, const Var& result) {
   const bool safe = is_constant_where(factor, [](double x) { return x != 0; }) ||
                     is_constant_where(other, [](double x) { return std::isnormal(x); });
   return safe ? result : where(factor == 0, 0, result);
 }
 
-// ONNX Runtime drops an operation with a constant 0 or 1, and judges that in float32: it would lose x + 1e-300.
+// Whether `x` is a constant that differs from `neutral` but rounds to it in float32. ONNX Runtime removes an operation
+// with a constant 0 or 1, and compares in float32, so it would drop the addition in x + 1e-300.
 bool rounds_to(const Var& x, float neutral) {
   return is_constant(x) && tensor_of(x).size() == 1 && is_constant_where(x, [&](double value) {
            return value != neutral && std::abs(value) < 2 && static_cast<float>(value) == neutral;
@@ -86,7 +87,7 @@ Outputs export_clip(const Export& node) {
 
 Var is_negative(const Var& x) { return x < 0 || 1 / x < 0; }
 
-// What is left after an even number of divisors is exact, and so are the two subtractions that may follow.
+// The IEEE remainder. fmod by twice the divisor is exact, and so are the one or two subtractions that follow.
 Outputs export_remainder(const Export& node) {
   const Var divisor = abs(node[1]);
   const Var even = fmod(abs(node[0]), divisor + divisor);

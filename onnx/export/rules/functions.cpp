@@ -54,7 +54,8 @@ Outputs export_hypot(const Export& node) {
 
 Var tan_form(const Var& x) { return sin(x) / cos(x); }
 
-// The float32 angle is so close that the tangent of what it misses is that angle itself.
+// Refines the float32 arctangent with the tangent subtraction formula. The correction is so small that its tangent
+// equals it.
 Var atan_half(const Var& x) {
   const Var ratio = where(x > 1, 1 / x, x);
   const Var guess = cast(atan(cast(ratio, float32)), float64);

@@ -28,7 +28,7 @@ struct Convolution {
   Var x, w;
   Placement placement;
   Var groups;
-  /// Empty if ONNX's own operators will not do: ONNX Runtime has them only in float32.
+  /// Empty if ONNX's own operators cannot be used: ONNX Runtime has them only in float32.
   std::optional<std::int64_t> native_groups;
 };
 
@@ -85,7 +85,7 @@ Outputs export_max_pool_select(const Export& node) {
   return taps.unflattened(gather_elements(planes(node[0]), taps.argmax_positions(), 2));
 }
 
-// ONNX Runtime passes over NaN, and starts from the lowest finite number. A second pool finds where that matters.
+// ONNX Runtime's MaxPool skips NaN, and never gives -infinity. A second pool finds the windows that must give either.
 Outputs export_max_pool(const Export& node) {
   const Var& x = node[0];
   const std::optional<Attrs> attrs = pool_attributes(node);

@@ -82,14 +82,14 @@ Outputs export_sum(const Export& node) {
   return over.count().value_or(0) > kMaxSingleSumLength ? cast(total(cast(x, float64)), x.dtype()) : total(x);
 }
 
-// Keeps the axis. The loop has one step to spare, because ONNX Runtime cannot scan an empty axis.
+// The product along an axis, which is kept. A factor of 1 is appended, because ONNX Runtime cannot scan an empty axis.
 Var product_along(const Var& x, int axis) {
   const Var factors = move_axis(x, axis, 0), one = filled(1, x.dtype(), shape_of(factors, 1));
   const auto step = [](const Vars& values) { return Vars{values[0] * values[1]}; };
   return unsqueeze(scan(step, {one}, {concat({factors, unsqueeze(one, {0})})}).state[0], {axis});
 }
 
-// It multiplies integers in float64 too, so those take a loop for each axis.
+// ONNX Runtime multiplies integers in float64 too, so their product is exported as a loop for each axis.
 Outputs export_product(const Export& node) {
   const Reduction over(node);
   if (is_float(node.dtype())) return over.plain("ReduceProd", node[0]);
@@ -99,7 +99,8 @@ Outputs export_product(const Export& node) {
       x = product_along(x, static_cast<int>(axis));
     return over.dropped(x);
   }
-  // Each product is put after its factors, and the axes then choose one or the other.
+  // The axes are known only at run time. So each axis gets its product appended, and a slice keeps either the product
+  // or the original elements.
   for (int axis = 0; axis < x.rank(); ++axis) {
     const Var reduced = sum(cast(over.axes() == axis, int64), {}, true), size = extent(x, axis);
     x = slice(concat({x, product_along(x, axis)}, axis), axis, reduced * size, size + reduced);
@@ -145,7 +146,8 @@ Outputs export_arg_extreme(const Export& node) {
   return where(reduce_max(nans, axis, keeps) > 0, argmax(nans, axis, keeps), index);
 }
 
-// TopK is stable, but has no place for NaN. So that sorts as infinity, and a second pass moves it beyond.
+// TopK is stable, but does not define the order of NaN. So NaN is sorted as infinity, and a second stable sort moves it
+// past the real infinities.
 Outputs export_argsort(const Export& node) {
   const int axis = static_cast<int>(node.axis());
   const auto order_of = [&](const Var& keys) {
@@ -158,7 +160,7 @@ Outputs export_argsort(const Export& node) {
   return gather_elements(order, order_of(gather_elements(cast(nans, int32), order, axis)), axis);
 }
 
-// The loop has one step to spare, because ONNX Runtime cannot scan an empty axis.
+// The scan gets one dummy step, because ONNX Runtime cannot scan an empty axis.
 Outputs export_recurrence(const Export& node) {
   const double initial = node.number("initial");
   const auto step = [&](const Vars& values) -> Vars {

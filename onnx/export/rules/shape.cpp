@@ -40,7 +40,8 @@ Outputs export_expand(const Export& node) {
   return node.as("Expand", {node[0], plain ? node.list(1) : abs(node.list(1))});
 }
 
-// A named size may turn out to be 1. Such an axis is cut into copies of X's, which are summed: all or just one.
+// A named size may be 1 at run time, and then was broadcast. So such an axis is split into [copies, X's size] and
+// summed over the copies, which is right in both cases.
 Outputs export_expand_gradient(const Export& node) {
   const std::int64_t added = node.rank(0) - node.rank(1);
   Var total = added > 0 ? sum(node[0], axis_range(0, added)) : node[0];
@@ -90,7 +91,8 @@ Outputs export_slice(const Export& node) {
   return node.as("Slice", {node[0], bounds.starts, bounds.ends, bounds.axes, bounds.steps});
 }
 
-// Unit steps leave zeros on either side. With others, the slice of each element's position says where dY goes.
+// With unit steps, the gradient is dY padded with zeros. Otherwise dY is scattered to the positions that the same slice
+// reads.
 Outputs export_slice_gradient(const Export& node) {
   const Bounds bounds(node, 1);
   const Var &g = node[0], &x = node[1];

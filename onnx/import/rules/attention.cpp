@@ -56,7 +56,7 @@ class AttentionMask {
         bias_ = mask;
       }
     }
-    // Every query sees the first key otherwise.
+    // Without these masks every query sees at least the first key, so no row is fully masked.
     if (left < 0 && !lengths.defined() && !node.has_input(3)) return;
     Var seen = bias_.defined() ? bias_ != kMaskedScore : visible_;
     if (bias_.defined() && visible_.defined()) seen = seen && visible_;

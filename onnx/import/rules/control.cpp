@@ -14,7 +14,7 @@ void check_single(const Var& value, DType dtype, std::string_view what) {
     fail("its {} is {}, but must be one {}", what, describe(value.dtype(), dims(value)), dtype);
 }
 
-// Gives nothing in place of throwing UndefinedValue, so that the other branch has its refusals listed too.
+// Returns no value instead of throwing UndefinedValue, so that the other branch's refusals are listed too.
 std::optional<Function> traced_branch(const Function& branch) {
   try {
     return [closure = trace_closure(branch, {})] { return Replay(*closure.graph)(closure.captures); };
@@ -23,7 +23,7 @@ std::optional<Function> traced_branch(const Function& branch) {
   }
 }
 
-// Exporters test sizes in this way, so a branch may make sense only for the shapes that select it.
+// Exporters use If to test sizes, so a branch may be valid only for the shapes that select it.
 Results lower_if(OnnxNode& node) {
   const Function then_branch = node.graph("then_branch"), else_branch = node.graph("else_branch");
   check_single(node[0], boolean, "condition");

@@ -24,7 +24,7 @@ struct GridSampler {
     reach = mode == "nearest" ? 0 : mode.ends_with("linear") ? 1 : 2;
   }
 
-  // The mirrors stand on the outermost pixels' centres if those are aligned, and otherwise on their edges.
+  // Reflects about the outermost pixels' centres with align_corners, and otherwise about their edges.
   Var reflected(const Var& indices, const Var& length) const {
     const Var period = max(aligned ? 2 * length - 2 : 2 * length, 1);
     const Var phase = floored_remainder(indices, period);

@@ -31,7 +31,8 @@ Var scatter_mean(const Var& x, const Var& indices, const Var& updates, int axis)
   return cast(mean + (rest - floored_remainder(rest, counts)) / counts, x.dtype());
 }
 
-// Of the writes to one place the last wins. So the updates are sorted until the last is, or holds, the result of all.
+// When several updates go to one position, scatter keeps the last. So the updates are sorted, or accumulated, to make
+// the last one the reduced value.
 Var scatter_reduced(const Var& x, const Var& indices, const Var& updates, int axis, const std::string& reduction) {
   if (reduction == "none") return scatter(x, indices, updates, axis);
   if (reduction == "add") return scatter_add(x, indices, updates, axis);

@@ -101,7 +101,7 @@ RecurrentCell gru_cell(OnnxNode& node, const RecurrentLayer& layer) {
       }};
 }
 
-// The gates are input, output, forget and candidate. The first three may peep at the cell.
+// The gates are input, output, forget and candidate. The first three may have peephole connections.
 RecurrentCell lstm_cell(OnnxNode& node, const RecurrentLayer& layer) {
   const Vars peepholes = node.has_input(7) ? split(node[7][layer.direction], Shape(3, layer.hidden)) : Vars();
   const bool coupled = node.flag("input_forget");

@@ -31,7 +31,7 @@ Results import_log_sum(OnnxNode& node) {
   return cast(log(reduced_by<"ReduceSum">(node, real_valued(node[0]))), node[0].dtype());
 }
 
-// In ONNX the extreme of no elements is the value that loses to all others. In spool it is an error.
+// In ONNX the maximum or minimum of no elements is the identity, such as -infinity. In spool it is an error.
 template <Name Op, bool Largest>
 Results import_extreme(OnnxNode& node) {
   const Var& x = node[0];

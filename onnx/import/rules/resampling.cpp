@@ -72,7 +72,7 @@ Var gather_clamped(const Var& x, const Var& coordinates, int axis) {
   return gather(x, clip(cast(coordinates, int64), 0, extent(x, axis) - 1), axis);
 }
 
-// Readies values, whose last axis runs along `axis`, to broadcast against `x`.
+// Reshapes values, whose last axis runs along `axis`, to broadcast against `x`.
 Var aligned_with_axis(const Var& values, const Var& x, int axis) {
   const int later = x.rank() - 1 - axis;
   return later == 0 ? values : unsqueeze(values, axis_range(-later, 0));

@@ -51,8 +51,8 @@ Results import_shape(OnnxNode& node) {
   return shape_of(node[0], bound("start", 0), bound("end", rank));
 }
 
-// In ONNX a 0 copies the input's size on the same axis. A size that was read from a tensor is taken at its word, which
-// lets inference follow it: were it 0, the model would mean an empty result.
+// In ONNX a 0 copies the input's size on the same axis. A size that comes from Shape is passed on unchanged, so that
+// inference can follow its symbol. If it is 0 at run time, the model means an empty result and not a copy.
 Var with_zeros_copied(const OnnxNode& node) {
   const Var &x = node[0], &shape = node[1];
   if (shape.rank() != 1 || !is_known(dims(shape))) return shape;  // Reshape says what is wrong with it.

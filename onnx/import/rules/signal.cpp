@@ -41,7 +41,7 @@ Var fourier_transform(const Var& x, const Var& length, bool inverse, bool onesid
   const Var from = positions(used, -2), to = arange(inverse ? length : bins);
   const Var count = cast(length, float64);
   const Var angles = cast(truncated_remainder(from * to, length), float64) * (inverse ? kFullTurn : -kFullTurn) / count;
-  // A bin stands for its mirror image too, unless it is its own.
+  // A one-sided spectrum omits the conjugate bins, so all but the DC and Nyquist bins count twice.
   const Var scale = inverse ? where(from == 0 || 2 * from == length, 1.0, 2.0) / count : Var(scalar(1.0));
   const Var cosines = cos(angles) * scale, sines = sin(angles) * scale;
   const auto times = [&](int part, const Var& weights) { return op<"MatMul">({gather(used, part, -1), weights}); };
