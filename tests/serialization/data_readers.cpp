@@ -172,7 +172,7 @@ TEST_CASE("data files: one that shrinks while it is read is an error") {
 
 TEST_CASE("weights are rounded up by at most an eighth in memory") {
   using namespace detail::recycling;
-  for (SizeClass last = classify(1); last.bytes < kLargest;) {
+  for (SizeClass last = classify(1); last.bytes < kMaxBufferBytes;) {
     const SizeClass next = classify(last.bytes + 1);
     REQUIRE(next.index == last.index + 1);
     CHECK(classify(next.bytes).index == next.index);
