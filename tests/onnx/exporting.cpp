@@ -2,6 +2,7 @@
 #include <spool/onnx.hpp>
 #include <spool/tape.hpp>
 
+#include "core/shapes.hpp"
 #include "graph/graph_data.hpp"
 #include "serialization/scratch.hpp"
 
@@ -50,6 +51,19 @@ void check_round_trip(const Graph& graph, const Vars& arguments) {
   check_same(from_onnx(model), graph, arguments);
   model[model.rfind("spool.export")] = '_';
   check_same(from_onnx(model), graph, arguments);
+}
+
+TEST_CASE("the operators of the shared table come back with their attributes") {
+  const auto f = [](const Var& x) -> Vars {
+    return {cumsum(x),
+            detail::op<"CumSum">({x}, {{"axis", 0}, {"exclusive", true}, {"reverse", true}}),
+            concat({x, x * 2}, -1),
+            flatten(x, 2),
+            argmax(x, -1),
+            argmin(x, 1, true),
+            gather(x, tensor<std::int64_t>({2, 0}), -2)};
+  };
+  check_round_trip(trace(f, {{"x", float32, {"batch", 3, 4}}}), {waves({2, 3, 4})});
 }
 
 TEST_CASE("an exported graph and its gradient come back with their values, names and parameters") {

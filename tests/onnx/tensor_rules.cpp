@@ -136,5 +136,16 @@ TEST_CASE("Integer remainders and bitwise operators are exact for every sign") {
   }
 }
 
+TEST_CASE("an operator of the shared table takes ONNX's defaults, and its axis at run time") {
+  const Tensor x = matrix<float>({{1, 5, 3}, {4, 2, 6}});
+  CHECK(near(one_node("ArgMax", {2, 3})(x), matrix<std::int64_t>({{1, 0, 1}})));
+  CHECK_REFUSES(one_node("Concat", {2, 3}), "\"axis\" is missing");
+  CHECK_REFUSES(one_node("CumSum", {2, 3}), "cannot have 1 inputs");
+  const Graph sums = from_onnx(model(graph({input("x", {2, 3}), input("axis", {}, kInt64)},
+                                           {node("CumSum", {"x", "axis"}, {"y"}, {integer("reverse", 1)})}, {"y"})));
+  CHECK(near(sums(x, scalar<std::int64_t>(0)), matrix<float>({{5, 7, 9}, {4, 2, 6}})));
+  CHECK(near(sums(x, scalar<std::int64_t>(-1)), matrix<float>({{9, 8, 3}, {12, 8, 6}})));
+}
+
 }  // namespace
 }  // namespace spool::testing::proto
