@@ -11,6 +11,8 @@ namespace {
 
 constexpr Option kDot{"--dot", "", "Print the graph for Graphviz"};
 constexpr Option kPlan{"--plan", "", "Print the compiled steps and their memory"};
+constexpr Option kIr{"--ir", "",
+                     "With --plan, also print the instructions of scalar code, and the steps of loops and branches"};
 constexpr Option kMarkdown{"--markdown", "", "Print the operator reference"};
 constexpr Option kOnnx{"--onnx", "", "Print the operators that ONNX import and export support"};
 
@@ -18,11 +20,12 @@ void show(const CommandLine& line) {
   const GraphFiles files(line);
   const auto sizes = sizes_in(line, files);
   if (!line.has(kPlan) && !(sizes.empty() && files.inputs.empty())) throw UsageError("sizes and inputs need --plan");
+  if (!line.has(kPlan) && line.has(kIr)) throw UsageError("--ir needs --plan");
   start_threads(line);
   const Graph graph = read_graph(files.graph);
   if (!line.has(kPlan)) return print(line.has(kDot) ? to_dot(graph) : summary(graph));
   const Plan plan = files.inputs.empty() ? compile(graph, sizes) : compile_for(graph, load_inputs(graph, files.inputs));
-  print(plan.describe());
+  print(plan.describe(line.has(kIr) ? Plan::Detail::ir : Plan::Detail::steps));
 }
 
 void ops(const CommandLine& line) {
@@ -40,7 +43,7 @@ Command show_command() {
   return {.name = "show",
           .operands = kGraphOperands,
           .help = "Print a graph's shapes and parameter counts, its picture or its plan",
-          .options = {kDot, kPlan, kSizes, kInputs, kThreads},
+          .options = {kDot, kPlan, kIr, kSizes, kInputs, kThreads},
           .run = show,
           .excludes = {{kPlan, kDot}}};
 }

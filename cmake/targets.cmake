@@ -123,10 +123,10 @@ function(spool_drop_unused_code target)
   target_link_options(${target} PRIVATE $<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
 endfunction()
 
-# spool_layer(NAME [USES layer] SOURCES …) compiles the current folder as spool_NAME. It can include its own
+# spool_layer(NAME [USES layer…] SOURCES …) compiles the current folder as spool_NAME. It can include its own
 # headers and those of the layers that it stands on, and no others. Layers are added lowest first.
 function(spool_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "USES" "SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;SOURCES")
   spool_objects(spool_${name} ${ARG_SOURCES})
   file(RELATIVE_PATH folder ${spool_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TARGET spool APPEND PROPERTY SPOOL_LAYERS ${folder})
@@ -136,9 +136,9 @@ function(spool_layer name)
   target_compile_options(spool_${name} PRIVATE ${spool_O2})
   target_include_directories(spool_${name} PUBLIC include ${CMAKE_CURRENT_SOURCE_DIR})
   spool_public_headers()
-  if(ARG_USES)
-    target_link_libraries(spool_${name} PUBLIC spool_${ARG_USES})
-  endif()
+  foreach(layer IN LISTS ARG_USES)
+    target_link_libraries(spool_${name} PUBLIC spool_${layer})
+  endforeach()
 endfunction()
 
 function(spool_program target)

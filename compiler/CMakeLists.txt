@@ -1,22 +1,26 @@
-spool_layer(compiler USES autodiff SOURCES
-  kernels/control_flow.cpp
-  kernels/fused_operators.cpp
+spool_layer(compiler USES autodiff backends SOURCES
+  bind/control_flow.cpp
+  bind/device_steps.cpp
+  bind/routine.cpp
+  bind/scan_kernel.cpp
+  bind/steps.cpp
+  bind/strips.cpp
+  bind/tile_fusion.cpp
   loops/blocks.cpp
   loops/bodies.cpp
-  loops/scan_kernel.cpp
   loops/simplify.cpp
-  loops/strips.cpp
+  lower/cost.cpp
+  lower/fused_loop.cpp
+  lower/node.cpp
+  lower/scalar_code.cpp
   passes/constants.cpp
+  passes/fused_operators.cpp
   passes/patterns.cpp
   passes/specialize.cpp
   plan/compiled_function.cpp
   plan/device_runner.cpp
   plan/device_workspace.cpp
-  plan/memory.cpp
   plan/plan.cpp
   plan/program.cpp
-  plan/routine.cpp
-  schedule/device_backend.cpp
-  schedule/scalar_fusion.cpp
-  schedule/scheduler.cpp
-  schedule/tile_fusion.cpp)
+  schedule/memory.cpp
+  schedule/scheduler.cpp)

@@ -7,7 +7,6 @@
 #include "rules/rules.hpp"
 #include "runtime/recording.hpp"
 #include "runtime/state.hpp"
-#include "schedule/step.hpp"
 
 namespace spool::detail {
 namespace cuda {
@@ -46,8 +45,9 @@ class GpuAccelerator final : public Accelerator {
   Kernel on_host(Kernel kernel, std::vector<std::size_t> inputs, std::vector<std::size_t> outputs) override {
     return cuda::on_host(gpu_, std::move(kernel), inputs, outputs);
   }
-  Step fuse(const Schedule& schedule, const Group& group) override { return cuda::fuse(gpu_, schedule, group); }
-  bool fuses_reductions() const override { return kFusesReductions; }
+  Kernel fuse(const ir::FusedLoop& loop) override { return cuda::fuse(gpu_, loop); }
+  bool fuses_reductions() const override { return true; }
+  std::optional<Kernel> bind_grid(const ir::Function& function) override { return cuda::bind_grid(gpu_, function); }
 
   std::unique_ptr<Recording> record(const std::function<Fault()>& work, std::unique_ptr<Recording> stale) override {
     return cuda::record(gpu_, work, std::move(stale));

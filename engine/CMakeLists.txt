@@ -18,6 +18,17 @@ spool_layer(engine SOURCES
   graph/traced_gradients.cpp
   graph/tracer.cpp
   graph/uploads.cpp
+  kernel/builder.cpp
+  kernel/dead_code.cpp
+  kernel/grid.cpp
+  kernel/ir.cpp
+  kernel/listing.cpp
+  kernel/loops.cpp
+  kernel/math.cpp
+  kernel/scopes.cpp
+  kernel/simplify.cpp
+  kernel/value.cpp
+  kernel/verify.cpp
   op/attributes.cpp
   op/call.cpp
   op/identity.cpp

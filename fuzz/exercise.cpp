@@ -5,10 +5,10 @@
 #include <spool/plan.hpp>
 #include <spool/tape.hpp>
 
+#include "bind/routine.hpp"
 #include "core/builtins.hpp"
 #include "dispatch/interpreter.hpp"
 #include "graph/graph_data.hpp"
-#include "plan/routine.hpp"
 #include "targets.hpp"
 
 namespace spool::fuzz {

@@ -7,10 +7,13 @@ spool_layer(ops USES engine SOURCES
   cpu/folds.cpp
   cpu/tile_program.cpp
   linalg/cofactors.cpp
+  linalg/cofactors_emit.cpp
   linalg/decompositions.cpp
   linalg/eigenvectors.cpp
   linalg/einsum.cpp
+  linalg/elimination.cpp
   linalg/factorisations.cpp
+  linalg/factorisations_emit.cpp
   linalg/matmul.cpp
   linalg/repeated_eigenvalues.cpp
   movement/arranging.cpp
@@ -24,15 +27,20 @@ spool_layer(ops USES engine SOURCES
   nn/normalization.cpp
   nn/pooling.cpp
   nn/row_kernel.cpp
+  nn/rows_emit.cpp
   nn/softmax.cpp
   nn/window.cpp
+  nn/windows_emit.cpp
   pointwise/family.cpp
+  pointwise/formulas.cpp
   pointwise/scalar_operators.cpp
   pointwise/selecting.cpp
   pointwise/special_functions.cpp
   pointwise/vector_operators.cpp
+  random/philox_emit.cpp
   random/random.cpp
   reduce/cumulative.cpp
+  reduce/folding.cpp
   reduce/norm_at_zero.cpp
   reduce/ordering.cpp
   reduce/reductions.cpp)

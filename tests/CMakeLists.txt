@@ -19,7 +19,7 @@ target_compile_definitions(spool_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSE
 target_link_libraries(spool_test_main PUBLIC spool::spool doctest::doctest Eigen3::Eigen nlohmann_json::nlohmann_json
                       INTERFACE spool_internals)
 target_include_directories(spool_test_main PUBLIC ${CMAKE_CURRENT_SOURCE_DIR})
-foreach(layer engine ops autodiff compiler serialization onnx codegen training)
+foreach(layer engine ops backends autodiff compiler serialization onnx training)
   target_include_directories(spool_test_main PUBLIC ${PROJECT_SOURCE_DIR}/${layer})
 endforeach()
 

@@ -6,6 +6,7 @@
 #include "control/guards.hpp"
 #include "dispatch/inference.hpp"
 #include "dispatch/parameters.hpp"
+#include "op/emission.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool {
@@ -43,6 +44,22 @@ Function mapped(const Batched& call, std::string_view attribute, std::size_t fir
     return map_over([&](const Vars& inputs) { return f(sublist(inputs, first)); }, call.inputs, call.mapped);
   };
 }
+
+// A subgraph that takes the call's inputs from `first` on, and gives its outputs.
+ir::Builder::Body emitter_of(const Emission& call, std::string_view attribute, std::size_t first) {
+  std::vector<Tensor> types;
+  for (const Var& argument : call.inputs.subspan(first)) types.push_back(tensor_of(argument));
+  return [&call, first, graph = call.subgraph(attribute, types, call.results)] {
+    graph.emit(call.input_arrays.subspan(first), call.output_arrays);
+  };
+}
+
+void emit_if(const Emission& call) {
+  const ir::Builder::Body if_true = emitter_of(call, "then_branch", 1), if_false = emitter_of(call, "else_branch", 1);
+  call.code.when(*call.input(0, "condition"), if_true, if_false);
+}
+
+void emit_checkpoint(const Emission& call) { emitter_of(call, "body", 0)(); }
 
 BranchShapes branch_shapes(const Call& call) {
   return call.flag("same_shapes") ? BranchShapes::same : BranchShapes::free;
@@ -150,7 +167,8 @@ OpDef if_operator() {
                               return run_subgraph(
                                   call.graph(tensor_of(call[0]).item<bool>() ? "then_branch" : "else_branch"),
                                   call.inputs.subspan(1), outputs);
-                            }},
+                            },
+                        .emit = emit_if},
           .derivative = {.saves_inputs = InputSet::all(), .vjp = if_vjp, .unfold = unfold_if},
           .batch = batch_if};
 }
@@ -168,7 +186,8 @@ OpDef checkpoint_operator() {
       .control_flow = ControlFlow::call,
       .infer = [](const Call& call) { return infer_subgraph(call, "body", call.inputs); },
       .execution = {.evaluate = [](const Call& call,
-                                   Var* outputs) { return run_subgraph(call.graph("body"), call.inputs, outputs); }},
+                                   Var* outputs) { return run_subgraph(call.graph("body"), call.inputs, outputs); },
+                    .emit = emit_checkpoint},
       .derivative = {.saves_inputs = InputSet::all(),
                      .vjp =
                          [](const Backward& call, std::span<Var> gradients) {

@@ -5,6 +5,7 @@
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
 #include "control/lookups.hpp"
+#include "op/emission.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool {
@@ -89,6 +90,36 @@ bool evaluate(const Call& call, Var* outputs) {
     outputs[j] = allocate(types[j].dtype, types[j].shape, context.device);
   }
   return true;
+}
+
+// Each state lives in its output. A step that cannot overwrite it there writes a spare, which is then copied back.
+void emit_scan(const Emission& call) {
+  ir::Builder& code = call.code;
+  const Loop loop(call);
+  std::vector<Tensor> types = step_types(loop.state, loop.elements);
+  for (const Var& capture : loop.captures) types.push_back(tensor_of(capture));
+  Types results = call.results;
+  for (Type& stacked : std::span(results).subspan(loop.states)) stacked.shape.erase(stacked.shape.begin());
+  const LoweredGraph body = call.subgraph("body", types, results);
+
+  const auto size = [&](std::size_t j) { return product(results[j].shape); };
+  for (std::size_t j = 0; j < loop.states; ++j) copy(call.input(j, "initial"), call.output(j, "state"), size(j));
+  code.rolled_loop("t", loop.length, [&](const ir::Value& t) {
+    const ir::Value position = loop.options.reverse ? loop.length - 1 - t : t;
+    ir::Arrays inputs(call.input_arrays.begin(), call.input_arrays.end()), outputs;
+    for (std::size_t j = 0; j < loop.states; ++j) {
+      inputs[j] = call.output_arrays[j];
+      outputs.push_back(body.may_overwrite_input[j] ? inputs[j] : code.local("next", results[j].dtype, size(j)));
+    }
+    for (std::size_t i = loop.states; i < loop.states + loop.sequences; ++i)
+      inputs[i] = call.input(i, "sequence") + position * types[i].size();
+    for (std::size_t j = loop.states; j < call.outputs; ++j)
+      outputs.push_back(call.output(j, "stacked") + position * size(j));
+    body.emit(inputs, outputs);
+    for (std::size_t j = 0; j < loop.states; ++j) {
+      if (!body.may_overwrite_input[j]) copy(outputs[j], inputs[j], size(j));
+    }
+  });
 }
 
 // The node keeps only its inputs. The rule first runs the loop again to stack each step's state, and then scans
@@ -291,7 +322,7 @@ OpDef scan_operator() {
                     flag_attr("reverse", false)},
           .control_flow = ControlFlow::loop,
           .infer = infer,
-          .execution = {.evaluate = evaluate},
+          .execution = {.evaluate = evaluate, .emit = emit_scan},
           .derivative = {.saves_inputs = InputSet::all(), .vjp = scan_vjp, .jvp = scan_jvp, .unfold = unroll_effects},
           .batch = batch};
 }

@@ -23,13 +23,8 @@ using StateSet = std::bitset<kMaxStates>;
 
 bool is_product(const Node& node) { return node.op->structure.kind == Structure::matrix_product; }
 
-bool is_positive_zero(const GraphData& graph, ValueId id) {
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend() && !graph.is_constant(id); ++node) {
-    if (node->first_output == id && node->op->execution.view) id = node->inputs[0];
-  }
-  if (!graph.is_constant(id)) return false;
-  const Tensor dense = graph.type(id).contiguous();
-  return std::all_of(elements<char>(dense), elements<char>(dense) + byte_size(dense), std::logical_not());
+bool can_form_blocks(const GraphData& body, const ScanParts& parts) {
+  return parts.length >= kMinBlockLength && parts.states <= kMaxStates && !body.has_effects;
 }
 
 class Stages {
@@ -87,6 +82,23 @@ class Stages {
       if (parts_.length % steps < parts_.length % best) best = steps;
     }
     return best;
+  }
+
+  /// About how many instructions each step gains in a block. Vector loops make the work outside the cycles nearly free,
+  /// above all functions such as sin, but the values that pass between stages must be stored and loaded.
+  std::int64_t saving_over_scalar_code() const {
+    constexpr std::int64_t kFunctionSaving = 8, kExportCost = 2;
+    std::int64_t saving = 0;
+    for (ValueId id = 0; id < values_.size(); ++id) {
+      const Facts& value = values_[id];
+      if (!value.varies || value.root != id) continue;
+      const std::int64_t size = body_.type(id).size();
+      if (value.exported && (value.producer || value.serial)) saving -= kExportCost * size;
+      if (!value.producer || value.stage % 2 == 1) continue;
+      const OpDef& op = *value.producer->op;
+      saving += size * (op.pointwise && op.inputs.max == 1 && !op.types.has(int64) ? kFunctionSaving : 1);
+    }
+    return saving;
   }
 
   Vars apply(const Vars& arguments, Dim steps) const {
@@ -311,19 +323,14 @@ class Stages {
 
 }  // namespace
 
-Shape zero_states(const GraphData& graph, const Node& scan) {
-  Vars inputs;
-  for (const ValueId input : scan.inputs) inputs.emplace_back(graph.type(input));
-  const ScanParts parts({*scan.op, inputs, scan.attrs, scan.outputs});
-  Shape states;
-  for (std::size_t i = 0; i < parts.states; ++i) {
-    if (is_positive_zero(graph, scan.inputs[i])) states.push_back(static_cast<Dim>(i));
-  }
-  return states;
+bool blocks_beat_scalar_code(const GraphData& body, const ScanParts& parts) {
+  if (!can_form_blocks(body, parts)) return false;
+  const Stages stages(body, parts, false, {});
+  return stages.best_length() > 0 && stages.saving_over_scalar_code() > 0;
 }
 
 std::optional<Block> make_block(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero) {
-  if (parts.length < kMinBlockLength || parts.states > kMaxStates || body.has_effects) return std::nullopt;
+  if (!can_form_blocks(body, parts)) return std::nullopt;
   const Stages stages(body, parts, reverse, from_zero);
   const Dim steps = stages.best_length();
   if (steps == 0) return std::nullopt;

@@ -15,8 +15,8 @@ struct Block {
   Dim steps;
 };
 
-/// The states of a Scan node that start as +0. A sum into one of these may be taken a block at a time.
-Shape zero_states(const GraphData& graph, const Node& scan);
+/// Whether a loop whose body is small enough for scalar code would still be faster in blocks.
+bool blocks_beat_scalar_code(const GraphData& body, const ScanParts& parts);
 
 /// Gives nothing if blocks would be no faster. `body` is specialised, and the states in `from_zero` start as +0.
 std::optional<Block> make_block(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero);

@@ -8,10 +8,6 @@
 
 namespace spool::detail {
 
-void refuse_varying_shapes(const Call& call) {
-  throw NotCompilable(text("{}: its results' shapes vary", describe_place(call.op)));
-}
-
 std::vector<Tensor> tensors_of(std::span<const Var> vars) {
   std::vector<Tensor> tensors;
   for (const Var& var : vars) tensors.push_back(tensor_of(var));
@@ -60,20 +56,6 @@ GraphData specialize_body(const Call& scan, const Types& outputs) {
       refuse_varying_shapes(scan);
   }
   return body;
-}
-
-bool apply_single_step(const Call& call, Var* outputs) {
-  if (call.op.control_flow != ControlFlow::loop) return false;
-  const ScanParts parts(call);
-  if (parts.length != 1) return false;
-  Vars arguments = call.from(0);
-  for (std::size_t i = parts.states; i < parts.states + parts.sequences; ++i) arguments[i] = squeeze(call[i], {0});
-  const Vars results = Replay(*call.graph("body"))(arguments);
-  for (std::size_t j = 0; j < call.outputs; ++j) {
-    if (j < parts.states && dims(results[j]) != call.shape(j)) refuse_varying_shapes(call);
-    outputs[j] = j < parts.states ? results[j] : unsqueeze(results[j], {0});
-  }
-  return true;
 }
 
 }  // namespace spool::detail

@@ -9,9 +9,6 @@ namespace spool::detail {
 
 using ValueIds = std::vector<ValueId>;
 
-/// Throws NotCompilable for a call whose subgraph gives other shapes than the call does.
-[[noreturn]] void refuse_varying_shapes(const Call& call);
-
 /// A call's inputs as the types that a body is specialised for.
 std::vector<Tensor> tensors_of(std::span<const Var> vars);
 
@@ -26,9 +23,6 @@ std::vector<Tensor> input_types(const GraphData& graph);
 
 /// A Scan node's body, specialised for the node's inputs. Throws NotCompilable if its results' shapes vary.
 GraphData specialize_body(const Call& scan, const Types& outputs);
-
-/// Applies the body of a Scan that has exactly one step. Returns false for any other call.
-bool apply_single_step(const Call& call, Var* outputs);
 
 template <class T>
 std::vector<T> chained(std::vector<T> front, const std::vector<T>& back) {

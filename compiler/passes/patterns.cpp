@@ -2,7 +2,7 @@
 
 #include "core/builtins.hpp"
 #include "graph/tracer.hpp"
-#include "kernels/fused_operators.hpp"
+#include "passes/fused_operators.hpp"
 
 namespace spool::detail {
 namespace {

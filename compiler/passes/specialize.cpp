@@ -10,7 +10,6 @@
 #include "graph/marks.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
-#include "loops/bodies.hpp"
 #include "passes/constants.hpp"
 #include "runtime/hash_index.hpp"
 
@@ -29,6 +28,21 @@ struct Expression {
 std::size_t hash_of(const Expression& expression) {
   const std::size_t hash = std::hash<const OpDef*>()(expression.op) + hash_of(expression.attrs);
   return std::accumulate(expression.inputs.begin(), expression.inputs.end(), hash, mix_hash);
+}
+
+// Applies the body of a Scan that has exactly one step. Returns false for any other call.
+bool apply_single_step(const Call& call, Var* outputs) {
+  if (call.op.control_flow != ControlFlow::loop) return false;
+  const ScanParts parts(call);
+  if (parts.length != 1) return false;
+  Vars arguments = call.from(0);
+  for (std::size_t i = parts.states; i < parts.states + parts.sequences; ++i) arguments[i] = squeeze(call[i], {0});
+  const Vars results = Replay(*call.graph("body"))(arguments);
+  for (std::size_t j = 0; j < call.outputs; ++j) {
+    if (j < parts.states && dims(results[j]) != call.shape(j)) refuse_varying_shapes(call);
+    outputs[j] = j < parts.states ? results[j] : unsqueeze(results[j], {0});
+  }
+  return true;
 }
 
 // Stands over a tracer. Constants stay concrete Vars, so they are known by having elements.
@@ -123,6 +137,10 @@ class Simplifier final : public Interpreter {
 };
 
 }  // namespace
+
+void refuse_varying_shapes(const Call& call) {
+  throw NotCompilable(text("{}: its results' shapes vary", describe_place(call.op)));
+}
 
 GraphData as_pure_function(const GraphData& graph) {
   GraphData pure = graph;

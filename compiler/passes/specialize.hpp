@@ -19,4 +19,7 @@ std::vector<bool> shape_deciding_inputs(const GraphData& graph);
 /// infinities or signed zeros.
 GraphData specialize(const GraphData& graph, std::span<const Tensor> inputs);
 
+/// Throws NotCompilable for a call whose subgraph gives other shapes than the call does.
+[[noreturn]] void refuse_varying_shapes(const Call& call);
+
 }  // namespace spool::detail

@@ -217,9 +217,9 @@ Status Plan::run(Workspace& workspace, std::span<const Tensor> inputs, std::span
   }
 }
 
-std::string Plan::describe() const {
+std::string Plan::describe(Detail detail) const {
   return text("steps: {}, workspace: {} bytes{}\n{}", program_->routine->steps(), workspace_bytes(),
-              device().is_cpu() ? "" : " on " + device().name(), program_->routine->describe());
+              device().is_cpu() ? "" : " on " + device().name(), program_->routine->describe(detail == Detail::ir));
 }
 
 std::vector<Plan::StepTime> Plan::profile(std::span<const Tensor> inputs, int runs) const {

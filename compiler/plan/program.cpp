@@ -3,11 +3,12 @@
 
 #include <cstring>
 
+#include "bind/device_steps.hpp"
+#include "schedule/memory.hpp"
 #include "dispatch/inference.hpp"
 #include "dispatch/interpreter.hpp"
 #include "graph/replay.hpp"
 #include "passes/specialize.hpp"
-#include "schedule/device_backend.hpp"
 
 namespace spool {
 

@@ -3,7 +3,7 @@
 
 #include <spool/plan.hpp>
 
-#include "plan/routine.hpp"
+#include "bind/routine.hpp"
 
 namespace spool::detail {
 

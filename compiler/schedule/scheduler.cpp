@@ -1,28 +1,24 @@
-// Nodes that can fuse wait in an open group, one for each shape. A group closes, and becomes a step, when a node
-// outside it needs one of its values. An open group reads only closed steps, so no order can be cyclic.
+// Nodes that can fuse wait in an open group: one for each shape, and one for scalar code. A group closes when a node
+// outside it needs one of its values. An open group reads only closed ones, so no order can be cyclic.
 #include <map>
 
-#include "kernels/control_flow.hpp"
-#include "kernels/fused_operators.hpp"
-#include "loops/blocks.hpp"
+#include "passes/fused_operators.hpp"
 #include "reduce/folding.hpp"
-#include "schedule/backend.hpp"
+#include "schedule/schedule.hpp"
 
 namespace spool::detail {
 namespace {
 
 // With their loads, this many nodes stay within a tile program's slots.
-constexpr std::size_t kMaxTileNodes = 60;
+constexpr std::size_t kMaxLoopNodes = 60;
+// A larger value ends its scalar group, so that the memory planner decides how long it lives.
+constexpr std::size_t kMaxBytesWithinScalarCode = 4096;
 
 class Scheduler {
  public:
-  Scheduler(GraphData specialized, const Backend& backend)
-      : backend_(backend), schedule_(std::move(specialized)), graph_(schedule_.graph), values_(graph_.values.size()) {
-    for (const Node& node : graph_.nodes) {
-      for (const ValueId input : node.inputs) ++values_[input].outside_uses;
-      if (node.op->control_flow == ControlFlow::loop) zero_states_[&node] = zero_states(graph_, node);
-    }
-    for (const ValueId output : graph_.outputs) ++values_[output].outside_uses;
+  Scheduler(GraphData specialized, const FusionPolicy& policy)
+      : policy_(policy), schedule_{std::move(specialized)}, graph_(schedule_.graph), values_(graph_.values.size()) {
+    for (ValueId id = 0; id < values_.size(); ++id) schedule_.places.push_back({id});
   }
 
   Schedule run() && {
@@ -30,19 +26,10 @@ class Scheduler {
       const Scoped origin(context.origin, &node.origin);
       add(node);
     }
-    // Copies of inputs come before the last groups, which may then overwrite those inputs.
-    std::vector<bool> claimed(graph_.values.size());
-    for (const bool from_inputs : {true, false}) {
-      for (ValueId& output : graph_.outputs) {
-        const ValueId storage = schedule_.places[output].storage;
-        if (storage >= claimed.size() || values_[storage].computed == from_inputs) continue;
-        close_producer_of(output);
-        const bool whole =
-            header(graph_.type(output)).contiguous && schedule_.bytes(output) == schedule_.bytes(storage);
-        output = whole && !from_inputs && !claimed[storage] ? storage : copy(output);
-        if (output == storage) claimed[storage] = true;
-      }
-    }
+    give_outputs_storage();
+    for (const ValueId output : graph_.outputs) close_producer_of(output);
+    close(scalars_);
+    find_results();
     return std::move(schedule_);
   }
 
@@ -50,28 +37,38 @@ class Scheduler {
   struct ValueState {
     /// The open group that computes it.
     Group* group = nullptr;
-    int outside_uses = 0;
     bool computed = false;
-    /// Whether it is a reduction, which is not complete until its group closes.
+    /// Whether it is a reduction in a loop, which is not complete until the loop ends.
     bool reduced = false;
+    /// In scalar code: the penalty that the nodes which read it may still run up.
+    int credit = 0;
     /// A contiguous copy, or 0.
     ValueId copy = 0;
   };
 
+  ValueState& storage_of(ValueId id) { return values_[schedule_.places[id].storage]; }
+  static bool reads(const Node& node, std::size_t i) { return !node.op->shape_only.has(i); }
+
   void add(Node& node) {
+    if (node.op->execution.view) return add_view(node);
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (reads(node, i) && !node.op->execution.strided.has(i)) node.inputs[i] = contiguous(node.inputs[i]);
+    }
+    for (std::uint32_t j = 0; j < node.outputs; ++j) values_[node.first_output + j].computed = true;
+    if (node.op->pointwise && graph_.type(node.first_output).size() <= policy_.max_plain_elements &&
+        graph_.type(node.first_output).size() > 0)
+      return join_scalars(node, 0);
+
     Vars inputs;
     const Call call = schedule_.call_of(node, inputs);
-    if (node.op->execution.view) return add_view(node);
-    for (std::uint32_t j = 0; j < node.outputs; ++j) values_[node.first_output + j].computed = true;
-    if (node.op->pointwise) return join(node, graph_.type(node.first_output).shape(), false);
-    if (backend_.fuses_reductions && as_folding(call) && tensor_of(call[0]).size() > 0)
-      return join(node, call.shape(), true);
+    const bool folds = policy_.fuses_reductions && as_folding(call) && tensor_of(call[0]).size() > 0;
+    if (const std::optional<int> credit = credit_as_scalars(node, call, folds)) return join_scalars(node, *credit);
+    if (node.op->pointwise) return join_loop(node, graph_.type(node.first_output).shape(), false);
+    if (folds) return join_loop(node, call.shape(), true);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
-      if (node.op->shape_only.has(i)) continue;
-      close_producer_of(node.inputs[i]);
-      if (!node.op->execution.strided.has(i)) node.inputs[i] = contiguous(node.inputs[i]);
+      if (reads(node, i)) close_producer_of(node.inputs[i]);
     }
-    emit(node);
+    schedule_.groups.push_back({.kind = Group::Kind::single, .nodes = {&node}});
   }
 
   void add_view(Node& node) {
@@ -92,18 +89,42 @@ class Scheduler {
     graph_.values[node.first_output].type = std::move(view);
   }
 
-  void join(const Node& node, const Shape& shape, bool reduces) {
-    const bool scalar = product(shape) == 1 && !reduces;
-    Group& group = scalar ? scalars_ : groups_[{shape.begin(), shape.end()}];
-    group.shape = shape;
-    if (group.nodes.size() >= (scalar ? backend_.max_scalar_nodes : kMaxTileNodes)) close(group);
-    const auto is_member = [&](ValueId id) { return values_[id].group == &group && !values_[id].reduced; };
-    const std::span<const ValueId> read = std::span(node.inputs).first(reduces ? 1 : node.inputs.size());
-    for (const ValueId input : read) {
-      if (!is_member(input)) close_producer_of(input);
+  // A node that would be faster in a loop may still follow its input into scalar code, until such nodes have lost as
+  // much as the loop's own step would cost. Gives the credit that is left, or nothing if the node stays out.
+  std::optional<int> credit_as_scalars(const Node& node, const Call& call, bool folds) {
+    if (!policy_.scalar_penalty) return std::nullopt;
+    const Group* source = node.inputs.empty() ? nullptr : values_[node.inputs[0]].group;
+    if (folds && source && source != &scalars_) return std::nullopt;
+    int credit = 0;
+    for (const ValueId input : node.inputs) {
+      if (storage_of(input).group == &scalars_) credit = std::max(credit, storage_of(input).credit);
     }
-    for (const ValueId input : read) {
-      if (is_member(input)) --values_[input].outside_uses;
+    if (node.op->pointwise && credit == 0 && policy_.judges_nodes_alone) return std::nullopt;
+    const std::optional<int> penalty = policy_.scalar_penalty(call, schedule_.results_of(node));
+    if (!penalty || *penalty > credit) return std::nullopt;
+    return node.op->pointwise || folds || *penalty > 0 ? std::max(credit - std::max(*penalty, 1), 0) : kStepCost;
+  }
+
+  void join_scalars(const Node& node, int credit) {
+    if (scalars_.nodes.size() >= policy_.max_scalar_nodes) close(scalars_);
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (reads(node, i) && storage_of(node.inputs[i]).group != &scalars_) close_producer_of(node.inputs[i]);
+    }
+    scalars_.nodes.push_back(&node);
+    bool is_large = false;
+    for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) {
+      values_[id].group = &scalars_;
+      values_[id].credit = credit;
+      is_large = is_large || schedule_.bytes(id) > kMaxBytesWithinScalarCode;
+    }
+    if (is_large) close(scalars_);
+  }
+
+  void join_loop(const Node& node, const Shape& shape, bool reduces) {
+    Group& group = loops_.try_emplace({shape.begin(), shape.end()}, Group{Group::Kind::loop, shape}).first->second;
+    if (group.nodes.size() >= kMaxLoopNodes) close(group);
+    for (const ValueId input : std::span(node.inputs).first(reduces ? 1 : node.inputs.size())) {
+      if (values_[input].group != &group || values_[input].reduced) close_producer_of(input);
     }
     group.nodes.push_back(&node);
     values_[node.first_output].group = &group;
@@ -111,18 +132,20 @@ class Scheduler {
   }
 
   void close_producer_of(ValueId id) {
-    if (Group* group = values_[schedule_.places[id].storage].group) close(*group);
+    if (Group* group = storage_of(id).group) close(*group);
   }
 
   void close(Group& group) {
+    if (group.nodes.empty()) return;
     for (const Node* node : group.nodes) {
-      ValueState& value = values_[node->first_output];
-      value.group = nullptr;
-      if (value.outside_uses > 0) group.results.push_back(node->first_output);
+      for (std::uint32_t j = 0; j < node->outputs; ++j) values_[node->first_output + j].group = nullptr;
     }
-    schedule_.steps.push_back(backend_.fuse(schedule_, group));
-    group.nodes.clear();
-    group.results.clear();
+    // Scalar code gains by saving steps, so one node on its own does better in its own kernel.
+    const Node& first = *group.nodes[0];
+    const bool is_alone = group.nodes.size() == 1 && &group == &scalars_ && policy_.scalar_penalty &&
+                          policy_.judges_nodes_alone && first.op->execution.bind && !first.op->pointwise;
+    schedule_.groups.push_back(
+        {is_alone ? Group::Kind::single : group.kind, group.shape, std::exchange(group.nodes, {})});
   }
 
   ValueId contiguous(ValueId id) {
@@ -135,53 +158,55 @@ class Scheduler {
   }
 
   ValueId copy(ValueId id) {
-    close_producer_of(id);
     const auto made = static_cast<ValueId>(graph_.values.size());
     graph_.values.push_back({{}, make_abstract(graph_.type(id).dtype(), graph_.type(id).shape())});
     schedule_.places.push_back({made});
-    values_.push_back({.computed = true});
-    emit({&copy_operator(), {}, {id}, made, 1, {}});
-    schedule_.steps.back().may_fail = false;
+    values_.emplace_back();
+    add(schedule_.copies.emplace_back(Node{&copy_operator(), {}, {id}, made, 1, {}}));
     return made;
   }
 
-  void emit(const Node& node) {
-    Step step{.origin = node.origin};
-    if (node.op->control_flow == ControlFlow::loop) step.zero_states = zero_states_.at(&node);
-    Types types;
-    for (const ValueId input : node.inputs) step.inputs.push_back(schedule_.places[input]);
-    for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) {
-      step.outputs.push_back(id);
-      types.push_back({graph_.type(id).dtype(), graph_.type(id).shape()});
+  // Copies of inputs come before the last groups, which may then overwrite those inputs.
+  void give_outputs_storage() {
+    std::vector<bool> claimed(graph_.values.size());
+    for (const bool from_inputs : {true, false}) {
+      for (ValueId& output : graph_.outputs) {
+        const ValueId storage = schedule_.places[output].storage;
+        if (storage >= claimed.size() || values_[storage].computed == from_inputs) continue;
+        if (values_[storage].group != &scalars_) close_producer_of(output);
+        const bool whole =
+            header(graph_.type(output)).contiguous && schedule_.bytes(output) == schedule_.bytes(storage);
+        output = whole && !from_inputs && !claimed[storage] ? storage : copy(output);
+        if (output == storage) claimed[storage] = true;
+      }
     }
-    Vars inputs;
-    const Call call = schedule_.call_of(node, inputs);
-    if (std::all_of(types.begin(), types.end(), [](const Type& type) { return product(type.shape) == 0; })) {
-      step.kernel.run = [](const Buffers&) { return Fault(); };
-    } else {
-      backend_.bind(schedule_, call, types, step);
-    }
-    const AttrValue* activation = node.attrs.find("activation");
-    step.label = text("{}{} {}{}", node.op->name, activation ? " " + std::get<std::string>(*activation) : "",
-                      types[0].shape, step.on_host ? " on the host" : "");
-    schedule_.steps.push_back(std::move(step));
   }
 
-  const Backend& backend_;
+  // Going backward, what later groups read is known by the time that its own group is reached.
+  void find_results() {
+    std::vector<bool> is_read(graph_.values.size());
+    for (const ValueId output : graph_.outputs) is_read[output] = true;
+    for (auto group = schedule_.groups.rbegin(); group != schedule_.groups.rend(); ++group) {
+      for (const Node* node : group->nodes) {
+        for (ValueId id = node->first_output; id < node->first_output + node->outputs; ++id) {
+          if (is_read[id] || group->kind == Group::Kind::single) group->results.push_back(id);
+        }
+      }
+      for (const Node* node : group->nodes) {
+        for (const ValueId input : node->inputs) is_read[schedule_.places[input].storage] = true;
+      }
+    }
+  }
+
+  const FusionPolicy& policy_;
   Schedule schedule_;
   GraphData& graph_;
   std::vector<ValueState> values_;
-  /// Found at the start, because a copy that replaces an input hides the constant behind it.
-  std::map<const Node*, Shape> zero_states_;
-  std::map<std::vector<Dim>, Group> groups_;
-  Group scalars_{.scalar = true};
+  std::map<std::vector<Dim>, Group> loops_;
+  Group scalars_{Group::Kind::scalar};
 };
 
 }  // namespace
-
-Schedule::Schedule(GraphData specialized) : graph(std::move(specialized)) {
-  for (ValueId id = 0; id < graph.values.size(); ++id) places.push_back({id});
-}
 
 Call Schedule::call_of(const Node& node, Vars& inputs) const {
   inputs.clear();
@@ -189,19 +214,24 @@ Call Schedule::call_of(const Node& node, Vars& inputs) const {
   return {*node.op, inputs, node.attrs, node.outputs};
 }
 
-Schedule make_schedule(GraphData specialized, const Backend& backend) {
-  return Scheduler(std::move(specialized), backend).run();
+Types Schedule::results_of(const Node& node) const {
+  Types types;
+  for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id)
+    types.push_back({graph.type(id).dtype(), graph.type(id).shape()});
+  return types;
 }
 
-Schedule make_schedule(GraphData specialized) {
-  const auto fuse = [](const Schedule& schedule, const Group& group) {
-    return group.scalar ? fuse_scalars(schedule, group) : fuse_tiles(schedule, group);
-  };
-  const auto bind = [](const Schedule&, const Call& call, const Types& outputs, Step& step) {
-    if (call.op.has_subgraphs()) return bind_control_flow(call, outputs, Device(), step);
-    step.kernel = call.op.execution.bind(call, outputs);
-  };
-  return make_schedule(std::move(specialized), {fuse, bind});
+bool Schedule::is_zero(ValueId id) const {
+  const ValueId storage = places[id].storage;
+  const std::size_t first_copy = graph.values.size() - copies.size();
+  if (storage >= first_copy) return is_zero(copies[storage - first_copy].inputs[0]);
+  if (!graph.is_constant(storage)) return false;
+  const Tensor dense = graph.type(storage).contiguous();
+  return std::all_of(elements<char>(dense), elements<char>(dense) + byte_size(dense), std::logical_not());
+}
+
+Schedule make_schedule(GraphData specialized, const FusionPolicy& policy) {
+  return Scheduler(std::move(specialized), policy).run();
 }
 
 }  // namespace spool::detail

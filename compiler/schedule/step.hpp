@@ -1,17 +1,11 @@
-// A specialised graph as a sequence of kernels over storages.
 #pragma once
 
-#include "graph/graph_data.hpp"
+#include "kernel/kernel.hpp"
+#include "schedule/schedule.hpp"
 
 namespace spool::detail {
 
-/// A storage is named by the value that owns it. Views have none of their own.
-struct Place {
-  ValueId storage;
-  /// In bytes.
-  std::int64_t offset = 0;
-};
-
+/// What a back end makes of a group.
 struct Step {
   Kernel kernel;
   SmallVector<Place, 4> inputs;
@@ -19,32 +13,29 @@ struct Step {
   SmallVector<ValueId, 2> outputs;
   /// Pairs of (output, input) positions that may share memory: each element is read before it is overwritten.
   std::vector<std::pair<std::size_t, std::size_t>> in_place;
-  /// For a loop: the states that start as +0.
-  Shape zero_states;
+  /// Whether every pair may, because it reads all that it needs before it writes anything.
+  bool reads_first = false;
   /// False only if the kernel is known never to fault.
   bool may_fail = true;
   OriginPtr origin;
   std::string label;
+  /// Gives the IR that it runs, or the steps of the graphs that it runs. May be empty.
+  std::function<std::string()> listing;
   /// For a device: about how many kernels it adds to a recording, and whether the CPU does its work.
   std::size_t launches = 1;
   bool on_host = false;
 };
 
-/// The values' strides and places are settled as the steps are made.
-struct Schedule {
-  explicit Schedule(GraphData specialized);
+/// The step of a single node, but for its kernel and its label.
+inline Step step_of(const Schedule& schedule, const Node& node) {
+  Step step{.origin = node.origin};
+  for (const ValueId input : node.inputs) step.inputs.push_back(schedule.places[input]);
+  for (std::uint32_t j = 0; j < node.outputs; ++j) step.outputs.push_back(node.first_output + j);
+  return step;
+}
 
-  /// The node's call, on abstract values with their real strides. `inputs` keeps them alive.
-  Call call_of(const Node& node, Vars& inputs) const;
-  std::size_t bytes(ValueId storage) const { return byte_size(graph.type(storage)); }
-
-  GraphData graph;
-  std::vector<Place> places;
-  std::vector<Step> steps;
-};
-
-/// Orders the nodes into steps, fusing pointwise runs and resolving views. Afterwards each of the graph's outputs
-/// is a distinct storage that some step writes.
-Schedule make_schedule(GraphData specialized);
+inline bool has_elements(const Types& types) {
+  return std::any_of(types.begin(), types.end(), [](const Type& type) { return product(type.shape) > 0; });
+}
 
 }  // namespace spool::detail

@@ -1,5 +1,6 @@
 #include "fusion/fusion.hpp"
 
+#include "fusion/grid_kernel.hpp"
 #include "fusion/group_kernels.hpp"
 #include "fusion/kernel_cache.hpp"
 
@@ -54,17 +55,23 @@ class FusedLaunch {
 
 }  // namespace
 
-Step fuse(Gpu& gpu, const Schedule& schedule, const Group& group) {
-  GroupKernels written = write_kernels(schedule, group, traits(gpu).multiprocessors);
+Kernel fuse(Gpu& gpu, const ir::FusedLoop& loop) {
+  GroupKernels written = write_kernels(loop, traits(gpu).multiprocessors);
   std::vector<FusedLaunch> launches;
   for (GeneratedKernel& kernel : written.kernels) launches.emplace_back(gpu, std::move(kernel));
-  written.step.kernel.run = [launches = std::move(launches)](const Buffers& buffers) {
+  const auto run = [launches = std::move(launches)](const Buffers& buffers) {
     for (const FusedLaunch& launch : launches) {
       if (const Fault fault = launch(buffers)) return fault;
     }
     return Fault();
   };
-  return std::move(written.step);
+  return {run, written.scratch};
+}
+
+std::optional<Kernel> bind_grid(Gpu& gpu, const ir::Function& function) {
+  std::optional<GeneratedKernel> kernel = write_grid_kernel(function);
+  if (!kernel) return std::nullopt;
+  return Kernel{FusedLaunch(gpu, std::move(*kernel))};
 }
 
 }  // namespace spool::detail::cuda

@@ -1,15 +1,15 @@
-// Fused groups as kernels that NVRTC compiles.
+// Kernels that are printed from the IR, and that NVRTC compiles. Both functions throw if it is missing or fails.
 #pragma once
 
+#include "kernel/grid.hpp"
 #include "runtime/gpu.hpp"
-#include "schedule/fusion.hpp"
 
 namespace spool::detail::cuda {
 
-inline constexpr bool kFusesReductions = true;
+/// One kernel, and a small second one if a reduction spans several blocks. The loop has elements.
+Kernel fuse(Gpu& gpu, const ir::FusedLoop& loop);
 
-/// One kernel, and a small second one if a reduction spans several blocks. The group has elements. Throws if NVRTC is
-/// missing or fails.
-Step fuse(Gpu& gpu, const Schedule& schedule, const Group& group);
+/// As Accelerator::bind_grid().
+std::optional<Kernel> bind_grid(Gpu& gpu, const ir::Function& function);
 
 }  // namespace spool::detail::cuda

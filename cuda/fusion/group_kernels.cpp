@@ -1,34 +1,25 @@
 #include "fusion/group_kernels.hpp"
 
+#include "c/spelling.hpp"
 #include "fusion/tiling.hpp"
 #include "fusion/totals.hpp"
-#include "kernels/pointwise.hpp"
-#include "pointwise/family.hpp"
-#include "runtime/gpu.hpp"
+#include "kernel/builder.hpp"
+#include "tensor/layout.hpp"
 
 namespace spool::detail::cuda {
 namespace {
 
 class GroupWriter {
  public:
-  GroupWriter(const Schedule& schedule, const Group& group, int multiprocessors)
-      : graph_(schedule.graph),
-        group_(group),
-        body_(schedule, group),
-        step_(body_.step()),
-        tiling_(tile(schedule, multiprocessors)),
-        code_(tiling_.wide) {}
+  GroupWriter(const ir::FusedLoop& loop, int multiprocessors)
+      : loop_(loop), tiling_(tile(multiprocessors)), code_(tiling_.wide) {}
 
   GroupKernels run() && {
     declare_operands();
     declare_place();
     write_rows();
 
-    step_.may_fail = code_.may_fault();
-    step_.origin = group_.nodes[0]->origin;
-    step_.label = group_.scalar ? text("scalar code, {} operators", group_.nodes.size())
-                                : text("{} {}", join(body_.operators(), " "), group_.shape);
-    GroupKernels written{std::move(step_), {std::move(code_).finish(tiling_.blocks(), tiling_.threads())}};
+    GroupKernels written{{std::move(code_).finish(tiling_.blocks(), tiling_.threads())}, scratch_};
     std::vector<FusedReduction> unfinished;
     for (const Total& total : totals_) {
       if (total.reduction.needs_finishing()) unfinished.push_back(total.reduction);
@@ -40,46 +31,43 @@ class GroupWriter {
  private:
   /// An array that is loaded or stored at every position. A thread's elements of it pass through `lanes`.
   struct Stream {
-    ValueId value;
+    DType dtype;
     FusedOperand operand;
     std::string lanes = {};
     /// To the first of them.
-    c99::Pointer first = {};
+    Pointer first = {};
     std::int64_t lane_stride = 0;
     bool is_vector = false;
   };
 
   /// A reduction's running total in a thread. It has one for each lane if it keeps the columns.
   struct Total {
-    ValueId term;
     FusedReduction reduction;
     bool over_rows = false, over_columns = false;
     std::string name = {};
-    c99::Pointer target = {};
+    Pointer target = {};
   };
 
   // Lists the streams and the totals, in the order of the tiling's operands.
-  Tiling tile(const Schedule& schedule, int multiprocessors) {
+  Tiling tile(int multiprocessors) {
     std::vector<Shape> strides, reduced_strides;
-    for (const ValueId id : body_.loads()) {
-      loads_.push_back({id, {FusedOperand::Kind::input, loads_.size()}});
-      strides.push_back(body_.strides_of(id));
+    for (const ir::FusedLoop::Input& input : loop_.inputs) {
+      loads_.push_back({input.dtype, {FusedOperand::Kind::input, loads_.size()}});
+      strides.push_back(input.strides);
     }
-    std::size_t output = 0;
-    for (const Node* node : group_.nodes) {
-      if (output == group_.results.size() || node->first_output != group_.results[output]) continue;
-      Vars inputs;
-      if (const std::optional<Folding> folding = as_folding(schedule.call_of(*node, inputs))) {
-        totals_.push_back({node->inputs[0], {folding->fold, inputs[0].dtype(), output++}});
-        Shape& steps = reduced_strides.emplace_back(contiguous_strides(folding->kept));
-        for (std::size_t axis = 0; axis < steps.size(); ++axis) steps[axis] *= folding->kept[axis] == 1 ? 0 : 1;
+    for (std::size_t j = 0; j < loop_.outputs.size(); ++j) {
+      const ir::FusedLoop::Output& output = loop_.outputs[j];
+      if (output.fold) {
+        totals_.push_back({{*output.fold, output.dtype, j}});
+        Shape& steps = reduced_strides.emplace_back(contiguous_strides(output.kept));
+        for (std::size_t axis = 0; axis < steps.size(); ++axis) steps[axis] *= output.kept[axis] == 1 ? 0 : 1;
       } else {
-        stores_.push_back({node->first_output, {FusedOperand::Kind::output, output++}});
-        strides.push_back(contiguous_strides(body_.shape()));
+        stores_.push_back({output.dtype, {FusedOperand::Kind::output, j}});
+        strides.push_back(contiguous_strides(loop_.shape));
       }
     }
     strides.insert(strides.end(), reduced_strides.begin(), reduced_strides.end());
-    return {body_.shape(), std::move(strides), totals_.size(), multiprocessors};
+    return {loop_.shape, std::move(strides), totals_.size(), multiprocessors};
   }
 
   std::vector<NamedAxis> axes(std::size_t begin, std::size_t end) const {
@@ -96,7 +84,7 @@ class GroupWriter {
   }
 
   void declare_stream(Stream& stream, const Shape& strides, bool written) {
-    const DType dtype = graph_.type(stream.value).dtype();
+    const DType dtype = stream.dtype;
     stream.is_vector = tiling_.is_vector(strides);
     if (stream.is_vector) stream.operand.alignment = std::min<std::size_t>(tiling_.lanes * size_of(dtype), 16);
     stream.lanes = text("{}{}", written ? "y" : "x", stream.operand.index);
@@ -124,8 +112,8 @@ class GroupWriter {
 
     const std::string name = total.name + "_start";
     if (reduction.needs_finishing()) {
-      reduction.scratch = step_.kernel.scratch;
-      step_.kernel.scratch += product(reduction.sizes()) * size_of(reduction.total_type());
+      reduction.scratch = scratch_;
+      scratch_ += product(reduction.sizes()) * size_of(reduction.total_type());
       total.target =
           code_.operand({FusedOperand::Kind::scratch, reduction.scratch}, name, reduction.total_type(), true);
     } else {
@@ -169,31 +157,43 @@ class GroupWriter {
   void write_columns() {
     code_.open(text("for (Index column = first_column; row < {} && column < {}; column += {})", tiling_.rows,
                     tiling_.columns, tiling_.across * tiling_.lanes * tiling_.column_blocks));
-    c99::Strings loaded;
     for (const std::vector<Stream>* streams : {&loads_, &stores_}) {
       for (const Stream& stream : *streams) code_.line("{} {} = {{}};", lanes_type(stream), stream.lanes);
     }
-    for (const Stream& load : loads_) loaded.push_back(load.lanes + ".at[lane]");
     transfer(loads_, false);
 
     open_lanes_within_row();
-    body_.write(code_, loaded, [&](const Node& node, const std::string& condition) {
-      code_.open(text("if ({})", condition));
-      code_.line("report(p, {});", code_.fault(fault_code(node.op->pointwise->fault, node.origin)));
-      code_.line("continue;");
-      code_.close();
-    });
-    for (const Stream& store : stores_) code_.line("{}.at[lane] = {};", store.lanes, body_.spelling(store.value));
+    write_formula();
     start_totals(false, false);
     for (const Total& total : totals_) {
-      code_.line("{0} = {1}({0}, {2});", running(total), total.reduction.function(code_),
-                 c99::cast_formula(body_.spelling(total.term), total.reduction.dtype, total.reduction.total_type()));
+      code_.line("{0} = {1}({0}, term{2});", running(total), total.reduction.function(code_), total.reduction.output);
     }
     end_totals(false, false, 1, 1, "true");
     code_.close();
 
     transfer(stores_, true);
     code_.close();
+  }
+
+  // The work at one position, from the loads' lanes to those of the stores and to a term for each total.
+  void write_formula() {
+    ir::Builder builder({});
+    std::vector<ir::Value> elements;
+    for (const Stream& load : loads_) elements.push_back(*builder.input(elements.size(), load.dtype));
+    const std::vector<ir::Value> results = loop_.formula(builder, elements);
+    for (const Stream& store : stores_)
+      *builder.output(store.operand.index, store.dtype) = results[store.operand.index];
+    for (const Total& total : totals_) {
+      const FusedReduction& reduction = total.reduction;
+      *builder.output(reduction.output, reduction.total_type()) =
+          cast(results[reduction.output], reduction.total_type());
+      code_.line("{} term{};", c99::type_name(reduction.total_type()), reduction.output);
+    }
+    const auto element = [&](const ir::Buffer& buffer) {
+      if (buffer.kind == ir::Buffer::Kind::input) return text("x{}.at[lane]", buffer.position);
+      return text(loop_.outputs[buffer.position].fold ? "term{}" : "y{}.at[lane]", buffer.position);
+    };
+    code_.print(std::move(builder).finish("formula"), element, {.by_element = true, .reserved = {"lane"}}, "continue");
   }
 
   std::string lanes_type(const Stream& stream) const {
@@ -263,16 +263,14 @@ class GroupWriter {
       const FusedReduction& reduction = total.reduction;
       if (count > 1)
         code_.line("{0} = fold_threads<{1}, {2}, {3}>({0});", running(total), step, count, reduction.function(code_));
-      code_.line("if ({}) {} = {};", leader,
+      code_.line("if ({}) {} = ({}){};", leader,
                  reduction.needs_finishing() ? reduction.in_partials(total.target) : reduction.in_output(total.target),
-                 c99::cast_formula(running(total), reduction.total_type(), total.target.dtype));
+                 c99::type_name(total.target.dtype), running(total));
     }
   }
 
-  const GraphData& graph_;
-  const Group& group_;
-  c99::GroupBody body_;
-  Step step_;
+  const ir::FusedLoop& loop_;
+  std::size_t scratch_ = 0;
   std::vector<Stream> loads_, stores_;
   std::vector<Total> totals_;
   Tiling tiling_;
@@ -281,8 +279,8 @@ class GroupWriter {
 
 }  // namespace
 
-GroupKernels write_kernels(const Schedule& schedule, const Group& group, int multiprocessors) {
-  return GroupWriter(schedule, group, multiprocessors).run();
+GroupKernels write_kernels(const ir::FusedLoop& loop, int multiprocessors) {
+  return GroupWriter(loop, multiprocessors).run();
 }
 
 }  // namespace spool::detail::cuda

@@ -1,19 +1,18 @@
-// A group as CUDA source.
+// A fused loop as CUDA source.
 #pragma once
 
 #include "fusion/source.hpp"
-#include "schedule/fusion.hpp"
+#include "kernel/grid.hpp"
 
 namespace spool::detail::cuda {
 
 struct GroupKernels {
-  /// Complete but for Kernel::run.
-  Step step;
   /// In the order in which they run.
   std::vector<GeneratedKernel> kernels;
+  std::size_t scratch;
 };
 
-/// The group has elements.
-GroupKernels write_kernels(const Schedule& schedule, const Group& group, int multiprocessors);
+/// The loop has elements.
+GroupKernels write_kernels(const ir::FusedLoop& loop, int multiprocessors);
 
 }  // namespace spool::detail::cuda

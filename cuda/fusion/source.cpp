@@ -1,8 +1,11 @@
 #include "fusion/source.hpp"
 
+#include "c/spelling.hpp"
 #include "fusion/tiling.hpp"
-#include "kernels/pointwise.hpp"
+#include "kernel/builder.hpp"
+#include "reduce/folding.hpp"
 #include "runtime/embedded.hpp"
+#include "runtime/gpu.hpp"
 
 namespace spool::detail::cuda {
 namespace {
@@ -65,24 +68,46 @@ __device__ inline T fold_threads(T x) {
 
 }  // namespace
 
-c99::Pointer KernelSource::operand(const FusedOperand& operand, const std::string& name, DType dtype, bool written) {
+KernelSource::KernelSource(bool wide_indices)
+    : Code(1),
+      wide_indices_(wide_indices),
+      unit_({.qualifier = "__device__ static", .index_type = "Index", .symbol = [](const std::string& name) {
+               return name;
+             }}) {}
+
+Pointer KernelSource::operand(const FusedOperand& operand, const std::string& name, DType dtype, bool written) {
   line("{0}{1}* const {2} = ({1}*)p.at[{3}];", written ? "" : "const ", c99::type_name(dtype), name, operands_.size());
   operands_.push_back(operand);
   return {name, dtype};
 }
 
-std::string KernelSource::fault(unsigned code) {
-  fault_codes_.push_back(code);
-  return text("p.codes[{}]", fault_codes_.size() - 1);
+void KernelSource::print(const ir::Function& function, const std::function<std::string(const ir::Buffer&)>& argument,
+                         c99::Frame frame, std::string_view leave) {
+  for (const ir::Buffer& buffer : function.buffers)
+    frame.arguments.push_back(buffer.is_argument() ? argument(buffer) : "");
+  frame.reserved.emplace_back("p");
+  // A fault's code is an argument, so that the text, by which kernels are cached, does not depend on it.
+  frame.on_failure = [&](const ir::Failure& failure, const std::string& first, const std::string& second) {
+    fault_codes_.push_back(fault_code(failure.pattern, failure.origin));
+    return text("{{ report(p, p.codes[{}], {}, {}); {}; }}", fault_codes_.size() - 1, first, second, leave);
+  };
+  open("");
+  unit_.print(function, frame, *this);
+  close();
 }
 
-std::string KernelSource::binary_function(std::string_view op, DType dtype) {
-  std::string name = text("{}_{}", c99::lower_case(std::string(op)), c99::type_tag(dtype));
-  if (binary_functions_.insert(name).second) {
-    functions_.add(text("\nstatic inline {0} {1}({0} a, {0} b) {{ return {2}; }}\n", c99::type_name(dtype), name,
-                        functions_.resolve(c99::formula(op, dtype, {"a", "b"}))));
-  }
-  return name;
+std::string KernelSource::fold_function(Fold fold, DType dtype) {
+  const auto [entry, added] =
+      fold_functions_.try_emplace(text("fold{}_{}", static_cast<int>(fold), c99::type_tag(dtype)));
+  if (!added) return entry->first;
+  ir::Builder builder({});
+  const ir::Array a = builder.input(0, dtype), b = builder.input(1, dtype), y = builder.output(0, dtype);
+  *y = fold_terms(fold, *a, *b);
+  c99::Code body(1);
+  unit_.print(std::move(builder).finish("fold"), {.arguments = {"a", "b", "a"}, .by_element = true}, body);
+  entry->second = text("\n__device__ static inline {0} {1}({0} a, {0} b) {{\n{2}  return a;\n}}\n",
+                       c99::type_name(dtype), entry->first, body.str());
+  return entry->first;
 }
 
 void KernelSource::declare_indices(const std::string& number, std::span<const NamedAxis> axes) {
@@ -104,13 +129,17 @@ GeneratedKernel KernelSource::finish(std::int64_t blocks, std::int64_t threads) 
     fail("a GPU kernel takes at most {} operands, but a fused group has {}", capacity[-1], count);
 
   // A block must agree on whether to go on, or some of its threads could miss a barrier.
-  const char* stopped = may_fault() ? "__syncthreads_or(is_stopped(p))" : "is_stopped(p)";
-  const std::string statements = text("  if ({}) return;\n{}", stopped, functions_.resolve(str()));
-  std::string source = "#define SPOOL_DEVICE_CODE 1\n" + c99::replace_all(kernel_header_text(), "#pragma once\n", "");
+  const char* stopped = fault_codes_.empty() ? "is_stopped(p)" : "__syncthreads_or(is_stopped(p))";
+  const std::string statements = text("  if ({}) return;\n{}", stopped, str());
+  // The header starts with `#pragma once`, of which compilers warn in a main file.
+  const std::string_view header = kernel_header_text();
+  std::string source =
+      text("#define SPOOL_DEVICE_CODE 1\n{}", header.substr(header.find('\n', header.find("#pragma once"))));
   source += text("\nnamespace spool::detail::cuda {{\n{}", kStandardNames);
   source += text("\nusing Index = {};\nconstexpr int kCapacity = {}, kMaxThreads = {};\n{}",
                  wide_indices_ ? "int64_t" : "int32_t", *capacity, kMaxFusedThreads, kDeviceSupport);
-  source += c99::replace_all(functions_.str(), "\nstatic ", "\n__device__ static ");
+  source += unit_.constants() + unit_.functions();
+  for (const auto& entry : fold_functions_) source += entry.second;
   source += text("\nSPOOL_KERNEL({}, Arguments) {{\n{}}}\n\n}}\n", kFusedKernelName, statements);
   return {std::move(source), std::move(operands_), std::move(fault_codes_), *capacity, blocks, threads};
 }

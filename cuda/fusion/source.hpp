@@ -1,9 +1,9 @@
 // The text of one generated kernel, and its arguments on both sides.
 #pragma once
 
-#include "helpers/helpers.hpp"
+#include "c/unit.hpp"
+#include "kernel/fold.hpp"
 #include "kernels/kernel.hpp"
-#include "text/code.hpp"
 
 namespace spool::detail::cuda {
 
@@ -47,18 +47,31 @@ struct NamedAxis {
   std::int64_t size;
 };
 
-/// The statements of a kernel. They may call codegen's helpers, and whatever source.cpp defines for the device.
+/// An array's name, and a position in it that is linear in some indices.
+struct Pointer {
+  std::string name;
+  DType dtype = float32;
+  std::string position = "0";
+
+  Pointer plus(const std::string& index, std::int64_t stride) const {
+    return stride == 0 ? *this : Pointer{name, dtype, text("{} + {} * {}", position, index, stride)};
+  }
+  std::string operator*() const { return text("{}[{}]", name, position); }
+};
+
+/// The statements of a kernel. They may use whatever source.cpp defines for the device.
 class KernelSource : public c99::Code {
  public:
-  explicit KernelSource(bool wide_indices) : Code(1), wide_indices_(wide_indices) {}
+  explicit KernelSource(bool wide_indices);
 
   /// Adds an argument, and declares a pointer to it.
-  c99::Pointer operand(const FusedOperand& operand, const std::string& name, DType dtype, bool written);
-  /// The expression for a number from fault_code(). It is an argument, so that the text does not depend on it.
-  std::string fault(unsigned code);
-  bool may_fault() const { return !fault_codes_.empty(); }
-  /// Defines a function of `a` and `b` that applies a pointwise operator, and gives its name.
-  std::string binary_function(std::string_view op, DType dtype);
+  Pointer operand(const FusedOperand& operand, const std::string& name, DType dtype, bool written);
+  /// Adds a function's statements as a block. `argument` spells each of its arguments. After reporting a fault, a
+  /// thread goes on with the statement `leave`.
+  void print(const ir::Function& function, const std::function<std::string(const ir::Buffer&)>& argument,
+             c99::Frame frame, std::string_view leave);
+  /// Defines the function that folds two totals, and gives its name.
+  std::string fold_function(Fold fold, DType dtype);
 
   /// Declares the indices of the position that is `number` in row-major order.
   void declare_indices(const std::string& number, std::span<const NamedAxis> axes);
@@ -70,8 +83,9 @@ class KernelSource : public c99::Code {
   bool wide_indices_;
   std::vector<FusedOperand> operands_;
   std::vector<unsigned> fault_codes_;
-  c99::Functions functions_{"helper"};
-  std::set<std::string> binary_functions_;
+  c99::Unit unit_;
+  /// Their definitions, by name.
+  std::map<std::string, std::string> fold_functions_;
 };
 
 }  // namespace spool::detail::cuda

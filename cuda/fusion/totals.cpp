@@ -1,13 +1,14 @@
 #include "fusion/totals.hpp"
 
+#include "c/spelling.hpp"
 #include "fusion/tiling.hpp"
-#include "kernels/pointwise.hpp"
+#include "kernel/evaluate.hpp"
 #include "rules/grid.hpp"
 
 namespace spool::detail::cuda {
 namespace {
 
-std::string element_at(c99::Pointer array, const std::vector<NamedAxis>& axes, const Shape& strides) {
+std::string element_at(Pointer array, const std::vector<NamedAxis>& axes, const Shape& strides) {
   for (std::size_t a = 0; a < axes.size(); ++a) {
     if (axes[a].size > 1) array = array.plus(axes[a].index, strides[a]);
   }
@@ -32,9 +33,9 @@ std::int64_t write_finishing(KernelSource& code, const FusedReduction& reduction
   const NamedAxis member{"member", team}, own_team{"team", teams};
 
   code.open(text("if (block < {})", first_block + blocks));
-  const c99::Pointer partials =
+  const Pointer partials =
       code.operand({FusedOperand::Kind::scratch, reduction.scratch}, "partials", reduction.total_type(), false);
-  const c99::Pointer y = code.operand({FusedOperand::Kind::output, reduction.output}, "y", reduction.dtype, true);
+  const Pointer y = code.operand({FusedOperand::Kind::output, reduction.output}, "y", reduction.dtype, true);
   const std::string fold = reduction.function(code);
   code.declare_indices("thread", outputs_adjacent ? std::array{member, own_team} : std::array{own_team, member});
   code.line("const Index output = (block - {}) * {} + team;", first_block, teams);
@@ -45,8 +46,8 @@ std::int64_t write_finishing(KernelSource& code, const FusedReduction& reduction
   code.line("total = {}(total, {});", fold, reduction.in_partials(partials));
   code.close();
   code.line("total = fold_threads<{}, {}, {}>(total);", outputs_adjacent ? teams : 1, team, fold);
-  code.line("if (member == 0 && output < {}) {} = {};", outputs, reduction.in_output(y),
-            c99::cast_formula("total", reduction.total_type(), reduction.dtype));
+  code.line("if (member == 0 && output < {}) {} = ({})total;", outputs, reduction.in_output(y),
+            c99::type_name(reduction.dtype));
   code.line("return;");
   code.close();
   return blocks;
@@ -55,14 +56,8 @@ std::int64_t write_finishing(KernelSource& code, const FusedReduction& reduction
 }  // namespace
 
 std::string FusedReduction::identity() const {
-  constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  constexpr double kIdentities[] = {0, 1, -kInfinity, kInfinity};
-  return c99::literal(total_type(), kIdentities[static_cast<int>(fold)]);
-}
-
-std::string FusedReduction::function(KernelSource& code) const {
-  constexpr const char* kOperators[] = {"Add", "Mul", "Max", "Min"};
-  return code.binary_function(kOperators[static_cast<int>(fold)], total_type());
+  const auto bits = [&]<class T>(T) { return ir::to_bits(convert<T>(identity_of(fold))); };
+  return c99::literal(total_type(), visit(total_type(), bits));
 }
 
 Shape FusedReduction::sizes() const {
@@ -78,11 +73,11 @@ bool FusedReduction::needs_finishing() const {
   return false;
 }
 
-std::string FusedReduction::in_output(c99::Pointer output) const {
+std::string FusedReduction::in_output(Pointer output) const {
   return element_at(std::move(output), axes, output_strides);
 }
 
-std::string FusedReduction::in_partials(c99::Pointer partials) const {
+std::string FusedReduction::in_partials(Pointer partials) const {
   return element_at(std::move(partials), axes, contiguous_strides(sizes()));
 }
 

@@ -22,14 +22,14 @@ struct FusedReduction {
   DType total_type() const { return is_float(dtype) ? float64 : int64; }
   std::string identity() const;
   /// The name of the function that folds two totals.
-  std::string function(KernelSource& code) const;
+  std::string function(KernelSource& code) const { return code.fold_function(fold, total_type()); }
 
   Shape sizes() const;
   bool needs_finishing() const;
 
   /// The element at the axes' indices, in the output or among the partial totals.
-  std::string in_output(c99::Pointer output) const;
-  std::string in_partials(c99::Pointer partials) const;
+  std::string in_output(Pointer output) const;
+  std::string in_partials(Pointer partials) const;
 };
 
 /// The second kernel, for reductions that need finishing.

@@ -10,7 +10,9 @@
 namespace spool::detail {
 
 __device__ double log_gamma(double x) { return lgamma(x); }
-__device__ double polygamma_value(double order, double x) { return polygammas::value(order, x); }
+__device__ double polygamma_value(double order, double x) {
+  return polygammas::value(polygammas::DirectControl(), order, x);
+}
 
 namespace cuda {
 namespace {

@@ -4,8 +4,8 @@
 #include <map>
 #include <mutex>
 
+#include "device/accelerator.hpp"
 #include "runtime/state.hpp"
-#include "schedule/device_backend.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool::detail::cuda {

@@ -9,14 +9,11 @@
 #include <optional>
 #include <spool/device.hpp>
 
+#include "kernel/grid.hpp"
 #include "op/op_def.hpp"
 #include "tensor/device_memory.hpp"
 
 namespace spool::detail {
-
-struct Group;
-struct Schedule;
-struct Step;
 
 /// A sequence of kernels, recorded with their addresses so that it can be replayed, as a CUDA Graph is.
 class Recording {
@@ -44,9 +41,12 @@ class Accelerator : public DeviceMemory {
   /// A kernel for a recording, which copies its inputs to the host, runs `kernel` there, and copies the outputs back.
   /// The sizes are in bytes, and an input of none is not copied.
   virtual Kernel on_host(Kernel kernel, std::vector<std::size_t> inputs, std::vector<std::size_t> outputs) = 0;
-  /// One step for a group of pointwise nodes, and reductions if fuses_reductions().
-  virtual Step fuse(const Schedule& schedule, const Group& group) = 0;
+  /// Compiles a loop that has elements. It has reductions only if fuses_reductions().
+  virtual Kernel fuse(const ir::FusedLoop& loop) = 0;
   virtual bool fuses_reductions() const = 0;
+  /// Compiles a function with a thread for each iteration of its outer loops, or gives nothing if that does not suit
+  /// it.
+  virtual std::optional<Kernel> bind_grid(const ir::Function& function) = 0;
 
   /// Records the kernels that `work` launches on this thread, without running them. Throws if that fails. `stale`, if
   /// given, is an earlier recording of the same kernels at other addresses, which may be updated and returned.

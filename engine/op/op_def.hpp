@@ -33,6 +33,8 @@ struct Arity {
   std::size_t max = min;
 };
 
+struct Emission;
+
 /// How an operator runs the graphs in its attributes. Compilers and analyses go by this, not by the operator's name.
 enum class ControlFlow {
   /// It runs none. It may still hold a graph for its lowering or its rules to use.
@@ -49,7 +51,8 @@ enum class ControlFlow {
 ///   1. OpDef::lower, if `covers` or OpDef::rules_cover rejects the call, or if none of the hooks below is set;
 ///   2. `evaluate`, in eager mode only;
 ///   3. `view`;
-///   4. `bind`.
+///   4. `emit`, in exported C, and in a plan if the call is small;
+///   5. `bind`.
 struct Execution {
   /// Computes the outputs at once and allocates them itself. Inference has not run, so it must check the call. It may
   /// return false to leave the call to `view` or `bind`. If `bind` is set too, it sees only tensors on the host.
@@ -58,7 +61,9 @@ struct Execution {
   std::function<std::optional<Layout>(const Call&, const Shape& output)> view;
   /// Makes a kernel for the call's types, sizes and strides. The kernel gets its addresses each time it runs.
   std::function<Kernel(const Call&, const Types& outputs)> bind;
-  /// The inputs that `bind` accepts with any strides. The others are made contiguous first.
+  /// Builds the call's code in the kernel IR: see emission.hpp. It must agree with `bind` to rounding, and fail alike.
+  void (*emit)(const Emission&) = nullptr;
+  /// The inputs that `bind` and `emit` accept with any strides. The others are made contiguous first.
   InputSet strided;
   /// Whether the hooks above can compute this call. If it is not set, they can compute every call.
   bool (*covers)(const Call&) = nullptr;

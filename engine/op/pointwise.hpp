@@ -7,6 +7,10 @@
 
 namespace spool::detail {
 
+namespace ir {
+class Value;
+}
+
 struct Pointwise {
   /// Gives `g` times the slope for one input.
   using Vjp = Var (*)(const Var& g, std::span<const Var> inputs, const Var& output);
@@ -19,6 +23,8 @@ struct Pointwise {
   Loop loops[kTypeCount] = {};
   /// For an operator whose loop depends on more than that type.
   Loop (*choose_loop)(const Call&) = nullptr;
+  /// Builds one element of the output in the kernel IR, from one of each input.
+  ir::Value (*formula)(const Call&, const ir::Value* inputs) = nullptr;
   /// What it means when a loop returns false.
   const char* fault = nullptr;
   /// Whether the output is bool, whatever the inputs are.

@@ -9,10 +9,9 @@ namespace spool::detail {
 namespace {
 
 // Not std::tolower, which follows the host's locale.
-bool same_letter(char a, char b) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
-  return lower(a) == lower(b);
-}
+char moved_letter(char c, char from, char to) { return c >= from && c < from + 26 ? static_cast<char>(c - from + to) : c; }
+
+bool same_letter(char a, char b) { return moved_letter(a, 'A', 'a') == moved_letter(b, 'A', 'a'); }
 
 std::size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<std::size_t> row(b.size() + 1);
@@ -27,6 +26,11 @@ std::size_t edit_distance(std::string_view a, std::string_view b) {
   return row.back();
 }
 
+std::string with_letters_moved(std::string name, char from, char to) {
+  for (char& c : name) c = moved_letter(c, from, to);
+  return name;
+}
+
 }  // namespace
 
 std::string substitute(std::string_view pattern, std::initializer_list<std::string> arguments) {
@@ -36,6 +40,9 @@ std::string substitute(std::string_view pattern, std::initializer_list<std::stri
 }
 
 std::string shortest_text(double value) { return fmt::to_string(value); }
+
+std::string upper_case(std::string name) { return with_letters_moved(std::move(name), 'a', 'A'); }
+std::string lower_case(std::string name) { return with_letters_moved(std::move(name), 'A', 'a'); }
 
 std::string join(const std::vector<std::string>& items, std::string_view separator) {
   std::string joined;

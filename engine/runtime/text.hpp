@@ -39,6 +39,10 @@ template <class... Arguments>
   throw Error(text(pattern, arguments...));
 }
 
+/// These change only ASCII letters, whatever the locale is.
+std::string upper_case(std::string name);
+std::string lower_case(std::string name);
+
 std::string join(const std::vector<std::string>& items, std::string_view separator = ", ");
 
 /// ` (did you mean "x"?)` for the candidate nearest to `name`, or nothing if none is near.

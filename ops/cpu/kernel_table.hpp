@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernel/fold.hpp"
 #include "op/loop.hpp"
 
 namespace spool::detail {
@@ -19,11 +20,6 @@ using FoldLoop = void (*)(const void* block, std::int64_t rows, std::int64_t col
 /// Fills row r of a contiguous rows × columns block with from[r * from_step].
 using SpreadLoop = void (*)(const void* from, std::int64_t from_step, std::int64_t rows, std::int64_t columns,
                             void* block);
-
-/// Up to this many terms, a plain float32 sum is off by at most about two parts in a million.
-inline constexpr std::int64_t kMaxPlainTerms = 64;
-
-enum class Fold { sum, product, max, min };
 
 struct MatrixView {
   const void* data = nullptr;

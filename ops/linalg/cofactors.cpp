@@ -8,6 +8,7 @@
 #include "core/batching.hpp"
 #include "linalg/decompositions.hpp"
 #include "linalg/factorisations.hpp"
+#include "linalg/factorisations_emit.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool::detail {
@@ -192,7 +193,7 @@ OpList cofactor_operators() {
            .inputs = {1, Arity::kAny},
            .types = kFloats,
            .infer = infer_cofactor,
-           .execution = {.bind = bind_cofactor},
+           .execution = {.bind = bind_cofactor, .emit = emit_cofactor},
            .derivative = {.saves_inputs = InputSet::all(), .vjp = each_input(cofactor_gradient)},
            .batch = batch_as_leading_axis}};
 }

@@ -8,13 +8,12 @@
 #include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "linalg/decompositions.hpp"
+#include "linalg/factorisations_emit.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
 namespace detail {
 namespace {
-
-constexpr const char* kSingular = "matrix {} of the batch is singular";
 
 // The matrices of one item of the batch, as doubles.
 struct Item {
@@ -97,7 +96,7 @@ const char* eigensystem(const Item& item, bool) {
     std::fill_n(item.out, item.n * (item.n + 1), std::nan(""));
     return nullptr;
   }
-  if (!eigenvectors_in_place(item.second_out, item.n, item.out)) return "the eigenvalues of matrix {} did not converge";
+  if (!eigenvectors_in_place(item.second_out, item.n, item.out)) return kNoConvergence;
   merge_ties(item);
   return nullptr;
 }
@@ -197,7 +196,8 @@ OpList factorisation_operators() {
                      .execution = {.bind = bind_each_matrix([](const Item& item, bool) -> const char* {
                                      *item.out = determinant(item.a, item.n).value;
                                      return nullptr;
-                                   })},
+                                   }),
+                                   .emit = emit_det},
                      .derivative = {.vjp = first_input([](const Backward& call) {
                                       return as_matrices(call.cotangent()) * op<"Cofactor">({call[0]});
                                     })}}),
@@ -207,7 +207,8 @@ OpList factorisation_operators() {
                      .execution = {.bind = bind_each_matrix([](const Item& item, bool) -> const char* {
                                      *item.out = determinant(item.a, item.n).log_magnitude;
                                      return nullptr;
-                                   })},
+                                   }),
+                                   .emit = emit_log_det},
                      .derivative = {.vjp = first_input([](const Backward& call) {
                                       return as_matrices(call.cotangent()) * matrix_transpose(inverse(call[0]));
                                     })}}),
@@ -216,10 +217,9 @@ OpList factorisation_operators() {
                      .infer = infer_matrices,
                      .execution = {.bind = bind_each_matrix([](const Item& item, bool) {
                                      symmetrize(item, item.out);
-                                     return cholesky_in_place(item.out, item.n)
-                                                ? nullptr
-                                                : "matrix {} of the batch is not positive definite";
-                                   })},
+                                     return cholesky_in_place(item.out, item.n) ? nullptr : kNotPositiveDefinite;
+                                   }),
+                                   .emit = emit_cholesky},
                      .derivative = {.vjp = first_input(cholesky_gradient)}}),
       factorisation(
           {.name = "Eigh",
@@ -229,13 +229,14 @@ OpList factorisation_operators() {
            .infer = [](const Call& call) -> Types {
              return {square_matrices(call, 1), square_matrices(call)};
            },
-           .execution = {.bind = bind_each_matrix(eigensystem)},
+           .execution = {.bind = bind_each_matrix(eigensystem), .emit = emit_eigh},
            .derivative = {.vjp = first_input(eigensystem_gradient), .for_higher_order = eigensystem_for_higher_order}}),
       solver({.name = "Solve",
               .doc = "A⁻¹B. Batches broadcast, and a B of rank 1 is a vector. A may not be exactly singular.",
               .execution = {.bind = bind_each_matrix([](const Item& item, bool) {
                               return solve_in_place(item.a, item.n, item.out, item.columns) ? nullptr : kSingular;
-                            })}}),
+                            }),
+                            .emit = emit_solve}}),
       solver({.name = "TriangularSolve",
               .doc = "Solve, reading only one triangle of A.",
               .attrs = {flag_attr("lower", true)},
@@ -243,7 +244,8 @@ OpList factorisation_operators() {
                               return solve_triangular_in_place(item.a, item.n, lower, item.out, item.columns)
                                          ? nullptr
                                          : kSingular;
-                            })}}),
+                            }),
+                            .emit = emit_triangular_solve}}),
       {.name = "Inverse",
        .doc = "A⁻¹. A may not be exactly singular.",
        .signature = "A",

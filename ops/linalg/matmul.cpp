@@ -6,6 +6,7 @@
 #include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
+#include "op/emission.hpp"
 #include "runtime/buffer_pool.hpp"
 #include "runtime/parallel.hpp"
 
@@ -141,6 +142,28 @@ Kernel bind_product(const Call& call, const Shape& output, const Epilogue& epilo
   return {std::move(product), scratch};
 }
 
+void emit_product(const Emission& call, const std::function<ir::Value(ir::Value, const ir::Value& position)>& finish) {
+  const Shape& shape = call.result_shape();
+  const Shape batch = batch_of(shape);
+  const Dim depth = call.shape(0).back();
+  // An operand's strides over the output. It stays put along the axis that belongs to the other operand.
+  const auto strides_of = [&](std::size_t i) {
+    const Shape& own = call.strides(i);
+    return concatenated(broadcast_strides(batch_of(call.shape(i)), batch_of(own), batch),
+                        i == 0 ? Shape{own[own.size() - 2], 0} : Shape{0, own.back()});
+  };
+  const ir::Array y = call.output(0, "y");
+  const std::vector<ir::Strided> operands = {
+      {call.input(0, "a"), strides_of(0)}, {call.input(1, "b"), strides_of(1)}, {y, contiguous_strides(shape)}};
+  for_each_position(call.code, shape, operands, [&](const ir::Arrays& at) {
+    const ir::Sum sum(call.code, call.dtype(), depth);
+    call.code.loop("k", depth, [&](const ir::Value& k) {
+      sum.add(at[0][k * call.strides(0).back()] * at[1][k * call.strides(1)[call.rank(1) - 2]]);
+    });
+    *at[2] = finish(sum.total(), at[2] - y);
+  });
+}
+
 OpList product_operators() {
   return {
       {.name = "MatMul",
@@ -149,9 +172,10 @@ OpList product_operators() {
        .inputs = {2},
        .types = kNumeric,
        .infer = infer_matmul,
-       .execution = {.bind = [](const Call& call,
-                                const Types& outputs) { return bind_product(call, outputs[0].shape, {}); },
-                     .strided = InputSet::all()},
+       .execution = {
+           .bind = [](const Call& call, const Types& outputs) { return bind_product(call, outputs[0].shape, {}); },
+           .emit = [](const Emission& call) { emit_product(call, [](ir::Value y, const ir::Value&) { return y; }); },
+           .strided = InputSet::all()},
        .lower = lower_product,
        .rules_cover = [](const Call& call) { return is_float(call.dtype()) && call.rank(0) >= 2 && call.rank(1) >= 2; },
        .derivative = {.saves_inputs = InputSet::all(), .vjp = each_input(gradient), .bilinear = true},

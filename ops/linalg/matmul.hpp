@@ -17,4 +17,7 @@ struct Epilogue {
 /// The product of inputs 0 and 1, which are floats of rank 2 or more with any strides.
 Kernel bind_product(const Call& call, const Shape& output, const Epilogue& epilogue);
 
+/// Emits the product of inputs 0 and 1. Each element passes through `finish`, with its position in the output.
+void emit_product(const Emission& call, const std::function<ir::Value(ir::Value, const ir::Value& position)>& finish);
+
 }  // namespace spool::detail

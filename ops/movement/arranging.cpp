@@ -1,5 +1,6 @@
 // Range, and the composites that rearrange a tensor by slicing, joining and indexing it.
 #include "core/shapes.hpp"
+#include "op/emission.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
@@ -29,6 +30,15 @@ Kernel bind_range(const Call& call, const Types& outputs) {
       for (std::int64_t i = 0; i < count; ++i) buffers.out<T>()[i] = static_cast<T>(start + i * delta);
       return Fault();
     }};
+  });
+}
+
+void emit_range(const Emission& call) {
+  ir::Builder& code = call.code;
+  const ir::Value start = code.constant(int64, single_integer(call, 0)),
+                  delta = code.constant(int64, single_integer(call, 2));
+  code.parallel_loop("i", call.result_shape()[0], [&](const ir::Value& i) {
+    call.output(0, "y")[i] = cast(start + cast(i, int64) * delta, call.dtype());
   });
 }
 
@@ -139,7 +149,7 @@ OpList arranging_operators() {
        .types = kIndices,
        .shape_values = InputSet::all(),
        .infer = infer_range,
-       .execution = {.bind = bind_range},
+       .execution = {.bind = bind_range, .emit = emit_range},
        .derivative = {.kind = Derivative::none}},
       {.name = "Split",
        .doc = "An axis cut into parts of the given sizes, or into equal parts of which the last may be shorter.",

@@ -6,6 +6,7 @@
 #include "core/batching.hpp"
 #include "cpu/kernel_table.hpp"
 #include "dispatch/inference.hpp"
+#include "op/emission.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
@@ -65,8 +66,7 @@ class IndexWalk {
         const std::int64_t at = starts[0] + i * steps[0];
         const std::int64_t index =
             narrow_ ? static_cast<const std::int32_t*>(indices)[at] : static_cast<const std::int64_t*>(indices)[at];
-        if (index < lowest_ || index >= length_)
-          return {"index {} is out of range for an axis of size {}", index, length_};
+        if (index < lowest_ || index >= length_) return {kIndexOutOfRange, index, length_};
         const std::int64_t data = starts[1] + i * steps[1] + (index < 0 ? index + length_ : index) * axis_stride_;
         move(data, starts[2] + i * steps[2], run);
       }
@@ -160,6 +160,33 @@ Kernel bind_scatter(const Call& call, const Types&) {
   });
 }
 
+// Visits each index, with the data at the element that it names and the operand at the index's own position.
+void emit_index_walk(const Emission& call, ir::Strided data, const ir::Strided& operand,
+                     const std::function<void(const ir::Array& element, const ir::Array& own)>& body) {
+  const std::int64_t stride = std::exchange(data.strides[call.axis()], 0);
+  walk(call.code, "i", call.shape(1), {{call.input(1, "indices"), call.strides(1)}, data, operand},
+       ir::LoopKind::sequential, [&](const ir::Arrays& at) {
+         with_checked_index(*at[0], lowest_index(call), call.shape(0)[call.axis()], kIndexOutOfRange,
+                            [&](const ir::Value& chosen) { body(at[1] + chosen * stride, at[2]); });
+       });
+}
+
+void emit_gather(const Emission& call) {
+  emit_index_walk(call, {call.input(0, "x"), call.strides(0)}, {call.output(0, "y"), contiguous_strides(call.shape(1))},
+                  [](const ir::Array& element, const ir::Array& y) { *y = *element; });
+}
+
+void emit_scatter(const Emission& call) {
+  const ir::Strided y{call.output(0, "y"), contiguous_strides(call.shape())};
+  ir::copy(call.shape(), {call.input(0, "x"), call.strides()}, y);
+  const bool adds = call.text("reduction") == "add";
+  const ir::ScatteredSums sums(y.array, product(call.shape()), adds ? call.shape(1)[call.axis()] : 1);
+  emit_index_walk(call, y, {call.input(2, "updates"), call.strides(2)},
+                  [&](const ir::Array& element, const ir::Array& update) {
+                    adds ? sums.add(element, *update) : * element = *update;
+                  });
+}
+
 Var scatter_gradient(const Backward& call, std::size_t input) {
   const int axis = static_cast<int>(call.axis());
   const Var &g = call.cotangent(), &indices = call[1];
@@ -241,7 +268,7 @@ OpList gathering_operators() {
          check_element_indices(call);
          return {{call.dtype(), call.shape(1)}};
        },
-       .execution = {.bind = bind_gather, .strided = InputSet::all()},
+       .execution = {.bind = bind_gather, .emit = emit_gather, .strided = InputSet::all()},
        .derivative = {.saves_inputs = {1},
                       .vjp = first_input([](const Backward& call) {
                         return scatter_add(zeros_like(call[0]), call[1], call.cotangent(),
@@ -263,7 +290,7 @@ OpList gathering_operators() {
                           call.shape(2), call.shape(1));
              return same_as_input(call);
            },
-       .execution = {.bind = bind_scatter, .strided = InputSet::all()},
+       .execution = {.bind = bind_scatter, .emit = emit_scatter, .strided = InputSet::all()},
        .derivative = {.saves_inputs = {1}, .vjp = each_input(scatter_gradient), .linear = {0, 2}},
        .batch = batch_past_axis,
        .structure = {.kind = Structure::scatter, .axes = scatter_axes}},

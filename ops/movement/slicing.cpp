@@ -5,6 +5,7 @@
 
 #include "core/axis_labels.hpp"
 #include "core/batching.hpp"
+#include "op/emission.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
@@ -74,6 +75,13 @@ Vars batch_slice(const Batched& call, std::size_t x) {
   return call.with_inputs(inputs);
 }
 
+void emit_slice_gradient(const Emission& call) {
+  const Layout region = slice_gradient_layout(call);
+  const ir::Array dx = call.output(0, "dx");
+  fill(dx, product(call.result_shape()), 0);
+  ir::copy(call.shape(0), {call.input(0, "dy"), call.strides(0)}, {dx + region.offset, region.strides});
+}
+
 Kernel bind_slice_gradient(const Call& call, const Types& outputs) {
   const Layout layout = slice_gradient_layout(call);
   const std::size_t width = size_of(call.dtype());
@@ -123,6 +131,15 @@ bool joins_a_few_columns(const Call& call) {
     if (call.shape(i)[1] != 1) return false;
   }
   return true;
+}
+
+void emit_concat(const Emission& call) {
+  const Shape strides = contiguous_strides(call.result_shape());
+  std::int64_t offset = 0;
+  for (std::size_t i = 0; i < call.size(); ++i) {
+    ir::copy(call.shape(i), {call.input_arrays[i], call.strides(i)}, {call.output(0, "y") + offset, strides});
+    offset += call.shape(i)[call.axis()] * strides[call.axis()];
+  }
 }
 
 Kernel bind_concat(const Call& call, const Types& outputs) {
@@ -225,7 +242,7 @@ OpList slicing_operators() {
          call.require(may_equal(sliced, call.shape(0)), "dY has shape {}, but the slice has {}", call.shape(0), sliced);
          return {call.type(1)};
        },
-       .execution = {.bind = bind_slice_gradient, .strided = {0}},
+       .execution = {.bind = bind_slice_gradient, .emit = emit_slice_gradient, .strided = {0}},
        .derivative = {.saves_inputs = InputSet::from(2),
                       .vjp = first_input([](const Backward& call) {
                         return builtin<"Slice">()(with_bounds({call.cotangent()}, call, 1), call.attrs);
@@ -240,7 +257,7 @@ OpList slicing_operators() {
        .inputs = {1, Arity::kAny},
        .attrs = {required_attr("axis", AttrKind::integer)},
        .infer = infer_concat,
-       .execution = {.bind = bind_concat, .strided = InputSet::all()},
+       .execution = {.bind = bind_concat, .emit = emit_concat, .strided = InputSet::all()},
        .derivative = {.vjp = concat_gradient, .linear = InputSet::all()},
        .batch = batch_past_axis,
        .structure = {.kind = Structure::placement,

@@ -242,6 +242,7 @@ OpList view_operators() {
        .shape_only = {1},
        .infer = infer_expand_gradient,
        .execution = {.bind = bind_expand_gradient,
+                     .emit = emit_folding,
                      .strided = {0},
                      .covers = [](const Call& call) { return call.shape(0) != call.shape(1); }},
        .lower = [](const Call& call) { return Vars{call[0]}; },

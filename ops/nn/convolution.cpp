@@ -2,6 +2,7 @@
 // differentiation.
 #include "core/batching.hpp"
 #include "nn/convolution_kernels.hpp"
+#include "nn/windows_emit.hpp"
 
 namespace spool {
 namespace detail {
@@ -90,7 +91,7 @@ std::vector<AttrSpec> convolution_attrs() {
   return attrs;
 }
 
-OpDef member(OpDef definition, Role result, Kernel (*bind)(const Convolution&)) {
+OpDef member(OpDef definition, Role result, Kernel (*bind)(const Convolution&), void (*emit)(const Emission&)) {
   const Roles& roles = roles_for(result);
   definition.types = kFloats;
   definition.attrs = convolution_attrs();
@@ -99,6 +100,7 @@ OpDef member(OpDef definition, Role result, Kernel (*bind)(const Convolution&)) 
   definition.execution.bind = [&roles, bind](const Call& call, const Types&) {
     return bind(describe_convolution(call, roles));
   };
+  definition.execution.emit = emit;
   definition.derivative.saves_inputs = {0, 1};
   definition.derivative.vjp = each_input([&roles](const Backward& call, std::size_t input) {
     const auto value = [&](Role role) { return role == roles.result() ? call.cotangent() : call[roles.find(role)]; };
@@ -159,16 +161,16 @@ OpList convolution_operators() {
               .structure = {.kind = Structure::convolution,
                             .axes = convolution_axes,
                             .window = convolution_sources<Role::y>}},
-             Role::y, bind_convolution),
+             Role::y, bind_convolution, emit_conv),
       member({.name = "ConvInputGradient",
               .doc = "The cotangent of Conv's X.",
               .signature = "dY, W, X",
               .inputs = {3},
               .structure = {.kind = Structure::convolution, .window = convolution_sources<Role::x>}},
-             Role::x, bind_input_gradient),
+             Role::x, bind_input_gradient, emit_conv_input_gradient),
       member(
           {.name = "ConvWeightGradient", .doc = "The cotangent of Conv's W.", .signature = "dY, X, W", .inputs = {3}},
-          Role::w, bind_weight_gradient),
+          Role::w, bind_weight_gradient, emit_conv_weight_gradient),
       {.name = "ConvTranspose",
        .doc = "The adjoint of Conv, with W [channels, filters / group, …].",
        .signature = "X, W, [bias]",

@@ -4,6 +4,7 @@
 #include "core/batching.hpp"
 #include "nn/moments.hpp"
 #include "nn/row_kernel.hpp"
+#include "nn/rows_emit.hpp"
 
 namespace spool {
 namespace detail {
@@ -71,7 +72,8 @@ OpList normalization_operators() {
        .execution = {.bind =
                          [](const Call& call, const Types&) {
                            return bind_rows(call, &FloatKernels::standardize, call.number("epsilon"));
-                         }},
+                         },
+                     .emit = emit_standardize},
        .derivative = {.saves_inputs = {0}, .vjp = first_input([](const Backward& call) {
                                              return op<"StandardizeGradient">({call.cotangent(), call[0]}, call.attrs);
                                            })},
@@ -87,7 +89,8 @@ OpList normalization_operators() {
        .execution = {.bind =
                          [](const Call& call, const Types&) {
                            return bind_rows(call, &FloatKernels::standardize_gradient, call.number("epsilon"));
-                         }},
+                         },
+                     .emit = emit_standardize_gradient},
        .lower = lower_standardize_gradient,
        .batch = batch_as_leading_axis,
        .structure = {.axes = axes_mixing_last}},

@@ -3,6 +3,7 @@
 
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
+#include "nn/windows_emit.hpp"
 #include "runtime/buffer_pool.hpp"
 #include "runtime/parallel.hpp"
 
@@ -127,6 +128,9 @@ OpDef pooling(OpDef definition, Kind kind, Direction direction) {
   if (kind == Kind::average) definition.shape_only = {1};
   definition.infer = [direction](const Call& call) { return infer(call, direction); };
   definition.execution.bind = [kind, direction](const Call& call, const Types&) { return bind(call, kind, direction); };
+  definition.execution.emit = direction == Direction::pools ? (kind == Kind::max ? emit_max_pool : emit_average_pool)
+                              : kind == Kind::max           ? emit_max_pool_gradient
+                                                            : emit_average_pool_gradient;
   if (kind == Kind::max) definition.derivative.saves_inputs = {static_cast<unsigned>(definition.inputs.min - 1)};
   definition.derivative.vjp = first_input([](const Backward& call) {
     const Vars inputs = {call.cotangent(), call.inputs.back()};

@@ -5,6 +5,7 @@
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
 #include "nn/row_kernel.hpp"
+#include "nn/rows_emit.hpp"
 #include "runtime/parallel.hpp"
 
 namespace spool {
@@ -59,7 +60,7 @@ Kernel bind_cross_entropy(const Call& call, const Types&) {
            tasks = task_count(4 * count * classes, count)](const Buffers& buffers) -> Fault {
     const auto* labels = buffers.in<std::int64_t>(last);
     for (std::int64_t i = 0; i < count; ++i) {
-      if (labels[i] < 0 || labels[i] >= classes) return {"label {} is out of range for {} classes", labels[i], classes};
+      if (labels[i] < 0 || labels[i] >= classes) return {kLabelOutOfRange, labels[i], classes};
     }
     parallel_for(tasks, [&](int task) {
       const Share mine = share(count, tasks, task);
@@ -107,12 +108,14 @@ OpList softmax_operators() {
   return {
       along_axis({.name = "Softmax",
                   .doc = "eˣ / Σ eˣ along an axis.",
+                  .execution = {.emit = emit_softmax},
                   .derivative = {.vjp = first_input([](const Backward& call) {
                                    return op<"SoftmaxGradient">({call.cotangent(), call.result()});
                                  })}},
                  &FloatKernels::softmax),
       along_axis({.name = "LogSoftmax",
                   .doc = "x - log Σ eˣ along an axis.",
+                  .execution = {.emit = emit_log_softmax},
                   .derivative = {.vjp = first_input([](const Backward& call) {
                                    return call.cotangent() -
                                           chain_mul(sum(call.cotangent(), -1, true), exp(call.result()));
@@ -125,7 +128,8 @@ OpList softmax_operators() {
        .types = kFloats,
        .infer = infer_rows,
        .execution = {.bind = [](const Call& call,
-                                const Types&) { return bind_rows(call, &FloatKernels::softmax_gradient); }},
+                                const Types&) { return bind_rows(call, &FloatKernels::softmax_gradient); },
+                     .emit = emit_softmax_gradient},
        .lower = [](const Call& call) -> Vars {
          return {chain_mul(call[0] - sum(chain_mul(call[0], call[1]), -1, true), call[1])};
        },
@@ -138,7 +142,7 @@ OpList softmax_operators() {
        .types = kFloats,
        .typed = {0},
        .infer = infer_cross_entropy,
-       .execution = {.bind = bind_cross_entropy},
+       .execution = {.bind = bind_cross_entropy, .emit = emit_cross_entropy},
        .derivative = {.saves_inputs = InputSet::all(),
                       .vjp = first_input([](const Backward& call) {
                         return op<"CrossEntropyGradient">({call.cotangent(), call[0], call[1]});
@@ -152,7 +156,7 @@ OpList softmax_operators() {
        .types = kFloats,
        .typed = {0, 1},
        .infer = infer_cross_entropy,
-       .execution = {.bind = bind_cross_entropy},
+       .execution = {.bind = bind_cross_entropy, .emit = emit_cross_entropy_gradient},
        .lower = [](const Call& call) -> Vars {
          const Var labelled = cast(positions(call[1], -1) == unsqueeze(call[2], {-1}), call.dtype());
          return {chain_mul(unsqueeze(call[0], {-1}), softmax(call[1]) - labelled)};

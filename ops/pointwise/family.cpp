@@ -6,6 +6,7 @@
 #include "cpu/tile_program.hpp"
 #include "dispatch/interpreter.hpp"
 #include "dispatch/placement.hpp"
+#include "pointwise/formulas.hpp"
 #include "runtime/buffer_pool.hpp"
 
 namespace spool::detail {
@@ -139,6 +140,7 @@ OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise) {
   definition.execution.bind = [](const Call& call, const Types& outputs) {
     return bind_loop(pointwise_loop(call), headers_of(call.inputs), outputs[0], {call.op.pointwise->fault});
   };
+  definition.execution.emit = emit_pointwise;
   definition.execution.strided = InputSet::all();
   if (std::any_of(std::begin(pointwise.vjps), std::end(pointwise.vjps), std::identity())) {
     definition.derivative.vjp = each_input(input_vjp);

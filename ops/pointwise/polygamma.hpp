@@ -1,4 +1,7 @@
-// The derivatives of the digamma function. GPU kernels read this too.
+// The derivatives of the digamma function, which the C library lacks.
+//
+// The CPU and GPU kernels run this code on doubles, and exported C gets it by running it on the values of the kernel
+// IR. So it branches and loops only through `control`.
 #pragma once
 
 #include <cmath>
@@ -8,69 +11,128 @@
 
 namespace spool::detail::polygammas {
 
+using std::abs, std::exp, std::floor, std::fmod, std::isinf, std::isnan, std::log, std::log1p, std::pow, std::round,
+    std::tan, std::tgamma;
+
 inline constexpr int kMaxPolynomialOrder = 100;
 inline constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
+inline constexpr double kMinNormal = std::numeric_limits<double>::min();
 inline constexpr double kPi = std::numbers::pi;
 
+/// Control flow that runs at once.
+struct DirectControl {
+  using Number = double;
+  template <int Size>
+  struct Numbers {
+    double at[Size];
+    SPOOL_GPU double& operator[](int i) { return at[i]; }
+  };
+
+  // clang-format off
+  SPOOL_GPU static double variable(const char*, double initial) { return initial; }
+  template <int Size> SPOOL_GPU static Numbers<Size> zeros(const char*) { return {}; }
+  SPOOL_GPU static double number(int counter) { return counter; }
+  SPOOL_GPU static int counter(double number) { return static_cast<int>(number); }
+  template <class Body> SPOOL_GPU static void loop(int count, Body body) { for (int k = 0; k < count; ++k) body(k); }
+  template <class Test, class Body> SPOOL_GPU static void while_loop(Test test, Body body) { while (test()) body(); }
+  template <class Body> SPOOL_GPU static void when(bool condition, Body body) { if (condition) body(); }
+  template <class A, class B> SPOOL_GPU static double choose(bool condition, A a, B b) { return condition ? a() : b(); }
+  // clang-format on
+};
+
+SPOOL_GPU inline double where(bool condition, double a, double b) { return condition ? a : b; }
+
 /// The n-th derivative of π·cot(πx). Each derivative of cot is a polynomial in cot, since cot′ = -(1 + cot²).
-SPOOL_GPU inline double cotangent_derivative(int n, double x) {
-  double terms[kMaxPolynomialOrder + 3] = {0, 1};
-  for (int step = 0; step < n; ++step) {
-    double below = 0;
-    for (int k = 0; k <= step + 2; ++k) {
-      const double own = terms[k];
-      terms[k] = -((k - 1) * below + (k + 1) * terms[k + 1]);
+template <class Control, class T = typename Control::Number>
+SPOOL_GPU T cotangent_derivative(const Control& control, const T& n, const T& x) {
+  const auto order = control.counter(n);
+  auto terms = control.template zeros<kMaxPolynomialOrder + 3>("terms");
+  terms[1] = 1;
+  control.loop(order, [&](const auto& step) {
+    auto below = control.variable("below", 0);
+    control.loop(step + 3, [&](const auto& k) {
+      const T own = terms[k];
+      terms[k] = -((control.number(k) - 1) * below + (control.number(k) + 1) * terms[k + 1]);
       below = own;
-    }
-  }
-  const double fraction = x - std::round(x);
-  const double cot = std::abs(fraction) == 0.5 ? 0 : 1 / std::tan(kPi * fraction);
-  double sum = 0;
-  for (int k = n + 1; k >= 0; --k) sum = sum * cot + terms[k];
-  return std::pow(kPi, n + 1.0) * sum;
+    });
+  });
+  const T fraction = x - round(x), cot = where(abs(fraction) == 0.5, 0, 1 / tan(kPi * fraction));
+  auto sum = control.variable("sum", 0);
+  control.loop(order + 2, [&](const auto& k) { sum = sum * cot + terms[order + 1 - k]; });
+  return pow(T(kPi), n + 1) * sum;
 }
 
 /// n! / |x|ⁿ⁺¹ times `factor`, which may be in range where its parts are not.
-SPOOL_GPU inline double pole_term(double n, double x, double factor) {
-  const double power = std::pow(std::abs(x), -(n + 1));
-  if (n <= 170 && power >= std::numeric_limits<double>::min()) return std::tgamma(n + 1) * (power * factor);
-  return std::exp(log_gamma(n + 1) - (n + 1) * std::log(std::abs(x)) + std::log(factor));
+template <class Control, class T = typename Control::Number>
+SPOOL_GPU T pole_term(const Control& control, const T& n, const T& x, const T& factor) {
+  const T power = pow(abs(x), -(n + 1));
+  return control.choose(
+      n <= 170 && power >= T(kMinNormal), [&]() -> T { return tgamma(n + 1) * (power * factor); },
+      [&]() -> T { return exp(log_gamma(n + 1) - (n + 1) * log(abs(x)) + log(factor)); });
 }
 
-/// For x ≥ 0: steps up by the recurrence until the terms vanish, or the asymptotic series in Bernoulli numbers has
-/// converged.
-SPOOL_GPU inline double positive_polygamma(double n, double x) {
-  constexpr double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
-                                   5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
-  const double sign = std::fmod(n, 2) == 0 ? -1 : 1, start = x;
-  if (std::isinf(x)) return n == 0 ? x : sign * 0;
-  double sum = 0, term = 1;  // In units of the first term, which is n! / startⁿ⁺¹.
-  for (int k = 1; x < 15 + 2 * n && term > 1e-20; ++k) {
-    sum += term;
-    x = start + k;
-    term = std::exp(-(n + 1) * std::log1p(k / start));
-  }
-  double tail = (n == 0 ? -std::log(x) : 1 / n) + 0.5 / x, factor = (n + 1) / (2 * x * x);
-  for (int k = 1; k <= 8 && x >= 15 + 2 * n; ++k) {
-    tail += kBernoulli[k - 1] * factor;
-    factor *= (2.0 * k + n) * (2.0 * k + n + 1) / ((2.0 * k + 1) * (2.0 * k + 2) * x * x);
-  }
-  return sign * (n == 0 ? sum / start + tail : pole_term(n, start, sum + term * x * tail));
+/// For a finite start ≥ 0: the magnitude, but for the digamma function its negative. It steps up by the recurrence
+/// until the terms vanish, or the asymptotic series in Bernoulli numbers has converged.
+template <class Control, class T = typename Control::Number>
+SPOOL_GPU T series(const Control& control, const T& n, const T& start) {
+  // The sum and its terms are in units of the first term, which is n! / startⁿ⁺¹.
+  auto sum = control.variable("sum", 0), term = control.variable("term", 1);
+  auto x = control.variable("at", start), steps = control.variable("steps", 0);
+  control.while_loop([&] { return x < 15 + 2 * n && term > 1e-20; },
+                     [&] {
+                       sum += term;
+                       steps += 1;
+                       x = start + steps;
+                       term = exp(-(n + 1) * log1p(steps / start));
+                     });
+  auto tail = control.variable("tail", where(n == 0, -log(x), 1 / n) + 0.5 / x);
+  control.when(x >= 15 + 2 * n, [&] {
+    constexpr double kBernoulli[] = {1.0 / 6,  -1.0 / 30,     1.0 / 42, -1.0 / 30,
+                                     5.0 / 66, -691.0 / 2730, 7.0 / 6,  -3617.0 / 510};
+    T factor = (n + 1) / (2 * x * x);
+    for (int k = 1; k <= 8; ++k) {
+      tail += kBernoulli[k - 1] * factor;
+      factor = factor * ((2.0 * k + n) * (2.0 * k + n + 1) / ((2.0 * k + 1) * (2.0 * k + 2) * x * x));
+    }
+  });
+  return control.choose(
+      n == 0, [&]() -> T { return sum / start + tail; },
+      [&]() -> T { return pole_term<Control, T>(control, n, start, sum + term * x * tail); });
 }
 
-SPOOL_GPU inline double value(double n, double x) {
-  if (!(n >= 0) || std::isinf(n) || n != std::floor(n) || std::isnan(x)) return kNaN;
-  if (x >= 0) return positive_polygamma(n, std::abs(x));
-  const bool odd = std::fmod(n, 2) == 1;
-  if (x == std::floor(x)) return odd ? std::numeric_limits<double>::infinity() : kNaN;
-  const double reflected = (odd ? -1 : 1) * positive_polygamma(n, 1 - x);
-  if (n <= kMaxPolynomialOrder) return reflected - cotangent_derivative(static_cast<int>(n), x);
-  // At higher orders only the two nearest poles count. Half way between them, those of an even order cancel.
-  const double fraction = x - std::round(x);
-  if (!odd && std::abs(fraction) == 0.5) return reflected;
-  const double ratio = std::pow(std::abs(fraction) / (1 - std::abs(fraction)), n + 1);
-  const double poles = pole_term(n, fraction, odd ? 1 + ratio : 1 - ratio);
-  return (odd || fraction < 0 ? poles : -poles) + (std::isinf(poles) ? 0 : reflected);
+/// For a negative x that is not whole, from the value at 1 - x.
+template <class Control, class T = typename Control::Number>
+SPOOL_GPU T reflect(const Control& control, const T& n, const T& x, const T& mirrored) {
+  const auto odd = fmod(n, 2) == 1;
+  const T reflected = where(odd, -mirrored, mirrored);
+  // At high orders only the two nearest poles count. Half way between them, those of an even order cancel.
+  const auto from_poles = [&]() -> T {
+    const T fraction = x - round(x), ratio = pow(abs(fraction) / (1 - abs(fraction)), n + 1);
+    const T poles = pole_term<Control, T>(control, n, fraction, where(odd, 1 + ratio, 1 - ratio));
+    return where(!odd && abs(fraction) == 0.5, reflected,
+                 where(odd || fraction < 0, poles, -poles) + where(isinf(poles), 0, reflected));
+  };
+  return control.choose(
+      n <= T(kMaxPolynomialOrder), [&]() -> T { return reflected - cotangent_derivative(control, n, x); }, from_poles);
+}
+
+template <class Control, class T = typename Control::Number>
+SPOOL_GPU T value(const Control& control, const T& n, const T& x) {
+  auto result = control.variable("result", kNaN);
+  control.when(n >= 0 && !isinf(n) && n == floor(n) && !isnan(x), [&] {
+    const auto odd = fmod(n, 2) == 1;
+    control.when(x < 0 && odd, [&] { result = kInfinity; });
+    control.when(x >= 0 || x != floor(x), [&] {
+      const T at = where(x >= 0, abs(x), 1 - x);
+      const T magnitude = control.choose(
+          isinf(at), [&]() -> T { return where(n == 0, -at, 0); }, [&]() -> T { return series(control, n, at); });
+      const T positive = where(odd, magnitude, -magnitude);
+      result = control.choose(
+          x >= 0, [&]() -> T { return positive; }, [&]() -> T { return reflect(control, n, x, positive); });
+    });
+  });
+  return result;
 }
 
 }  // namespace spool::detail::polygammas

@@ -7,6 +7,7 @@
 #include "dispatch/parameters.hpp"
 #include "dispatch/placement.hpp"
 #include "pointwise/exact.hpp"
+#include "pointwise/formulas.hpp"
 #include "pointwise/from_definition.hpp"
 #include "reduce/norm_at_zero.hpp"
 #include "tensor/device_memory.hpp"
@@ -36,15 +37,31 @@ struct ValueOf {
   requires(sizeof...(Inputs) == D::info.arity) auto operator()(Inputs... x) const { return D::value(x...); }
 };
 
+// Each is named after its function in the C library, but for these two.
+template <class D>
+ir::Value c_library_formula(const Call& call, const ir::Value* x) {
+  if constexpr (std::is_same_v<D, pointwise::Polygamma>) return polygamma_formula(call, x);
+  return library_formula(std::is_same_v<D, pointwise::Gamma> ? "tgamma" : lower_case(D::info.name), call, x);
+}
+
 template <class D>
 OpDef library_function(D) {
-  static Pointwise pointwise{.loops = {loop_for<ValueOf<D>, float>(), loop_for<ValueOf<D>, double>()}};
+  static Pointwise pointwise{.loops = {loop_for<ValueOf<D>, float>(), loop_for<ValueOf<D>, double>()},
+                             .formula = c_library_formula<D>};
   return pointwise_operator(from_definition<D>(pointwise), pointwise);
 }
 
 template <class D>
+ir::Value logic_formula(const Call&, const ir::Value* x) {
+  if (std::is_same_v<D, pointwise::Not>) return !x[0];
+  if (std::is_same_v<D, pointwise::Xor>) return x[0] != x[1];
+  return std::is_same_v<D, pointwise::And> ? x[0] && x[1] : x[0] || x[1];
+}
+
+template <class D>
 OpDef logic(D) {
-  static const Pointwise pointwise{.loops = {nullptr, nullptr, nullptr, nullptr, loop_for<ValueOf<D>, bool>()}};
+  static const Pointwise pointwise{.loops = {nullptr, nullptr, nullptr, nullptr, loop_for<ValueOf<D>, bool>()},
+                                   .formula = logic_formula<D>};
   return pointwise_operator({.name = D::info.name, .doc = D::info.doc, .inputs = {D::info.arity}, .types = kBool},
                             pointwise);
 }
@@ -69,6 +86,7 @@ bool integer_power_loop(const void* const* inputs, void* output, std::int64_t co
 OpDef library_function(pointwise::Pow) {
   static Pointwise pointwise{.loops = {loop_for<Power, float>(), loop_for<Power, double>(),
                                        integer_power_loop<std::int32_t>, integer_power_loop<std::int64_t>},
+                             .formula = power_formula,
                              .fault = "integer division by zero: 0 is raised to a negative power"};
   OpDef definition = from_definition<pointwise::Pow>(pointwise);
   // The usual exponent is a positive constant, and then the slope needs none of the steps that guard its range.
@@ -102,15 +120,18 @@ OpDef library_function(pointwise::Hypot) {
 DType cast_target(const Call& call) { return parse_dtype(call.text("to")).value_or(float32); }
 
 OpDef cast_operator() {
-  static const Pointwise pointwise{.choose_loop = [](const Call& call) {
-    return visit(call.dtype(), [&]<class From>(From) {
-      return visit(cast_target(call), []<class To>(To) -> Loop {
-        return [](const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
-          return element_loop<To, From>([](From x) { return convert<To>(x); }, inputs, output, count, repeated);
-        };
-      });
-    });
-  }};
+  static const Pointwise pointwise{
+      .choose_loop =
+          [](const Call& call) {
+            return visit(call.dtype(), [&]<class From>(From) {
+              return visit(cast_target(call), []<class To>(To) -> Loop {
+                return [](const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
+                  return element_loop<To, From>([](From x) { return convert<To>(x); }, inputs, output, count, repeated);
+                };
+              });
+            });
+          },
+      .formula = [](const Call& call, const ir::Value* x) { return cast(x[0], cast_target(call)); }};
   return pointwise_operator(
       {.name = "Cast",
        .doc = "x in another type. Floats truncate and saturate as integers, and NaN becomes 0.",

@@ -10,6 +10,6 @@ double log_gamma(double x) {
   return lgamma_r(x, &sign);
 }
 
-double polygamma_value(double order, double x) { return polygammas::value(order, x); }
+double polygamma_value(double order, double x) { return polygammas::value(polygammas::DirectControl(), order, x); }
 
 }  // namespace spool::detail

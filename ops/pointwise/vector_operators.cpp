@@ -1,6 +1,7 @@
 // Turns each definition in definitions.hpp into an operator.
 #include <spool/detail/pointwise/definitions.hpp>
 
+#include "pointwise/formulas.hpp"
 #include "pointwise/from_definition.hpp"
 
 namespace spool::detail {
@@ -41,7 +42,10 @@ constexpr int index_in(List<Definitions...>) {
 template <class D>
 void adjust(D, Pointwise&, OpDef&) {}
 
-void adjust(pointwise::Div, Pointwise& pointwise, OpDef&) { pointwise.fault = "integer division by zero"; }
+void adjust(pointwise::Div, Pointwise& pointwise, OpDef&) {
+  pointwise.formula = division_formula;
+  pointwise.fault = "integer division by zero";
+}
 
 void adjust(pointwise::Cube, Pointwise& pointwise, OpDef&) {
   pointwise.vjps[0] = [](const Var& g, std::span<const Var> inputs, const Var&) {
@@ -70,7 +74,7 @@ void adjust(pointwise::Gelu, Pointwise&, OpDef& definition) {
 
 template <class D>
 OpDef define() {
-  static Pointwise pointwise{.vector_index = index_in<D>(pointwise::VectorOperators())};
+  static Pointwise pointwise{.vector_index = index_in<D>(pointwise::VectorOperators()), .formula = formula_of<D>};
   OpDef definition = from_definition<D>(pointwise);
   for (const DType dtype : kAllTypes) {
     pointwise.loops[index_of(dtype)] = visit(dtype, []<class T>(T) -> Loop {

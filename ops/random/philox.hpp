@@ -18,6 +18,12 @@ namespace spool::detail {
 /// The counter's third word keeps the distributions' streams apart.
 enum class Distribution : std::uint32_t { bits, uniform, normal };
 
+inline constexpr int kPhiloxRounds = 10;
+inline constexpr std::uint32_t kPhiloxFirstFactor = 0xD2511F53U, kPhiloxSecondFactor = 0xCD9E8D57U;
+inline constexpr std::uint32_t kPhiloxLowKeyStep = 0x9E3779B9U, kPhiloxHighKeyStep = 0xBB67AE85U;
+/// 2π.
+inline constexpr double kTurn = 6.283185307179586;
+
 struct RandomBlock {
   std::uint32_t words[4];
 
@@ -31,9 +37,9 @@ SPOOL_ON_ANY_DEVICE inline RandomBlock philox(std::uint64_t key, std::uint64_t i
                     static_cast<std::uint32_t>(stream), 0}};
   auto low_key = static_cast<std::uint32_t>(key);
   auto high_key = static_cast<std::uint32_t>(key >> 32);
-  for (int round = 0; round < 10; ++round, low_key += 0x9E3779B9U, high_key += 0xBB67AE85U) {
-    const std::uint64_t first = std::uint64_t{0xD2511F53U} * c.words[0];
-    const std::uint64_t second = std::uint64_t{0xCD9E8D57U} * c.words[2];
+  for (int round = 0; round < kPhiloxRounds; ++round, low_key += kPhiloxLowKeyStep, high_key += kPhiloxHighKeyStep) {
+    const std::uint64_t first = std::uint64_t{kPhiloxFirstFactor} * c.words[0];
+    const std::uint64_t second = std::uint64_t{kPhiloxSecondFactor} * c.words[2];
     c = {{static_cast<std::uint32_t>(second >> 32) ^ c.words[1] ^ low_key, static_cast<std::uint32_t>(second),
           static_cast<std::uint32_t>(first >> 32) ^ c.words[3] ^ high_key, static_cast<std::uint32_t>(first)}};
   }
@@ -50,7 +56,6 @@ struct Draw {
     if constexpr (From == Distribution::bits) {
       for (int i = 0; i < 2; ++i) values[i] = static_cast<T>(block.half(i));
     } else if constexpr (From == Distribution::normal) {
-      constexpr double kTurn = 6.283185307179586;
       const double radius = std::sqrt(-2 * std::log(1 - block.unit(0)));
       const double angle = kTurn * block.unit(1);
       values[0] = static_cast<T>(radius * std::cos(angle));

@@ -4,6 +4,7 @@
 #include "core/batching.hpp"
 #include "dispatch/placement.hpp"
 #include "random/philox.hpp"
+#include "random/philox_emit.hpp"
 #include "runtime/parallel.hpp"
 #include "tensor/elements.hpp"
 
@@ -71,7 +72,7 @@ OpList random_operators() {
                      choice_attr("dtype", {"float32", "float64"})},
            .shape_values = {1},
            .infer = infer_random,
-           .execution = {.bind = bind},
+           .execution = {.bind = bind, .emit = emit_random},
            .derivative = {.kind = Derivative::none},
            .batch = batch_as_leading_axis,
            .structure = {.axes = random_axes}},

@@ -1,15 +1,16 @@
 // Operators that carry a value along an axis.
 #include "core/axis_labels.hpp"
 #include "core/batching.hpp"
+#include "core/lines.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
 namespace detail {
 namespace {
 
-// Calls `step(state, index)` along every line, a band of neighbouring lines at a time so that reads are contiguous.
-template <class State, class Step>
-void sweep(const AxisSplit& split, bool reverse, State initial, const Step& step) {
+// Calls `advance(state, index)` along every line, a band of neighbouring lines at a time so that reads are contiguous.
+template <class State, class Advance>
+void sweep(const AxisSplit& split, bool reverse, State initial, const Advance& advance) {
   constexpr std::int64_t kBand = 64;
   for (std::int64_t outer = 0; outer < split.outer; ++outer) {
     for (std::int64_t first = 0; first < split.inner; first += kBand) {
@@ -18,7 +19,7 @@ void sweep(const AxisSplit& split, bool reverse, State initial, const Step& step
       std::fill_n(states, width, initial);
       for (std::int64_t i = 0; i < split.length; ++i) {
         const std::int64_t start = (outer * split.length + (reverse ? split.length - 1 - i : i)) * split.inner + first;
-        for (std::int64_t line = 0; line < width; ++line) step(states[line], start + line);
+        for (std::int64_t line = 0; line < width; ++line) advance(states[line], start + line);
       }
     }
   }
@@ -38,6 +39,18 @@ Kernel bind_cumsum(const Call& call, const Types&) {
   });
 }
 
+void emit_cumsum(const Emission& call) {
+  const ir::Array x = call.input(0, "x"), y = call.output(0, "y");
+  emit_lines(call, [&](const EmittedLine& line) {
+    const ir::Sum sum(call.code, call.code.wide(call.dtype()), line.length);
+    line.sweep(call.flag("reverse"), [&](const ir::Value& i) {
+      const ir::Value before = sum.total();
+      sum.add(call.code.widen(x[i]));
+      y[i] = cast(call.flag("exclusive") ? before : sum.total(), call.dtype());
+    });
+  });
+}
+
 Kernel bind_recurrence(const Call& call, const Types&) {
   return visit_float(call.dtype(), [&]<class T>(T) -> Kernel {
     return {[split = AxisSplit(call.shape(), call.axis()), initial = call.number("initial"),
@@ -50,6 +63,19 @@ Kernel bind_recurrence(const Call& call, const Types&) {
       });
       return Fault();
     }};
+  });
+}
+
+void emit_recurrence(const Emission& call) {
+  ir::Builder& code = call.code;
+  const ir::Array a = call.input(0, "a"), b = call.input(1, "b"), y = call.output(0, "y");
+  emit_lines(call, [&](const EmittedLine& line) {
+    const ir::Reference state = code.variable("state", code.wide(call.dtype()), call.number("initial"));
+    line.sweep(call.flag("reverse"), [&](const ir::Value& i) {
+      const ir::Value before = state, factor = code.widen(a[i]);
+      y[i] = cast(before, call.dtype());
+      state = (call.number("initial") == 0 ? chain_mul(before, factor) : before * factor) + code.widen(b[i]);
+    });
   });
 }
 
@@ -85,7 +111,7 @@ OpList cumulative_operators() {
        .types = kNumeric,
        .attrs = {integer_attr("axis", -1), flag_attr("exclusive", false), flag_attr("reverse", false)},
        .infer = infer_along_axis,
-       .execution = {.bind = bind_cumsum},
+       .execution = {.bind = bind_cumsum, .emit = emit_cumsum},
        .derivative = {.vjp = first_input([](const Backward& call) { return call.op(call.cotangents, reversed(call)); }),
                       .linear = {0}},
        .batch = batch_past_axis,
@@ -98,7 +124,7 @@ OpList cumulative_operators() {
        .types = kFloats,
        .attrs = {integer_attr("axis", -1), number_attr("initial", 0), flag_attr("reverse", false)},
        .infer = infer_along_axis,
-       .execution = {.bind = bind_recurrence},
+       .execution = {.bind = bind_recurrence, .emit = emit_recurrence},
        .derivative =
            {.saves_inputs = {0},
             .saves_outputs = true,

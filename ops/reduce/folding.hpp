@@ -16,4 +16,10 @@ std::optional<Folding> as_folding(const Call& call);
 
 Kernel bind_folding(const Call& call, const Folding& folding);
 
+/// The `emit` of every call that as_folding() accepts.
+void emit_folding(const Emission& call);
+
+/// One step of a fold, in the kernel IR.
+ir::Value fold_terms(Fold fold, const ir::Value& a, const ir::Value& b);
+
 }  // namespace spool::detail

@@ -3,6 +3,7 @@
 
 #include "core/axis_labels.hpp"
 #include "core/batching.hpp"
+#include "core/lines.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
@@ -48,6 +49,23 @@ AxisLabels arg_extreme_axes(const Call& call, const Types& outputs) {
 }
 
 template <class Better>
+void emit_arg_extreme(const Emission& call) {
+  const ir::Array x = call.input(0, "x"), y = call.output(0, "y");
+  emit_lines(call, [&](const EmittedLine& line) {
+    const ir::Reference best = call.code.variable("best", ir::kIndex, 0);
+    const ir::Reference leader = call.code.variable("leader", call.dtype(), x[line.first]);
+    call.code.loop("k", 1, line.length, [&](const ir::Value& k) {
+      const ir::Value candidate = named("candidate", x[line.offset(k)]), held = leader;
+      const ir::Value wins = named("wins", Better()(candidate, held) || (isnan(candidate) && !isnan(held)) ||
+                                               (call.flag("select_last_index") && candidate == held));
+      best = where(wins, k, best);
+      leader = where(wins, candidate, held);
+    });
+    y[line.number] = cast(best, int64);
+  });
+}
+
+template <class Better>
 OpDef arg_extreme(const char* name, const char* doc) {
   return {.name = name,
           .doc = doc,
@@ -55,7 +73,7 @@ OpDef arg_extreme(const char* name, const char* doc) {
           .types = kNumeric,
           .attrs = {integer_attr("axis", -1), flag_attr("keepdims", true), flag_attr("select_last_index", false)},
           .infer = infer_arg_extreme,
-          .execution = {.bind = bind_arg_extreme<Better>},
+          .execution = {.bind = bind_arg_extreme<Better>, .emit = emit_arg_extreme<Better>},
           .derivative = {.kind = Derivative::none},
           .batch = batch_past_axis,
           .structure = {.kind = Structure::reduction, .axes = arg_extreme_axes}};
@@ -81,6 +99,50 @@ Kernel bind_argsort(const Call& call, const Types&) {
       return Fault();
     };
     return {run, split.length * sizeof(std::int64_t)};
+  });
+}
+
+// Heapsort, which needs neither recursion nor further memory.
+void emit_argsort(const Emission& call) {
+  ir::Builder& code = call.code;
+  const ir::Array x = call.input(0, "x"), y = call.output(0, "order");
+  emit_lines(call, [&](const EmittedLine& line) {
+    const auto order = [&](const ir::Value& k) { return y[line.offset(k)]; };
+    const auto precedes = [&](const ir::Value& i, const ir::Value& j) {
+      const auto key = [&](const ir::Value& position) {
+        return named("key", x[line.offset(cast(position, ir::kIndex))]);
+      };
+      const auto below = [](const ir::Value& a, const ir::Value& b) { return a < b || (isnan(b) && !isnan(a)); };
+      const ir::Value a = key(call.flag("descending") ? j : i), b = key(call.flag("descending") ? i : j);
+      return named("precedes", below(a, b) || (!below(b, a) && i < j));
+    };
+    // Moves `position` down from `top`, in a heap of `count` positions.
+    const auto sift = [&](const ir::Value& position, const ir::Value& top, const ir::Value& count) {
+      const ir::Reference hole = code.variable("hole", ir::kIndex, top), sinks = code.variable("sinks", boolean, true);
+      code.while_loop([&] { return sinks && hole < count / 2; },
+                      [&] {
+                        const ir::Value left = named("left", 2 * hole + 1),
+                                        right = named("right", where(left + 1 < count, left + 1, left));
+                        const ir::Value child = named("child", where(precedes(order(left), order(right)), right, left));
+                        sinks = precedes(position, order(child));
+                        code.when(sinks, [&] {
+                          order(hole) = order(child);
+                          hole = child;
+                        });
+                      });
+      order(hole) = position;
+    };
+    code.loop("k", line.length, [&](const ir::Value& k) { order(k) = cast(k, int64); });
+    // The first passes build the heap. Each of the others moves its top to the end.
+    const std::int64_t parents = line.length / 2;
+    code.rolled_loop("pass", parents + line.length - 1, [&](const ir::Value& pass) {
+      const ir::Value builds = named("builds", pass < parents);
+      const ir::Value count = named("count", where(builds, line.length, parents + line.length - 1 - pass));
+      const ir::Value top = named("top", where(builds, parents - 1 - pass, 0));
+      const ir::Value moving = named("moving", order(where(builds, top, count)));
+      code.when(!builds, [&] { order(count) = order(0); });
+      sift(moving, top, count);
+    });
   });
 }
 
@@ -118,7 +180,7 @@ OpList ordering_operators() {
          call.axis();
          return {{int64, call.shape()}};
        },
-       .execution = {.bind = bind_argsort},
+       .execution = {.bind = bind_argsort, .emit = emit_argsort},
        .derivative = {.kind = Derivative::none},
        .batch = batch_past_axis,
        .structure = {.axes = axes_mixing_axis}},

@@ -2,7 +2,6 @@
 #include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "core/ties.hpp"
-#include "cpu/tile_program.hpp"
 #include "dispatch/interpreter.hpp"
 #include "reduce/folding.hpp"
 #include "reduce/norm_at_zero.hpp"
@@ -209,6 +208,7 @@ OpDef reduction(OpDef definition) {
     definition.execution.bind = [fold = *fold](const Call& call, const Types&) {
       return bind_folding(call, {fold, reduced_shape(call, true)});
     };
+    definition.execution.emit = emit_folding;
     definition.structure.batches_well = true;
   }
   definition.execution.strided = {0};
@@ -244,12 +244,6 @@ std::optional<Folding> as_folding(const Call& call) {
   const std::optional<Fold> fold = fold_for(structure.combiner);
   if (structure.kind != Structure::reduction || !fold) return std::nullopt;
   return Folding{*fold, kept_shape(call, call.op.infer(call))};
-}
-
-Kernel bind_folding(const Call& call, const Folding& folding) {
-  TileProgram program(call.shape());
-  program.reduce(program.load(0, call.dtype(), call.shape(), call.strides()), folding.fold, folding.kept, 0);
-  return std::move(program).finish();
 }
 
 OpList reduction_operators() {

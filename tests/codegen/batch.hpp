@@ -185,23 +185,27 @@ int main(void) {{
 }}
 )";
 
-  // It spoils the arenas first, since no run may rely on what they hold, and copies the parameters out afterwards.
+  // It spoils the work memory first, since no run may rely on what that holds, and copies the parameters out
+  // afterwards.
   std::string caller(const std::string& name, std::size_t arguments) const {
-    std::string spoil, list, copies;
-    for (std::size_t i = 0; i < arguments; ++i) list += fmt::format("{}a[{}]", i == 0 ? "" : ", ", i);
-    std::istringstream lines(contents(*this / (name + ".h")) + contents(*this / (name + ".c")));
+    std::string list, copies;
+    for (std::size_t i = 0; i < arguments; ++i) list += fmt::format(", a[{}]", i);
+    std::istringstream lines(contents(*this / (name + ".h")));
     for (std::string line; std::getline(lines, line);) {
       const std::size_t start = line.find(" " + name + "_"), end = line.find('[');
       if (start == std::string::npos || end == std::string::npos) continue;
       const std::string array = line.substr(start + 1, end - start - 1);
       if (line.starts_with("extern ")) copies += fmt::format("memcpy(a[{1}], {0}, sizeof {0});\n", array, arguments++);
-      if (line.starts_with("static ") && array.starts_with(name + "_arena_"))
-        spoil += fmt::format("memset({0}, 0x7f, sizeof {0});\n", array);
     }
-    return fmt::format(
-        "#include \"{0}.c\"\nstatic int call_{0}(void **a) {{\n{1}const int status = (int){0}_run({2});\n{3}"
-        "return status;\n}}\n",
-        name, spoil, list, copies);
+    return fmt::format(R"(#include "{0}.c"
+static int call_{0}(void **a) {{
+  {0}_work *work = memset(malloc(sizeof *work), 0x7f, sizeof *work);
+  const int status = (int){0}_run_with(work{1});
+  free(work);
+  {2}return status;
+}}
+)",
+                       name, list, copies);
   }
 
   void send(std::uint64_t word) { requests_.append(reinterpret_cast<const char*>(&word), sizeof(word)); }

@@ -1,10 +1,10 @@
 // What exported C computes. tests/ops/c_export_test.cpp takes it through the operator table.
 #include "batch.hpp"
 #include "catalogue.hpp"
+#include "compiler/random_control.hpp"
 #include "core/builtins.hpp"
 #include "op/registry.hpp"
 #include "perceptron.hpp"
-#include "program/block.hpp"
 
 namespace spool::testing {
 namespace {
@@ -36,7 +36,7 @@ TEST_CASE("every built-in operator has a C form, or is lowered before it needs o
   for (const detail::OpDef* op : detail::catalogue().all()) {
     const bool lowered = !op->execution.bind && !op->execution.view && !op->execution.evaluate;
     const bool folded = op->name == "Shape", users = op->name.starts_with("Users");
-    CHECK_MESSAGE((detail::c99::has_c_form(*op) || lowered || folded || users), op->name);
+    CHECK_MESSAGE((op->execution.emit || op->execution.view || lowered || folded || users), op->name);
   }
 }
 
@@ -61,8 +61,8 @@ TEST_CASE_FIXTURE(CBatch, "pointwise operators agree with the engine on special 
   finish();
 }
 
-// The C is written apart from the engine's code, so this reaches each branch of it: the series with and without the
-// recurrence, the reflection, the poles, and the orders that are refused.
+// This reaches each branch: the series with and without the recurrence, the reflection, the poles, and the orders that
+// are refused.
 TEST_CASE_FIXTURE(CBatch, "polygamma agrees with the engine at every kind of order and argument") {
   const Var orders = numbers({-1, 0, 0.5, 1, 2, 3, 4, 7, 20, 99, 100, 101});
   const Var x = numbers({-40.3, -7.75, -3, -2.5, -0.4, 0, 0.05, 0.5, 1, 2.7, 14.9, 15.1, 60, 400, 1e6});
@@ -226,6 +226,17 @@ TEST_CASE_FIXTURE(CBatch, "nested loops and branches, with their gradients") {
     return Vars{pullback.values[0], gradients[0], gradients[1]};
   };
   compare("nested", with_gradients, {noise(1, {3, 3}), noise(2, {11, 3})});
+  finish();
+}
+
+TEST_CASE_FIXTURE(CBatch, "random graphs with loops and branches agree between eager, the interpreter and C") {
+  for (unsigned seed = 0; seed < 45; ++seed) {
+    const test::RandomControlCase sample(seed);
+    const std::string label = fmt::format("seed {}", seed);
+    compare(label, sample.f, sample.arguments, 1e-4);
+    const Vars eager = sample.f(sample.arguments), planned = compile(sample.f)(sample.arguments);
+    for (std::size_t j = 0; j < eager.size(); ++j) CHECK_MESSAGE(matches(planned[j].value(), eager[j].value(), 1e-8), label);
+  }
   finish();
 }
 

@@ -1,7 +1,7 @@
 // The exported files as their user meets them: names, linking, refusals and the command.
 #include "batch.hpp"
 #include "perceptron.hpp"
-#include "text/spelling.hpp"
+#include "runtime/text.hpp"
 #ifdef SPOOL_PROGRAM
 #include "serialization/shell.hpp"
 #endif
@@ -72,6 +72,31 @@ int main() {
                              from_environment("SPOOL_C_FLAGS", "")));
 }
 
+TEST_CASE_FIXTURE(Scratch, "runs in their own work memory can overlap") {
+  const auto f = [](const Var& x) { return sum(cumsum(cumsum(expand(x, {2000})))); };
+  save_c(trace(f, {{"x", float64, {}}}), *this / "model.c");
+  write("main.cpp", R"(#include <thread>
+#include "model.h"
+static_assert(sizeof(model_work) == MODEL_ARENA_BYTES && MODEL_ARENA_BYTES > 0, "");
+bool is_right(double x) {
+  model_work work;
+  double y = 0;
+  for (int i = 0; i < 3000; ++i) {
+    if (model_run_with(&work, &x, &y) != MODEL_OK || y != x * 2000 * 2001 * 2002 / 6) return false;
+  }
+  return true;
+}
+int main() {
+  bool other = false;
+  std::thread thread([&] { other = is_right(3); });
+  const bool own = is_right(-1);
+  thread.join();
+  return own && other ? 0 : 1;
+})");
+  succeed(*this, fmt::format("{0} -c model.c && c++ {1} -pthread main.cpp model.o -o main && ./main", c_compiler(),
+                             from_environment("SPOOL_C_FLAGS", "")));
+}
+
 TEST_CASE_FIXTURE(Scratch, "no file's name gives a symbol that the system's headers have") {
   std::string system = "#define _GNU_SOURCE\n";
   std::istringstream headers(
@@ -92,14 +117,15 @@ TEST_CASE_FIXTURE(Scratch, "no file's name gives a symbol that the system's head
 
   // The headers themselves say which prefixes are at risk.
   std::vector<std::string> prefixes = {"f", "r", "w", "x", "si", "o", "s", "e", "sig", "int", "exit", "seek", "in"};
-  std::istringstream endangered(
-      succeed(*this, cc + " -E -dD -P all.h | grep -oE '\\b[A-Za-z][A-Za-z0-9_]*_(OK|status|run|INCLUDED|CHECKSUM)\\b'"
-                          " | sed -E 's/_(OK|status|run|H_INCLUDED|H_CHECKSUM)$//' | grep -v __ | sort -u"));
+  std::istringstream endangered(succeed(
+      *this,
+      cc + " -E -dD -P all.h | grep -oE '\\b[A-Za-z][A-Za-z0-9_]*_(OK|status|run|run_with|work|INCLUDED|CHECKSUM)\\b'"
+           " | sed -E 's/_(OK|status|run|run_with|work|H_INCLUDED|H_CHECKSUM)$//' | grep -v __ | sort -u"));
   for (std::string prefix; endangered >> prefix;) prefixes.push_back(prefix);
   std::string ours, sources;
   std::set<std::string> capitals;
   for (const std::string& prefix : prefixes) {
-    if (!capitals.insert(detail::c99::upper_case(prefix)).second) continue;
+    if (!capitals.insert(detail::upper_case(prefix)).second) continue;
     save_c(doubling(), *this / (prefix + ".c"), {.sizes = {{"batch", 1}}});
     ours += fmt::format("#include \"{}.h\"\n", prefix);
     sources += fmt::format("#include \"{}.c\"\n", prefix);
@@ -149,6 +175,8 @@ TEST_CASE_FIXTURE(Scratch, "what cannot be exported is explained") {
   const CExportOptions sized{.sizes = {{"batch", 2}}};
   CHECK_REFUSES(save_c(doubling(), *this / "m.c"), "size \"batch\"");
   CHECK_REFUSES(save_c(doubling(), *this / "m.c", {.sizes = {{"batch", 1LL << 31}}}), "32-bit");
+  const auto far_apart = [](const Var& x) { return conv(x, ones({1, 1, 1}), {.strides = {1 << 30}, .pads = {1 << 30}}); };
+  CHECK_REFUSES(save_c(trace(far_apart, {{"x", float32, {1, 1, 3}}}), *this / "m.c"), "32-bit");
   CHECK_REFUSES(save_c(doubling(), *this / "m.c", {.examples = {zeros({2, 2})}}), "input \"x\"");
   CHECK_REFUSES(save_c(doubling(), *this / "m.h", sized), ".c");
   CHECK_REFUSES(save_c(doubling(), *this / "a\"b.c", sized), "include");

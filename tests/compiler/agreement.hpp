@@ -5,7 +5,7 @@
 #include <cmath>
 #include <spool/spool.hpp>
 
-#include "plan/routine.hpp"
+#include "bind/routine.hpp"
 #include "runtime/context.hpp"
 
 namespace spool::test {

@@ -2,11 +2,12 @@
 #include <random>
 
 #include "agreement.hpp"
+#include "bind/scan_kernel.hpp"
+#include "bind/strips.hpp"
 #include "control/subgraphs.hpp"
 #include "loops/blocks.hpp"
 #include "loops/bodies.hpp"
 #include "loops/simplify.hpp"
-#include "loops/strips.hpp"
 #include "passes/specialize.hpp"
 
 using namespace spool;
@@ -33,12 +34,16 @@ const detail::GraphData& body_of(const detail::Node* scan) {
   return *std::get<detail::Subgraph>(*scan->attrs.find("body"));
 }
 
+Shape zero_states(const detail::GraphData& graph, const detail::Node* scan) {
+  const detail::Schedule schedule = detail::make_schedule(graph, {});
+  return detail::zero_states(schedule, schedule.graph.nodes[scan - graph.nodes.data()]);
+}
+
 std::optional<detail::Block> block_of(const detail::GraphData& graph, const detail::Node* scan) {
   Vars inputs;
   for (const detail::ValueId input : scan->inputs) inputs.emplace_back(graph.type(input));
   const detail::Call call{*scan->op, inputs, scan->attrs, scan->outputs};
-  return detail::make_block(body_of(scan), detail::ScanParts(call), call.flag("reverse"),
-                            detail::zero_states(graph, *scan));
+  return detail::make_block(body_of(scan), detail::ScanParts(call), call.flag("reverse"), zero_states(graph, scan));
 }
 
 Function recurrent_loss(const ScanOptions& options) {
@@ -126,7 +131,7 @@ TEST_CASE("a simplified scan has only the attributes of its schema, and its tota
     for (const detail::Attr& attr : loop->attrs.items())
       CHECK(std::ranges::any_of(loop->op->attrs, [&](const detail::AttrSpec& spec) { return spec.name == attr.name; }));
   }
-  CHECK_FALSE(detail::zero_states(graph, *loops[1]).empty());
+  CHECK_FALSE(zero_states(graph, loops[1]).empty());
 }
 
 TEST_CASE("a total that does not start from zero keeps its order") {

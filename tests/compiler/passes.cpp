@@ -1,8 +1,8 @@
 // Each pass, seen through the steps of the plan that it leads to.
 #include "agreement.hpp"
-#include "kernels/fused_operators.hpp"
+#include "passes/fused_operators.hpp"
 #include "passes/patterns.hpp"
-#include "plan/memory.hpp"
+#include "schedule/memory.hpp"
 
 using namespace spool;
 using namespace spool::test;

@@ -1,5 +1,7 @@
 // Seeded random programs, compiled against the same program on the tape.
 #include "agreement.hpp"
+#include "lower/cost.hpp"
+#include "random_control.hpp"
 #include "random_program.hpp"
 
 using namespace spool;
@@ -18,4 +20,18 @@ TEST_CASE("random graphs agree between plan and tape") {
                1e-7);
   }
   set_threads(1);
+}
+
+TEST_CASE("random graphs with loops and branches agree between plan and tape") {
+  int in_one_kernel = 0;
+  for (unsigned seed = 0; seed < 90; ++seed) {
+    INFO("seed ", seed);
+    const RandomControlCase sample(seed);
+    const detail::Scoped forced(detail::force_scalar_code, seed % 2 == 0);
+    const std::string steps = check_plan(sample.f, sample.arguments, 1e-8);
+    // A loop or a branch that is a step of its own has its shape after its name.
+    const auto inlined = [&](const std::string& op) { return occurrences(steps, op) > occurrences(steps, op + " ["); };
+    in_one_kernel += inlined("Scan") || inlined("If") ? 1 : 0;
+  }
+  CHECK(in_one_kernel > 30);
 }

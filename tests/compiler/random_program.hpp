@@ -46,7 +46,8 @@ class RandomProgram {
       case 14: return tanh(matmul(whole, matmul(transpose(whole), whole) * 0.01) + b);
       case 15: return whole;
       case 16: return cumsum(whole, axis) * 0.1;
-      case 17: return atan(a) * cast(b < c, a.dtype());
+      // One may be the mean of copies of the other, and then the order of a sum would decide an exact comparison.
+      case 17: return atan(a) * cast(b < c + 1e-3, a.dtype());
       case 18: return whole[{0, -1}] * 0.5;
       default: return gelu(-a);
     }

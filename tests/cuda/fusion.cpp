@@ -70,6 +70,24 @@ std::int64_t kernels_of(const Plan& plan, const Vars& arguments) {
 }  // namespace
 
 TEST_SUITE("fusion") {
+  TEST_CASE_FIXTURE(FusedPlans, "a batch of small factorisations runs on a grid, from the operators' own emit") {
+    const auto factorise = [](const Var& x) {
+      const Var a = matmul(x, transpose(x, {0, 2, 1})) + eye(3, x.dtype());
+      return Vars{solve(a, x), cholesky(a), eigh(a).values, det(x), grad([](const Var& v) { return sum(det(v)); })(x)};
+    };
+    for (const DType dtype : {float32, float64}) {
+      const Vars many = {random_normal(1, {70, 3, 3}, dtype)}, few = {random_normal(1, {2, 3, 3}, dtype)};
+      CHECK(plan_on_gpu(factorise, many).describe().find("on the host") == std::string::npos);
+      CHECK(plan_on_gpu(factorise, few).describe().find("on the host") != std::string::npos);
+      add("factorisations", factorise, many, dtype == float32 ? 1e-4 : 1e-11);
+    }
+    check_all();
+
+    const Vars singular = {concat({expand(eye(2), {41, 2, 2}), ones({1, 2, 2})})};
+    const Plan plan = plan_on_gpu([](const Var& a) { return inverse(a); }, singular);
+    CHECK_REFUSES(replayed(plan, moved(singular, gpu())), "matrix 41 of the batch is singular");
+  }
+
   TEST_CASE_FIXTURE(FusedPlans, "every pointwise operator agrees in every type, on special values too") {
     const Var reals =
         tensor<double>({0, -0.0, 1, -1, 0.5, -2.5, 2, 3, 0.3, 1e-30, 40.5, 3e9, -1e30, kInf, -kInf, kNaN});

@@ -8,7 +8,9 @@
 
 #include "device/accelerator.hpp"
 #include "dispatch/interpreter.hpp"
-#include "schedule/fusion.hpp"
+#include "kernel/loops.hpp"
+#include "reduce/folding.hpp"
+#include "vm/interpreter.hpp"
 
 namespace spool::testing {
 namespace fake {
@@ -55,6 +57,36 @@ class FakeRecording final : public Recording {
 };
 
 thread_local FakeRecording* recording = nullptr;
+
+// Reductions are totalled in locals of the widest type, as a GPU's are.
+ir::Function as_loops(const ir::FusedLoop& loop) {
+  ir::Builder code({.widens = true, .in_process = true});
+  std::vector<ir::Strided> operands;
+  for (const ir::FusedLoop::Input& input : loop.inputs)
+    operands.push_back({code.input(operands.size(), input.dtype), input.strides});
+  ir::Arrays outputs;
+  for (const ir::FusedLoop::Output& output : loop.outputs) {
+    outputs.push_back(code.output(outputs.size(), output.dtype));
+    const Shape& shape = output.fold ? output.kept : loop.shape;
+    operands.push_back({output.fold ? code.local("totals", code.wide(output.dtype), product(shape)) : outputs.back(),
+                        broadcast_strides(shape, contiguous_strides(shape), loop.shape)});
+    if (output.fold) fill(operands.back().array, product(shape), identity_of(*output.fold));
+  }
+  walk(code, "i", loop.shape, operands, ir::LoopKind::sequential, [&](const ir::Arrays& at) {
+    std::vector<ir::Value> elements;
+    for (std::size_t i = 0; i < loop.inputs.size(); ++i) elements.push_back(*at[i]);
+    const std::vector<ir::Value> results = loop.formula(code, elements);
+    for (std::size_t j = 0; j < results.size(); ++j) {
+      const ir::Reference target = *at[elements.size() + j];
+      const std::optional<Fold> fold = loop.outputs[j].fold;
+      target = fold ? fold_terms(*fold, target, code.widen(results[j])) : results[j];
+    }
+  });
+  for (std::size_t j = 0; j < outputs.size(); ++j) {
+    if (loop.outputs[j].fold) copy(operands[loop.inputs.size() + j].array, outputs[j], product(loop.outputs[j].kept));
+  }
+  return std::move(code).finish("fused");
+}
 
 class FakeAccelerator final : public Accelerator {
  public:
@@ -148,12 +180,12 @@ class FakeAccelerator final : public Accelerator {
     return adopted({run}, read, outputs.size(), context.origin ? *context.origin : nullptr);
   }
 
-  Step fuse(const Schedule& schedule, const Group& group) override {
-    Step step = group.scalar ? fuse_scalars(schedule, group) : fuse_tiles(schedule, group);
-    step.kernel =
-        adopted(std::move(step.kernel), std::vector<bool>(step.inputs.size(), true), step.outputs.size(), step.origin);
-    return step;
+  Kernel fuse(const ir::FusedLoop& loop) override {
+    return adopted(vm::interpret(as_loops(loop)), std::vector<bool>(loop.inputs.size(), true), loop.outputs.size(),
+                   *context.origin);
   }
+
+  std::optional<Kernel> bind_grid(const ir::Function&) override { return std::nullopt; }
 
   bool fuses_reductions() const override { return books.settings->fuses_reductions; }
 

@@ -1,5 +1,6 @@
 // Results that are representable, though a plain formula would lose them on the way.
 #include <cfenv>
+#include <cfloat>
 #include <cmath>
 #include <spool/dual.hpp>
 
@@ -135,8 +136,12 @@ TEST_SUITE("accuracy") {
           const Line got = s.call(f, {at})[0].to_vector();
           CHECK(std::fegetround() == mode);
           const double allowed = s.dtype == float32 ? 3e-7 : 5e-16;
-          for (std::size_t i = 0; i < got.size(); ++i)
-            CHECK((got[i] == expected[i] || std::abs(got[i] - expected[i]) <= allowed * std::abs(expected[i])));
+          // A number that is too small for its type rounds up to this.
+          const double smallest = s.dtype == float32 ? FLT_TRUE_MIN : DBL_TRUE_MIN;
+          for (std::size_t i = 0; i < got.size(); ++i) {
+            CHECK((got[i] == expected[i] ||
+                   std::abs(got[i] - expected[i]) <= std::max(allowed * std::abs(expected[i]), smallest)));
+          }
         }
       }
     });

@@ -1,5 +1,8 @@
 #include "setting.hpp"
 
+#include "lower/cost.hpp"
+#include "runtime/context.hpp"
+
 namespace spool::test {
 namespace {
 
@@ -21,6 +24,7 @@ Vars moved(const Vars& values, Device device) {
 }
 
 Vars Setting::call(const Function& f, const Vars& arguments) const {
+  const detail::Scoped forced(detail::force_scalar_code, as_scalar_code);
   return moved((compiled ? compile(f) : f)(moved(arguments, venue().device)), Device());
 }
 
@@ -51,6 +55,8 @@ void for_each_setting(const std::function<void(const Setting&)>& check) {
       INFO(fmt::format("{}, {}", to_string(dtype), compiled ? "compiled" : "eager"));
       CHECK_NOTHROW(check({dtype, compiled}));
     }
+    INFO(fmt::format("{}, as scalar code", to_string(dtype)));
+    if (venue().device.is_cpu()) CHECK_NOTHROW(check({dtype, true, true}));
   }
 }
 

@@ -20,6 +20,8 @@ Vars moved(const Vars& values, Device device);
 struct Setting {
   DType dtype;
   bool compiled;
+  /// Whether a plan runs every operator's `emit` in the interpreter, whatever its size.
+  bool as_scalar_code = false;
 
   /// Values near the ends of the type's range, whose squares are out of it.
   double huge() const { return dtype == float32 ? 0x1p120 : 0x1p1000; }
@@ -34,7 +36,7 @@ struct Setting {
   Var tangent(const Function& f, In arguments, double direction = 1) const;
 };
 
-/// Both float types, eager and compiled.
+/// Both float types, eager and compiled, and on the CPU also as scalar code.
 void for_each_setting(const std::function<void(const Setting&)>& check);
 
 /// Also as a scalar, and as a vector that fills several registers and leaves a tail.

@@ -10,6 +10,7 @@
 #include "catalogue.hpp"
 #include "fenced.hpp"
 #include "graph/graph_data.hpp"
+#include "lower/cost.hpp"
 
 namespace spool::test {
 namespace {
@@ -352,6 +353,10 @@ TEST_SUITE("operator table") {
   }
 
   TEST_CASE("a compiled plan matches the tape") {
+    bool as_scalar_code = false;
+    SUBCASE("as it is planned") {}
+    SUBCASE("with every emit in the interpreter") { as_scalar_code = true; }
+    const detail::Scoped forced(detail::force_scalar_code, as_scalar_code);
     for_each_row([](const Row& row) {
       for (const DType dtype : kTypes) {
         if (!takes(row, dtype)) continue;

@@ -62,6 +62,8 @@ TEST_CASE_FIXTURE(Shell, "plans are shown and timed") {
   CHECK(contains(plan, "Cube"));
   CHECK(output("show graph.json --plan --inputs inputs.json") == plan);
   check_fails("show graph.json --plan", 1, "batch");
+  CHECK(contains(output("show graph.json --plan --ir --sizes batch=1"), "= multiply %"));
+  check_fails("show graph.json --ir", 2, "--plan");
 
   const ordered_json report = json("bench graph.json --inputs inputs.json --profile");
   CHECK(report.at("median_us") <= report.at("p999_us"));

@@ -66,8 +66,10 @@ class Plan {
   Status run(Workspace& workspace, std::span<const Tensor> inputs, std::span<Tensor> outputs,
              std::span<const Tensor> parameters = {}) const noexcept;
 
+  /// With `ir`, each step of scalar code is followed by its instructions, and each loop or branch by its own steps.
+  enum class Detail { steps, ir };
   /// The steps and their memory, as text for people.
-  std::string describe() const;
+  std::string describe(Detail detail = Detail::steps) const;
 
   /// A step as describe() shows it, and its time.
   struct StepTime {

@@ -1,0 +1,57 @@
+#include "bind/steps.hpp"
+
+#include "bind/control_flow.hpp"
+#include "bind/device_steps.hpp"
+#include "bind/tile_fusion.hpp"
+#include "lower/scalar_code.hpp"
+#include "passes/fused_operators.hpp"
+#include "vm/interpreter.hpp"
+
+namespace spool::detail {
+namespace {
+
+Step bind_single(const Schedule& schedule, const Node& node, Device device) {
+  Step step = step_of(schedule, node);
+  step.may_fail = node.op != &copy_operator();
+  Vars inputs;
+  const Call call = schedule.call_of(node, inputs);
+  const Types results = schedule.results_of(node);
+  if (!has_elements(results)) {
+    step.kernel = no_work();
+  } else if (call.op.has_subgraphs()) {
+    bind_control_flow(schedule, node, device, step);
+  } else if (device.is_cpu()) {
+    step.kernel = call.op.execution.bind(call, results);
+  } else {
+    bind_on_device(device, call, results, step);
+  }
+  const AttrValue* activation = node.attrs.find("activation");
+  step.label = text("{}{} {}{}", node.op->name, activation ? " " + std::get<std::string>(*activation) : "",
+                    results[0].shape, step.on_host ? " on the host" : "");
+  return step;
+}
+
+Step bind_scalar_code(ScalarLowering::Lowered lowered) {
+  lowered.step.kernel = vm::interpret(lowered.function);
+  lowered.step.listing = [function = std::move(lowered.function)] { return to_string(function); };
+  return std::move(lowered.step);
+}
+
+}  // namespace
+
+BoundSchedule bind_steps(GraphData specialized, Device device) {
+  ScalarLowering scalars;
+  BoundSchedule bound{device.is_cpu() ? scalars.schedule(std::move(specialized))
+                                      : schedule_for_device(std::move(specialized), device)};
+  const Schedule& schedule = bound.schedule;
+  for (const Group& group : schedule.groups) {
+    const Scoped origin(context.origin, &group.nodes[0]->origin);
+    bound.steps.push_back(group.kind == Group::Kind::single ? bind_single(schedule, *group.nodes[0], device)
+                          : !device.is_cpu()                ? fuse_on_device(device, schedule, group)
+                          : group.kind == Group::Kind::loop ? fuse_tiles(schedule, group)
+                                                            : bind_scalar_code(scalars.lower(schedule, group)));
+  }
+  return bound;
+}
+
+}  // namespace spool::detail

@@ -1,0 +1,108 @@
+#include "linalg/elimination.hpp"
+
+namespace spool::detail {
+namespace {
+
+void swap_elements(const ir::Reference& a, const ir::Reference& b) {
+  const ir::Value kept = a;
+  a = b;
+  b = kept;
+}
+
+}  // namespace
+
+void EmittedMatrix::swap_rows(const ir::Value& a, const ir::Value& b, const ir::Value& skipped) const {
+  code().loop("j", skipped, columns, [&](const ir::Value& j) { swap_elements((*this)(a, j), (*this)(b, j)); });
+}
+
+void EmittedMatrix::swap_columns(const ir::Value& a, const ir::Value& b, const ir::Value& skipped) const {
+  code().loop("i", skipped, rows, [&](const ir::Value& i) { swap_elements((*this)(i, a), (*this)(i, b)); });
+}
+
+void EmittedMatrix::subtract_row(const ir::Value& target, const ir::Value& factor, const ir::Value& source,
+                                 const ir::Value& skipped) const {
+  code().loop("j", skipped, columns, [&](const ir::Value& j) { (*this)(target, j) -= factor * (*this)(source, j); });
+}
+
+void EmittedMatrix::subtract_column(const ir::Value& target, const ir::Value& factor, const ir::Value& source) const {
+  code().loop("i", rows, [&](const ir::Value& i) { (*this)(i, target) -= factor * (*this)(i, source); });
+}
+
+ir::Value EmittedMatrix::is_finite() const {
+  const ir::Reference finite = code().variable("all_finite", boolean, true);
+  code().loop("i", size(), [&](const ir::Value& i) { finite = finite && isfinite(first[i]); });
+  return finite;
+}
+
+void for_each_matrix(const Emission& call, const ir::Builder::LoopBody& body) {
+  call.code.parallel_loop("item", product(call.shape(), 0, call.rank() - 2), body);
+}
+
+ir::Value eliminate(const EmittedMatrix& a, const EmittedMatrix* b) {
+  ir::Builder& code = a.code();
+  const ir::Reference sign = code.variable("sign", a.first.dtype(), 1);
+  code.loop("k", a.rows, [&](const ir::Value& k) {
+    const ir::Reference best = code.variable("pivot_row", ir::kIndex, k);
+    const ir::Reference largest = code.variable("largest", a.first.dtype(), abs(a(k, k)));
+    code.loop("i", k + 1, a.rows, [&](const ir::Value& i) {
+      const ir::Value size = abs(a(i, k)), is_larger = size > largest;
+      best = where(is_larger, i, best);
+      largest = where(is_larger, size, largest);
+    });
+    code.when(best != k, [&] {
+      a.swap_rows(k, best, k);
+      if (b) b->swap_rows(k, best);
+      sign = -sign;
+    });
+    code.loop("i", k + 1, a.rows, [&](const ir::Value& i) {
+      // Under a pivot of zero there are only zeros and NaNs.
+      const ir::Value factor = named("factor", where(a(k, k) == 0, a(i, k), a(i, k) / a(k, k)));
+      a.subtract_row(i, factor, k, k + 1);
+      if (b) b->subtract_row(i, factor, k);
+    });
+  });
+  return sign;
+}
+
+ir::Value emit_product_in_range(ir::Builder& code, DType dtype, std::int64_t count,
+                                const std::function<ir::Value(const ir::Value&)>& factor) {
+  // Within this factor of 1, the product of two numbers is in the range of any float.
+  constexpr double kUnit = 0x1p60;
+  const auto is_large = [](const ir::Value& x) { return abs(x) > kUnit && isfinite(x); };
+  const auto is_small = [](const ir::Value& x) { return abs(x) < 1 / kUnit && x != 0; };
+  const ir::Reference product = code.variable("product", dtype, 1), moderate = code.variable("moderate", boolean, true);
+  code.loop("i", count, [&](const ir::Value& i) {
+    product *= factor(i);
+    moderate = moderate && abs(product) <= kUnit && abs(product) >= 1 / kUnit;
+  });
+  code.rarely(!moderate, [&] {
+    const ir::Reference exponent = code.variable("exponent", ir::kIndex, 0);
+    const auto scale_while = [&](const ir::Reference& x, int step, const std::function<ir::Value()>& condition) {
+      code.while_loop(condition, [&] {
+        x *= step > 0 ? 1 / kUnit : kUnit;
+        exponent += step;
+      });
+    };
+    const auto normalize = [&](const ir::Reference& x) {
+      scale_while(x, 1, [&] { return is_large(x); });
+      scale_while(x, -1, [&] { return is_small(x); });
+    };
+    product = 1;
+    code.loop("i", count, [&](const ir::Value& i) {
+      const ir::Reference scaled = code.variable("scaled", dtype, factor(i));
+      normalize(scaled);
+      product *= scaled;
+      normalize(product);
+    });
+    scale_while(product, 1, [&] { return exponent < 0; });
+    scale_while(product, -1, [&] { return exponent > 0; });
+  });
+  return product;
+}
+
+ir::Value emit_determinant(const EmittedMatrix& a) {
+  const ir::Value sign = eliminate(a);
+  return sign * emit_product_in_range(a.code(), a.first.dtype(), a.rows, [&](const ir::Value& i) { return a(i, i); });
+}
+
+}  // namespace spool::detail
