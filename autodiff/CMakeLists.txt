@@ -31,5 +31,6 @@ spool_layer(autodiff USES ops SOURCES
   scalars/linear_map.cpp
   scalars/order.cpp
   scalars/real.cpp
+  scalars/source_line.cpp
   solve/implicit.cpp
   solve/ode.cpp)

@@ -178,12 +178,6 @@ Real apply_boxed(const char* op, std::span<const Real> inputs) {
   return resolver.real_of(find_builtin(op)(arguments));
 }
 
-void throw_unreadable_real() {
-  fail(
-      "cannot read a Real or branch on it under trace, compile, vmap or scan, where it stands for many values: "
-      "use where(condition, a, b) in place of if and ?:, and & and | in place of && and ||");
-}
-
 void throw_bad_lane(std::size_t lane, std::size_t lanes) {
   fail("lane {} is out of range for a Dual with {} lanes", lane, lanes);
 }

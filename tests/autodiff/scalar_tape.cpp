@@ -78,6 +78,17 @@ TEST_CASE("a branch on a traced Real is refused") {
   CHECK_REFUSES(traced([](Real x) { return std::max(x, Real(0)); }), "where(");
   CHECK_REFUSES(traced([](Real x) { return Real(static_cast<int>(floor(x))); }), "where(");
   CHECK_REFUSES(traced([](Real x) { return x != 1 ? x : 0; }), "where(");
+
+  const auto at = [](int line) { return "scalar_tape.cpp:" + std::to_string(line) + ": "; };
+  CHECK_REFUSES(traced([](Real x) { return x > 0 ? x : -x; }), at(__LINE__), "cannot branch");
+  CHECK_REFUSES(traced([](Real x) { return 1 != x ? x : -x; }), at(__LINE__));
+  CHECK_REFUSES(traced([](Real x) { return (!(x < x * x) | (x == 2)) ? x : -x; }), at(__LINE__));
+  CHECK_REFUSES(traced([](Real x) { return Dual<Real>(x) >= 0 ? x : -x; }), at(__LINE__));
+  CHECK_REFUSES(traced([](Real x) { return isfinite(x) ? x : -x; }), at(__LINE__));
+  CHECK_REFUSES(traced([](Real x) { return Real(x.value()); }), at(__LINE__), "cannot read");
+  CHECK_REFUSES(traced([](Real x) { return Real(lround(x)); }), at(__LINE__));
+  CHECK_REFUSES(traced([](Real x) { return std::max(x, Real(0)); }), "in max", "without std::");
+  CHECK_REFUSES(traced([](Real x) { return Real(static_cast<double>(x)); }), "cast", "value()");
   CHECK_REFUSES(vmap([](const Var& x) { return pack(unpack(x)[0].value()); })(numbers({1, 2})), "vmap");
   CHECK_REFUSES(trace([](const Var& x) { return pack(unpack(x)); }, {{"x", float64, {"n"}}}), "run time");
 

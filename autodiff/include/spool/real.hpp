@@ -12,7 +12,6 @@ namespace spool {
 
 namespace detail {
 struct RealAccess;
-[[noreturn]] void throw_unreadable_real();
 }  // namespace detail
 
 /// A double, and a key to what the active tapes and transforms know about it. It copies like a plain number.
@@ -30,17 +29,19 @@ class Real : public scalars::Base<Real> {
   Real(const Condition& condition);
 
   /// The number. Throws while tracing, where a value that was read would be frozen into the graph.
-  double value() const {
-    if ((key_ & detail::kAbstract) != 0) detail::throw_unreadable_real();
+  double value(detail::SourceLine place = detail::SourceLine::current()) const {
+    if (is_traced()) detail::throw_traced_read(place.file, place.function, place.line);
     return value_;
   }
   /// The same, for `static_cast<int>(x)` and the like. No gradient passes.
   template <class Number>
   requires std::is_arithmetic_v<Number>
-  explicit operator Number() const { return static_cast<Number>(value()); }
+  explicit operator Number() const { return static_cast<Number>(value({})); }
 
   /// True only if no derivative can pass through this value.
   constexpr bool is_constant() const { return key_ == 0; }
+  /// Whether this stands for many values, under trace, compile, vmap or scan, and so cannot be read.
+  constexpr bool is_traced() const { return (key_ & detail::kAbstract) != 0; }
 
  private:
   friend struct detail::RealAccess;
@@ -57,9 +58,14 @@ class Condition : public scalars::Base<void> {
  public:
   constexpr explicit Condition(bool holds) : truth_(holds ? 1 : 0) {}
 
-  operator bool() const { return truth_.value() != 0; }
+  SPOOL_ALWAYS_INLINE operator bool() const {
+    if (is_traced()) detail::throw_traced_branch(place_.file, place_.function, place_.line);
+    return truth_.value() != 0;
+  }
+  /// Whether a branch on this would throw.
+  constexpr bool is_traced() const { return truth_.is_traced(); }
 
-  Condition operator!() const;
+  SPOOL_ALWAYS_INLINE inline Condition operator!() const;
   /// Like && and ||, except that both sides are always evaluated.
   friend Condition operator&(const Condition& a, const std::same_as<Condition> auto& b) { return a.joined(b, true); }
   friend Condition operator|(const Condition& a, const std::same_as<Condition> auto& b) { return a.joined(b, false); }
@@ -67,10 +73,16 @@ class Condition : public scalars::Base<void> {
  private:
   friend struct detail::Applier<Real>;
   explicit Condition(Real truth) : truth_(truth) {}
+  SPOOL_ALWAYS_INLINE friend Condition located(Condition condition, detail::SourceLine place) {
+    condition.place_ = place;
+    return condition;
+  }
   Condition joined(const Condition& other, bool both) const;
 
   /// A constant, or else the key of a traced bool.
   Real truth_;
+  /// The comparison that made it, which the error for a branch names.
+  detail::SourceLine place_;
 };
 
 /// The values as a vector, through which their gradients flow. `dtype` is a float type.
@@ -116,10 +128,10 @@ struct Applier<Real> {
     return Condition(D::value(a.value_, b.value_));
   }
 
-  static Real select(const Condition& condition, Real a, Real b) {
+  SPOOL_ALWAYS_INLINE static Real select(const Condition& condition, Real a, Real b) {
     if (!condition.truth_.is_constant()) [[unlikely]]
       return boxed("Where", condition.truth_, a, b);
-    return condition ? a : b;
+    return condition.truth_.value_ != 0 ? a : b;
   }
 
   template <class... Conditions>
@@ -255,16 +267,44 @@ struct Applier<Real> {
 inline Real::Real(const Condition& condition) : Real(detail::Applier<Real>::select(condition, 1, 0)) {}
 
 inline Condition Condition::operator!() const {
-  return truth_.is_constant() ? Condition(truth_.value() == 0) : detail::Applier<Real>::logic("Not", *this);
+  if (truth_.is_constant()) return Condition(truth_.value() == 0);
+  return located(detail::Applier<Real>::logic("Not", *this), place_);
 }
 
 inline Condition Condition::joined(const Condition& other, bool both) const {
   if (truth_.is_constant()) return static_cast<bool>(*this) == both ? other : *this;
   if (other.truth_.is_constant()) return static_cast<bool>(other) == both ? *this : other;
-  return detail::Applier<Real>::logic(both ? "And" : "Or", *this, other);
+  return located(detail::Applier<Real>::logic(both ? "And" : "Or", *this, other), place_);
 }
 
+namespace detail {
+/// One side of a comparison of Reals. An operator cannot have a default argument, but the conversion to this can, and
+/// so it learns the caller's line.
+struct Comparand {
+  template <Comparable X>
+  SPOOL_ALWAYS_INLINE Comparand(const X& x, SourceLine place = SourceLine::current())
+      : value(static_cast<Real>(primal(x))), place(place) {}
+
+  template <class D>
+  SPOOL_ALWAYS_INLINE Condition compare(const Comparand& other) const {
+    return located(Applier<Real>::compare<D>(value, other.value), place);
+  }
+
+  Real value;
+  SourceLine place;
+};
+}  // namespace detail
+
 namespace scalars {
+// clang-format off
+SPOOL_ALWAYS_INLINE inline Condition operator==(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::Equal>(b); }
+SPOOL_ALWAYS_INLINE inline Condition operator!=(const detail::Comparand& a, const detail::Comparand& b) { return !a.compare<detail::pointwise::Equal>(b); }
+SPOOL_ALWAYS_INLINE inline Condition operator<(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::Less>(b); }
+SPOOL_ALWAYS_INLINE inline Condition operator<=(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::LessOrEqual>(b); }
+SPOOL_ALWAYS_INLINE inline Condition operator>(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::Greater>(b); }
+SPOOL_ALWAYS_INLINE inline Condition operator>=(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::GreaterOrEqual>(b); }
+// clang-format on
+
 /// A choice between two plain numbers.
 template <std::same_as<Condition> C, detail::PlainNumber A, detail::PlainNumber B>
 Real where(const C& condition, A a, B b) {

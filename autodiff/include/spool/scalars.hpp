@@ -6,6 +6,7 @@
 #include <limits>
 #include <spool/detail/pointwise/library_functions.hpp>
 #include <spool/detail/pointwise/scalar.hpp>
+#include <spool/detail/source_line.hpp>
 
 SPOOL_API_BEGIN
 namespace spool {
@@ -37,6 +38,35 @@ concept Mixed = Absorbs<A, B> || Absorbs<B, A>;
 
 template <class A, class B>
 using Common = std::conditional_t<Absorbs<A, B>, A, B>;
+
+/// The Real or the plain number at the bottom of any Duals.
+template <class S>
+SPOOL_ALWAYS_INLINE inline const auto& primal(const S& x) {
+  if constexpr (Differentiable<S> && !std::is_same_v<S, Real>)
+    return primal(x.value());
+  else
+    return x;
+}
+
+/// A Real, or Duals around one. Only these can be traced.
+template <class S>
+concept RealBased = Differentiable<S> && std::same_as<decltype(primal(std::declval<S>())), const Real&>;
+
+/// What the comparisons in real.hpp take, which note the caller's line.
+template <class X>
+concept Comparable = RealBased<X> ||(PlainNumber<X>&& std::convertible_to<X, double>);
+
+/// The plain number in `x`. If that is traced, the error names `place`.
+template <class S>
+auto read_number(const S& x, [[maybe_unused]] SourceLine place) {
+  if constexpr (RealBased<S>)
+    return primal(x).value(place);
+  else
+    return primal(x);
+}
+
+/// A Condition has an overload that keeps the place.
+constexpr bool located(std::same_as<bool> auto holds, SourceLine) { return holds; }
 
 template <class D, class A, class B>
 SPOOL_ALWAYS_INLINE inline Common<A, B> mix(const A& a, const B& b) {
@@ -72,14 +102,17 @@ namespace scalars {
 #define SPOOL_UNARY(name, Definition) \
   template <detail::Differentiable S> \
   SPOOL_ALWAYS_INLINE inline S name(const S& x) { return detail::of<detail::pointwise::Definition>(x); }
-#define SPOOL_BINARY(name, how, Definition) \
+#define SPOOL_BINARY(name, Definition) \
   template <class A, class B> requires detail::Mixed<A, B> \
-  SPOOL_ALWAYS_INLINE inline auto name(const A& a, const B& b) { return detail::how<detail::pointwise::Definition>(a, b); }
+  SPOOL_ALWAYS_INLINE inline auto name(const A& a, const B& b) { return detail::mix<detail::pointwise::Definition>(a, b); }
+#define SPOOL_COMPARISON(name, Definition) \
+  template <class A, class B> requires detail::Mixed<A, B> && (!detail::Comparable<A> || !detail::Comparable<B>) \
+  SPOOL_ALWAYS_INLINE inline auto name(const A& a, const B& b) { return detail::compare<detail::pointwise::Definition>(a, b); }
 
-SPOOL_BINARY(operator+, mix, Add)
-SPOOL_BINARY(operator-, mix, Sub)
-SPOOL_BINARY(operator*, mix, Mul)
-SPOOL_BINARY(operator/, mix, Div)
+SPOOL_BINARY(operator+, Add)
+SPOOL_BINARY(operator-, Sub)
+SPOOL_BINARY(operator*, Mul)
+SPOOL_BINARY(operator/, Div)
 SPOOL_UNARY(operator-, Neg)
 template <detail::Differentiable S> S operator+(const S& x) { return x; }
 
@@ -92,13 +125,14 @@ template <detail::Differentiable S> S& operator--(S& x) { return x -= 1; }
 template <detail::Differentiable S> S operator++(S& x, int) { S old = x; ++x; return old; }
 template <detail::Differentiable S> S operator--(S& x, int) { S old = x; --x; return old; }
 
-/// Comparisons give a Condition where a Real is involved, and otherwise a bool.
-SPOOL_BINARY(operator==, compare, Equal)
-SPOOL_BINARY(operator<, compare, Less)
-SPOOL_BINARY(operator<=, compare, LessOrEqual)
-SPOOL_BINARY(operator>, compare, Greater)
-SPOOL_BINARY(operator>=, compare, GreaterOrEqual)
-template <class A, class B> requires detail::Mixed<A, B> auto operator!=(const A& a, const B& b) { return !(a == b); }
+/// Comparisons give a bool. Where a Real is involved they give a Condition, and real.hpp has them.
+SPOOL_COMPARISON(operator==, Equal)
+SPOOL_COMPARISON(operator<, Less)
+SPOOL_COMPARISON(operator<=, LessOrEqual)
+SPOOL_COMPARISON(operator>, Greater)
+SPOOL_COMPARISON(operator>=, GreaterOrEqual)
+template <class A, class B> requires detail::Mixed<A, B> && (!detail::Comparable<A> || !detail::Comparable<B>)
+auto operator!=(const A& a, const B& b) { return !(a == b); }
 
 SPOOL_UNARY(abs, Abs)
 SPOOL_UNARY(fabs, Abs)
@@ -106,14 +140,14 @@ SPOOL_UNARY(floor, Floor)
 SPOOL_UNARY(ceil, Ceil)
 SPOOL_UNARY(nearbyint, Round)
 SPOOL_UNARY(rint, Round)
-SPOOL_BINARY(fmod, mix, Fmod)
-SPOOL_BINARY(remainder, mix, Remainder)
-SPOOL_BINARY(copysign, mix, CopySign)
+SPOOL_BINARY(fmod, Fmod)
+SPOOL_BINARY(remainder, Remainder)
+SPOOL_BINARY(copysign, CopySign)
 
 SPOOL_UNARY(sqrt, Sqrt)
 SPOOL_UNARY(cbrt, Cbrt)
-SPOOL_BINARY(pow, mix, Pow)
-SPOOL_BINARY(hypot, mix, Hypot)
+SPOOL_BINARY(pow, Pow)
+SPOOL_BINARY(hypot, Hypot)
 SPOOL_UNARY(exp, Exp)
 SPOOL_UNARY(exp2, Exp2)
 SPOOL_UNARY(expm1, Expm1)
@@ -128,7 +162,7 @@ SPOOL_UNARY(tan, Tan)
 SPOOL_UNARY(asin, Asin)
 SPOOL_UNARY(acos, Acos)
 SPOOL_UNARY(atan, Atan)
-SPOOL_BINARY(atan2, mix, Atan2)
+SPOOL_BINARY(atan2, Atan2)
 SPOOL_UNARY(sinh, Sinh)
 SPOOL_UNARY(cosh, Cosh)
 SPOOL_UNARY(tanh, Tanh)
@@ -143,16 +177,16 @@ SPOOL_UNARY(tgamma, Gamma)
 
 /// Beyond <cmath>, as for tensors: sign(), square(), cube(), the activations and chain_mul().
 SPOOL_BEYOND_CMATH(SPOOL_UNARY)
-SPOOL_BINARY(chain_mul, mix, ChainMul)
+SPOOL_BINARY(chain_mul, ChainMul)
 
 #undef SPOOL_UNARY
 #undef SPOOL_BINARY
+#undef SPOOL_COMPARISON
 // clang-format on
 
 /// `a` if the condition holds, and otherwise `b`. Unlike `if` and `?:`, this can be traced.
 template <std::convertible_to<bool> C, class A, class B>
-requires detail::Mixed<A, B>
-auto where(const C& condition, const A& a, const B& b) {
+requires detail::Mixed<A, B> SPOOL_ALWAYS_INLINE inline auto where(const C& condition, const A& a, const B& b) {
   using S = detail::Common<A, B>;
   if constexpr (std::is_same_v<C, Condition>)
     return detail::Applier<S>::select(condition, a, b);
@@ -166,22 +200,29 @@ auto where(bool condition, A a, B b) {
 }
 
 // clang-format off
+#define SPOOL_TEST(name, comparison) \
+  template <detail::Differentiable S> \
+  auto name(const S& x, detail::SourceLine place = detail::SourceLine::current()) { \
+    using detail::located; \
+    return located(comparison, place); \
+  }
 /// Tests give what a comparison does.
-template <detail::Differentiable S> auto isnan(const S& x) { return x != x; }
-template <detail::Differentiable S> auto isinf(const S& x) { return abs(x) == std::numeric_limits<S>::infinity(); }
-template <detail::Differentiable S> auto isfinite(const S& x) { return abs(x) <= std::numeric_limits<S>::max(); }
-template <detail::Differentiable S> auto isnormal(const S& x) { return where(isfinite(x), abs(x), 0) >= std::numeric_limits<S>::min(); }
-template <detail::Differentiable S> auto signbit(const S& x) { return copysign(1, x) < 0; }
+SPOOL_TEST(isnan, x != x)
+SPOOL_TEST(isinf, abs(x) == std::numeric_limits<S>::infinity())
+SPOOL_TEST(isfinite, abs(x) <= std::numeric_limits<S>::max())
+SPOOL_TEST(isnormal, where(isfinite(x), abs(x), 0) >= std::numeric_limits<S>::min())
+SPOOL_TEST(signbit, copysign(1, x) < 0)
+#undef SPOOL_TEST
 
 /// The result is one of the arguments, which alone gets the gradient. As in the standard library, max() and min() give
 /// `a` on a tie or if either is NaN, while fmax() and fmin() give the one that is not NaN.
-template <class A, class B> requires detail::Mixed<A, B> auto max(const A& a, const B& b) { return where(a < b, b, a); }
-template <class A, class B> requires detail::Mixed<A, B> auto min(const A& a, const B& b) { return where(b < a, b, a); }
+template <class A, class B> requires detail::Mixed<A, B> SPOOL_ALWAYS_INLINE inline auto max(const A& a, const B& b) { return where(a < b, b, a); }
+template <class A, class B> requires detail::Mixed<A, B> SPOOL_ALWAYS_INLINE inline auto min(const A& a, const B& b) { return where(b < a, b, a); }
 template <class A, class B> requires detail::Mixed<A, B> auto fmax(const A& a, const B& b) { return where(a != a, b, max(a, b)); }
 template <class A, class B> requires detail::Mixed<A, B> auto fmin(const A& a, const B& b) { return where(a != a, b, min(a, b)); }
 // These win over std::max and std::min, whose branches cannot be traced.
-template <detail::Differentiable S> S max(const S& a, const S& b) { return max<S, S>(a, b); }
-template <detail::Differentiable S> S min(const S& a, const S& b) { return min<S, S>(a, b); }
+template <detail::Differentiable S> SPOOL_ALWAYS_INLINE inline S max(const S& a, const S& b) { return max<S, S>(a, b); }
+template <detail::Differentiable S> SPOOL_ALWAYS_INLINE inline S min(const S& a, const S& b) { return min<S, S>(a, b); }
 
 template <class A, class B> requires detail::Mixed<A, B> auto fdim(const A& a, const B& b) { return where(a <= b, 0, a - b); }
 template <detail::Differentiable S> S trunc(const S& x) { return where(x < 0, ceil(x), floor(x)); }
@@ -225,17 +266,17 @@ S modf(const S& x, S* whole) {
 
 /// These read the value, so they cannot be traced.
 template <detail::Differentiable S>
-S frexp(const S& x, int* exponent) {
-  static_cast<void>(std::frexp(static_cast<double>(x), exponent));
+S frexp(const S& x, int* exponent, detail::SourceLine place = detail::SourceLine::current()) {
+  static_cast<void>(std::frexp(detail::read_number(x, place), exponent));
   return ldexp(x, -*exponent);
 }
 template <detail::Differentiable S>
-long lround(const S& x) {
-  return std::lround(static_cast<double>(x));
+long lround(const S& x, detail::SourceLine place = detail::SourceLine::current()) {
+  return std::lround(detail::read_number(x, place));
 }
 template <detail::Differentiable S>
-long long llround(const S& x) {
-  return std::llround(static_cast<double>(x));
+long long llround(const S& x, detail::SourceLine place = detail::SourceLine::current()) {
+  return std::llround(detail::read_number(x, place));
 }
 
 }  // namespace scalars
