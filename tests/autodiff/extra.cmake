@@ -1,6 +1,6 @@
-spool_compile_alone(autodiff/eigen.cpp autodiff/eigen_sparse.cpp)
+spool_compile_alone(autodiff/eigen.cpp autodiff/eigen_sparse.cpp autodiff/eigen_traced.cpp)
 # After a precompiled header, GCC 12 reads the intrinsics as if it were optimising, and then rejects Eigen's prefetch.
-set_source_files_properties(autodiff/eigen.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(autodiff/eigen.cpp autodiff/eigen_traced.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
 if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
   add_test(NAME autodiff.eigen_refusals

@@ -82,7 +82,7 @@ TEST_CASE("a branch on a traced Real is refused") {
   const auto at = [](int line) { return "scalar_tape.cpp:" + std::to_string(line) + ": "; };
   CHECK_REFUSES(traced([](Real x) { return x > 0 ? x : -x; }), at(__LINE__), "cannot branch");
   CHECK_REFUSES(traced([](Real x) { return 1 != x ? x : -x; }), at(__LINE__));
-  CHECK_REFUSES(traced([](Real x) { return (!(x < x * x) | (x == 2)) ? x : -x; }), at(__LINE__));
+  CHECK_REFUSES(traced([](Real x) { return ((x != x * x) | (x == 2)) ? x : -x; }), at(__LINE__));
   CHECK_REFUSES(traced([](Real x) { return Dual<Real>(x) >= 0 ? x : -x; }), at(__LINE__));
   CHECK_REFUSES(traced([](Real x) { return isfinite(x) ? x : -x; }), at(__LINE__));
   CHECK_REFUSES(traced([](Real x) { return Real(x.value()); }), at(__LINE__), "cannot read");

@@ -15,6 +15,7 @@
 #include <spool/detail/eigen/self_adjoint.hpp>
 #include <spool/detail/eigen/sparse.hpp>
 #include <spool/detail/eigen/svd.hpp>
+#include <spool/detail/eigen/traceable.hpp>
 #include <spool/detail/eigen/traits.hpp>
 #include <spool/detail/eigen/triangular.hpp>
 #include <spool/wrap.hpp>

@@ -5,7 +5,10 @@
 #include <Eigen/Cholesky>
 #include <Eigen/LU>
 #include <optional>
+#include <spool/detail/eigen/traceable.hpp>
 #include <spool/detail/eigen/undefined.hpp>
+#include <spool/ops/linalg.hpp>
+#include <spool/ops/movement.hpp>
 
 namespace spool::detail::eigen {
 
@@ -24,12 +27,20 @@ typename Square::Scalar expand_determinant(Square& a, Index k) {
   return total;
 }
 
+/// A graph may be differentiated any number of times later, and at any matrix. The operator's rule is right for all.
+inline Real traced_determinant(std::span<const Real> entries, std::int64_t size) {
+  return unpack(spool::det(spool::reshape(pack(entries), {size, size})))[0];
+}
+
 /// Complete pivoting leaves the pivots that vanish until last. Derivatives of order k can tell a block of k such pivots
 /// from zero, so the last k are expanded, which needs no division.
 template <class Square>
 typename Square::Scalar determinant(Square a) {
   using S = RealScalarOf<Square>;
   eigen_assert(a.rows() == a.cols());
+  if constexpr (std::is_same_v<S, Real>) {
+    if (any_traced(a)) return traced_determinant({a.data(), static_cast<std::size_t>(a.size())}, a.rows());
+  }
   const Index size = a.rows(), eliminated = std::max<Index>(size - max_order<S>(), 0);
   S product = 1;
   for (Index k = 0; k < eliminated; ++k) {
@@ -73,34 +84,6 @@ void undefine_zero_pivots(Factors& factors, const Input& input, bool lower_only)
   }
 }
 
-/// The same matrix under a name that the specialisations below leave alone, so that they can derive from Eigen's code.
-template <class Matrix>
-struct Stock : Matrix {
-  using Nested = const Stock&;
-  using Matrix::Matrix;
-  using Matrix::operator=;
-  using Matrix::diagonal;
-
-  Stock() = default;
-  explicit Stock(Matrix& a) : Matrix(a) {}
-  /// Eigen would bind views to the temporary that this makes. The members below spare it the conversion.
-  Stock(const Matrix&) = delete;
-
-  Eigen::Diagonal<const Stock> diagonal() const { return Eigen::Diagonal<const Stock>(*this); }
-  template <bool Conjugate>
-  const Stock& conjugateIf() const {
-    return *this;
-  }
-};
-
-template <class Matrix>
-inline constexpr bool kIsStock = false;
-template <class Matrix>
-inline constexpr bool kIsStock<Stock<Matrix>> = true;
-
-template <class Matrix>
-concept NeedsAmending = !kIsStock<Matrix> && HoldsActive<Matrix>;
-
 /// A base class, so that the copy is taken before a factorisation in place overwrites the matrix.
 template <class Matrix>
 struct InputCopy {
@@ -123,19 +106,31 @@ class Amended : protected InputCopy<Matrix>, public Base {
   }
   template <class Input>
   explicit Amended(Eigen::EigenBase<Input>& a) : InputCopy<Matrix>{a.derived()}, Base(a) {
-    Derived::amend(*this);
+    amend_unless_traced();
   }
 
   template <class Input>
   Derived& compute(const Eigen::EigenBase<Input>& a) {
     this->input_ = a.derived();
     Base::compute(this->input_);
-    Derived::amend(*this);
+    amend_unless_traced();
     return static_cast<Derived&>(*this);
+  }
+
+ protected:
+  bool was_traced() const {
+    if constexpr (requires { this->traced_; })
+      return this->traced_.has_value();
+    else
+      return false;
   }
 
  private:
   friend Derived;
+
+  void amend_unless_traced() {
+    if (!was_traced()) Derived::amend(*this);
+  }
 };
 
 template <class Derived, class Base, class Matrix>
@@ -163,6 +158,15 @@ class AmendedLu : public Amended<AmendedLu<Derived, Base, Matrix>, Base, Matrix>
   static void amend(Parent& lu) { undefine_zero_pivots(lu.m_lu, lu.input_, false); }
 };
 
+/// The class beneath the amendments, which is Eigen's own unless it can be traced.
+template <class Original, class Matrix>
+using PartialPivLUBase = std::conditional_t<TraceableMatrix<Matrix>, TraceableLu<Original, Matrix>, Original>;
+template <class Original, class Matrix>
+using FullPivLUBase = Original;
+template <class Matrix, int Half>
+using LDLTBase =
+    std::conditional_t<TraceableMatrix<Matrix>, TraceableLdlt<Matrix, Half>, Eigen::LDLT<Stock<Matrix>, Half>>;
+
 /// Eigen has formulas for these sizes, which do not branch.
 template <int Size>
 inline constexpr bool kHasDeterminantFormula = Size >= 1 && Size <= 4;
@@ -171,14 +175,6 @@ inline constexpr bool kHasDeterminantFormula = Size >= 1 && Size <= 4;
 
 namespace Eigen {
 namespace internal {
-
-template <class Matrix>
-struct traits<spool::detail::eigen::Stock<Matrix>> : traits<Matrix> {};
-
-template <class Matrix>
-struct evaluator<spool::detail::eigen::Stock<Matrix>> : evaluator<Matrix> {
-  using evaluator<Matrix>::evaluator;
-};
 
 template <spool::detail::eigen::HoldsActive Square, int Size>
 requires(!spool::detail::eigen::kHasDeterminantFormula<Size>) struct determinant_impl<Square, Size> {
@@ -193,16 +189,20 @@ requires(!spool::detail::eigen::kHasDeterminantFormula<Size>) struct determinant
 #if EIGEN_MAJOR_VERSION >= 5
 #define SPOOL_AMEND_LU(Lu)                                                                                      \
   template <spool::detail::eigen::NeedsAmending M, class I>                                                     \
-  class Lu<M, I> : public spool::detail::eigen::AmendedLu<Lu<M, I>, Lu<spool::detail::eigen::Stock<M>, I>, M> { \
+  class Lu<M, I> : public spool::detail::eigen::AmendedLu<                                                      \
+                       Lu<M, I>, spool::detail::eigen::Lu##Base<Lu<spool::detail::eigen::Stock<M>, I>, M>, M> { \
    public:                                                                                                      \
-    using spool::detail::eigen::AmendedLu<Lu, Lu<spool::detail::eigen::Stock<M>, I>, M>::AmendedLu;             \
+    using spool::detail::eigen::AmendedLu<                                                                      \
+        Lu, spool::detail::eigen::Lu##Base<Lu<spool::detail::eigen::Stock<M>, I>, M>, M>::AmendedLu;            \
   }
 #else
-#define SPOOL_AMEND_LU(Lu)                                                                             \
-  template <spool::detail::eigen::NeedsAmending M>                                                     \
-  class Lu<M> : public spool::detail::eigen::AmendedLu<Lu<M>, Lu<spool::detail::eigen::Stock<M>>, M> { \
-   public:                                                                                             \
-    using spool::detail::eigen::AmendedLu<Lu, Lu<spool::detail::eigen::Stock<M>>, M>::AmendedLu;       \
+#define SPOOL_AMEND_LU(Lu)                                                                                           \
+  template <spool::detail::eigen::NeedsAmending M>                                                                   \
+  class Lu<M> : public spool::detail::eigen::AmendedLu<                                                              \
+                    Lu<M>, spool::detail::eigen::Lu##Base<Lu<spool::detail::eigen::Stock<M>>, M>, M> {               \
+   public:                                                                                                           \
+    using spool::detail::eigen::AmendedLu<Lu, spool::detail::eigen::Lu##Base<Lu<spool::detail::eigen::Stock<M>>, M>, \
+                                          M>::AmendedLu;                                                             \
   }
 #endif
 // NOLINTEND(bugprone-macro-parentheses)
@@ -211,21 +211,25 @@ SPOOL_AMEND_LU(FullPivLU);
 #undef SPOOL_AMEND_LU
 
 template <spool::detail::eigen::NeedsAmending M, int Half>
-class LDLT<M, Half>
-    : public spool::detail::eigen::Amended<LDLT<M, Half>, LDLT<spool::detail::eigen::Stock<M>, Half>, M> {
+class LDLT<M, Half> : public spool::detail::eigen::Amended<LDLT<M, Half>, spool::detail::eigen::LDLTBase<M, Half>, M> {
   using Original = LDLT<spool::detail::eigen::Stock<M>, Half>;
-  using Parent = spool::detail::eigen::Amended<LDLT, Original, M>;
+  using Parent = spool::detail::eigen::Amended<LDLT, spool::detail::eigen::LDLTBase<M, Half>, M>;
   friend Parent;
 
  public:
   using Parent::Parent;
 
   const M& matrixLDLT() const { return Original::matrixLDLT(); }
-  typename M::PlainObject reconstructedMatrix() const { return Original::reconstructedMatrix(); }
+  typename M::PlainObject reconstructedMatrix() const {
+    if (this->was_traced()) return this->input_.template selfadjointView<Half>();
+    return Original::reconstructedMatrix();
+  }
 
   /// Eigen's update stops at a zero pivot, so the later columns would miss the derivative of that pivot.
   template <class Vector>
-  LDLT& rankUpdate(const MatrixBase<Vector>& w, const typename M::RealScalar& sigma = 1) {
+  LDLT& rankUpdate(const MatrixBase<Vector>& w, const typename M::RealScalar& sigma = 1,
+                   spool::detail::SourceLine place = spool::detail::SourceLine::current()) {
+    if (this->was_traced()) spool::detail::throw_traced_member("rankUpdate()", "factorise the updated matrix", place);
     Index k = 0;
     while (this->m_isInitialized && k < this->rows() && this->m_matrix(k, k) != 0) ++k;
     const typename M::Scalar pivot = this->m_isInitialized && k < this->rows() ? this->m_matrix(k, k) : 0;

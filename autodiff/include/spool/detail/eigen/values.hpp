@@ -6,6 +6,7 @@
 #pragma once
 
 #include <complex>
+#include <spool/detail/eigen/normalized.hpp>
 #include <spool/detail/eigen/traits.hpp>
 #include <spool/detail/order.hpp>
 
@@ -74,14 +75,14 @@ template <class Matrix>
 using RealScalarOf = typename RealOnly<typename Matrix::Scalar>::Type;
 
 template <class S>
-Plain<typename RealOnly<S>::Type> value_of(const S& x) {
-  return static_cast<Plain<S>>(x);
+Plain<typename RealOnly<S>::Type> value_of(const S& x, SourceLine place = SourceLine::current()) {
+  return read_number(x, place);
 }
 
 template <class S>
-Dense<Plain<S>> values_of(const Dense<S>& a) {
+Dense<Plain<S>> values_of(const Dense<S>& a, SourceLine place = SourceLine::current()) {
   Dense<Plain<S>> values(a.rows(), a.cols());
-  for (Index i = 0; i < a.size(); ++i) values(i) = value_of(a(i));
+  for (Index i = 0; i < a.size(); ++i) values(i) = value_of(a(i), place);
   return values;
 }
 
