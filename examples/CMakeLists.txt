@@ -17,11 +17,12 @@ string(REGEX REPLACE "[][().*+?^$|]" "\\\\\\0" readme_pattern "${readme_output}"
 set_tests_properties(example.readme PROPERTIES PASS_REGULAR_EXPRESSION "^${readme_pattern}$")
 
 foreach(example eigen_solve learned_drag option_greeks
-                pendulum per_sample_gradients realtime_jacobian sparse_jacobian)
+                pendulum per_sample_gradients realtime_jacobian robot_arm sparse_jacobian)
   spool_program(${example} ${example}.cpp)
   add_test(NAME example.${example} COMMAND ${example})
 endforeach()
 target_link_libraries(eigen_solve PRIVATE Eigen3::Eigen)
+target_link_libraries(robot_arm PRIVATE Eigen3::Eigen)
 
 find_package(Ceres QUIET)
 if(Ceres_FOUND)
