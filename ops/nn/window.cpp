@@ -79,7 +79,11 @@ Attrs attrs_from(const WindowOptions& options, std::size_t spatial_rank) {
     if (!values.empty()) attrs.push_back({name, values});
   };
   add("strides", options.strides);
-  add("pads", options.pads.size() == spatial_rank ? concatenated(options.pads, options.pads) : options.pads);
+  if (options.pads.size() == spatial_rank) {
+    add("pads", concatenated(options.pads, options.pads));
+  } else {
+    add("pads", options.pads);
+  }
   add("dilations", options.dilations);
   add("output_padding", options.output_padding);
   if (options.groups != 1) attrs.push_back({"group", options.groups});
