@@ -165,6 +165,31 @@ TEST_CASE("a zero cotangent or tangent of a scalar stays zero") {
   check([]<class T>(T a, T b) -> T { return hypot(a, a) + b; });
 }
 
+TEST_CASE("each lane of a wide Dual is what a Dual with one lane gives") {
+  const auto check = []<class T, std::size_t Lanes>(Dual<T, Lanes>) {
+    const auto f = [](const auto& a, const auto& b) { return -(a * b) + sqrt(a) / b - (3 - b) * fabs(a - b); };
+    std::array<T, Lanes> first{}, second{};
+    for (std::size_t i = 0; i < Lanes; ++i) {
+      first[i] = static_cast<T>(i % 3);
+      second[i] = static_cast<T>(i % 4) / 2;
+    }
+    for (const double at : {2.0, 0.0, -1.0, kInfinity}) {
+      const T a = static_cast<T>(at), b = 4;
+      const auto wide = f(Dual<T, Lanes>(a, first), Dual<T, Lanes>(b, second));
+      CHECK(wide.tangent(0) == 0);
+      for (std::size_t i = 0; i < Lanes; ++i) {
+        INFO("lane ", i, " of ", Lanes, " at ", at);
+        const T got = wide.tangent(i), expected = f(Dual<T>(a, {first[i]}), Dual<T>(b, {second[i]})).tangent();
+        CHECK((got == expected || got == doctest::Approx(expected) || (got != got && expected != expected)));
+      }
+    }
+  };
+  check(Dual<double, 3>());
+  check(Dual<double, 21>());
+  check(Dual<float, 15>());
+  check(Dual<double, 70>());
+}
+
 TEST_CASE("scalars nest in every order") {
   const auto f = [](const auto& x) { return x * sin(x) * sin(x); };
   const double at = 0.7, expected = 2 * std::sin(2 * at) + 2 * at * std::cos(2 * at);

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <array>
+#include <cstring>
+#include <spool/detail/short_vectors.hpp>
 #include <spool/real.hpp>
 
 SPOOL_API_BEGIN
@@ -22,13 +24,13 @@ class Dual : public scalars::Base<Dual<T, Lanes>> {
 
  public:
   /// Zero.
-  constexpr Dual() = default;
+  constexpr Dual() : tangents_() {}
   /// A constant.
   template <class Constant>
   requires(detail::PlainNumber<Constant> || detail::Absorbs<T, Constant>) constexpr Dual(const Constant& value)
-      : value_(static_cast<T>(value)) {}
+      : tangents_(), value_(static_cast<T>(value)) {}
   /// A value with any tangents.
-  constexpr Dual(const T& value, const std::array<T, Lanes>& tangents) : value_(value), tangents_(tangents) {}
+  constexpr Dual(const T& value, const std::array<T, Lanes>& tangents) : tangents_(tangents), value_(value) {}
 
   /// An input whose derivative is 1 in one lane, and 0 in the others.
   static Dual variable(const T& value, std::size_t lane = 0) {
@@ -63,6 +65,10 @@ class Dual : public scalars::Base<Dual<T, Lanes>> {
  private:
   friend struct detail::Applier<Dual>;
 
+  // For a result whose tangents are about to be written.
+  struct Unset {};
+  Dual(const T& value, Unset) : value_(value) {}
+
   static std::size_t checked(std::size_t lane) {
     if (lane >= Lanes) detail::throw_bad_lane(lane, Lanes);
     return lane;
@@ -74,11 +80,21 @@ class Dual : public scalars::Base<Dual<T, Lanes>> {
       return x.is_constant();
   }
 
+  // The tangents come first, so that a copy moves them in the same pieces in which arithmetic stored them.
+  std::array<T, Lanes> tangents_;
   T value_ = 0;
-  std::array<T, Lanes> tangents_ = {};
 };
 
 namespace detail {
+
+/// An input, and the slope of a function in it.
+template <class Input, class Slope>
+struct ChainTerm {
+  const Input& input;
+  Slope slope;
+};
+template <class Input, class Slope>
+ChainTerm(Input, Slope) -> ChainTerm<Input, Slope>;
 
 template <class T, std::size_t Lanes>
 struct Applier<Dual<T, Lanes>> {
@@ -87,22 +103,21 @@ struct Applier<Dual<T, Lanes>> {
   template <class D>
   SPOOL_ALWAYS_INLINE static Self apply(const Self& x) {
     const Number at = x.value_, y = of<D>(at);
-    Self result(plain(y));
-    if constexpr (SlopeOf<D, 0, Number>::kExists) push<false>(result, x, SlopeOf<D, 0, Number>::at(y, at));
-    return result;
+    if constexpr (SlopeOf<D, 0, Number>::kExists)
+      return chain(y, ChainTerm{x, SlopeOf<D, 0, Number>::at(y, at)});
+    else
+      return plain(y);
   }
 
   template <class D, class A, class B>
   SPOOL_ALWAYS_INLINE static Self apply(const A& a, const B& b) {
-    constexpr bool kFirst = std::is_same_v<A, Self> && SlopeOf<D, 0, Number>::kExists;
-    constexpr bool kSecond = std::is_same_v<B, Self> && SlopeOf<D, 1, Number>::kExists;
-    const Number first = value_of(a), second = value_of(b), y = of<D>(first, second);
-    Self result(plain(y));
-    if constexpr (kFirst) push<false>(result, a, SlopeOf<D, 0, Number>::at(y, first, second));
-    if constexpr (kSecond) push<kFirst>(result, b, SlopeOf<D, 1, Number>::at(y, first, second));
-    if constexpr (std::is_same_v<D, pointwise::Hypot> && !std::is_floating_point_v<T>)
-      hypot_tangents_at_origin(result, a, b);
-    return result;
+    if constexpr (std::is_same_v<D, pointwise::Hypot> && !std::is_floating_point_v<T>) {
+      Self length = apply_by_slopes<D>(a, b);
+      hypot_tangents_at_origin(length, a, b);
+      return length;
+    } else {
+      return apply_by_slopes<D>(a, b);
+    }
   }
 
   template <class D, class A, class B>
@@ -138,6 +153,23 @@ struct Applier<Dual<T, Lanes>> {
       return static_cast<T>(input);
   }
 
+  template <class D, class A, class B>
+  SPOOL_ALWAYS_INLINE static Self apply_by_slopes(const A& a, const B& b) {
+    using First = SlopeOf<D, 0, Number>;
+    using Second = SlopeOf<D, 1, Number>;
+    constexpr bool kFirst = std::is_same_v<A, Self> && First::kExists;
+    constexpr bool kSecond = std::is_same_v<B, Self> && Second::kExists;
+    const Number p = value_of(a), q = value_of(b), y = of<D>(p, q);
+    if constexpr (kFirst && kSecond)
+      return chain(y, ChainTerm{a, First::at(y, p, q)}, ChainTerm{b, Second::at(y, p, q)});
+    else if constexpr (kFirst)
+      return chain(y, ChainTerm{a, First::at(y, p, q)});
+    else if constexpr (kSecond)
+      return chain(y, ChainTerm{b, Second::at(y, p, q)});
+    else
+      return plain(y);
+  }
+
   // At the origin, hypot has only directional derivatives. A second derivative needs the one along the tangent, or the
   // squared length would appear to have no curvature. With several lanes there is no single direction, so each lane
   // with a nonzero tangent gets NaN.
@@ -154,29 +186,79 @@ struct Applier<Dual<T, Lanes>> {
     }
   }
 
-  // Sets the result's tangents to the input's times a slope, or adds that.
-  template <bool Adds, class Slope>
-  SPOOL_ALWAYS_INLINE static void push(Self& result, const Self& input, const Slope& given) {
-    if constexpr ((Lanes > 1 || InParts<Slope>)&&std::is_same_v<decltype(formed(given)), Scalar<T>>) {
-      // A finite slope keeps zero tangents at zero by itself. That saves a test in each lane, which would not
-      // vectorise.
-      const Number slope = formed(given);
-      if (InParts<Slope> ? is_in_range(slope) : std::isfinite(slope.v)) [[likely]] {
-        for (std::size_t i = 0; i < Lanes; ++i) put<Adds>(result.tangents_[i], input.tangents_[i] * slope.v);
-        return;
-      }
+  template <class Slope>
+  static constexpr bool kIsSign = std::is_same_v<Slope, One> || std::is_same_v<Slope, MinusOne>;
+  template <class Slope>
+  static constexpr bool kIsNumber = std::is_same_v<decltype(formed(std::declval<Slope>())), Scalar<T>>;
+
+  // The chain rule: `y`, with the sum of the terms as its tangents.
+  template <class... Slopes>
+  SPOOL_ALWAYS_INLINE static Self chain(const Number& y, const ChainTerm<Self, Slopes>&... terms) {
+    Self result(plain(y), typename Self::Unset());
+    if constexpr (std::is_floating_point_v<T> && ((kIsSign<Slopes> || kIsNumber<Slopes>)&&...)) {
+      // A finite slope keeps zero tangents at zero by itself. That saves a test in each lane.
+      if ((is_plain_factor(terms.slope) && ...)) [[likely]]
+        add_products(result, ChainTerm{terms.input, formed(terms.slope)}...);
+      else
+        add_rarely(result, terms...);
+    } else {
+      add_carefully(result, ChainTerm{terms.input, prepared(terms.slope)}...);
     }
-    const auto slope = prepared(given);
-    for (std::size_t i = 0; i < Lanes; ++i)
-      put<Adds>(result.tangents_[i], plain(times(Number(input.tangents_[i]), slope)));
+    return result;
   }
 
-  template <bool Adds>
-  SPOOL_ALWAYS_INLINE static void put(T& target, const T& term) {
-    if constexpr (Adds)
-      target += term;
+  template <class Slope>
+  SPOOL_ALWAYS_INLINE static bool is_plain_factor(const Slope& slope) {
+    if constexpr (kIsSign<Slope>)
+      return true;
+    else if constexpr (InParts<Slope>)
+      return is_in_range(formed(slope));
     else
-      target = term;
+      return std::isfinite(slope.v);
+  }
+
+  template <class... Slopes>
+  SPOOL_ALWAYS_INLINE static void add_carefully(Self& result, const ChainTerm<Self, Slopes>&... terms) {
+    for (std::size_t i = 0; i < Lanes; ++i)
+      result.tangents_[i] = (... + plain(times(Number(terms.input.tangents_[i]), terms.slope)));
+  }
+
+  template <class... Slopes>
+  SPOOL_COLD static void add_out_of_line(Self& result, ChainTerm<Self, Slopes>... terms) {
+    add_carefully(result, ChainTerm{terms.input, prepared(terms.slope)}...);
+  }
+
+  // A call would force a small Dual out of its registers.
+  template <class... Slopes>
+  SPOOL_ALWAYS_INLINE static void add_rarely(Self& result, const ChainTerm<Self, Slopes>&... terms) {
+    if constexpr (Lanes > 4)
+      add_out_of_line(result, terms...);
+    else
+      add_carefully(result, ChainTerm{terms.input, prepared(terms.slope)}...);
+  }
+
+  // Writes the lanes from `First` on in one pass, in the widest vectors that fit.
+  template <std::size_t First = 0, std::size_t Width = (sizeof(T) > 8 ? 1 : kVectorBytes / sizeof(T)), class... Slopes>
+  SPOOL_ALWAYS_INLINE static void add_products(Self& result, const ChainTerm<Self, Slopes>&... terms) {
+    constexpr std::size_t kEnd = Lanes - (Lanes - First) % Width;
+    SPOOL_UNROLL
+    for (std::size_t i = First; i < kEnd; i += Width) {
+      const auto sum = (... + product<Width>(terms, i));
+      std::memcpy(&result.tangents_[i], &sum, sizeof sum);
+    }
+    if constexpr (kEnd < Lanes) add_products<kEnd, Width / 2>(result, terms...);
+  }
+
+  template <std::size_t Width, class Slope>
+  SPOOL_ALWAYS_INLINE static auto product(const ChainTerm<Self, Slope>& term, std::size_t lane) {
+    typename ShortVector<T, Width>::Type tangents;
+    std::memcpy(&tangents, &term.input.tangents_[lane], sizeof tangents);
+    if constexpr (std::is_same_v<Slope, One>)
+      return tangents;
+    else if constexpr (std::is_same_v<Slope, MinusOne>)
+      return -tangents;
+    else
+      return tangents * term.slope.v;
   }
 };
 
