@@ -25,7 +25,6 @@ spool_layer(autodiff USES ops SOURCES
   reverse/missing_history.cpp
   reverse/missing_rules.cpp
   reverse/recorder.cpp
-  reverse/scalar_tape.cpp
   reverse/tape.cpp
   reverse/walk.cpp
   scalars/linear_map.cpp
@@ -33,4 +32,10 @@ spool_layer(autodiff USES ops SOURCES
   scalars/real.cpp
   scalars/source_line.cpp
   solve/implicit.cpp
-  solve/ode.cpp)
+  solve/ode.cpp
+  statements/batch_sweep.cpp
+  statements/differentiator.cpp
+  statements/number_sweep.cpp
+  statements/real_sweep.cpp
+  statements/scalar_tape.cpp
+  statements/sweep.cpp)

@@ -19,10 +19,7 @@ class Batcher final : public Interpreter {
  public:
   Batcher(Var count, ExampleKeys keys) : count_(std::move(count)), keys_(keys) { activate(); }
 
-  Var as_example(const Var& batch) const {
-    Tensor type = make_abstract(batch.dtype(), part(dims(batch), 1, batch.rank()));
-    return VarAccess::make(std::move(type), id(), 0, new Wrapper(Wrapper::Kind::mapped, batch));
-  }
+  Var as_example(const Var& batch) const { return detail::as_example(id(), batch); }
 
   /// The whole batch behind a result. Call it only after this interpreter has been deactivated.
   Var as_batch(const Var& given) const {
@@ -75,6 +72,13 @@ class Batcher final : public Interpreter {
 };
 
 }  // namespace
+
+bool detail::is_vmap(const Interpreter& interpreter) { return dynamic_cast<const Batcher*>(&interpreter) != nullptr; }
+
+Var detail::as_example(std::uint64_t vmap, const Var& batch) {
+  Tensor type = make_abstract(batch.dtype(), part(dims(batch), 1, batch.rank()));
+  return VarAccess::make(std::move(type), vmap, 0, new Wrapper(Wrapper::Kind::mapped, batch));
+}
 
 Vars detail::map_over(const Function& f, std::span<const Var> inputs, std::span<const bool> mapped, ExampleKeys keys) {
   const auto first = static_cast<std::size_t>(std::find(mapped.begin(), mapped.end(), true) - mapped.begin());

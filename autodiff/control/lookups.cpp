@@ -106,7 +106,7 @@ Vars Lookups::step_vjp(std::span<const Var> inputs, std::span<const bool> wanted
     if (is_float(var.dtype())) var = recorder.watch(seen_by(recorder.id() - 1, var));
     entry->second = var;
   });
-  recorder.deactivate();
+  recorder.finish();
   const std::size_t count = watched.size();
   for (const Node* node : nodes_) watched.push_back(seen[node->first_output]);
   const Vars vjps = recorder.backward(results, cotangents, watched);

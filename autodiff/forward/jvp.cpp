@@ -75,11 +75,31 @@ void call_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var
   }
 }
 
-class DualNumbers final : public Interpreter {
+class DualNumbers final : public Differentiator {
  public:
-  DualNumbers() { activate(); }
+  /// `seeds` are the arguments' tangents, and must outlive this.
+  explicit DualNumbers(std::span<const Var> seeds) : seeds_(seeds) { activate(); }
 
-  bool only_differentiates() const override { return true; }
+  bool follows(const Var& var) override {
+    require_seen(var);
+    return owns(var);
+  }
+
+  void note_unpacking(const Var& var, const Position& before) override {
+    const auto outside = suspend();
+    const auto count = static_cast<std::size_t>(product(dims(var)));
+    sweep_to(before);
+    swept_.slots += count;
+    sweep_->grow(swept_.slots);
+    sweep_->add({count, nullptr, before.slots}, wrapper_of(var)->tangent);
+  }
+
+  Var note_packing(Var value, std::span<const std::uint32_t> slots) override {
+    const auto outside = suspend();
+    sweep_to(scalars()->end());
+    const Var tangent = sweep_->get({slots.size(), slots.data()}, dims(value), float64);
+    return paired(value, tangent.defined() ? tangent : zeros(dims(value), float64).to(Device()));
+  }
 
   Var paired(const Var& primal, const Var& tangent) const {
     if (!tangent.defined()) return primal;
@@ -131,6 +151,18 @@ class DualNumbers final : public Interpreter {
   }
 
  private:
+  // Tangents of Reals are computed only when some are packed, or when more are unpacked.
+  void sweep_to(const Position& end) {
+    if (!sweep_) {
+      sweep_ = make_sweep(*this, seeds_);
+      swept_ = end;
+    }
+    track_up_to(end.slots);
+    sweep_->grow(end.slots);
+    if (swept_.slots < end.slots) sweep_->push_forward(swept_, end);
+    swept_ = end;
+  }
+
   // Continues with zero tangents after a missing rule, so that the final error can name every operator that lacks one.
   void continue_with_zeros(const MissingRules& refusal, const Call& call, Var* outputs, Var* output_tangents) {
     missing_.insert(refusal.names->begin(), refusal.names->end());
@@ -141,6 +173,9 @@ class DualNumbers final : public Interpreter {
   }
 
   OperatorNames missing_;
+  std::span<const Var> seeds_;
+  std::unique_ptr<Sweep> sweep_;
+  Position swept_;
 };
 
 }  // namespace
@@ -154,12 +189,12 @@ Pushforward jvp(const Function& f, const Vars& primals, const Vars& tangents) {
       fail("jvp: argument {} is {}, and only floats have tangents", i, primals[i].dtype());
     directions[i] = without_stale_tags(conformed(tangents[i], primals[i], "tangent"));
   }
-  DualNumbers duals;
+  DualNumbers duals(directions);
   Vars arguments;
   for (std::size_t i = 0; i < primals.size(); ++i)
     arguments.push_back(duals.paired(without_stale_tags(primals[i]), directions[i]));
   const Vars results = f(arguments);
-  duals.deactivate();
+  duals.finish();
   duals.refuse_missing_rules();
   Pushforward pushforward;
   for (const Var& result : results) {

@@ -9,14 +9,12 @@ namespace spool {
 
 using namespace detail;
 
-namespace {
-
-Pullback record_call(const Function& f, const Vars& primals, Recorder::Walks walks) {
-  const auto recorder = std::make_shared<Recorder>(Recorder::Tracks::watched_values, walks);
+Pullback vjp(const Function& f, const Vars& primals) {
+  const auto recorder = std::make_shared<Recorder>();
   Vars watched;
   for (const Var& primal : primals) watched.push_back(recorder->watch(primal));
   const Vars results = f(watched);
-  recorder->deactivate();
+  recorder->finish();
   Vars values;
   for (const Var& result : results) values.push_back(seen_by(recorder->id() - 1, result));
   return {values, [recorder, watched, results](const Vars& cotangents) {
@@ -30,14 +28,9 @@ Pullback record_call(const Function& f, const Vars& primals, Recorder::Walks wal
           }};
 }
 
-}  // namespace
-
-Pullback vjp(const Function& f, const Vars& primals) { return record_call(f, primals, Recorder::Walks::anywhere); }
-
 ValueAndGrad value_and_grad(Function f, Arguments wrt) {
   return ValueAndGrad([f = std::move(f), wrt = std::move(wrt)](const Vars& arguments) {
-    Pullback pullback =
-        record_call(with_others_fixed(f, arguments, wrt), chosen(arguments, wrt), Recorder::Walks::in_place);
+    Pullback pullback = vjp(with_others_fixed(f, arguments, wrt), chosen(arguments, wrt));
     Vars& results = pullback.values;
     if (results.empty()) fail("grad: the function has no result");
     if (!is_float(results[0].dtype()) || tensor_of(results[0]).size() != 1) {

@@ -60,7 +60,7 @@ class Request {
       if (observe) observe(id, var);
       if (const auto target = watched.find(id); target != watched.end()) target->second = var = recorder.watch(var);
     });
-    recorder.deactivate();
+    recorder.finish();
     Vars xs;
     for (const ValueId id : targets_) xs.push_back(watched[id]);
     const Vars gradients = recorder.backward(results, Vars{ones_like(results[0])}, xs);

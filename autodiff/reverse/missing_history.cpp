@@ -41,7 +41,7 @@ bool Recorder::may_lead_to(const MissingHistory& missing, std::span<const Slot> 
 
 ThreadMark Recorder::mark() const {
   ThreadMark all = mark_;
-  all.merge(scalars_ ? scalars_->mark() : ThreadMark());
+  all.merge(scalars() ? scalars()->mark() : ThreadMark());
   return all;
 }
 

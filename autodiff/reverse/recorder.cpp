@@ -4,26 +4,29 @@
 #include "core/shapes.hpp"
 #include "dispatch/placement.hpp"
 #include "pointwise/family.hpp"
-#include "reverse/spare.hpp"
+#include "statements/spare.hpp"
 
 namespace spool::detail {
 
-Recorder::Recorder(Tracks tracks, Walks walks)
-    : tracks_parameters_(tracks == Tracks::parameters_too), keeps_statements_(walks == Walks::in_place) {
+Recorder::Recorder(Tracks tracks) : tracks_parameters_(tracks == Tracks::parameters_too) { activate(); }
+
+// A tape that sees only Reals never needs this.
+void Recorder::take_spare_storage() {
+  if (std::exchange(has_storage_, true)) return;
   if (Storage* storage = spare<Storage>()) std::swap(tape_, *storage);
-  activate();
-  for (const Interpreter* outer = below(); outer && keeps_statements_; outer = outer->below())
-    keeps_statements_ = outer->stops_gradients();
 }
 
 Recorder::~Recorder() {
   constexpr std::size_t kMaxEntriesKept = 1 << 17;
-  Storage* storage = spare<Storage>();
+  Storage* storage = has_storage_ ? spare<Storage>() : nullptr;
   if (!storage || tape_.entries.capacity() > kMaxEntriesKept) return;
   tape_.entries.clear();
   tape_.operands.clear();
   tape_.numbers.clear();
-  if (tape_.entries.capacity() > storage->entries.capacity()) std::swap(tape_, *storage);
+  tape_.crossings.clear();
+  tape_.packed.clear();
+  const auto capacity = [](const Storage& each) { return each.entries.capacity() + each.crossings.capacity(); };
+  if (capacity(tape_) > capacity(*storage)) std::swap(tape_, *storage);
 }
 
 Recorder::Slot Recorder::slot_for(const Var& var) {
@@ -49,14 +52,19 @@ Var Recorder::watch(const Var& x) {
   return op<"Identity">({value});
 }
 
-Var Recorder::pack(Tensor numbers, std::span<const std::uint32_t> slots) {
-  scalars().add_packing({true, tape_.entries.size(), slots_, numbers.dtype()}, slots);
-  return tagged(std::move(numbers), slots_++);
+void Recorder::note_unpacking(const Var& var, const Position& before) {
+  seen_operators_ = true;
+  take_spare_storage();
+  const Slot slot = slot_for(var);
+  tape_.crossings.push_back({false, tape_.entries.size(), slot, var.dtype(), dims(var), before, 0});
 }
 
-std::uint64_t Recorder::unpack(const Var& var) {
-  seen_operators_ = true;
-  return scalars().add_unpacking({false, tape_.entries.size(), slot_for(var), var.dtype(), dims(var)});
+Var Recorder::note_packing(Var value, std::span<const std::uint32_t> slots) {
+  take_spare_storage();
+  const std::size_t first = tape_.packed.size();
+  tape_.packed.insert(tape_.packed.end(), slots.begin(), slots.end());
+  tape_.crossings.push_back({true, tape_.entries.size(), slots_, float64, dims(value), scalars()->end(), first});
+  return tagged(std::move(value), slots_++);
 }
 
 void Recorder::save(Var value, Slot slot, bool read) {
@@ -108,6 +116,7 @@ bool Recorder::record_scalar(const Call& call, Var* outputs) {
 
 void Recorder::process(const Call& call, Var* outputs) {
   seen_operators_ = true;
+  if (!has_storage_) take_spare_storage();
   if (record_scalar(call, outputs)) return;
   const OpDef& op = call.op;
   SmallVector<Var, 3> inputs;
@@ -157,7 +166,7 @@ Vars vjp_of(const std::function<Vars(const Vars&)>& f, std::span<const Var> inpu
     if (wanted[i]) watched.push_back(arguments[i] = recorder.watch(arguments[i]));
   }
   const Vars results = f(arguments);
-  recorder.deactivate();
+  recorder.finish();
   return recorder.backward(results, cotangents, watched);
 }
 

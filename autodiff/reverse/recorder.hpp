@@ -3,35 +3,32 @@
 // Each tracked value has a slot. An entry records one call: its operands, as the interpreters further out see them,
 // and the first of its outputs' consecutive slots. Entries are in the order they ran, so one backward loop over
 // them visits every use of a value before its producer.
+//
+// Arithmetic on Reals lies beside the entries, on the scalar tape. A crossing is where values went from one list to the
+// other. The walk takes each list back to the latest crossing, carries the cotangents over, and goes on.
 #pragma once
 
-#include <optional>
 #include <unordered_map>
 
 #include "dispatch/interpreter.hpp"
 #include "dispatch/provenance.hpp"
-#include "reverse/scalar_tape.hpp"
+#include "statements/sweep.hpp"
 #include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
 
-class Recorder final : public Interpreter {
+class Recorder final : public Differentiator {
  public:
   enum class Tracks { watched_values, parameters_too };
-
-  /// `in_place` promises that the reverse pass runs under the same interpreters as the recording, and not under a later
-  /// vmap, say.
-  enum class Walks { anywhere, in_place };
 
   /// Which gradients a reverse pass is asked for: only the listed values, also some scalars, or every parameter whether
   /// or not the tape has seen it.
   enum class Targets { listed, scalars_too, every_parameter };
 
-  explicit Recorder(Tracks tracks = Tracks::watched_values, Walks walks = Walks::anywhere);
+  explicit Recorder(Tracks tracks = Tracks::watched_values);
   ~Recorder() override;
 
   void process(const Call& call, Var* outputs) override;
-  bool only_differentiates() const override { return true; }
   bool tracks_parameters() const override { return tracks_parameters_; }
 
   /// A tracked value for `x`, which is a float.
@@ -39,7 +36,7 @@ class Recorder final : public Interpreter {
   bool is_tracked(const Var& var) const { return owns(var) || (tracks_parameters_ && is_float_parameter(var)); }
   /// Like is_tracked(), but also true for a value that depends on a tracked one through operators that this tape did
   /// not record.
-  bool follows(const Var& var) { return slot_for(var) != kUntracked; }
+  bool follows(const Var& var) override { return slot_for(var) != kUntracked; }
   /// The parameters that have been used, in that order.
   const Vars& parameters() const { return parameters_; }
   bool has_seen_operators() const { return seen_operators_; }
@@ -49,19 +46,31 @@ class Recorder final : public Interpreter {
   using Interpreter::is_active;
   using Interpreter::suspend;
 
-  /// Whether operations on Reals can be recorded in scalars(). That tape stores partial derivatives as plain numbers,
-  /// which an outer transform could not differentiate.
-  bool keeps_statements() const { return keeps_statements_; }
-  ScalarTape& scalars() { return scalars_ ? *scalars_ : scalars_.emplace(); }
-  /// A tracked value for `numbers`, which are those of the scalars in `slots`.
-  Var pack(Tensor numbers, std::span<const std::uint32_t> slots);
-  /// New scalars for the elements of a tracked value: the first of their consecutive keys.
-  std::uint64_t unpack(const Var& var);
+  void note_unpacking(const Var& var, const Position& before) override;
+  Var note_packing(Var value, std::span<const std::uint32_t> slots) override;
+  /// The first key of `count` tracked copies of a scalar slot, which may be 0. This must be the innermost interpreter,
+  /// and able to take statements.
+  std::uint64_t watch_scalars(std::uint32_t slot, std::size_t count) {
+    seen_operators_ = true;
+    const std::uint32_t first = join_tape().add_copies(slot, count);
+    track_inputs(first, count);
+    if (slot < scalars_begin().slots && first == scalars_begin().slots + leading_inputs_) leading_inputs_ += count;
+    return cursor.first_key + first;
+  }
+  /// The first statement that can pass a cotangent on.
+  Position first_statement() const {
+    Position first = scalars_begin();
+    first.slots += leading_inputs_;
+    return first;
+  }
+  /// Whether values have passed between Vars and scalars that this tracks.
+  bool has_crossings() const { return !tape_.crossings.empty(); }
 
   /// The cotangents of tracked `xs`, from those of `ys`. A cotangent that is not defined() is zero. Rules apply
-  /// operators under the caller's interpreters, so this recorder must be suspended or no longer active.
+  /// operators under the caller's interpreters, so this recorder must be suspended or no longer active. If
+  /// `scalars` is given, it is left with the cotangents of the scalar slots.
   Vars backward(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs,
-                Targets kind = Targets::listed);
+                Targets kind = Targets::listed, Sweep* scalars = nullptr);
 
  private:
   using Slot = std::int32_t;
@@ -91,10 +100,26 @@ class Recorder final : public Interpreter {
     Slot scalar_slots[2];
   };
 
+  struct Crossing {
+    /// Whether scalars became a Var. Otherwise a Var became the scalars in the slots from `before` on.
+    bool packs;
+    /// The number of entries just before.
+    std::size_t entries;
+    /// The Var's slot and type.
+    Slot slot;
+    DType dtype;
+    Shape shape;
+    Position before;
+    /// Where the slots of packed scalars start in `packed`.
+    std::size_t first;
+  };
+
   struct Storage {
     std::vector<Entry> entries;
     std::vector<Operand> operands;
     std::vector<double> numbers;
+    std::vector<Crossing> crossings;
+    AllocatedVector<std::uint32_t> packed;
   };
 
   /// A value whose history is missing. A walk that would need it throws.
@@ -121,16 +146,18 @@ class Recorder final : public Interpreter {
   bool may_lead_to(const MissingHistory& missing, std::span<const Slot> targets, Targets kind) const;
   void mark_gradients(std::span<const Var> seeds, Vars& gradients) const;
   Var tagged(Var value, Slot slot) const;
+  void take_spare_storage();
   bool record_scalar(const Call& call, Var* outputs);
   void save(Var value, Slot slot, bool read);
 
   bool tracks_parameters_;
-  bool keeps_statements_;
   bool seen_operators_ = false;
+  bool has_storage_ = false;
   bool has_missing_rules_ = false;
   Slot slots_ = 0;
+  /// How many scalars were watched before any statement was recorded.
+  std::size_t leading_inputs_ = 0;
   Storage tape_;
-  std::optional<ScalarTape> scalars_;
   std::unordered_map<const ParameterCell*, Slot> parameter_slots_;
   Vars parameters_;
   /// The values that have a slot from their provenance.

@@ -15,17 +15,14 @@ namespace spool::detail {
 class Recorder::Walk {
  public:
   Walk(Recorder& recorder, std::span<const Slot> targets, Targets kind)
-      : tape_(recorder.tape_), scalars_(recorder.scalars_ ? &*recorder.scalars_ : nullptr), states_(recorder.slots_) {
+      : recorder_(recorder), tape_(recorder.tape_), states_(recorder.slots_) {
     for (const Slot slot : targets) states_[slot].needed = states_[slot].target = true;
     for (const MissingHistory& missing : recorder.missing_histories_) {
       if (!recorder.may_lead_to(missing, targets, kind)) continue;
       states_[missing.slot].needed = true;
       missing_histories_.push_back(&missing);
     }
-    if (scalars_) {
-      for (const ScalarTape::Crossing& crossing : scalars_->crossings())
-        states_[crossing.slot].needed |= crossing.packs;
-    }
+    for (const Crossing& crossing : tape_.crossings) states_[crossing.slot].needed |= crossing.packs;
     int small_reads = 0;
     for (const Entry& entry : tape_.entries) {
       for (std::uint32_t i = 0; i < entry.inputs; ++i) {
@@ -84,15 +81,18 @@ class Recorder::Walk {
     throw MissingRules(names);
   }
 
-  void run() {
+  /// `scalars` may be null if there are no crossings.
+  void run(Sweep* scalars) {
     std::size_t end = tape_.entries.size();
-    if (scalars_) {
-      scalars_->begin_walk();
-      for (std::size_t c = scalars_->crossings().size(); c-- > 0;) {
-        const ScalarTape::Crossing& crossing = scalars_->crossings()[c];
+    if (scalars) {
+      Position swept = tape_.crossings.empty() ? recorder_.first_statement() : tape_.crossings.back().before;
+      scalars->grow(std::max(swept.slots, recorder_.scalars_end().slots));
+      for (std::size_t c = tape_.crossings.size(); c-- > 0;) {
+        const Crossing& crossing = tape_.crossings[c];
         step_through(crossing.entries, std::exchange(end, crossing.entries));
-        cross(crossing);
+        cross(crossing, *scalars, std::exchange(swept, crossing.before));
       }
+      scalars->pull_back(recorder_.first_statement(), swept);
     }
     step_through(0, end);
     for (const MissingHistory* missing : missing_histories_) {
@@ -194,12 +194,18 @@ class Recorder::Walk {
     }
   }
 
-  void cross(const ScalarTape::Crossing& crossing) {
-    scalars_->pull_back_to(crossing);
+  // Sweeps back from `swept` to a crossing, and carries the cotangents over it.
+  void cross(const Crossing& crossing, Sweep& scalars, const Position& swept) {
+    const auto count = static_cast<std::size_t>(product(crossing.shape));
+    Position after = crossing.before;
+    after.slots += crossing.packs ? 0 : count;
+    if (after.slots < swept.slots) scalars.pull_back(after, swept);
     if (crossing.packs) {
-      if (const Var g = take(crossing.slot, crossing.dtype); g.defined()) scalars_->add_cotangent(crossing, g);
+      const Var g = take(crossing.slot, crossing.dtype);
+      if (g.defined()) scalars.add({count, tape_.packed.data() + crossing.first}, g);
     } else if (is_needed(crossing.slot)) {
-      if (Var g = scalars_->cotangent_of(crossing); g.defined()) add(crossing.slot, std::move(g));
+      Var g = scalars.get({count, nullptr, crossing.before.slots}, crossing.shape, crossing.dtype);
+      if (g.defined()) add(crossing.slot, std::move(g));
     }
   }
 
@@ -277,8 +283,8 @@ class Recorder::Walk {
     return operand.value;
   }
 
+  const Recorder& recorder_;
   const Storage& tape_;
-  ScalarTape* scalars_;
   std::vector<State> states_;
   std::unordered_map<Slot, Overflow> overflows_;
   /// By slot: the first view that is the same as this one, or else the slot itself. Empty if that is so of all.
@@ -286,8 +292,8 @@ class Recorder::Walk {
   std::vector<const MissingHistory*> missing_histories_;
 };
 
-Vars Recorder::backward(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs,
-                        Targets kind) {
+Vars Recorder::backward(std::span<const Var> ys, std::span<const Var> cotangents, std::span<const Var> xs, Targets kind,
+                        Sweep* scalars) {
   const auto slots_of = [&](std::span<const Var> vars) {
     SmallVector<Slot, 8> slots;
     for (const Var& var : vars) slots.push_back(slot_for(seen_by(id(), var)));
@@ -303,8 +309,9 @@ Vars Recorder::backward(std::span<const Var> ys, std::span<const Var> cotangents
     seeded.push_back(sources[j]);
   }
   if (has_missing_rules_) walk.refuse_missing_rules(seeded);
+  const std::unique_ptr<Sweep> own = !scalars && has_crossings() ? make_sweep(*this, cotangents) : nullptr;
   try {
-    walk.run();
+    walk.run(scalars ? scalars : own.get());
   } catch (const MissingRules& inner) {
     walk.refuse_missing_rules(seeded, *inner.names);
   }

@@ -1,14 +1,14 @@
 // Between Reals and Vars.
 //
-// A Real's key is zero for a constant. It names a slot if the value is tracked only by an outermost tape, which keeps
-// statements. Any other value is boxed: the key names a Var of rank 0, which the outermost interpreter keeps.
+// A Real's key is zero for a constant. It names a slot of the scalar tape if the value is a number that only tapes and
+// jvps track. Any other value is boxed: the key names a Var of rank 0, which the outermost interpreter keeps.
 #include <istream>
 #include <ostream>
 #include <spool/dual.hpp>
 
 #include "core/builtins.hpp"
-#include "reverse/real_access.hpp"
-#include "reverse/recorder.hpp"
+#include "statements/differentiator.hpp"
+#include "statements/real_access.hpp"
 
 namespace spool {
 namespace detail {
@@ -26,30 +26,16 @@ ThreadMark mark_of_untracked(const Real& x) {
 // There may be no such tape, and no interpreter at all.
 class KeyResolver {
  public:
-  KeyResolver() {
-    bool hidden = false;
-    for (Interpreter* active = context.top; active; active = active->below()) {
-      if (active->stops_gradients()) {
-        stopped_ = true;
-      } else {
-        outermost_ = active;
-        hidden = stopped_;
-      }
-    }
-    auto* recorder = hidden ? nullptr : dynamic_cast<Recorder*>(outermost_);
-    if (recorder && recorder->keeps_statements()) recorder_ = recorder;
-  }
-
-  Recorder* recorder() const { return recorder_; }
+  ScalarTape* tape() const { return scope_.tape; }
 
   std::uint32_t slot_of(const Real& x) const {
-    return recorder_ && !x.is_constant() ? recorder_->scalars().slot_of(RealAccess::key(x)) : 0;
+    return scope_.tape && !x.is_constant() ? scope_.tape->slot_of(RealAccess::key(x)) : 0;
   }
 
   const Var* box_of(const Real& x) const {
     const std::uint64_t key = RealAccess::key(x);
     if ((key & kBoxed) == 0) return nullptr;
-    const Var* var = outermost_ ? outermost_->boxes().find(key & ~(kBoxed | kAbstract | kMarked)) : nullptr;
+    const Var* var = scope_.outermost ? scope_.outermost->boxes().find(key & ~(kBoxed | kAbstract | kMarked)) : nullptr;
     if (!var && (key & kAbstract) != 0) fail("cannot use a Real that {}", kEscapedValue);
     return var;
   }
@@ -57,11 +43,11 @@ class KeyResolver {
   /// The thread mark that an unboxed value passes on to its results. It is empty if no interpreter needs it.
   ThreadMark mark_of(const Real& x) const {
     if (x.is_constant() || !may_have_marks({&x, 1})) return {};
-    if (slot_of(x) != 0) return (RealAccess::key(x) & kMarked) != 0 ? recorder_->scalars().mark() : ThreadMark();
+    if (slot_of(x) != 0) return (RealAccess::key(x) & kMarked) != 0 ? scope_.tape->mark() : ThreadMark();
     const ThreadMark mark = mark_of_untracked(x);
     if (is_missed_by_this_thread(mark)) return mark;
     if (!others_are_recording()) return {};
-    return stopped_ ? mark.without_derivative() : mark;
+    return scope_.has_no_grad ? mark.without_derivative() : mark;
   }
 
   /// Whether the interpreters have to see one of the values as a Var of its own.
@@ -80,7 +66,7 @@ class KeyResolver {
     for (const Real& x : values) slots.push_back(slot_of(x));
     if (may_have_marks(values)) numbers = with_marks_of(std::move(numbers), values);
     const bool tracked = std::any_of(slots.begin(), slots.end(), std::identity());
-    return tracked ? recorder_->pack(std::move(numbers), slots) : Var(std::move(numbers));
+    return tracked ? tagged(scope_.innermost, std::move(numbers), slots) : Var(std::move(numbers));
   }
 
   Var var_of(const Real& x) const {
@@ -88,37 +74,64 @@ class KeyResolver {
     return boxed ? *boxed : packed({&x, 1}, {});
   }
 
-  /// Whether `var` can become plain scalars, because no interpreter other than the recorder tracks it.
+  /// Whether `var` can become plain scalars, because only differentiators that take statements track it.
   bool can_unpack(const Var& var) const {
-    if (is_abstract(tensor_of(var))) return false;
-    if (recorder_ && recorder_->owns(var)) return true;
-    if (cell_of(var)) return context.top == recorder_;
-    return is_plain(var) && (!has_provenance(tensor_of(var)) || context.top == recorder_ || !outermost_);
+    const Tensor& tensor = tensor_of(var);
+    if (is_abstract(tensor) || owner_of(var) > (scope_.innermost ? scope_.innermost->id() : 0)) return false;
+    // An interpreter further in may track a parameter, or what was computed from one, though it has no tag on it.
+    if (context.top == scope_.innermost || !scope_.outermost) return true;
+    return !(wrapper_of(var) && header(tensor).is_parameter) && !has_provenance(tensor);
   }
 
   /// The key of the first element of such a Var, and the step from each key to the next.
   std::pair<std::uint64_t, std::uint64_t> keys_for(const Var& var) const {
     const ThreadMark mark = mark_for(var);
-    if (!recorder_ || !recorder_->follows(var)) return {marked_key(stopped_ ? mark.without_derivative() : mark), 0};
-    recorder_->scalars().add_mark(mark);
-    return {recorder_->unpack(var), 1};
+    SmallVector<std::pair<Differentiator*, Var>, 2> followers;
+    Var seen = var;
+    for (Differentiator* each = scope_.innermost; each; each = next_outer(*each)) {
+      seen = seen_by(each->id(), seen);
+      if (each->follows(seen)) followers.push_back({each, seen});
+    }
+    if (followers.empty()) return {marked_key(scope_.has_no_grad ? mark.without_derivative() : mark), 0};
+
+    ScalarTape& tape = scope_.innermost->join_tape();
+    tape.add_mark(mark);
+    const ScalarTape::Position before = tape.end();
+    const auto count = static_cast<std::size_t>(product(dims(var)));
+    tape.add_copies(0, count);
+    // A jvp may record statements when it is told, so all must know the new inputs by then, and hear of them from the
+    // outermost inwards.
+    for (const auto& follower : followers) follower.first->track_inputs(before.slots, count);
+    for (; !followers.empty(); followers.pop_back())
+      followers.back().first->note_unpacking(followers.back().second, before);
+    return {tape.first_key() + before.slots, 1};
   }
 
   /// Turns an operator's result into a Real, boxing it if necessary.
   Real real_of(Var var) const {
     if (can_unpack(var)) return RealAccess::make(tensor_of(var).item(), keys_for(var).first);
     if (is_abstract(tensor_of(var))) {
-      const std::uint64_t key = outermost_->boxes().add(std::move(var));
+      const std::uint64_t key = scope_.outermost->boxes().add(std::move(var));
       return RealAccess::make(std::numeric_limits<double>::quiet_NaN(), key | kBoxed | kAbstract);
     }
     const double number = tensor_of(var).item();
     const ThreadMark mark = mark_for(var);
-    if (mark.latest() != 0) outermost_->boxes().keys().add_mark(mark);
-    return RealAccess::make(number,
-                            outermost_->boxes().add(std::move(var)) | kBoxed | (mark.latest() != 0 ? kMarked : 0));
+    if (mark.latest() != 0) scope_.outermost->boxes().keys().add_mark(mark);
+    return RealAccess::make(
+        number, scope_.outermost->boxes().add(std::move(var)) | kBoxed | (mark.latest() != 0 ? kMarked : 0));
   }
 
  private:
+  // Lets each differentiator that tracks one of the slots tag their value, from the outermost inwards.
+  static Var tagged(Differentiator* innermost, Var value, std::span<const std::uint32_t> slots) {
+    if (Differentiator* outer = next_outer(*innermost)) value = tagged(outer, std::move(value), slots);
+    if (!innermost->scalars()) return value;
+    innermost->track_up_to(*std::max_element(slots.begin(), slots.end()) + std::size_t{1});
+    const bool tracks =
+        std::any_of(slots.begin(), slots.end(), [&](std::uint32_t slot) { return innermost->tracks(slot); });
+    return tracks ? innermost->note_packing(std::move(value), slots) : std::move(value);
+  }
+
   static bool may_have_marks(std::span<const Real> values) {
     std::uint64_t bits = 0;
     for (const Real& x : values) bits |= RealAccess::key(x);
@@ -135,10 +148,8 @@ class KeyResolver {
 
   static ThreadMark mark_for(const Var& var) { return others_are_recording() ? mark_from(var) : ThreadMark(); }
 
-  InterpreterStackGuard scope_;
-  Interpreter* outermost_ = nullptr;
-  Recorder* recorder_ = nullptr;
-  bool stopped_ = false;
+  InterpreterStackGuard guard_;
+  ScalarScope scope_;
 };
 
 Var as_float(const Var& packed, DType dtype) {
@@ -163,7 +174,10 @@ bool prepare_statement(std::span<Real> inputs) {
   for (const Real& input : inputs) {
     if (resolver.box_of(input) || (resolver.slot_of(input) == 0 && resolver.mark_of(input).latest() != 0)) return false;
   }
-  if (resolver.recorder()) resolver.recorder()->scalars().open();
+  const bool tracked =
+      std::any_of(inputs.begin(), inputs.end(), [&](const Real& x) { return resolver.slot_of(x) != 0; });
+  if (tracked && context.checking != Checking::off) return false;
+  if (tracked) resolver.tape()->open();
   for (Real& input : inputs) {
     const std::uint32_t slot = resolver.slot_of(input);
     input = RealAccess::make(RealAccess::number(input), slot == 0 ? 0 : cursor.first_key + slot);

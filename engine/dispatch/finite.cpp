@@ -1,6 +1,7 @@
 #include "dispatch/finite.hpp"
 
 #include <cmath>
+#include <spool/detail/statements.hpp>
 #include <spool/finite_check.hpp>
 
 #include "op/op_def.hpp"
@@ -8,9 +9,7 @@
 
 namespace spool {
 namespace detail {
-namespace {
 
-// Describes the first element that is not finite, or gives nothing.
 std::string find_non_finite(const Var& var) {
   if (!var.defined() || !is_float(var.dtype())) return {};
   if (const Wrapper* wrapper = wrapper_of(var); wrapper && wrapper->inner.defined()) {
@@ -25,6 +24,8 @@ std::string find_non_finite(const Var& var) {
   if (bad == values.end()) return {};
   return text("{} at element {}", std::isnan(*bad) ? "NaN" : *bad > 0 ? "Infinity" : "-Infinity", bad - values.begin());
 }
+
+namespace {
 
 std::string blame_input(const Call& call) {
   for (std::size_t i = 0; i < call.size(); ++i) {
@@ -58,6 +59,8 @@ FiniteCheck::FiniteCheck() : was_on_(detail::context.checking != detail::Checkin
   if (was_on_) return;
   detail::context.checking = detail::Checking::on;
   detail::context.site = {};
+  // With no room for statements, operations on Reals are applied as operators, which are checked.
+  detail::cursor.limit = detail::cursor.nonlinear_limit = 0;
 }
 
 FiniteCheck::~FiniteCheck() {

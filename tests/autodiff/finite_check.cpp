@@ -45,3 +45,21 @@ TEST_CASE("FiniteCheck does not blame the user's line for what a layer applied")
   CHECK_REFUSES(f(x), "MatMul", place);
   CHECK_REFUSES(graph(x), "MatMul (node 1", place);
 }
+
+TEST_CASE("FiniteCheck names the operation on Reals that first gives a NaN or an infinity") {
+  const Function f = [](const Var& x) { return pack(2 * sqrt(log(unpack(x)[0]))); };
+  Tape tape;
+  const Real x = tape.watch(1), earlier = sqrt(x - 1);
+  {
+    const FiniteCheck check;
+    CHECK_REFUSES(log(x - 2), "Log", "NaN");
+    CHECK_REFUSES(x * 1e200 * 1e200, "Mul", "Infinity");
+    CHECK_REFUSES(tape.gradient(2 * sqrt(x - 1), x), "Sqrt", "gradient", "Infinity");
+    CHECK_REFUSES(tape.gradient(earlier, x), "Reals", "Infinity", "Begin the FiniteCheck before");
+    CHECK(tape.gradient(x * exp(x - 1), x).value() == 2);
+    CHECK_REFUSES(jvp(f, {number(1)}, {number(1)}), "Sqrt", "tangent");
+    CHECK_REFUSES(hessian(f)(number(0.5)), "Sqrt", "NaN");
+    CHECK(near(hessian(f)(number(std::exp(1))), -1.5 * std::exp(-2)));
+  }
+  CHECK(std::isnan(log(x - 2).value()));
+}

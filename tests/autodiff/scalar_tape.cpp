@@ -160,7 +160,7 @@ TEST_CASE("a tape refuses what another thread computed from its Reals") {
   };
   check();
   CHECK((strayed * 2).is_constant());
-  const Tape outer;  // Under two tapes, Reals are boxed.
+  const Tape outer;
   check();
 }
 

@@ -80,6 +80,24 @@ TEST_CASE("out of memory: Reals") {
   });
 }
 
+TEST_CASE("out of memory: Reals under nested tapes and transforms") {
+  const auto iterate = [](const Real& x) {
+    Real y = x;
+    for (int step = 0; step < 500; ++step) y = sin(y) * x + 1;
+    return y;
+  };
+  starve_after([=]() -> Attempt {
+    const auto outer = std::make_shared<Tape>();
+    const Real x = outer->watch(Real(0.25));
+    return [=] {
+      Tape inner;
+      const Real z = inner.watch(x);
+      return Vars{number(outer->gradient(inner.gradient(iterate(z), z), x).value())};
+    };
+  });
+  starve([=] { return Vars{hessian([=](const Var& x) { return pack(iterate(unpack(x)[1])); })(numbers({1, 0.25}))}; });
+}
+
 TEST_CASE("out of memory: forward mode and vmap") {
   starve([] { return jvp(curve, {corner()}, {corner()}).tangents; });
   starve([] { return Vars{vmap(grad(curve))(stack({corner(), corner() / 2}))}; });

@@ -103,13 +103,32 @@ namespace detail {
 /// The key for a result of `inputs` if this thread has no tape, and another thread's may depend on them. Otherwise 0.
 std::uint64_t unrecorded_key(std::span<const Real> inputs);
 /// The slow path of recording: makes room on the tape, and turns inputs with stale keys into constants. Returns false
-/// if an input is boxed as a Var or comes from another thread, and so cannot be recorded as a statement.
+/// if the operation cannot be a statement: an input is boxed as a Var or comes from another thread, or a FiniteCheck
+/// has to see it.
 bool prepare_statement(std::span<Real> inputs);
+/// Keeps what the next statement needs to be differentiated twice. `definition` is a place in ScalarDefinitions.
+void note_nonlinear(int definition, std::uint64_t first, std::uint64_t second, double a, double b, double result);
 /// Applies an operator to the Vars that the inputs stand for.
 Real apply_boxed(const char* op, std::span<const Real> inputs);
 
-// Under a single tape, an operation is recorded as a statement. Under any other interpreters, it is applied as an
-// operator to Vars of rank 0.
+template <class... First, class... Second>
+List<First..., Second...> joined_lists(List<First...>, List<Second...>);
+using ScalarDefinitions = decltype(joined_lists(pointwise::VectorOperators(), pointwise::LibraryFunctions()));
+
+template <class D, class... Definitions>
+constexpr int place_in(List<Definitions...>) {
+  int place = 0;
+  static_cast<void>(((std::is_same_v<D, Definitions> || (++place, false)) || ...));
+  return place;
+}
+
+/// Whether a statement's partial derivatives are constants or its inputs, and so determine its higher derivatives.
+template <class D>
+inline constexpr bool kIsPolynomial = std::is_same_v<D, pointwise::Add> || std::is_same_v<D, pointwise::Sub> ||
+                                      std::is_same_v<D, pointwise::Neg> || std::is_same_v<D, pointwise::Mul>;
+
+// An operation on values that tapes and jvps track is recorded as a statement. One on a value that is traced or mapped
+// is applied as an operator to Vars of rank 0.
 template <>
 struct Applier<Real> {
   template <class D>
@@ -148,47 +167,80 @@ struct Applier<Real> {
     return apply_boxed(op, list);
   }
 
+  SPOOL_ALWAYS_INLINE static std::uint64_t slot_of(std::uint64_t key) { return key == 0 ? 0 : key - cursor.first_key; }
+
+  SPOOL_ALWAYS_INLINE static bool is_ready(std::uint64_t first, std::uint64_t second, std::uint64_t limit) {
+    return first < cursor.slots && second < cursor.slots && cursor.slots < limit;
+  }
+
+  template <class D>
+  static constexpr bool kHasSlopes = SlopeOf<D, 0, Number>::kExists || SlopeOf<D, 1, Number>::kExists;
+
   // `b` is a constant for an operator with one input.
-  template <class D, bool ChecksRange = true>
+  template <class D>
   SPOOL_ALWAYS_INLINE static Real record(Number y, Real a, Real b) {
-    constexpr bool kHasSlopes = SlopeOf<D, 0, Number>::kExists || SlopeOf<D, 1, Number>::kExists;
-    if (((a.key_ | b.key_) & (kHasSlopes ? ~std::uint64_t{0} : kAbstract)) == 0) return y.v;
-    const Cursor tape = cursor;
-    std::uint64_t first = a.key_ == 0 ? 0 : a.key_ - tape.first_key;
-    std::uint64_t second = b.key_ == 0 ? 0 : b.key_ - tape.first_key;
-    if (first >= tape.slots || second >= tape.slots || tape.next >= tape.limit) [[unlikely]]
+    if (((a.key_ | b.key_) & (kHasSlopes<D> ? ~std::uint64_t{0} : kAbstract)) == 0) return y.v;
+    const std::uint64_t first = slot_of(a.key_), second = slot_of(b.key_);
+    if (!is_ready(first, second, kIsPolynomial<D> ? cursor.limit : cursor.nonlinear_limit) || !both_fit<D>(y, a, b))
+        [[unlikely]]
       return record_slowly<D>(y, a, b);
-    if constexpr (ChecksRange && (kInParts<D, 0> || kInParts<D, 1>)) {
-      if ((a.key_ != 0 && !fits<D, 0>(y, a, b)) || (b.key_ != 0 && !fits<D, 1>(y, a, b))) [[unlikely]]
-        return record_in_steps<D>(y, a, b);
-    }
-    Word* word = tape.next;
+    return write<D>(first, second, y, a, b);
+  }
+
+  // `first` and `second` are the slots of `a` and `b`.
+  template <class D>
+  SPOOL_ALWAYS_INLINE static Real write(std::uint64_t first, std::uint64_t second, Number y, Real a, Real b) {
+    const std::uint64_t slot = cursor.slots, key = cursor.first_key + slot;
+    Statement& statement = cursor.statements[slot];
     if constexpr (std::is_same_v<D, pointwise::Add>) {
-      word->inputs = pack_inputs(Form::sum, first, second);
+      statement = Statement(Form::sum, first, second);
     } else if constexpr (std::is_same_v<D, pointwise::Sub>) {
-      word->inputs = pack_inputs(Form::difference, first, second);
+      statement = Statement(Form::difference, first, second);
     } else if (b.key_ == 0) {
-      word++->partial = partial<D, 0>(first, y, a.value_, b.value_);
-      word->inputs = pack_inputs(Form::one_partial, first, 0);
+      const double slope = partial<D, 0>(first, y, a.value_, b.value_);
+      *cursor.next_partial++ = slope;
+      statement = Statement(Form::one_partial, first, 0);
     } else if (a.key_ == 0) {
-      word++->partial = partial<D, 1>(second, y, a.value_, b.value_);
-      word->inputs = pack_inputs(Form::one_partial, second, 0);
+      const double slope = partial<D, 1>(second, y, a.value_, b.value_);
+      *cursor.next_partial++ = slope;
+      statement = Statement(Form::one_partial, second, 0);
     } else {
-      word++->partial = partial<D, 0>(first, y, a.value_, b.value_);
-      word++->partial = partial<D, 1>(second, y, a.value_, b.value_);
-      word->inputs = pack_inputs(Form::two_partials, first, second);
+      double* partials = cursor.next_partial;
+      partials[0] = partial<D, 0>(first, y, a.value_, b.value_);
+      partials[1] = partial<D, 1>(second, y, a.value_, b.value_);
+      cursor.next_partial = partials + 2;
+      statement = Statement(Form::two_partials, first, second);
     }
-    cursor.next = word + 1;
-    cursor.slots = tape.slots + 1;
-    return {y.v, tape.first_key + tape.slots};
+    cursor.slots = slot + 1;
+    return {y.v, key};
   }
 
   template <class D>
   SPOOL_NOINLINE static Real record_slowly(Number y, Real a, Real b) {
-    Real inputs[] = {a, b};
-    if (const std::uint64_t key = unrecorded_key(inputs)) return {y.v, key};
-    if (prepare_statement(inputs)) return record<D>(y, inputs[0], inputs[1]);
-    return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));
+    if (!is_ready(slot_of(a.key_), slot_of(b.key_), cursor.limit)) {
+      Real inputs[] = {a, b};
+      if (const std::uint64_t key = unrecorded_key(inputs)) return {y.v, key};
+      if (!prepare_statement(inputs)) return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));
+      a = inputs[0];
+      b = inputs[1];
+      if ((a.key_ | b.key_) == 0) return y.v;
+    }
+    if constexpr (!kIsPolynomial<D>) {
+      const bool in_steps = !both_fit<D>(y, a, b) && (stretch<D, 0>(y, a, b) != 1 || stretch<D, 1>(y, a, b) != 1);
+      if (cursor.nonlinear_limit != 0) {
+        if constexpr (kInParts<D, 0> || kInParts<D, 1>) {
+          if (in_steps) return record_in_steps<D>(y, a, b);
+        }
+      } else if (in_steps || (std::is_same_v<D, pointwise::Hypot> && y.v == 0)) {
+        // Only the operators' own rules give higher derivatives here.
+        const Real inputs[] = {a, b};
+        return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));
+      } else {
+        constexpr int kPlace = place_in<D>(ScalarDefinitions());
+        note_nonlinear(kPlace, slot_of(a.key_), slot_of(b.key_), a.value_, b.value_, y.v);
+      }
+    }
+    return write<D>(slot_of(a.key_), slot_of(b.key_), y, a, b);
   }
 
   // Where the slope must block even an infinite cotangent, this redirects the contribution to slot 0, which is never
@@ -233,12 +285,16 @@ struct Applier<Real> {
       return true;
   }
 
+  template <class D>
+  SPOOL_ALWAYS_INLINE static bool both_fit(Number y, Real a, Real b) {
+    return (a.key_ == 0 || fits<D, 0>(y, a, b)) && (b.key_ == 0 || fits<D, 1>(y, a, b));
+  }
+
   // A partial derivative that is out of range is spread over two statements, as its product with a power of two and
   // the inverse of that power. Both move the cotangent the same way, so it stays in range if its result does.
   template <class D>
   SPOOL_NOINLINE static Real record_in_steps(Number y, Real a, Real b) {
     const double stretches[] = {stretch<D, 0>(y, a, b), stretch<D, 1>(y, a, b)};
-    if (stretches[0] == 1 && stretches[1] == 1) return record<D, false>(y, a, b);
     const auto share = [&]<int I>(At<I>, Real input) {
       if constexpr (SlopeOf<D, I, Number>::kExists) {
         const Number stretched = times(Number(stretches[I]), slope_of<D, I>(y, a.value_, b.value_));

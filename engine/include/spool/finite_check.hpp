@@ -7,7 +7,8 @@ namespace spool {
 
 /// While this lives, the first operator or gradient rule on this thread that gives a NaN or an infinity throws
 /// an Error that names the operator, its node and the source line that applied it. If a layer, an optimiser or
-/// other code of spool's applied it, that is the last line to have applied one.
+/// other code of spool's applied it, that is the last line to have applied one. Operations on tracked Reals are checked
+/// too, and run much more slowly meanwhile.
 class FiniteCheck {
  public:
   FiniteCheck();

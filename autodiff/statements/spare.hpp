@@ -19,4 +19,19 @@ T* spare() {
   return &holder.held;
 }
 
+/// An array that starts as the thread's spare one, with whatever that holds, and takes its place afterwards.
+template <class T>
+class SpareArray : public AllocatedVector<T> {
+ public:
+  SpareArray() {
+    if (auto* held = spare<AllocatedVector<T>>()) this->swap(*held);
+  }
+  SpareArray(const SpareArray&) = delete;
+  SpareArray& operator=(const SpareArray&) = delete;
+  ~SpareArray() {
+    auto* held = spare<AllocatedVector<T>>();
+    if (held && held->capacity() < this->capacity()) this->swap(*held);
+  }
+};
+
 }  // namespace spool::detail
