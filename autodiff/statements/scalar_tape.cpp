@@ -74,7 +74,8 @@ void ScalarTape::remove_member(const Differentiator* member) noexcept {
     return;
   }
   if (is_open()) close();
-  keys_.release(end_.slots);
+  // If the tape has outlived its thread, its length ended with that thread's cursor, so none of its keys can be reused.
+  keys_.release(thread_ == context.thread ? end_.slots : KeyRange::kMaxCount);
   is_recording_.store(false, std::memory_order_release);
 }
 

@@ -135,6 +135,19 @@ TEST_CASE("Reals of other tapes, other threads and NoGrad are constants") {
   CHECK(gradients == std::vector<Real>{25 + 70, 25, 7});
 }
 
+TEST_CASE("Reals of a tape that outlived its thread are constants to the next tape") {
+  std::unique_ptr<Tape> left;
+  Real old;
+  std::thread([&] {
+    left = std::make_unique<Tape>();
+    old = left->watch(2) * 3;
+  }).join();
+  left.reset();
+  Tape tape;
+  const Real x = tape.watch(5);
+  CHECK(tape.gradient(x * old, x).value() == 6);
+}
+
 TEST_CASE("a tape refuses what another thread computed from its Reals") {
   const auto elsewhere = [](const auto& f) {
     Real result;
