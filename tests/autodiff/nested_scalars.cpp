@@ -174,6 +174,71 @@ TEST_CASE("nested tapes on the Reals of random programs match finite differences
   }
 }
 
+// A random expression with derivatives inside it, whose functions use the variables of those further out.
+template <class T>
+struct Nesting {
+  using Values = std::vector<T>;
+
+  static Var to_var(const Var& x) { return x; }
+  static Var to_var(const Real& x) { return pack(x); }
+  static T from_var(const Var& x) {
+    if constexpr (std::is_same_v<T, Real>)
+      return unpack(x)[0];
+    else
+      return x;
+  }
+
+  static T evaluate(std::uint32_t seed, int depth, Values values) {
+    std::minstd_rand random(std::mt19937{seed}());
+    const auto any = [&] { return values[random() % values.size()]; };
+    for (int step = 0; step < 3; ++step) {
+      const T a = values.back(), b = any(), c = any();
+      // Nested derivatives grow so large that a sine of one would be all rounding error.
+      const T next = step == 1 && depth > 0 ? atan(enter(random(), depth - 1, values, c)) : c;
+      const std::size_t kind = random() % Program::kSmoothKinds.end;
+      values.push_back(Program::compute(kind == 0 ? 2 : kind, next, a) + sin(b * a));
+    }
+    return values.back();
+  }
+
+  static T enter(std::uint32_t seed, int depth, const Values& values, const T& at) {
+    const auto body = [&](const T& z) {
+      Values inside = values;
+      inside.push_back(z);
+      return evaluate(seed, depth, inside) * z;
+    };
+    const Function f = [&](const Var& z) { return to_var(body(from_var(z))); };
+    switch (const std::size_t kind = seed % 12) {
+      case 5: return from_var(sum(vmap(f)(stack({to_var(at), to_var(at * at)}))));
+      case 6: return from_var(checkpoint(f)(to_var(at)));
+      case 7: {
+        const NoGrad no_grad;
+        return body(at * 1) * 1;
+      }
+      case 8:
+      case 9:
+      case 10: {
+        Tape tape;
+        const T z = tape.watch(at * 1), y = body(z), slope = tape.gradient(y, z);
+        return kind == 8 ? tape.gradient(slope * y * z, z) + y : slope;
+      }
+      case 11: return from_var(vjp(f, {to_var(at)}).pull({to_var(values[0])})[0]);
+      default: return from_var(kTransforms[kind](f)(to_var(at)));
+    }
+  }
+};
+
+TEST_CASE("derivatives of Reals stay apart in random nestings whose functions use outer variables") {
+  for (unsigned seed = 0; seed < 400; ++seed) {
+    CAPTURE(seed);
+    const Var x = 2 * noise(seed, {2});
+    const int depth = 1 + static_cast<int>(seed % 3);
+    const Function on_reals = [&](const Var& at) { return pack(Nesting<Real>::evaluate(seed, depth, unpack(at))); };
+    const Function on_vars = [&](const Var& at) { return Nesting<Var>::evaluate(seed, depth, {at[0], at[1]}); };
+    CHECK(near(kTransforms[seed % 5](on_reals)(x), kTransforms[seed % 5](on_vars)(x), 1e-9));
+  }
+}
+
 TEST_CASE("second derivatives of Reals hold at a zero length and with slopes out of range") {
   const Function squared = [](const Var& x) {
     const std::vector<Real> v = unpack(x);
