@@ -121,8 +121,8 @@ SPOOL_NOINLINE void watch_as_var(Tape& tape, Recorder& recorder, std::span<const
 // The gradient that a sweep has left in a slot. If it is a constant, it gets `key`, which carries the thread mark.
 template <class AnySweep>
 SPOOL_ALWAYS_INLINE inline Real swept_gradient(const AnySweep& sweep, std::uint32_t slot, std::uint64_t key) {
+  if (context.checking == Checking::on) check_swept(pack(sweep.at(slot)));
   const Real gradient = sweep.at(slot);
-  if (context.checking == Checking::on) check_swept(pack(gradient));
   return gradient.is_constant() ? RealAccess::make(RealAccess::number(gradient), key) : gradient;
 }
 

@@ -27,6 +27,7 @@ Var NumberSweep::gather(const Slots& slots, const Shape& shape) const {
 
 // The shares of constants go to slot 0, which is never read.
 void NumberSweep::pull_back(const Position& begin, const Position& end) {
+  if (begin.slots >= end.slots) return;
   double* cotangents = directions_.data();
   const Statement* statements = tape_.statements();
   const double* partial = tape_.partials() + end.partials;

@@ -8,22 +8,24 @@
 namespace spool::detail {
 namespace {
 
-bool is_constant_zero(const Real& x) { return x.is_constant() && RealAccess::number(x) == 0; }
+SPOOL_ALWAYS_INLINE inline bool is_constant_zero(Real x) { return x.is_constant() && RealAccess::number(x) == 0; }
 
-SPOOL_ALWAYS_INLINE inline void add_to(Real& total, const Real& term) {
+SPOOL_ALWAYS_INLINE inline void add_to(Real& total, Real term) {
   total = is_constant_zero(total) ? term : total + term;
 }
 
+SPOOL_NOINLINE Real chained(Real direction, Real slope) { return chain_mul(direction, slope); }
+
 // The same as chain_mul(), which is a plain product unless the direction is zero. Only a product is recorded inline.
-SPOOL_ALWAYS_INLINE inline Real scaled(const Real& direction, const Real& slope) {
+SPOOL_ALWAYS_INLINE inline Real scaled(Real direction, Real slope) {
   const bool is_nonzero = std::abs(RealAccess::number(direction)) > 0;
   const bool is_harmless = slope.is_constant() && std::isfinite(RealAccess::number(slope));
-  return is_nonzero || is_harmless ? direction * slope : chain_mul(direction, slope);
+  return is_nonzero || is_harmless ? direction * slope : chained(direction, slope);
 }
 
 // The same as times(), with fewer statements where the numbers show that its precautions are not needed.
 template <class Slope>
-Real times_slope(const Real& direction, const Slope& slope) {
+SPOOL_ALWAYS_INLINE inline Real times_slope(Real direction, const Slope& slope) {
   if constexpr (std::is_same_v<Slope, Real>) {
     return scaled(direction, slope);
   } else if constexpr (std::is_same_v<Slope, Quotient<Real>>) {
@@ -36,20 +38,17 @@ Real times_slope(const Real& direction, const Slope& slope) {
 }
 
 // Multiplies a direction by an operator's slope in one input, at its result y and its inputs a and b.
-using Rule = Real (*)(const Real& direction, const Real& y, const Real& a, const Real& b);
+using Rule = Real (*)(Real direction, Real y, Real a, Real b);
 
 template <class D, int I>
 constexpr Rule rule_for() {
   if constexpr (!SlopeOf<D, I, Scalar<double>>::kExists || kIsPolynomial<D>) {
     return nullptr;
   } else if constexpr (D::info.arity == 1) {
-    return [](const Real& direction, const Real& y, const Real& a, const Real&) {
-      return times_slope(direction, SlopeOf<D, I, Real>::at(y, a));
-    };
+    return [](Real direction, Real y, Real a, Real) { return times_slope(direction, SlopeOf<D, I, Real>::at(y, a)); };
   } else {
-    return [](const Real& direction, const Real& y, const Real& a, const Real& b) {
-      return times_slope(direction, SlopeOf<D, I, Real>::at(y, a, b));
-    };
+    return
+        [](Real direction, Real y, Real a, Real b) { return times_slope(direction, SlopeOf<D, I, Real>::at(y, a, b)); };
   }
 }
 
@@ -81,7 +80,7 @@ class Recording {
   }
 
   /// A direction times the slope of a nonlinear statement in one input.
-  SPOOL_ALWAYS_INLINE Real times_slope(const Real& direction, const Nonlinear& nonlinear, std::size_t input) const {
+  SPOOL_ALWAYS_INLINE Real times_slope(Real direction, const Nonlinear& nonlinear, std::size_t input) const {
     const Rule rule = kRules[nonlinear.definition][input];
     if (!rule) return 0;
     return rule(direction, real_at(nonlinear.slot, nonlinear.result),
@@ -116,7 +115,7 @@ Var RealSweep::gather(const Slots& slots, const Shape& shape) const {
   return is_plain(shaped) && !is_abstract(tensor_of(shaped)) ? marked(tensor_of(shaped)) : shaped;
 }
 
-// Recording may move the tape, so both sweeps copy what they need of a statement first. The slope of a product is its
+// Recording may move the tape, so neither sweep keeps a pointer into it. The slope of a product is its
 // other factor.
 void RealSweep::pull_back(const Position& begin, const Position& end) {
   const Recording recording(tape_);
@@ -150,12 +149,13 @@ void RealSweep::pull_back(const Position& begin, const Position& end) {
       if (is_tracked(b)) add_to(cotangent_of(b), scaled(g, recording.real_at(a, q)));
     }
     if (!meets_nonlinear) return;
-    const Nonlinear nonlinear = tape_.nonlinears()[--next];
+    --next;
     partials -= tape_.statements()[--slot].partials();
     const Real g = cotangent_of(slot);
     for (std::size_t i = 0; i < 2 && !is_constant_zero(g); ++i) {
-      if (is_tracked(nonlinear.inputs[i]))
-        add_to(cotangent_of(nonlinear.inputs[i]), recording.times_slope(g, nonlinear, i));
+      const Nonlinear& nonlinear = tape_.nonlinears()[next];
+      if (const std::uint32_t input = nonlinear.inputs[i]; is_tracked(input))
+        add_to(cotangent_of(input), recording.times_slope(g, nonlinear, i));
     }
   }
 }

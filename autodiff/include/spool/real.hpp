@@ -179,8 +179,20 @@ struct Applier<Real> {
   // `b` is a constant for an operator with one input.
   template <class D>
   SPOOL_ALWAYS_INLINE static Real record(Number y, Real a, Real b) {
-    if (((a.key_ | b.key_) & (kHasSlopes<D> ? ~std::uint64_t{0} : kAbstract)) == 0) return y.v;
-    const std::uint64_t first = slot_of(a.key_), second = slot_of(b.key_);
+    if constexpr (kHasSlopes<D>) {
+      if (a.key_ != 0 && b.key_ != 0) return record_tracked<D, true, true>(y, a, b);
+      if (a.key_ != 0) return record_tracked<D, true, false>(y, a, b.value_);
+      if (b.key_ != 0) return record_tracked<D, false, true>(y, a.value_, b);
+    } else if (((a.key_ | b.key_) & kAbstract) != 0) {
+      return record_slowly<D>(y, a, b);
+    }
+    return y.v;
+  }
+
+  // Each combination of inputs that have keys gets its own straight line of code.
+  template <class D, bool First, bool Second>
+  SPOOL_ALWAYS_INLINE static Real record_tracked(Number y, Real a, Real b) {
+    const std::uint64_t first = First ? a.key_ - cursor.first_key : 0, second = Second ? b.key_ - cursor.first_key : 0;
     if (!is_ready(first, second, kIsPolynomial<D> ? cursor.limit : cursor.nonlinear_limit) || !both_fit<D>(y, a, b))
         [[unlikely]]
       return record_slowly<D>(y, a, b);
