@@ -140,12 +140,12 @@ TEST_CASE("Reals of a tape that outlived its thread are constants to the next ta
   Real old;
   std::thread([&] {
     left = std::make_unique<Tape>();
-    old = left->watch(2) * 3;
+    old = left->watch(2) * 2 + 2;
   }).join();
   left.reset();
   Tape tape;
-  const Real x = tape.watch(5);
-  CHECK(tape.gradient(x * old, x).value() == 6);
+  const std::vector<Real> x = tape.watch({5, 5, 5});
+  CHECK(tape.gradient(x[0] * old, x) == std::vector<Real>{6, 0, 0});
 }
 
 TEST_CASE("a tape refuses what another thread computed from its Reals") {
