@@ -237,8 +237,11 @@ struct Applier<Dual<T, Lanes>> {
       add_carefully(result, ChainTerm{terms.input, prepared(terms.slope)}...);
   }
 
+  // A few lanes are better left as scalars, in which the compiler folds the zeros and ones of a seed.
+  static constexpr std::size_t kWidest = Lanes < 4 || sizeof(T) > 8 ? 1 : kVectorBytes / sizeof(T);
+
   // Writes the lanes from `First` on in one pass, in the widest vectors that fit.
-  template <std::size_t First = 0, std::size_t Width = (sizeof(T) > 8 ? 1 : kVectorBytes / sizeof(T)), class... Slopes>
+  template <std::size_t First = 0, std::size_t Width = kWidest, class... Slopes>
   SPOOL_ALWAYS_INLINE static void add_products(Self& result, const ChainTerm<Self, Slopes>&... terms) {
     constexpr std::size_t kEnd = Lanes - (Lanes - First) % Width;
     SPOOL_UNROLL
