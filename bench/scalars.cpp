@@ -1,5 +1,6 @@
 // Derivatives of scalar code that branches, and so cannot be compiled: Reals beside the equivalent Duals, and Duals
 // beside Ceres's Jets where those were found.
+#include <algorithm>
 #include <ctime>
 #include <iomanip>
 #include <iostream>
@@ -27,22 +28,25 @@ double thread_microseconds() {
   return 1e6 * static_cast<double>(time.tv_sec) + 1e-3 * static_cast<double>(time.tv_nsec);
 }
 
-// The two take turns, so that both meet the same changes in the machine's speed. Each reports its fastest turn.
+// The two take turns, so that both meet the same changes in the machine's speed. Each reports its median turn, because
+// in a virtual machine the thread's clock can lose time.
 void race(const std::string& name, const Contestant& contestant, const Contestant& peer) {
   const Var got = tensor(contestant()), expected = tensor(peer());
   if (!(norm(got - expected).item() <= 1e-10 * norm(expected).item())) throw Error(name + ": the results differ");
   constexpr int kCalls = 4;
-  double fastest[] = {1e300, 1e300};
+  Numbers turns[2];
   for (const double end = thread_microseconds() + 5e5; thread_microseconds() < end;) {
     for (const int i : {0, 1}) {
       const double start = thread_microseconds();
       for (int call = 0; call < kCalls; ++call) (i == 0 ? contestant : peer)();
-      fastest[i] = std::min(fastest[i], (thread_microseconds() - start) / kCalls);
+      turns[i].push_back((thread_microseconds() - start) / kCalls);
     }
   }
+  for (Numbers& each : turns) std::sort(each.begin(), each.end());
+  const double medians[] = {turns[0][turns[0].size() / 2], turns[1][turns[1].size() / 2]};
   std::cout << std::left << std::setw(56) << name << std::right << std::fixed << std::setprecision(1) << std::setw(10)
-            << fastest[0] << std::setw(10) << fastest[1] << std::setprecision(2) << std::setw(8)
-            << fastest[0] / fastest[1] << '\n';
+            << medians[0] << std::setw(10) << medians[1] << std::setprecision(2) << std::setw(8)
+            << medians[0] / medians[1] << '\n';
 }
 
 // The arm's inputs, as `make(value, index)` gives them.
