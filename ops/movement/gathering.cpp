@@ -49,6 +49,9 @@ class IndexWalk {
 
   template <class Move>
   Fault operator()(const void* indices, const Move& move) const {
+    // Told that runs have one element, the compiler makes a loop that is several times faster.
+    if (run_length() == 1)
+      return walk(indices, 1, [move](std::int64_t data, std::int64_t operand, auto) { move(data, operand); });
     return each_run(indices, [&](std::int64_t data, std::int64_t operand, std::int64_t run) {
       for (std::int64_t j = 0; j < run; ++j) move(data + j, operand + j);
     });
@@ -56,25 +59,31 @@ class IndexWalk {
 
   template <class Move>
   Fault each_run(const void* indices, const Move& move) const {
-    const std::int64_t count = shape_.back();
+    return walk(indices, run_length(), move);
+  }
+
+ private:
+  // Members are copied to locals, since `move` may write integers, which could then be any of them.
+  template <class Move>
+  SPOOL_ALWAYS_INLINE inline Fault walk(const void* indices, std::int64_t run, Move move) const {
+    const std::int64_t count = shape_.back(), lowest = lowest_, length = length_, axis_stride = axis_stride_;
     const std::int64_t steps[] = {strides_[0].back(), strides_[1].back(), strides_[2].back()};
-    const std::int64_t run = run_length();
+    const bool narrow = narrow_;
     for (std::int64_t row = 0; row < rows_; ++row) {
       const auto start = [&](int operand) { return offset_at(row, shape_, strides_[operand], shape_.size() - 1); };
       const std::int64_t starts[] = {start(0), start(1), start(2)};
       for (std::int64_t i = 0; i < count; i += run) {
         const std::int64_t at = starts[0] + i * steps[0];
         const std::int64_t index =
-            narrow_ ? static_cast<const std::int32_t*>(indices)[at] : static_cast<const std::int64_t*>(indices)[at];
-        if (index < lowest_ || index >= length_) return {kIndexOutOfRange, index, length_};
-        const std::int64_t data = starts[1] + i * steps[1] + (index < 0 ? index + length_ : index) * axis_stride_;
+            narrow ? static_cast<const std::int32_t*>(indices)[at] : static_cast<const std::int64_t*>(indices)[at];
+        if (index < lowest || index >= length) return {kIndexOutOfRange, index, length};
+        const std::int64_t data = starts[1] + i * steps[1] + (index < 0 ? index + length : index) * axis_stride;
         move(data, starts[2] + i * steps[2], run);
       }
     }
     return {};
   }
 
- private:
   Shape shape_;
   std::int64_t length_;
   std::int64_t lowest_;

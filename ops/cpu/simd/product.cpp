@@ -17,6 +17,7 @@ constexpr Index kSmallBlockBytes = Index{20} * 1024;
 constexpr Index kStripStep = 8;
 constexpr Index kFewRows = 24;
 constexpr Index kStreamedDepth = 32;
+constexpr Index kMaxShortDot = 12;
 
 template <class T>
 struct Multiplier {
@@ -255,6 +256,29 @@ struct Multiplier {
     }
   }
 
+  // Lines too short to fill a register. Each lane then sums a line of its own.
+  [[gnu::flatten]] static void multiply_by_short_dots(const Product& product) {
+    const bool by_rows = product.n == 1;
+    const T* lines = static_cast<const T*>(by_rows ? product.a.data : product.b.data);
+    const T* vector = static_cast<const T*>(by_rows ? product.b.data : product.a.data);
+    const T* addend = static_cast<const T*>(product.addend);
+    const Index line_step = by_rows ? product.a.row_step : product.b.column_step, k = product.k;
+    const Index addend_step = by_rows ? product.addend_row_step : 1;
+    for_each_register<T>(product.m * product.n, [&](Index first, Index count) {
+      const auto across = [&](const T* start, Index step) {
+        L lanes = 0;
+#pragma GCC unroll 16
+        for (Index i = 0; i < kLanes; ++i) lanes.v[i] = start[(first + smaller(i, count - 1)) * step];
+        return lanes;
+      };
+      L sum = 0;
+      for (Index p = 0; p < k; ++p) sum = sum + across(lines + p, line_step) * vector[p];
+      if (addend) sum = sum + across(addend, addend_step);
+      (product.relu ? pointwise::Relu::value(sum) : sum).store(static_cast<T*>(product.c) + first, count);
+    });
+    if (product.activation) activate(product, static_cast<T*>(product.c), product.m, product.n);
+  }
+
   // Where one side is a vector and both run along k, tiles would be nearly empty.
   [[gnu::flatten]] static void multiply_by_dots(const Product& product) {
     for (Index i = 0; i < product.m; ++i) {
@@ -274,7 +298,10 @@ struct Multiplier {
     if (product.m == 0) return;
     const MatrixView &a = product.a, &b = product.b;
     const bool along_k = a.column_step == 1 && b.row_step == 1;
-    if (product.k == 0 || (along_k && (product.m == 1 || product.n == 1))) return multiply_by_dots(product);
+    const bool has_vector = along_k && (product.m == 1 || product.n == 1);
+    const bool is_dense = product.m == 1 || product.c_row_step == 1;
+    if (has_vector && is_dense && product.k <= kMaxShortDot) return multiply_by_short_dots(product);
+    if (has_vector || product.k == 0) return multiply_by_dots(product);
     if (product.n == 1 && product.m > 1 && a.row_step == 1 && product.c_row_step == 1 && !product.addend) {
       return multiply({1,
                        product.m,
