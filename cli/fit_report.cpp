@@ -34,8 +34,7 @@ std::string_view explain(StopReason reason) {
     case StopReason::stalled: return "no step improves the fit by more than rounding";
     case StopReason::max_iterations: return "it reached --max-iterations";
     case StopReason::cancelled: return "it was interrupted";
-    case StopReason::non_finite:
-      return "every better step leads to a NaN or an infinity. Try --bounds or --start";
+    case StopReason::non_finite: return "every better step leads to a NaN or an infinity. Try --bounds or --start";
   }
   return "";
 }

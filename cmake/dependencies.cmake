@@ -19,6 +19,17 @@ function(spool_headers target folder)
   target_include_directories(${target} INTERFACE ${folder})
 endfunction()
 
+# Sets RESULT to the flags that link a library by name and not by path, so that a program linked with -static gets the
+# static one.
+function(spool_link_by_name result name path)
+  set(flags -l${name})
+  cmake_path(GET path PARENT_PATH folder)
+  if(NOT folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
+    list(PREPEND flags -L${folder})
+  endif()
+  set(${result} ${flags} PARENT_SCOPE)
+endfunction()
+
 find_package(Threads REQUIRED)
 
 if(NOT TARGET Eigen3::Eigen)
@@ -58,13 +69,8 @@ spool_headers(spool::protozero ${PROTOZERO_INCLUDE_DIR})
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)
   spool_headers(spool::zlib "${ZLIB_INCLUDE_DIRS}")
-  # It is linked by name and not by path, so that a program linked with -static gets the static one.
-  set(spool_zlib_link -lz)
   list(GET ZLIB_LIBRARIES -1 zlib_library)
-  cmake_path(GET zlib_library PARENT_PATH zlib_folder)
-  if(NOT zlib_folder IN_LIST CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES)
-    list(PREPEND spool_zlib_link -L${zlib_folder})
-  endif()
+  spool_link_by_name(spool_zlib_link z ${zlib_library})
 else()
   spool_fetch(zlib https://github.com/madler/zlib.git 51b7f2abdade71cd9bb0e7a373ef2610ec6f9daf)  # 1.3.1
   enable_language(C)
@@ -81,6 +87,30 @@ else()
   target_compile_definitions(spool_zlib PRIVATE $<$<BOOL:${UNIX}>:HAVE_UNISTD_H>)
   target_compile_options(spool_zlib PRIVATE ${spool_O2})
   set_target_properties(spool_zlib PROPERTIES POSITION_INDEPENDENT_CODE ON C_VISIBILITY_PRESET hidden)
+endif()
+
+# asmjit makes no releases and keeps changing its interface, so an installed copy serves only if it is of this version.
+find_path(ASMJIT_INCLUDE_DIR asmjit/arm/a64assembler.h NO_CACHE)
+find_library(asmjit_library asmjit NO_CACHE)
+if(ASMJIT_INCLUDE_DIR AND asmjit_library)
+  file(STRINGS ${ASMJIT_INCLUDE_DIR}/asmjit/core/api-config.h asmjit_fits REGEX "ASMJIT_LIBRARY_VERSION 0x010900")
+endif()
+if(asmjit_fits)
+  spool_headers(spool::asmjit ${ASMJIT_INCLUDE_DIR})
+  target_compile_definitions(spool::asmjit INTERFACE ASMJIT_STATIC)
+  spool_link_by_name(spool_asmjit_link asmjit ${asmjit_library})
+else()
+  spool_fetch(asmjit https://github.com/asmjit/asmjit.git 5b5b0b38775938df4d3779604ff1db60b9a9dcbf)  # 1.9.0
+  spool_headers(spool::asmjit ${asmjit_folder}/src)
+  # The namespace keeps it apart from a copy that a host links. Only the assemblers are used.
+  target_compile_definitions(spool::asmjit INTERFACE ASMJIT_STATIC ASMJIT_ABI_NAMESPACE=spool_copy ASMJIT_NO_BUILDER
+                                                     ASMJIT_NO_COMPILER ASMJIT_NO_LOGGING ASMJIT_NO_VALIDATION)
+  set(spool_asmjit_link "")
+  file(GLOB_RECURSE asmjit_sources ${asmjit_folder}/src/asmjit/*.cpp)
+  add_library(spool_asmjit OBJECT ${asmjit_sources})
+  target_link_libraries(spool_asmjit PRIVATE spool::asmjit)
+  target_compile_options(spool_asmjit PRIVATE ${spool_O2} -ffunction-sections -fdata-sections)
+  set_target_properties(spool_asmjit PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden)
 endif()
 
 if(SPOOL_BUILD_PROGRAMS)

@@ -1,9 +1,11 @@
 # Links the layers' objects. `spool` is static or shared as BUILD_SHARED_LIBS says, and spool_shared is always shared.
 
-if(TARGET spool_zlib)
-  target_sources(spool PRIVATE $<TARGET_OBJECTS:spool_zlib>)
-endif()
-set(spool_private_link ${spool_zlib_link})
+foreach(fetched spool_zlib spool_asmjit)
+  if(TARGET ${fetched})
+    target_sources(spool PRIVATE $<TARGET_OBJECTS:${fetched}>)
+  endif()
+endforeach()
+set(spool_private_link ${spool_zlib_link} ${spool_asmjit_link})
 if(SPOOL_CUDA)
   list(APPEND spool_private_link -l${CMAKE_DL_LIBS})
 endif()

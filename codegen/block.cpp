@@ -1,20 +1,28 @@
 #include "block.hpp"
 
+#include <numeric>
+
 #include "index_range.hpp"
 #include "lower/fused_loop.hpp"
 #include "lower/node.hpp"
+#include "lower/scalar_code.hpp"
+#include "passes/relax.hpp"
 
 namespace spool::detail::c99 {
 namespace {
 
-// With its operands and results, a run of this many scalars stays near the 127 arguments that C promises.
-constexpr std::size_t kMaxScalarRunLength = 40;
+// A C compiler's time grows faster than the length of a function.
+constexpr std::size_t kMaxScalarRunLength = 20'000;
+// C promises 127. A step that would have more is given the arenas in place of each value in them.
+constexpr std::ptrdiff_t kMaxArguments = 64;
 // A microcontroller's stack is small, so a larger local array goes in an arena.
 constexpr std::size_t kMaxStackArrayBytes = 64;
 
 Schedule schedule_for_c(GraphData graph) {
   for (const ValueId id : graph.constants) graph.values[id].type = graph.type(id).contiguous();
-  return make_schedule(std::move(graph), {.fuses_reductions = false, .max_scalar_nodes = kMaxScalarRunLength});
+  return make_schedule(
+      std::move(graph),
+      {.fuses_reductions = false, .max_scalar_nodes = kMaxScalarRunLength, .unroll = kExportedC.unroll});
 }
 
 std::string origin_of(const Node& node) { return node.origin ? describe(*node.origin) : node.op->name; }
@@ -44,9 +52,20 @@ Block::Block(GraphData graph, std::vector<std::string>& refused, std::vector<std
   for (const Value& value : schedule_.graph.values) check_countable(value.type.size());
   for (const Group& group : schedule_.groups) {
     const Scoped origin(context.origin, &group.nodes[0]->origin);
-    group.kind == Group::Kind::single ? add_single(*group.nodes[0], refused) : add_loop(group);
+    if (group.kind == Group::Kind::scalar) {
+      auto [function, step, relaxes] = ScalarLowering(kExportedC).lower(schedule_, group);
+      add_step(std::move(step), std::move(function), relaxes);
+    } else {
+      group.kind == Group::Kind::single ? add_single(*group.nodes[0], refused) : add_loop(group);
+    }
   }
   memory_ = plan_memory(schedule_, steps_, updated_, Arenas::by_type);
+  for (std::size_t s = 0; s < steps_.size(); ++s) {
+    ir::Function& function = *functions_[s];
+    if (std::ranges::count_if(function.buffers, &ir::Buffer::is_argument) > kMaxArguments)
+      pass_arenas_whole(steps_[s], function);
+    if (relaxes_[s]) function = relaxed(std::move(function));
+  }
 }
 
 void Block::add_loop(const Group& group) {
@@ -99,7 +118,7 @@ void Block::add_single(const Node& node, std::vector<std::string>& refused) {
 }
 
 // To the planner, a temporary is a result that nothing reads.
-void Block::add_step(Step step, ir::Function function) {
+void Block::add_step(Step step, ir::Function function, bool relaxes) {
   for (ir::Buffer& buffer : function.buffers) {
     if (buffer.kind != ir::Buffer::Kind::local || buffer.size * size_of(buffer.type.dtype) <= kMaxStackArrayBytes)
       continue;
@@ -112,7 +131,36 @@ void Block::add_step(Step step, ir::Function function) {
   check_index_range(function);
   step.may_fail = function.may_fail();
   steps_.push_back(std::move(step));
-  functions_.push_back(std::make_shared<const ir::Function>(std::move(function)));
+  functions_.push_back(std::make_shared<ir::Function>(std::move(function)));
+  relaxes_.push_back(relaxes);
+}
+
+// The arenas come after the step's own outputs.
+void Block::pass_arenas_whole(const Step& step, ir::Function& function) const {
+  const auto first_arena = static_cast<ir::BufferId>(function.buffers.size());
+  for (const DType dtype : kAllTypes) {
+    function.buffers.push_back({.kind = ir::Buffer::Kind::output,
+                                .type = dtype,
+                                .position = step.outputs.size() + index_of(dtype),
+                                .name = "work"});
+  }
+  for (ir::Instruction& instruction : function.instructions) {
+    for_each_address(function, instruction, [&](ir::Address& address) {
+      const ir::Buffer& buffer = function.buffers[address.buffer];
+      if (!buffer.is_argument()) return;
+      const Place place =
+          buffer.kind == ir::Buffer::Kind::input ? step.inputs[buffer.position] : Place{step.outputs[buffer.position]};
+      const Location& location = memory_.locations[place.storage];
+      if (location.kind != Location::Kind::arena) return;
+      address.buffer = first_arena + static_cast<ir::BufferId>(index_of(buffer.type.dtype));
+      address.offset += (static_cast<std::int64_t>(location.index) + place.offset) /
+                        static_cast<std::int64_t>(size_of(buffer.type.dtype));
+    });
+  }
+  // This drops the buffers that are no longer used.
+  std::vector<ir::Id> same_order(function.size());
+  std::iota(same_order.begin(), same_order.end(), 0);
+  reorder(function, same_order);
 }
 
 std::int64_t Block::arena_size(DType dtype) const {
@@ -138,6 +186,7 @@ void Block::emit(ir::Builder& code, std::span<const ir::Array> inputs, std::span
     ir::Arrays read, written;
     for (const Place& place : steps_[s].inputs) read.push_back(array_at(place));
     for (const ValueId id : steps_[s].outputs) written.push_back(array_at({id}));
+    written.insert(written.end(), arenas.begin(), arenas.end());
     code.note(describe_origins(schedule_.groups[s]));
     code.call(functions_[s], read, written);
   }

@@ -27,13 +27,15 @@ class Block {
  private:
   void add_loop(const Group& group);
   void add_single(const Node& node, std::vector<std::string>& refused);
-  void add_step(Step step, ir::Function function);
+  void add_step(Step step, ir::Function function, bool relaxes = false);
+  void pass_arenas_whole(const Step& step, ir::Function& function) const;
 
   std::vector<std::size_t> updated_;
   Schedule schedule_;
   /// One of each for every group.
   std::vector<Step> steps_;
-  std::vector<std::shared_ptr<const ir::Function>> functions_;
+  std::vector<std::shared_ptr<ir::Function>> functions_;
+  std::vector<bool> relaxes_;
   MemoryPlan memory_;
 };
 

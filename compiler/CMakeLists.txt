@@ -2,6 +2,7 @@ spool_layer(compiler USES autodiff backends SOURCES
   bind/control_flow.cpp
   bind/device_steps.cpp
   bind/routine.cpp
+  bind/scalar_kernels.cpp
   bind/scan_kernel.cpp
   bind/steps.cpp
   bind/strips.cpp
@@ -13,6 +14,7 @@ spool_layer(compiler USES autodiff backends SOURCES
   lower/fused_loop.cpp
   lower/node.cpp
   lower/scalar_code.cpp
+  lower/storages.cpp
   passes/constants.cpp
   passes/fused_operators.cpp
   passes/patterns.cpp
@@ -23,4 +25,7 @@ spool_layer(compiler USES autodiff backends SOURCES
   plan/plan.cpp
   plan/program.cpp
   schedule/memory.cpp
-  schedule/scheduler.cpp)
+  schedule/roles.cpp
+  schedule/rows.cpp
+  schedule/scheduler.cpp
+  schedule/unrolling.cpp)

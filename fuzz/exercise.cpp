@@ -147,7 +147,8 @@ EagerRun run_eagerly(const Graph& graph, const Tensors& inputs) try {
 }
 
 // A plan may refuse what runs eagerly, such as shapes that data decides, and may skip a node that fails eagerly.
-void check_plan(const Graph& graph, const Tensors& inputs, const EagerRun& eager) try {
+void check_plan(const Graph& graph, const Tensors& inputs, const EagerRun& eager, bool is_native) try {
+  set_native_code(is_native);
   const detail::Scoped poisoned(detail::poison_dead_memory, true);
   const Plan plan = compile_for(graph, inputs);
   if (eager.results) check_types(plan.outputs(), *eager.results, "the plan");
@@ -159,16 +160,19 @@ void check_plan(const Graph& graph, const Tensors& inputs, const EagerRun& eager
   for (std::size_t j = 0; j < outputs.size(); ++j) {
     const Tensor expected = (*eager.results)[j].value();
     if (!agree(outputs[j], expected))
-      throw Finding(text("output {} is {} in the plan, but {} eagerly", j, to_string(outputs[j]), to_string(expected)));
+      throw Finding(text("output {} is {} in the {} plan, but {} eagerly", j, to_string(outputs[j]),
+                         is_native ? "native" : "interpreted", to_string(expected)));
   }
 } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
 }
 
 // Whether it ran.
 bool check_runs(const Graph& graph, const Tensors& inputs) {
-  const Graph copy = check_round_trip(graph);  // A run may update parameters, so each has its own.
+  // A run may update parameters, so each has its own.
+  const Graph interpreted = check_round_trip(graph), native = check_round_trip(graph);
   const EagerRun eager = run_eagerly(graph, inputs);
-  check_plan(copy, inputs, eager);
+  check_plan(interpreted, inputs, eager, false);
+  check_plan(native, inputs, eager, true);
   return eager.results.has_value();
 }
 

@@ -50,6 +50,15 @@ Vars reverse_blocks(const Pullback& pullback, const Vars& xs) {
   return blocks;
 }
 
+// A block of a Hessian, with its lower triangle in place of its upper one. That makes it exactly symmetric, and lets a
+// plan drop the work that only the upper one needed.
+Var mirrored(const Var& block, const Var& x) {
+  const DeviceScope ambient(device_of(block));
+  const Var size = extent(x, 0, x.rank()), line = placed(arange(size), device_of(block));
+  const Var matrix = reshape(block, {size, size});
+  return as_block(where(unsqueeze(line, {1}) >= line, matrix, transpose(matrix)), x, x);
+}
+
 // A size that is only named counts as large.
 double elements_in(const Vars& values) {
   constexpr double kLarge = 1e6;
@@ -73,7 +82,15 @@ Function jacobian(Function f, Arguments wrt, Mode mode) {
 
 Function hessian(Function f, Arguments wrt) {
   Function gradient = grad(std::move(f), wrt);
-  return jacobian(std::move(gradient), std::move(wrt), Mode::forward);
+  return [of_gradient = jacobian(std::move(gradient), wrt, Mode::forward), wrt](const Vars& arguments) {
+    Vars blocks = of_gradient(arguments);
+    const Vars xs = chosen(arguments, wrt);
+    for (std::size_t i = 0; i < xs.size(); ++i) {
+      Var& on_diagonal = blocks[i * xs.size() + i];
+      on_diagonal = mirrored(on_diagonal, xs[i]);
+    }
+    return blocks;
+  };
 }
 
 Vars hvp(const Function& f, const Vars& primals, const Vars& vectors) {

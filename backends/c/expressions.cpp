@@ -46,7 +46,8 @@ void Expressions::choose_inline_values(const ir::Scopes& scopes) {
       continue;
     }
     for_each_operand(function_, instruction, read);
-    if (opcode == Opcode::chain_multiply) read(instruction.operands[0]);
+    if (is_chain_rule(opcode)) read(instruction.operands[0]);
+    if (opcode == Opcode::absorbing_multiply) read(instruction.operands[1]);
   }
 }
 
@@ -89,7 +90,8 @@ Expressions::Expression Expressions::infix(const ir::Instruction& instruction, s
   // Compilers warn of && inside || without parentheses.
   const bool mixes = binding == Binding::logic && function_[a].opcode != instruction.opcode;
   const bool associates = instruction.type.is_index && instruction.opcode == Opcode::add;
-  return {text("{} {} {}", value(a, mixes ? tighter : binding), symbol, value(b, associates ? binding : tighter)), binding};
+  return {text("{} {} {}", value(a, mixes ? tighter : binding), symbol, value(b, associates ? binding : tighter)),
+          binding};
 }
 
 Expressions::Expression Expressions::call(const std::string& function, const ir::Instruction& instruction) const {
@@ -138,9 +140,14 @@ Expressions::Expression Expressions::expression(Id id) const {
     case Opcode::divide: return arithmetic("/", Binding::product);
     case Opcode::remainder: return arithmetic("%", Binding::product);
     case Opcode::chain_multiply:
-      return {text("{0} == 0.0{1} ? 0.0{1} : {2}", value(a, Binding::sum), suffix,
-                   infix(instruction, "*", Binding::product).text),
+    case Opcode::chain_divide:
+    case Opcode::absorbing_multiply: {
+      const auto is_zero = [&](Id x) { return text("{} == 0.0{}", value(x, Binding::sum), suffix); };
+      return {text("{} ? 0.0{} : {}",
+                   is_zero(a) + (instruction.opcode == Opcode::absorbing_multiply ? " || " + is_zero(b) : ""), suffix,
+                   infix(instruction, instruction.opcode == Opcode::chain_divide ? "/" : "*", Binding::product).text),
               Binding::choice};
+    }
     case Opcode::bit_and: return {infix(instruction, "&", Binding::unary).text, Binding::choice};
     case Opcode::bit_xor: return {infix(instruction, "^", Binding::unary).text, Binding::choice};
     case Opcode::shift_right: return wrapping();

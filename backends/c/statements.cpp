@@ -132,9 +132,20 @@ class Statements {
   void print_check(const ir::Instruction& check) {
     const ir::Failure& failure = function_.failures[check.immediate];
     const auto [condition, first, second] = check.operands;
+    if (failure.status == ir::Status::inexact) return print_exact_call(condition);
     code_.line("if ({}) {}", expressions_.value(condition),
                frame_.on_failure ? frame_.on_failure(failure, expressions_.value(first), expressions_.value(second))
                                  : text("return {};", unit_.symbol(status_name(failure.status))));
+  }
+
+  void print_exact_call(Id condition) {
+    Strings arguments = frame_.arguments;
+    std::erase(arguments, "");
+    const bool may_fail = function_.may_fail();
+    code_.open(text("if ({})", expressions_.value(condition)));
+    code_.list(text("{}{}(", may_fail ? "return " : "", unit_.function(*function_.exact)), arguments, ");");
+    if (!may_fail) code_.line("return;");
+    code_.close();
   }
 
   void print_call(const ir::CallSite& site) {

@@ -3,8 +3,8 @@
 
 #include "kernel/evaluate.hpp"
 #include "kernel/scopes.hpp"
+#include "passes/batches.hpp"
 #include "runtime/text.hpp"
-#include "vm/batches.hpp"
 #include "vm/interpreter.hpp"
 #include "vm/machine.hpp"
 
@@ -47,7 +47,6 @@ class Assembler {
  public:
   explicit Assembler(ir::Function function)
       : function_(std::move(function)),
-        batch_sizes_(form_batches(function_)),
         scopes_(function_),
         values_(function_.size()),
         buffers_(function_.buffers.size()) {
@@ -58,8 +57,9 @@ class Assembler {
 
   Kernel assemble() && {
     for (Id id = 0; id < function_.size();) {
-      const Id count = std::max<Id>(batch_sizes_[id], 1);
-      count > 1 ? add_batch(id, count) : add(id);
+      const std::optional<ir::Batch> batch = ir::batch_at(function_, id, 1);
+      const Id count = batch ? static_cast<Id>(batch->results.size()) : 1;
+      batch ? add_batch(id, *batch) : add(id);
       for (const Id end = id + count; id < end; ++id) release_after(id);
     }
     emit({Code::stop});
@@ -254,13 +254,12 @@ class Assembler {
     emit(made);
   }
 
-  void add_batch(Id first, Id count) {
+  void add_batch(Id first, const ir::Batch& calls) {
     const DType dtype = function_[first].type.dtype;
-    Batch batch{vector_loop(function_[first]), dtype == float32, claim(count * size_of(dtype))};
-    for (Id id = first; id < first + count; ++id) {
-      batch.arguments.push_back(location(function_[id].operands[0]));
-      batch.results.push_back(allocate(id));
-    }
+    Batch batch{calls.loop, dtype == float32, claim(calls.size * size_of(dtype))};
+    for (const Id argument : calls.arguments) batch.arguments.push_back(location(argument));
+    for (const std::int64_t position : calls.results)
+      batch.results.emplace_back(batch.lanes + position * size_of(dtype), allocate(first++));
     emit({.code = Code::batch, .c = static_cast<Register>(program_.batches.size())});
     program_.batches.push_back(std::move(batch));
     accumulated_ = kNone;
@@ -313,7 +312,6 @@ class Assembler {
   }
 
   ir::Function function_;
-  std::vector<Id> batch_sizes_;
   ir::Scopes scopes_;
   std::vector<ValueState> values_;
   /// By buffer: the fields of an instruction that name its first element.

@@ -90,8 +90,7 @@ SPOOL_NOINLINE void run_batch(const Batch& batch, std::byte* registers) {
     write(registers, batch.lanes + i * sizeof(T), read<T>(registers, batch.arguments[i]));
   const void* lanes = registers + batch.lanes;
   batch.loop(&lanes, registers + batch.lanes, static_cast<std::int64_t>(count), 0);
-  for (std::size_t i = 0; i < count; ++i)
-    write(registers, batch.results[i], read<T>(registers, batch.lanes + i * sizeof(T)));
+  for (const auto& [from, to] : batch.results) write(registers, to, read<T>(registers, from));
 }
 
 }  // namespace
@@ -102,7 +101,7 @@ Handler handler_for(Opcode opcode, DType from, DType to) {
   return visit(from, [&]<class T>(T) -> Handler {
     if (opcode == cast) return visit(to, []<class To>(To) -> Handler { return handle_cast<T, To>; });
     if constexpr (std::is_floating_point_v<T>)
-      return nullptr;
+      return find_handler<T, chain_divide, absorbing_multiply>(opcode);
     else if constexpr (std::is_same_v<T, bool>)
       return find_handler<T, equal, not_equal, less, less_equal, logical_and, logical_or, logical_not>(opcode);
     else

@@ -15,12 +15,14 @@ using Register = std::uint32_t;
 inline constexpr Register kRegisterBytes = 8;
 
 /// The common operations on floats, which the machine's loop holds inline. Two of them add `c` to a product.
-#define SPOOL_FLOAT_OPERATIONS(OPERATION)                                                              \
-  OPERATION(add)                                                                                       \
-  OPERATION(subtract)                                                                                  \
-  OPERATION(multiply)                                                                                  \
-  OPERATION(divide) OPERATION(chain_multiply) OPERATION(negate) OPERATION(abs) OPERATION(multiply_add) \
-      OPERATION(chain_multiply_add) OPERATION(equal) OPERATION(not_equal) OPERATION(less) OPERATION(less_equal)
+#define SPOOL_FLOAT_OPERATIONS(OPERATION)                                                                 \
+  OPERATION(add)                                                                                          \
+  OPERATION(subtract)                                                                                     \
+  OPERATION(multiply)                                                                                     \
+  OPERATION(divide)                                                                                       \
+  OPERATION(chain_multiply)                                                                               \
+  OPERATION(negate) OPERATION(abs) OPERATION(multiply_add) OPERATION(chain_multiply_add) OPERATION(equal) \
+      OPERATION(not_equal) OPERATION(less) OPERATION(less_equal)
 
 // clang-format off
 #define SPOOL_OTHER_CODES(CODE)                                                                              \
@@ -87,7 +89,9 @@ struct Batch {
   bool single;
   /// The arguments are gathered at `lanes`.
   Register lanes;
-  std::vector<Register> arguments, results;
+  std::vector<Register> arguments;
+  /// Where the loop leaves each result, and the register that it goes to.
+  std::vector<std::pair<Register, Register>> results;
 };
 
 struct Program {

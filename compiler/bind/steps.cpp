@@ -2,10 +2,9 @@
 
 #include "bind/control_flow.hpp"
 #include "bind/device_steps.hpp"
+#include "bind/scalar_kernels.hpp"
 #include "bind/tile_fusion.hpp"
-#include "lower/scalar_code.hpp"
 #include "passes/fused_operators.hpp"
-#include "vm/interpreter.hpp"
 
 namespace spool::detail {
 namespace {
@@ -31,26 +30,26 @@ Step bind_single(const Schedule& schedule, const Node& node, Device device) {
   return step;
 }
 
-Step bind_scalar_code(ScalarLowering::Lowered lowered) {
-  lowered.step.kernel = vm::interpret(lowered.function);
-  lowered.step.listing = [function = std::move(lowered.function)] { return to_string(function); };
-  return std::move(lowered.step);
-}
-
 }  // namespace
 
 BoundSchedule bind_steps(GraphData specialized, Device device) {
-  ScalarLowering scalars;
+  ScalarKernels scalars;
   BoundSchedule bound{device.is_cpu() ? scalars.schedule(std::move(specialized))
                                       : schedule_for_device(std::move(specialized), device)};
   const Schedule& schedule = bound.schedule;
   for (const Group& group : schedule.groups) {
     const Scoped origin(context.origin, &group.nodes[0]->origin);
-    bound.steps.push_back(group.kind == Group::Kind::single ? bind_single(schedule, *group.nodes[0], device)
-                          : !device.is_cpu()                ? fuse_on_device(device, schedule, group)
-                          : group.kind == Group::Kind::loop ? fuse_tiles(schedule, group)
-                                                            : bind_scalar_code(scalars.lower(schedule, group)));
+    if (group.kind == Group::Kind::single) {
+      bound.steps.push_back(bind_single(schedule, *group.nodes[0], device));
+    } else if (!device.is_cpu()) {
+      bound.steps.push_back(fuse_on_device(device, schedule, group));
+    } else if (group.kind == Group::Kind::loop) {
+      bound.steps.push_back(fuse_tiles(schedule, group));
+    } else {
+      scalars.add(schedule, group, bound.steps);
+    }
   }
+  std::move(scalars).finish(bound.steps);
   return bound;
 }
 

@@ -86,17 +86,17 @@ class Stages {
 
   /// About how many instructions each step gains in a block. Vector loops make the work outside the cycles nearly free,
   /// above all functions such as sin, but the values that pass between stages must be stored and loaded.
-  std::int64_t saving_over_scalar_code() const {
+  std::int64_t saving_over_scalar_code(int speed) const {
     constexpr std::int64_t kFunctionSaving = 8, kExportCost = 2;
     std::int64_t saving = 0;
     for (ValueId id = 0; id < values_.size(); ++id) {
       const Facts& value = values_[id];
       if (!value.varies || value.root != id) continue;
       const std::int64_t size = body_.type(id).size();
-      if (value.exported && (value.producer || value.serial)) saving -= kExportCost * size;
+      if (value.exported && (value.producer || value.serial)) saving -= kExportCost * speed * size;
       if (!value.producer || value.stage % 2 == 1) continue;
       const OpDef& op = *value.producer->op;
-      saving += size * (op.pointwise && op.inputs.max == 1 && !op.types.has(int64) ? kFunctionSaving : 1);
+      saving += size * (op.pointwise && op.inputs.max == 1 && !op.types.has(int64) ? kFunctionSaving * speed : 1);
     }
     return saving;
   }
@@ -323,10 +323,10 @@ class Stages {
 
 }  // namespace
 
-bool blocks_beat_scalar_code(const GraphData& body, const ScanParts& parts) {
+bool blocks_beat_scalar_code(const GraphData& body, const ScanParts& parts, int speed) {
   if (!can_form_blocks(body, parts)) return false;
   const Stages stages(body, parts, false, {});
-  return stages.best_length() > 0 && stages.saving_over_scalar_code() > 0;
+  return stages.best_length() > 0 && stages.saving_over_scalar_code(speed) > 0;
 }
 
 std::optional<Block> make_block(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero) {

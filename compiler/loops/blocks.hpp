@@ -15,8 +15,9 @@ struct Block {
   Dim steps;
 };
 
-/// Whether a loop whose body is small enough for scalar code would still be faster in blocks.
-bool blocks_beat_scalar_code(const GraphData& body, const ScanParts& parts);
+/// Whether a loop whose body is small enough for scalar code would still be faster in blocks. `speed` is that of
+/// scalar code, as a multiple of the interpreter's.
+bool blocks_beat_scalar_code(const GraphData& body, const ScanParts& parts, int speed);
 
 /// Gives nothing if blocks would be no faster. `body` is specialised, and the states in `from_zero` start as +0.
 std::optional<Block> make_block(const GraphData& body, const ScanParts& parts, bool reverse, const Shape& from_zero);

@@ -2,6 +2,8 @@
 
 #include "kernel/scopes.hpp"
 #include "lower/node.hpp"
+#include "passes/batches.hpp"
+#include "schedule/rows.hpp"
 #include "schedule/step.hpp"
 
 namespace spool::detail {
@@ -15,8 +17,7 @@ constexpr int kLoopCost = 4, kMathLoopCost = 12;
 constexpr int kMovingStepCost = 12, kCostPerInput = 4, kOnePassStepCost = 16, kStepWithKernelCost = 50;
 
 struct Tally {
-  int arithmetic = 0, accesses = 0;
-  bool calls_math = false;
+  int arithmetic = 0, accesses = 0, math_calls = 0;
 };
 
 // Nothing if the function has a loop.
@@ -32,10 +33,7 @@ std::optional<Tally> tally_of(const ir::Function& function) {
       case ir::Opcode::end: break;
       case ir::Opcode::load:
       case ir::Opcode::store: ++tally.accesses; break;
-      case ir::Opcode::math:
-        tally.arithmetic += kMathCost;
-        tally.calls_math = true;
-        break;
+      case ir::Opcode::math: ++tally.math_calls; break;
       case ir::Opcode::add: tally.arithmetic += function[last].opcode == ir::Opcode::multiply ? 0 : 1; break;
       case ir::Opcode::if_:
         if (instruction.immediate != 0) id = scopes.end(id);
@@ -48,15 +46,16 @@ std::optional<Tally> tally_of(const ir::Function& function) {
   return tally;
 }
 
-int penalty_of(const Call& call, const Tally& tally) {
-  if (call.op.pointwise) return tally.arithmetic - (tally.calls_math ? kMathLoopCost : kLoopCost);
+int penalty_of(const Call& call, const Tally& tally, int speed) {
+  const int work = tally.arithmetic / speed + tally.math_calls * kMathCost, accesses = tally.accesses / speed;
+  if (call.op.pointwise) return work - (tally.math_calls > 0 ? kMathLoopCost : kLoopCost);
   const Structure::Kind kind = call.op.structure.kind;
-  if (tally.arithmetic == 0 || kind == Structure::placement)
-    return tally.accesses - kMovingStepCost -
+  if (tally.arithmetic + tally.math_calls == 0 || kind == Structure::placement)
+    return accesses - kMovingStepCost -
            kCostPerInput * static_cast<int>(call.op.inputs.max == Arity::kAny ? call.size() : 0);
   // Many of the loads and stores are free, because their other end is in the same kernel.
   const bool makes_one_pass = kind == Structure::reduction || kind == Structure::cumulative;
-  return tally.arithmetic + tally.accesses * 2 / 3 - (makes_one_pass ? kOnePassStepCost : kStepWithKernelCost);
+  return work + accesses * 2 / 3 - (makes_one_pass ? kOnePassStepCost : kStepWithKernelCost);
 }
 
 std::size_t signature_of(const Call& call, const Types& results) {
@@ -78,17 +77,50 @@ std::optional<int> ScalarCosts::penalty(const Call& call, const Types& results) 
   if (!call.op.execution.emit) return std::nullopt;
   if (!has_elements(results) || force_scalar_code) return 0;
   // A larger output would cost more than its own step only to store.
-  const std::int64_t max_elements = kMaxScalarElements + 2 * (call.size() - 1);
+  const std::int64_t max_elements = profile_.max_elements + 2 * (call.size() - 1);
   if (product(results[0].shape) > max_elements) return std::nullopt;
   const auto [entry, added] = known_.try_emplace(signature_of(call, results));
   if (!added) return entry->second;
 
-  ir::Builder code(kInterpreter);
-  code.allow_unrolling(kMaxUnrolledIterations);
+  ir::Builder code(profile_.target);
+  code.allow_unrolling(profile_.max_iterations);
   emit_on_arguments(code, call, results);
   if (const std::optional<Tally> tally = tally_of(std::move(code).finish("trial")))
-    entry->second = penalty_of(call, *tally);
+    entry->second = penalty_of(call, *tally, profile_.speed);
   return entry->second;
+}
+
+bool ScalarCosts::calls_math(const Call& pointwise) {
+  const auto [entry, added] = calls_math_.try_emplace(&pointwise.op);
+  if (!added) return entry->second;
+  ir::Builder code(profile_.target);
+  std::vector<ir::Value> inputs;
+  for (std::size_t i = 0; i < pointwise.size(); ++i) inputs.push_back(*code.input(i, pointwise.dtype(i)));
+  const ir::Id result = pointwise.op.pointwise->formula(pointwise, inputs.data()).id();
+  for (ir::Id id = 0; id <= result; ++id) entry->second = entry->second || ir::vector_loop(code[id]);
+  return entry->second;
+}
+
+// In cycles for each vector of rows, as measured on x86-64. A tile program pays for each node, and a loop over rows
+// pays for each function that it calls and for each element whose rows are not next to each other.
+bool ScalarCosts::rows_pay(const Schedule& schedule, const Group& group) {
+  constexpr double kSavingPerElement = 1.5, kCostToStartNode = 160, kCostPerCall = 25, kCostPerStridedElement = 4;
+  // With fewer nodes, what is saved is lost again by reductions that no longer fuse, and by results that are not in
+  // place.
+  constexpr std::size_t kMinNodes = 24;
+  if (group.nodes.size() < kMinNodes) return false;
+  const Dim rows = group.shape[0];
+  double saving = 0;
+  std::int64_t widest_strided = 0;
+  Vars inputs;
+  for (const Node* node : group.nodes) {
+    const std::int64_t elements = schedule.graph.type(node->first_output).size() / rows;
+    saving += kSavingPerElement * static_cast<double>(elements) + kCostToStartNode / static_cast<double>(rows);
+    if (node->op->pointwise && calls_math(schedule.call_of(*node, inputs))) saving -= kCostPerCall;
+    if (row_stride(schedule, node->first_output) > 1) widest_strided = std::max(widest_strided, elements);
+  }
+  // The group is taken to read two such values and to write one.
+  return saving > kCostPerStridedElement * static_cast<double>(3 * widest_strided);
 }
 
 }  // namespace spool::detail

@@ -6,8 +6,9 @@
 namespace spool::detail {
 namespace {
 
-// A larger result is folded only if its inputs are as large, so that a broadcast stays a broadcast.
-constexpr std::int64_t kMaxGrowth = 1024;
+// A larger result is folded only if its inputs are half as large, so that a broadcast stays a broadcast. The seeds of
+// a Jacobian with 64 columns fit.
+constexpr std::int64_t kMaxGrowth = 4096;
 
 }  // namespace
 
@@ -20,7 +21,7 @@ bool fold_constants(const Call& call, const std::function<Types()>& results, Var
     read += tensor_of(call[i]).size();
   }
   for (const Type& type : results()) {
-    if (!is_known(type.shape) || product(type.shape) > std::max(read, kMaxGrowth)) return false;
+    if (!is_known(type.shape) || product(type.shape) > std::max(2 * read, kMaxGrowth)) return false;
   }
 
   Vars folded(call.outputs);

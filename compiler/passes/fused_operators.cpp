@@ -1,5 +1,6 @@
 #include "passes/fused_operators.hpp"
 
+#include "core/axis_labels.hpp"
 #include "core/shapes.hpp"
 #include "cpu/dispatch.hpp"
 #include "linalg/matmul.hpp"
@@ -265,7 +266,8 @@ const OpDef& copy_operator() {
                                 .signature = "x",
                                 .infer = same_as_input,
                                 .execution = {.bind = bind_copy, .emit = emit_copy, .strided = {0}},
-                                .derivative = {.kind = Derivative::missing}};
+                                .derivative = {.kind = Derivative::missing},
+                                .structure = {.moved = {0}, .axes = axes_by_broadcasting}};
   return definition;
 }
 

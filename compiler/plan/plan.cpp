@@ -17,18 +17,20 @@ std::size_t table_bytes(const Program& program) {
   return align_up((program.types.size() + program.outputs.size()) * sizeof(void*));
 }
 
-bool fits(const Tensor& tensor, DType dtype, const Shape& shape) noexcept {
+SPOOL_ALWAYS_INLINE inline bool fits(const Tensor& tensor, DType dtype, const Shape& shape) noexcept {
   return tensor.defined() && header(tensor).dtype == dtype && header(tensor).contiguous &&
          header(tensor).shape == shape;
 }
 
-bool overlaps(const Tensor& tensor, std::span<const Tensor> others) noexcept {
+SPOOL_ALWAYS_INLINE inline bool overlaps(const Tensor& tensor, std::span<const Tensor> others) noexcept {
   const std::byte* begin = header(tensor).data;
   const std::byte* end = begin + byte_size(tensor);
-  return std::any_of(others.begin(), others.end(), [&](const Tensor& other) {
-    return &other != &tensor && begin != end && byte_size(other) != 0 &&
-           std::less()(begin, header(other).data + byte_size(other)) && std::less()(header(other).data, end);
-  });
+  for (const Tensor& other : others) {
+    const std::byte* other_begin = header(other).data;
+    if (&other == &tensor || !std::less()(other_begin, end)) continue;
+    if (std::less()(begin, other_begin + byte_size(other)) && begin != end && byte_size(other) != 0) return true;
+  }
+  return false;
 }
 
 bool overlaps_any(const Tensor& written, const PlanArguments& given) noexcept {
@@ -108,6 +110,7 @@ Fault check(const Program& program, const PlanArguments& given) {
     if (overlaps(given.parameters[index], given.inputs))
       return {"parameter {} is updated, and overlaps an input", index};
   }
+  if (!program.has_shape_inputs) return {};
   if (const auto changed = program.changed_shape_input(given.inputs)) {
     return {"input {} decides a shape, and differs from the value that the plan was compiled for",
             static_cast<std::int64_t>(*changed)};

@@ -4,11 +4,11 @@
 #include <cstring>
 
 #include "bind/device_steps.hpp"
-#include "schedule/memory.hpp"
 #include "dispatch/inference.hpp"
 #include "dispatch/interpreter.hpp"
 #include "graph/replay.hpp"
 #include "passes/specialize.hpp"
+#include "schedule/memory.hpp"
 
 namespace spool {
 
@@ -34,6 +34,7 @@ Program::Program(const GraphData& graph, std::span<const Tensor> examples) {
     inputs.push_back(fixed_port(graph.values[graph.inputs[i]].name, example.dtype(), example.shape()));
     types.push_back(decides[i] && !is_abstract(example) ? example.to(Device()).clone()
                                                         : make_abstract(example.dtype(), example.shape()));
+    has_shape_inputs = has_shape_inputs || decides_shape(i);
   }
   for (const Parameter& parameter : graph.parameters) {
     const Tensor& weight = weights.emplace_back(tensor_of(parameter.var));

@@ -28,6 +28,7 @@ struct Program {
   std::vector<Tensor> weights;
   /// The inputs and then the parameters. One that decides a shape is concrete.
   std::vector<Tensor> types;
+  bool has_shape_inputs = false;
   /// Positions in `types`.
   std::vector<std::size_t> updated;
   std::unique_ptr<const Routine> routine;

@@ -4,6 +4,7 @@
 #include <deque>
 
 #include "graph/graph_data.hpp"
+#include "schedule/roles.hpp"
 
 namespace spool::detail {
 
@@ -22,6 +23,8 @@ struct Group {
     loop,
     /// Nodes so small that they become one piece of scalar code. They may read views of each other.
     scalar,
+    /// A loop over `shape[0]` rows, whose body is scalar code: see rows.hpp.
+    rows,
   };
 
   Kind kind;
@@ -44,21 +47,35 @@ struct Schedule {
   GraphData graph;
   /// By value.
   std::vector<Place> places;
+  std::vector<Role> roles;
+  /// By value, for those that a loop over rows computes.
+  std::vector<std::int64_t> row_axes;
   /// The nodes that make values contiguous. Their outputs are the graph's last values.
   std::deque<Node> copies;
   std::vector<Group> groups;
+};
+
+/// The most elements in a node that is computed element by element without a look at its cost.
+struct UnrollLimits {
+  /// For a pointwise node. Larger ones only follow their inputs into scalar code. If some operators of one shape joined
+  /// it and others did not, a chain of them would be cut into many steps.
+  std::int64_t plain = 1;
+  /// For a node whose role is Role::seeded.
+  std::int64_t seeded = 1;
+  /// For a node that only moves the elements of others that are unrolled.
+  std::int64_t moved = 0;
 };
 
 /// What a back end can fuse.
 struct FusionPolicy {
   bool fuses_reductions = true;
   std::size_t max_scalar_nodes = std::numeric_limits<std::size_t>::max();
-  /// Gives about how many instructions that
-  /// would lose beside the node's own kernel, or nothing if the node cannot be scalar code.
+  UnrollLimits unroll = {};
+  /// About how many instructions a call would lose as scalar code, beside its own kernel. Nothing if it cannot be that.
   std::function<std::optional<int>(const Call&, const Types& results)> scalar_penalty = {};
-  /// Pointwise nodes are judged by their size, and larger ones only follow their inputs into scalar code. If some
-  /// operators of one shape joined it and others did not, a chain of them would be cut into many steps.
-  std::int64_t max_plain_elements = 1;
+  /// Whether a group is faster as one loop over rows than as its nodes would be otherwise. If it is not set, there are
+  /// no such loops.
+  std::function<bool(const Schedule&, const Group&)> rows_pay = {};
   /// False if the caller adds up the penalties itself, and so wants to be asked about every node.
   bool judges_nodes_alone = true;
 };

@@ -1,10 +1,13 @@
-// Nodes that can fuse wait in an open group: one for each shape, and one for scalar code. A group closes when a node
-// outside it needs one of its values. An open group reads only closed ones, so no order can be cyclic.
+// Nodes that can fuse wait in an open group: one for each shape, one for each size of batch, and one for scalar code. A
+// group closes when a node outside it needs one of its values. An open group reads only closed ones, so no order can be
+// cyclic.
 #include <map>
 
 #include "passes/fused_operators.hpp"
 #include "reduce/folding.hpp"
+#include "schedule/rows.hpp"
 #include "schedule/schedule.hpp"
+#include "schedule/unrolling.hpp"
 
 namespace spool::detail {
 namespace {
@@ -17,8 +20,16 @@ constexpr std::size_t kMaxBytesWithinScalarCode = 4096;
 class Scheduler {
  public:
   Scheduler(GraphData specialized, const FusionPolicy& policy)
-      : policy_(policy), schedule_{std::move(specialized)}, graph_(schedule_.graph), values_(graph_.values.size()) {
+      : policy_(policy),
+        schedule_{std::move(specialized)},
+        graph_(schedule_.graph),
+        values_(graph_.values.size()),
+        unrolling_(schedule_, policy.unroll) {
     for (ValueId id = 0; id < values_.size(); ++id) schedule_.places.push_back({id});
+    schedule_.roles = find_roles(graph_);
+    schedule_.row_axes.resize(values_.size(), kNoRowAxis);
+    if (!policy.rows_pay) return;
+    for (const Dim rows : find_batch_sizes(graph_, schedule_.roles)) batches_.push_back({Group::Kind::rows, {rows}});
   }
 
   Schedule run() && {
@@ -27,6 +38,7 @@ class Scheduler {
       add(node);
     }
     give_outputs_storage();
+    for (Group& batch : batches_) close_rows(batch);
     for (const ValueId output : graph_.outputs) close_producer_of(output);
     close(scalars_);
     find_results();
@@ -55,14 +67,26 @@ class Scheduler {
       if (reads(node, i) && !node.op->execution.strided.has(i)) node.inputs[i] = contiguous(node.inputs[i]);
     }
     for (std::uint32_t j = 0; j < node.outputs; ++j) values_[node.first_output + j].computed = true;
-    if (node.op->pointwise && graph_.type(node.first_output).size() <= policy_.max_plain_elements &&
-        graph_.type(node.first_output).size() > 0)
-      return join_scalars(node, 0);
+    if (std::ranges::none_of(batches_, [&](Group& batch) { return try_to_join_rows(node, batch); })) place(node);
+  }
+
+  std::function<bool(ValueId)> is_in(const Group& group) {
+    return [this, &group](ValueId id) { return storage_of(id).group == &group; };
+  }
+
+  // Puts a node anywhere but in a loop over rows.
+  void place(const Node& node) {
+    for (const ValueId input : node.inputs) {
+      if (Group* group = storage_of(input).group; group && group->kind == Group::Kind::rows) close_rows(*group);
+    }
+    if (unrolling_.suits(node, 1, is_in(scalars_)))
+      return join_scalars(node, node.op->pointwise ? 0 : kStepCost, false);
 
     Vars inputs;
     const Call call = schedule_.call_of(node, inputs);
     const bool folds = policy_.fuses_reductions && as_folding(call) && tensor_of(call[0]).size() > 0;
-    if (const std::optional<int> credit = credit_as_scalars(node, call, folds)) return join_scalars(node, *credit);
+    if (const std::optional<int> credit = credit_as_scalars(node, call, folds))
+      return join_scalars(node, *credit, true);
     if (node.op->pointwise) return join_loop(node, graph_.type(node.first_output).shape(), false);
     if (folds) return join_loop(node, call.shape(), true);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
@@ -105,17 +129,52 @@ class Scheduler {
     return node.op->pointwise || folds || *penalty > 0 ? std::max(credit - std::max(*penalty, 1), 0) : kStepCost;
   }
 
-  void join_scalars(const Node& node, int credit) {
+  // A small node whose input is in scalar code stays with it, since leaving would cut that code in two.
+  bool try_to_join_rows(const Node& node, Group& batch) {
+    const Dim rows = batch.shape[0];
+    const Tensor& type = graph_.type(node.first_output);
+    const bool has_lanes = is_float(type.dtype()) || type.dtype() == boolean;
+    if (!has_lanes || std::count(type.shape().begin(), type.shape().end(), rows) == 0) return false;
+    if (!unrolling_.suits(node, rows, is_in(batch))) return false;
+    if (std::ranges::any_of(node.inputs, is_in(scalars_)) && std::ranges::none_of(node.inputs, is_in(batch)) &&
+        unrolling_.suits(node, 1, is_in(scalars_)))
+      return false;
+    const std::optional<std::int64_t> axis = find_row_axis(schedule_, node, rows, is_in(batch));
+    if (!axis) return false;
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (reads(node, i) && storage_of(node.inputs[i]).group != &batch) close_producer_of(node.inputs[i]);
+    }
+    batch.nodes.push_back(&node);
+    unrolling_.spend(node, rows);
+    values_[node.first_output].group = &batch;
+    schedule_.row_axes[node.first_output] = *axis;
+    return true;
+  }
+
+  // Whether such a loop pays is known only when it is complete. If it does not, nothing has read its nodes yet, so they
+  // can still go where they would have gone without it.
+  void close_rows(Group& batch) {
+    if (batch.nodes.empty() || policy_.rows_pay(schedule_, batch)) return close(batch);
+    const std::vector<const Node*> nodes = std::exchange(batch.nodes, {});
+    for (const Node* node : nodes) {
+      values_[node->first_output].group = nullptr;
+      unrolling_.refund(*node, batch.shape[0]);
+    }
+    for (const Node* node : nodes) place(*node);
+  }
+
+  void join_scalars(const Node& node, int credit, bool may_be_large) {
     if (scalars_.nodes.size() >= policy_.max_scalar_nodes) close(scalars_);
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (reads(node, i) && storage_of(node.inputs[i]).group != &scalars_) close_producer_of(node.inputs[i]);
     }
     scalars_.nodes.push_back(&node);
+    if (!may_be_large) unrolling_.spend(node, 1);
     bool is_large = false;
     for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) {
       values_[id].group = &scalars_;
       values_[id].credit = credit;
-      is_large = is_large || schedule_.bytes(id) > kMaxBytesWithinScalarCode;
+      is_large = is_large || (may_be_large && schedule_.bytes(id) > kMaxBytesWithinScalarCode);
     }
     if (is_large) close(scalars_);
   }
@@ -132,7 +191,7 @@ class Scheduler {
   }
 
   void close_producer_of(ValueId id) {
-    if (Group* group = storage_of(id).group) close(*group);
+    while (Group* group = storage_of(id).group) group->kind == Group::Kind::rows ? close_rows(*group) : close(*group);
   }
 
   void close(Group& group) {
@@ -161,6 +220,8 @@ class Scheduler {
     const auto made = static_cast<ValueId>(graph_.values.size());
     graph_.values.push_back({{}, make_abstract(graph_.type(id).dtype(), graph_.type(id).shape())});
     schedule_.places.push_back({made});
+    schedule_.roles.push_back(schedule_.roles[id]);
+    schedule_.row_axes.push_back(kNoRowAxis);
     values_.emplace_back();
     add(schedule_.copies.emplace_back(Node{&copy_operator(), {}, {id}, made, 1, {}}));
     return made;
@@ -173,7 +234,8 @@ class Scheduler {
       for (ValueId& output : graph_.outputs) {
         const ValueId storage = schedule_.places[output].storage;
         if (storage >= claimed.size() || values_[storage].computed == from_inputs) continue;
-        if (values_[storage].group != &scalars_) close_producer_of(output);
+        if (const Group* group = values_[storage].group; group && group->kind == Group::Kind::loop)
+          close_producer_of(output);
         const bool whole =
             header(graph_.type(output)).contiguous && schedule_.bytes(output) == schedule_.bytes(storage);
         output = whole && !from_inputs && !claimed[storage] ? storage : copy(output);
@@ -204,6 +266,9 @@ class Scheduler {
   std::vector<ValueState> values_;
   std::map<std::vector<Dim>, Group> loops_;
   Group scalars_{Group::Kind::scalar};
+  /// The loops over rows, longest first.
+  std::vector<Group> batches_;
+  Unrolling unrolling_;
 };
 
 }  // namespace

@@ -56,7 +56,22 @@ Reference Builder::variable(const char* name, Type type, const Value& initial) {
   return element;
 }
 
+bool Builder::gives_structural_zero(const Instruction& instruction) const {
+  if (!is_float(instruction.type.dtype)) return false;
+  const auto is_zero = [&](int i) -> bool { return structural_zeros_[instruction.operands[i]]; };
+  switch (instruction.opcode) {
+    case Opcode::constant: return from_bits<double>(instruction.immediate) == 0;
+    case Opcode::add:
+    case Opcode::subtract: return is_zero(0) && is_zero(1);
+    case Opcode::multiply: return is_zero(0) || is_zero(1);
+    case Opcode::negate:
+    case Opcode::cast: return is_zero(0);
+    default: return false;
+  }
+}
+
 Id Builder::append(const Instruction& instruction) {
+  structural_zeros_.push_back(gives_structural_zero(instruction));
   function_.instructions.push_back(instruction);
   regions_.push_back(instruction.opcode == Opcode::constant ? 0 : region_);
   return function_.size() - 1;
@@ -169,6 +184,10 @@ void Builder::loop(const char* name, const Value& begin, const Value& end, const
 
 void Builder::parallel_loop(const char* name, std::int64_t count, const LoopBody& body) {
   counted_loop(name, 0, index(count), LoopKind::parallel, true, body);
+}
+
+void Builder::parallel_loop(const char* name, const Value& begin, const Value& end, const LoopBody& body) {
+  counted_loop(name, begin, end, LoopKind::parallel, false, body);
 }
 
 void Builder::rolled_loop(const char* name, std::int64_t count, const LoopBody& body) {

@@ -23,6 +23,16 @@ struct Target {
   bool in_process = false;
 };
 
+/// What the builder may do with a constant zero in plain arithmetic. In the chain rule's operations it is structural.
+enum class Zeros : std::uint8_t {
+  /// Only what IEEE arithmetic allows.
+  exact,
+  /// The sign of a zero does not matter, so x + 0 is x.
+  without_sign,
+  /// In addition, x · 0 is 0 even if x is not finite.
+  structural,
+};
+
 class Builder {
  public:
   using Body = std::function<void()>;
@@ -35,6 +45,10 @@ class Builder {
   const Target& target() const { return target_; }
   /// Lets loops with constant bounds be unrolled, until they have made so many iterations in all.
   void allow_unrolling(std::int64_t iterations) { unroll_budget_ = iterations; }
+  void set_zeros(Zeros zeros) { zeros_ = zeros; }
+  Zeros zeros() const { return zeros_; }
+  /// Whether a float is zero unless something that it was computed from is not finite, as x · 0 is.
+  bool is_structural_zero(const Value& value) const { return structural_zeros_[value.id()]; }
 
   // Buffers.
   Array input(std::size_t position, DType dtype);
@@ -59,6 +73,8 @@ class Builder {
   void loop(const char* name, const Value& begin, const Value& end, const LoopBody& body);
   /// For iterations that are independent. On a GPU each gets a thread.
   void parallel_loop(const char* name, std::int64_t count, const LoopBody& body);
+  /// The same, but it is never unrolled.
+  void parallel_loop(const char* name, const Value& begin, const Value& end, const LoopBody& body);
   /// For a loop whose length says nothing of the kernel's size, such as a scan. It is never unrolled.
   void rolled_loop(const char* name, std::int64_t count, const LoopBody& body);
   void while_loop(const std::function<Value()>& condition, const Body& body);
@@ -113,6 +129,7 @@ class Builder {
 
   Array add_buffer(Buffer buffer);
   Id append(const Instruction& instruction);
+  bool gives_structural_zero(const Instruction& instruction) const;
   Value merged(const Instruction& instruction);
   std::optional<std::int64_t> known_integer(const Value& value) const;
   void counted_loop(const char* name, const Value& begin, const Value& end, LoopKind kind, bool may_unroll,
@@ -122,6 +139,7 @@ class Builder {
 
   Target target_;
   std::int64_t unroll_budget_ = 0;
+  Zeros zeros_ = Zeros::exact;
   Function function_;
   std::shared_ptr<const Origin> origin_;
 
@@ -130,6 +148,7 @@ class Builder {
   RegionId region_ = 0, innermost_loop_ = 0;
   /// By instruction.
   std::vector<RegionId> regions_;
+  std::vector<bool> structural_zeros_;
   /// The last instruction for each distinct expression, and an index of those.
   std::vector<Id> latest_;
   HashIndex expressions_;

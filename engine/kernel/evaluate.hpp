@@ -36,6 +36,8 @@ SPOOL_ALWAYS_INLINE inline T evaluate(Opcode opcode, T a, T b) {
       case Opcode::multiply: return a * b;
       case Opcode::divide: return a / b;
       case Opcode::chain_multiply: return a == 0 ? 0 : a * b;
+      case Opcode::chain_divide: return a == 0 ? 0 : a / b;
+      case Opcode::absorbing_multiply: return a == 0 || b == 0 ? 0 : a * b;
       case Opcode::negate: return -a;
       default: return std::abs(a);
     }

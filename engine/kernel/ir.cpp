@@ -5,6 +5,7 @@
 namespace spool::detail::ir {
 
 bool Function::may_fail() const {
+  if (exact) return exact->may_fail();
   return !failures.empty() || std::ranges::any_of(calls, [](const CallSite& site) { return site.callee->may_fail(); });
 }
 
@@ -16,7 +17,8 @@ void reorder(Function& function, const std::vector<Id>& order) {
     for_each_address(function, function[order[i]], [&](const Address& address) { used[address.buffer] = true; });
   }
 
-  Function result{.name = std::move(function.name), .summary = std::move(function.summary)};
+  Function result{
+      .name = std::move(function.name), .summary = std::move(function.summary), .exact = std::move(function.exact)};
   std::vector<BufferId> new_buffer(used.size());
   for (std::size_t b = 0; b < used.size(); ++b) {
     new_buffer[b] = static_cast<BufferId>(result.buffers.size());

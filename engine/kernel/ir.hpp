@@ -46,8 +46,11 @@ enum class Opcode : std::uint8_t {
   divide,
   /// Of indices.
   remainder,
-  /// a · b, but +0 where a is zero. Half of a gradient's operations are these, so it is not left as three.
+  /// The chain rule's operations: a · b and a / b, but zero where a is zero, and a · b, but zero where either is. They
+  /// occur only in derivatives, so the sign of a zero that they give is not specified.
   chain_multiply,
+  chain_divide,
+  absorbing_multiply,
   bit_and,
   bit_xor,
   /// Of an int64 by 1 to 63 places, filling with zeros.
@@ -136,6 +139,8 @@ enum class Status : std::uint8_t {
   singular_matrix,
   not_positive_definite,
   no_convergence,
+  /// Not a fault: the function's results are void, and Function::exact must run in its place.
+  inexact,
 };
 
 struct Failure {
@@ -162,14 +167,22 @@ struct Function {
   std::vector<Failure> failures;
   std::vector<CallSite> calls;
   std::vector<std::string> notes;
+  /// For a function that takes a shortcut, the one to run if it gives Status::inexact. It has the same buffers.
+  std::shared_ptr<const Function> exact;
 
   const Instruction& operator[](Id id) const { return instructions[id]; }
   Id size() const { return static_cast<Id>(instructions.size()); }
+  /// Whether it can end with a fault.
   bool may_fail() const;
 };
 
 constexpr bool has_effect(Opcode opcode) { return opcode >= Opcode::store; }
 constexpr bool is_comparison(Opcode opcode) { return opcode >= Opcode::equal && opcode <= Opcode::less_equal; }
+constexpr bool is_chain_rule(Opcode opcode) {
+  return opcode >= Opcode::chain_multiply && opcode <= Opcode::absorbing_multiply;
+}
+/// Whether an instruction starts, leaves or ends a region.
+constexpr bool is_control(Opcode opcode) { return opcode >= Opcode::for_; }
 constexpr bool is_loop(Opcode opcode) { return opcode == Opcode::for_ || opcode == Opcode::while_; }
 
 /// Calls `visit` on each address of an instruction. `function` and `instruction` may be const.

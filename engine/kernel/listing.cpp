@@ -92,9 +92,10 @@ std::string to_string(Type type) { return type.is_index ? "index" : to_text(type
 std::string_view to_string(Opcode opcode) {
   // clang-format off
   constexpr std::string_view kNames[] = {
-      "constant", "load", "add", "subtract", "multiply", "divide", "remainder", "chain_multiply", "bit_and", "bit_xor",
-      "shift_right", "and", "or", "not", "negate", "abs", "math", "equal", "not_equal", "less", "less_equal", "select",
-      "cast", "store", "check", "call", "note", "for", "if", "else", "while", "break_unless", "end"};
+      "constant", "load", "add", "subtract", "multiply", "divide", "remainder", "chain_multiply", "chain_divide",
+      "absorbing_multiply", "bit_and", "bit_xor", "shift_right", "and", "or", "not", "negate", "abs", "math", "equal",
+      "not_equal", "less", "less_equal", "select", "cast",
+      "store", "check", "call", "note", "for", "if", "else", "while", "break_unless", "end"};
   // clang-format on
   static_assert(std::size(kNames) == static_cast<std::size_t>(Opcode::end) + 1);
   return kNames[static_cast<std::size_t>(opcode)];

@@ -32,6 +32,9 @@ class Identities {
         floats_(is_float(a_.type().dtype)) {}
 
   std::optional<Value> find() const {
+    if (floats_ && (code_.zeros() != Zeros::exact || is_chain_rule(instruction_.opcode))) {
+      if (const std::optional<Value> simpler = in_derivative()) return simpler;
+    }
     switch (instruction_.opcode) {
       case Opcode::add: return sum();
       case Opcode::subtract:
@@ -40,9 +43,6 @@ class Identities {
       case Opcode::multiply: return gives(a_, Opcode::constant) ? product(b_, a_) : product(a_, b_);
       case Opcode::divide: return is(b_, 1) ? std::optional(a_) : std::nullopt;
       case Opcode::remainder: return is(b_, 1) ? std::optional(constant(0)) : std::nullopt;
-      case Opcode::chain_multiply:
-        if (!gives(a_, Opcode::constant)) return std::nullopt;
-        return is(a_, 0) || is(a_, -0.0) ? constant(0) : a_ * b_;
       case Opcode::negate:
       case Opcode::logical_not: return gives(a_, instruction_.opcode) ? std::optional(operand_of(a_)) : std::nullopt;
       case Opcode::logical_and: return connective(false);
@@ -68,6 +68,45 @@ class Identities {
            code_[x.id()].immediate == (floats_ ? to_bits(number) : static_cast<std::int64_t>(number));
   }
 
+  bool is_zero(const Value& x) const { return is(x, 0) || is(x, -0.0); }
+  bool is_finite_constant(const Value& x) const {
+    return gives(x, Opcode::constant) && std::isfinite(from_bits<double>(code_[x.id()].immediate));
+  }
+
+  // The identities that are not exact: they may change the sign of a zero, or give zero for 0 · ∞. A negation moves
+  // outward, until an addition absorbs it.
+  std::optional<Value> in_derivative() const {
+    const bool is_negated = gives(a_, Opcode::negate);
+    const bool has_zero_factor = code_.is_structural_zero(a_) || (b_.id() != kNone && code_.is_structural_zero(b_));
+    switch (instruction_.opcode) {
+      case Opcode::add: return is_zero(a_) ? std::optional(b_) : is_zero(b_) ? std::optional(a_) : std::nullopt;
+      case Opcode::subtract:
+        if (is_zero(b_)) return a_;
+        if (is_zero(a_)) return -b_;
+        return is_negated ? std::optional(-(operand_of(a_) + b_)) : std::nullopt;
+      case Opcode::multiply:
+        return has_zero_factor && code_.zeros() == Zeros::structural ? std::optional(constant(0)) : std::nullopt;
+      case Opcode::chain_multiply:
+      case Opcode::absorbing_multiply:
+        if (has_zero_factor) return constant(0);
+        if (is_finite_constant(a_) && instruction_.opcode == Opcode::absorbing_multiply) return a_ * b_;
+        if (gives(a_, Opcode::constant) && instruction_.opcode == Opcode::chain_multiply) return a_ * b_;
+        if (is_finite_constant(b_)) return is_negated ? operand_of(a_) * -b_ : a_ * b_;
+        return is_negated ? std::optional(-with_first_operand(operand_of(a_))) : std::nullopt;
+      case Opcode::chain_divide:
+        if (code_.is_structural_zero(a_)) return constant(0);
+        if (gives(a_, Opcode::constant) || (is_finite_constant(b_) && !is_zero(b_))) return a_ / b_;
+        return is_negated ? std::optional(-with_first_operand(operand_of(a_))) : std::nullopt;
+      default: return std::nullopt;
+    }
+  }
+
+  Value with_first_operand(const Value& x) const {
+    Instruction changed = instruction_;
+    changed.operands[0] = x.id();
+    return code_.add(changed);
+  }
+
   std::optional<Value> sum() const {
     if (is(b_, -0.0)) return a_;
     if (is(a_, -0.0)) return b_;
@@ -80,6 +119,9 @@ class Identities {
     if (is(factor, 1)) return x;
     if (floats_ && is(factor, -1)) return -x;
     if (!floats_ && is(factor, 0)) return factor;
+    // Such an x is 0, -0 or NaN, of which a finite factor can change only the sign.
+    if (floats_ && code_.is_structural_zero(x) && is_finite_constant(factor))
+      return code_[factor.id()].immediate < 0 ? -x : x;
     return std::nullopt;
   }
 
@@ -118,7 +160,8 @@ class Identities {
 
 std::optional<Value> simplify(Builder& code, const Instruction& instruction) {
   const auto is_known = [&](Id id) { return id == kNone || code[id].opcode == Opcode::constant; };
-  if (instruction.opcode != Opcode::select && is_known(instruction.operands[0]) && is_known(instruction.operands[1]))
+  if (instruction.opcode != Opcode::select && !is_chain_rule(instruction.opcode) && is_known(instruction.operands[0]) &&
+      is_known(instruction.operands[1]))
     return code.constant(instruction.type, folded_bits(code, instruction));
   return Identities(code, instruction).find();
 }

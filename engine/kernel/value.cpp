@@ -106,6 +106,9 @@ Value chain_mul(const Value& a, const Value& b) {
   return holds_floats(typed_one(a, b)) ? binary(Opcode::chain_multiply, a, b) : a * b;
 }
 
+Value chain_div(const Value& a, const Value& b) { return binary(Opcode::chain_divide, a, b); }
+Value absorbing_mul(const Value& a, const Value& b) { return binary(Opcode::absorbing_multiply, a, b); }
+
 Value abs(const Value& x) { return holds_floats(x) ? unary(Opcode::abs, x) : where(x < 0, -x, x); }
 
 // nearbyint would follow the rounding mode.

@@ -100,6 +100,8 @@ Value operator!(const Value& x);
 Value where(const Value& condition, const Value& a, const Value& b);
 Value cast(const Value& x, Type type);
 Value chain_mul(const Value& a, const Value& b);
+Value chain_div(const Value& a, const Value& b);
+Value absorbing_mul(const Value& a, const Value& b);
 Value abs(const Value& x);
 /// With ties to even.
 Value round(const Value& x);

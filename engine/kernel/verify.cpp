@@ -72,7 +72,9 @@ class Verifier {
       case Opcode::multiply:
       case Opcode::divide: return arithmetic(type != boolean, 2);
       case Opcode::remainder: return arithmetic(type == kIndex, 2);
-      case Opcode::chain_multiply: return arithmetic(is_float(type.dtype), 2);
+      case Opcode::chain_multiply:
+      case Opcode::chain_divide:
+      case Opcode::absorbing_multiply: return arithmetic(is_float(type.dtype), 2);
       case Opcode::bit_and:
       case Opcode::bit_xor: return arithmetic(type == int32 || type == int64, 2);
       case Opcode::shift_right: return arithmetic(type == int64, 2);

@@ -9,7 +9,9 @@ namespace spool::detail {
 namespace {
 
 // Not std::tolower, which follows the host's locale.
-char moved_letter(char c, char from, char to) { return c >= from && c < from + 26 ? static_cast<char>(c - from + to) : c; }
+char moved_letter(char c, char from, char to) {
+  return c >= from && c < from + 26 ? static_cast<char>(c - from + to) : c;
+}
 
 bool same_letter(char a, char b) { return moved_letter(a, 'A', 'a') == moved_letter(b, 'A', 'a'); }
 

@@ -110,6 +110,9 @@ struct FloatKernels {
   /// An input's cotangent in one pass, from the cotangent and then what the slope reads. Null where there is none.
   Loop vjps[kMaxVectorOperators][kMaxPointwiseInputs];
 
+  /// For a whole number of registers: writes the sines, and after them the cosines.
+  Loop sines_and_cosines;
+
   /// For a comparison: Where(comparison(a, b), x, y) from a, b, x and y, with no booleans in between.
   Loop selects[kMaxVectorOperators];
 

@@ -2,6 +2,7 @@
 #include "batch.hpp"
 #include "catalogue.hpp"
 #include "compiler/random_control.hpp"
+#include "compiler/random_scalars.hpp"
 #include "core/builtins.hpp"
 #include "op/registry.hpp"
 #include "perceptron.hpp"
@@ -235,8 +236,33 @@ TEST_CASE_FIXTURE(CBatch, "random graphs with loops and branches agree between e
     const std::string label = fmt::format("seed {}", seed);
     compare(label, sample.f, sample.arguments, 1e-4);
     const Vars eager = sample.f(sample.arguments), planned = compile(sample.f)(sample.arguments);
-    for (std::size_t j = 0; j < eager.size(); ++j) CHECK_MESSAGE(matches(planned[j].value(), eager[j].value(), 1e-8), label);
+    for (std::size_t j = 0; j < eager.size(); ++j)
+      CHECK_MESSAGE(matches(planned[j].value(), eager[j].value(), 1e-8), label);
   }
+  finish();
+}
+
+TEST_CASE_FIXTURE(CBatch, "Jacobians of random scalar code agree with the engine, also at NaN, infinity and zero") {
+  for (unsigned seed = 0; seed < 12; ++seed) {
+    const Function f = test::random_scalar_function(seed, 40);
+    const auto both = [&](const Var& x) { return Vars{f(x), jacobian(f)(x)}; };
+    compare(fmt::format("seed {}", seed), both, {test::awkward_numbers(seed, {6}, float64)});
+  }
+  finish();
+}
+
+TEST_CASE_FIXTURE(CBatch, "scalar code that passes on more values than C has arguments") {
+  const auto f = [](const Var& x, const Var& large) {
+    Vars powers = {x};
+    for (int i = 0; i < 150; ++i) powers.push_back(sin(powers.back()) + 0.1);
+    Var total = sum(large * powers.back());
+    for (const Var& power : powers) total = total * 0.5 + power;
+    return total;
+  };
+  const Vars arguments = {number(0.3), noise(1, {40})};
+  save_c(traced_for(f, arguments), *this / "many.c");
+  CHECK(contents(*this / "many.c").find("*y100") == std::string::npos);
+  compare("many", f, arguments);
   finish();
 }
 

@@ -175,7 +175,9 @@ TEST_CASE_FIXTURE(Scratch, "what cannot be exported is explained") {
   const CExportOptions sized{.sizes = {{"batch", 2}}};
   CHECK_REFUSES(save_c(doubling(), *this / "m.c"), "size \"batch\"");
   CHECK_REFUSES(save_c(doubling(), *this / "m.c", {.sizes = {{"batch", 1LL << 31}}}), "32-bit");
-  const auto far_apart = [](const Var& x) { return conv(x, ones({1, 1, 1}), {.strides = {1 << 30}, .pads = {1 << 30}}); };
+  const auto far_apart = [](const Var& x) {
+    return conv(x, ones({1, 1, 1}), {.strides = {1 << 30}, .pads = {1 << 30}});
+  };
   CHECK_REFUSES(save_c(trace(far_apart, {{"x", float32, {1, 1, 3}}}), *this / "m.c"), "32-bit");
   CHECK_REFUSES(save_c(doubling(), *this / "m.c", {.examples = {zeros({2, 2})}}), "input \"x\"");
   CHECK_REFUSES(save_c(doubling(), *this / "m.h", sized), ".c");

@@ -10,6 +10,12 @@
 
 namespace spool::test {
 
+/// While it lives, plans get no machine code.
+struct Interpreted {
+  Interpreted() { set_native_code(false); }
+  ~Interpreted() { set_native_code(true); }
+};
+
 inline Var noise(std::int64_t key, const Shape& shape, DType dtype = float64) {
   return random_normal(key, shape, dtype);
 }

@@ -51,8 +51,13 @@ TEST_CASE("the builder merges equal values, folds constants and drops dead code"
 TEST_CASE("the builder uses no identity that NaN, infinity or a signed zero would break") {
   const ir::Function function = built([](ir::Builder& code, const ir::Array& x, const ir::Array& y) {
     const ir::Value zero = x[0], infinity = x[1], nan = x[2];
-    const ir::Value results[] = {1 / (zero + 0.0), 1 / (0.0 - -zero), infinity * 0, infinity - infinity,
-                                 cast(nan == nan, float64), chain_mul(code.typed(float64, 0), nan), chain_mul(nan, 0),
+    const ir::Value results[] = {1 / (zero + 0.0),
+                                 1 / (0.0 - -zero),
+                                 infinity * 0,
+                                 infinity - infinity,
+                                 cast(nan == nan, float64),
+                                 chain_mul(code.typed(float64, 0), nan),
+                                 chain_mul(nan, zero),
                                  cast(cast(x[3], float32), float64)};
     for (int j = 0; j < 8; ++j) y[j] = results[j];
   });
@@ -73,7 +78,8 @@ TEST_CASE("unrolled loops over a local array leave only scalars") {
   };
   CHECK(occurrences(to_string(reversed_sums(8)), "work") == 0);
   CHECK(occurrences(to_string(reversed_sums(0)), "for") == 3);
-  for (const int budget : {0, 3, 5, 8}) CHECK(interpreted(reversed_sums(budget), {1, 10, 100}, 3) == Doubles{100, 110, 111});
+  for (const int budget : {0, 3, 5, 8})
+    CHECK(interpreted(reversed_sums(budget), {1, 10, 100}, 3) == Doubles{100, 110, 111});
 }
 
 TEST_CASE("what is known of memory ends where a loop, a branch or an index could change it") {
@@ -102,7 +108,8 @@ TEST_CASE("the verifier names what is wrong") {
   });
   const auto broken = [&](ir::Opcode opcode, const std::function<void(ir::Instruction&)>& damage) {
     ir::Function function = good;
-    damage(*std::ranges::find(function.instructions.rbegin(), function.instructions.rend(), opcode, &ir::Instruction::opcode));
+    damage(*std::ranges::find(function.instructions.rbegin(), function.instructions.rend(), opcode,
+                              &ir::Instruction::opcode));
     verify(function);
   };
   const auto inner_load = static_cast<ir::Id>(

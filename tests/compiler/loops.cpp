@@ -229,6 +229,7 @@ TEST_CASE("a body that reaches across a whole vector is not cut into strips") {
 }
 
 TEST_CASE("sums and products that share a pass round as they do apart, at every length") {
+  const Interpreted without_fused_multiply_adds;
   const auto f = [](const Var& a, const Var& b, const Var& c) {
     const Var shared = a * c;
     return Vars{a * b + c, c + b * a * 3, (a + b) * c + (b + c), shared + shared, (shared + a) * shared};

@@ -20,7 +20,9 @@ class RandomControl {
 
  private:
   std::size_t below(std::size_t bound) { return random_() % bound; }
-  Var pick() { return values_[values_.size() - 1 - below(std::min<std::size_t>(values_.size(), below(2) == 0 ? 2 : 99))]; }
+  Var pick() {
+    return values_[values_.size() - 1 - below(std::min<std::size_t>(values_.size(), below(2) == 0 ? 2 : 99))];
+  }
   Var as_matrix(const Var& x) const { return expand(x, values_[0].shape()); }
 
   Var grow(int steps) {

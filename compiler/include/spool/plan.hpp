@@ -111,6 +111,13 @@ class NotCompilable : public Error {
   using Error::Error;
 };
 
+/// Whether a plan that is compiled now turns its scalar code into machine code. It does unless set_native_code(false)
+/// or SPOOL_NATIVE=0 in the environment forbids it, the system refuses executable memory, or the processor is neither
+/// AArch64 nor x86-64 with AVX2. An interpreter then gives the same results, to rounding.
+bool native_code();
+/// It applies to the whole process, and leaves existing plans as they are.
+void set_native_code(bool allowed);
+
 /// Compiles a graph, with a number for each named size.
 Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& sizes = {});
 

@@ -128,6 +128,19 @@ constexpr Loop select_for() {
     return nullptr;
 }
 
+// The two share the reduction of the argument and both polynomials, which the compiler computes once.
+template <class T>
+[[gnu::flatten]] bool sines_and_cosines(const void* const* inputs, void* output, std::int64_t count, unsigned) {
+  const RoundToNearest rounding;
+  const T* angles = static_cast<const T*>(inputs[0]);
+  for (std::int64_t i = 0; i < count; i += Lanes<T>::kCount) {
+    const Lanes<T> x = Lanes<T>::load(angles + i);
+    sin(x).store(static_cast<T*>(output) + i);
+    cos(x).store(static_cast<T*>(output) + count + i);
+  }
+  return true;
+}
+
 template <class First, class Second, class T>
 [[gnu::flatten]] bool pair_loop(const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
   return map<T, false>([](auto a, auto b, auto c) { return Second::value(rounded(First::value(a, b)), c); }, inputs,
@@ -155,6 +168,7 @@ void fill_type(FloatKernels& kernels, List<Definitions...>) {
   ((kernels.values[i] = value_loop<Definitions, T>, kernels.vjps[i][0] = vjp_loop_for<Definitions, 0, T>(),
     kernels.selects[i] = select_for<Definitions, T>(), kernels.vjps[i][1] = vjp_loop_for<Definitions, 1, T>(), ++i),
    ...);
+  kernels.sines_and_cosines = sines_and_cosines<T>;
   fill_pairs<T, pointwise::Add, pointwise::Mul, pointwise::ChainMul>(kernels);
 }
 

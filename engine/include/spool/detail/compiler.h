@@ -1,5 +1,5 @@
 /* What spool asks of GCC and Clang beyond the standard, apart from the vector code in ops/cpu/simd/ and the spin in
- * engine/runtime/platform.hpp. It is valid C and C++. */
+ * engine/runtime/platform.hpp, and from a Dual's lanes in spool/detail/short_vectors.hpp. It is valid C and C++. */
 #pragma once
 
 /* The library is built with hidden visibility. It exports what a public header declares between these two, which go
