@@ -101,26 +101,35 @@ bool ScalarCosts::calls_math(const Call& pointwise) {
   return entry->second;
 }
 
-// In cycles for each vector of rows, as measured on x86-64. A tile program pays for each node, and a loop over rows
-// pays for each function that it calls and for each element whose rows are not next to each other.
+// Costs are in cycles for each vector of rows, as measured on x86-64.
 bool ScalarCosts::rows_pay(const Schedule& schedule, const Group& group) {
-  constexpr double kSavingPerElement = 1.5, kCostToStartNode = 160, kCostPerCall = 25, kCostPerStridedElement = 4;
+  constexpr double kTileElement = 1.7, kTileNode = 160;
+  constexpr double kRowElement = 0.5, kRowCall = 25, kRowStridedElement = 4, kRowLatency = 3.5;
   // With fewer nodes, what is saved is lost again by reductions that no longer fuse, and by results that are not in
   // place.
   constexpr std::size_t kMinNodes = 24;
+  // Up to this many operations, the processor starts on the next rows while it waits for a chain of results.
+  constexpr double kMaxOverlapped = 100;
   if (group.nodes.size() < kMinNodes) return false;
-  const Dim rows = group.shape[0];
-  double saving = 0;
-  std::int64_t widest_strided = 0;
+
+  const auto rows = static_cast<double>(group.shape[0]);
+  double elements = 0, calls = 0, widest_strided = 0, longest_chain = 0;
+  std::unordered_map<ValueId, double> chains;
   Vars inputs;
   for (const Node* node : group.nodes) {
-    const std::int64_t elements = schedule.graph.type(node->first_output).size() / rows;
-    saving += kSavingPerElement * static_cast<double>(elements) + kCostToStartNode / static_cast<double>(rows);
-    if (node->op->pointwise && calls_math(schedule.call_of(*node, inputs))) saving -= kCostPerCall;
-    if (row_stride(schedule, node->first_output) > 1) widest_strided = std::max(widest_strided, elements);
+    const double own = static_cast<double>(schedule.graph.type(node->first_output).size()) / rows;
+    elements += own;
+    if (node->op->pointwise && calls_math(schedule.call_of(*node, inputs))) ++calls;
+    if (row_stride(schedule, node->first_output) > 1) widest_strided = std::max(widest_strided, own);
+    double chain = 0;
+    for (const ValueId input : node->inputs) chain = std::max(chain, chains[schedule.places[input].storage]);
+    longest_chain = std::max(longest_chain, chains[node->first_output] = chain + 1);
   }
-  // The group is taken to read two such values and to write one.
-  return saving > kCostPerStridedElement * static_cast<double>(3 * widest_strided);
+  const double in_tiles = kTileElement * elements + kTileNode * static_cast<double>(group.nodes.size()) / rows;
+  const double arithmetic =
+      std::max(kRowElement * elements, elements > kMaxOverlapped ? kRowLatency * longest_chain : 0);
+  // The group is taken to read two values whose rows are not next to each other, and to write one.
+  return arithmetic + kRowCall * calls + kRowStridedElement * 3 * widest_strided < in_tiles;
 }
 
 }  // namespace spool::detail

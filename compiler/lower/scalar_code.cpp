@@ -30,8 +30,9 @@ std::string label_of(const Group& group) {
 // The chain rule's own products have their own operators, apart from those of matrices. Any other product of a
 // derivative is the user's, who may multiply by zero just to find a NaN.
 ir::Zeros zeros_in(const Node& node, Role role) {
-  if (role == Role::value) return ir::Zeros::exact;
-  return role == Role::seeded && node.op->derivative.bilinear ? ir::Zeros::structural : ir::Zeros::without_sign;
+  if (role.is_only_slope) return ir::Zeros::structural;
+  if (!role.is_derivative) return ir::Zeros::exact;
+  return role.is_seeded && node.op->derivative.bilinear ? ir::Zeros::structural : ir::Zeros::without_sign;
 }
 
 // Makes an argument of each storage that the group reads and does not compute.

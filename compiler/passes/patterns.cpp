@@ -184,13 +184,24 @@ class Matcher {
     return replace(node, fused_attention(), inputs, weights->attrs.with("values", true));
   }
 
+  // Such a product becomes scalar code, which gains nothing by fusing, and knows more of the plain operator.
+  bool has_tiny_matrices(const Node& product) const {
+    constexpr Dim kMaxSide = 6;
+    const auto is_tiny = [&](ValueId id) {
+      const Shape& sizes = shape(id);
+      return std::all_of(sizes.end() - std::min<std::ptrdiff_t>(std::ssize(sizes), 2), sizes.end(),
+                         [](Dim size) { return size <= kMaxSide; });
+    };
+    return is_tiny(product.inputs[0]) && is_tiny(product.inputs[1]);
+  }
+
   bool add_to_product(Node& node) const {
     if (node.op != &builtin<"Add">()) return false;
     const Shape& whole = shape(node.first_output);
     for (const std::size_t side : {1, 0}) {
       const Node* product = made_by<"MatMul">(node.inputs[side]);
       const ValueId addend = node.inputs[1 - side];
-      if (!product || shape(node.inputs[side]) != whole) continue;
+      if (!product || shape(node.inputs[side]) != whole || has_tiny_matrices(*product)) continue;
       const bool is_row =
           !shape(addend).empty() && shape(addend).back() == whole.back() && graph_.type(addend).size() == whole.back();
       if (is_row || shape(addend) == whole)

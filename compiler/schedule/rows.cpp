@@ -111,7 +111,7 @@ std::vector<Dim> find_batch_sizes(const GraphData& graph, const std::vector<Role
   std::map<Dim, int, std::greater<>> nodes;
   for (const Node& node : graph.nodes) {
     const Shape& shape = graph.type(node.first_output).shape();
-    if (node.op->pointwise && roles[node.first_output] != Role::seeded && !shape.empty())
+    if (node.op->pointwise && !roles[node.first_output].is_seeded && !shape.empty())
       ++nodes[*std::max_element(shape.begin(), shape.end())];
   }
   std::vector<Dim> sizes;

@@ -60,7 +60,7 @@ struct UnrollLimits {
   /// For a pointwise node. Larger ones only follow their inputs into scalar code. If some operators of one shape joined
   /// it and others did not, a chain of them would be cut into many steps.
   std::int64_t plain = 1;
-  /// For a node whose role is Role::seeded.
+  /// For a node whose role is seeded.
   std::int64_t seeded = 1;
   /// For a node that only moves the elements of others that are unrolled.
   std::int64_t moved = 0;

@@ -11,14 +11,16 @@ constexpr std::int64_t kMaxUnrolledElements = 400'000;
 // A pointwise node of this size costs about as much to compile in either way, so that limit does not apply to it.
 constexpr std::int64_t kMaxTinyElements = 4;
 
+// In a loop over rows, one instruction does at least this many elements.
+constexpr std::int64_t kMinLanes = 4;
+
 bool is_linear(const OpDef& op) { return !op.derivative.linear.empty() || op.derivative.bilinear; }
 
 // Whether it makes no instruction for most of its elements, since it moves them or adds zeros to them.
 bool is_nearly_free(const Schedule& schedule, const Node& node) {
   const OpDef* op = node.op;
-  if (op == &builtin<"Where">()) return schedule.graph.is_constant(schedule.places[node.inputs[0]].storage);
-  if (op == &builtin<"Add">() || op == &builtin<"Sub">() || op == &builtin<"Neg">())
-    return schedule.roles[node.first_output] == Role::seeded;
+  if (is_builtin<"Where">(*op)) return schedule.graph.is_constant(schedule.places[node.inputs[0]].storage);
+  if (is_builtin<"Add", "Sub", "Neg">(*op)) return schedule.roles[node.first_output].is_seeded;
   const Structure& structure = op->structure;
   return !structure.moved.empty() || structure.kind == Structure::placement || structure.kind == Structure::scatter;
 }
@@ -37,8 +39,8 @@ bool Unrolling::suits(const Node& node, Dim rows, const std::function<bool(Value
   if (size == 0) return false;
   if (spent_ > kMaxUnrolledElements)
     return op.pointwise && rows == 1 && size <= std::min(limits_.plain, kMaxTinyElements);
-  const bool is_seeded = schedule_.roles[node.first_output] == Role::seeded;
-  const std::int64_t limit = is_seeded ? limits_.seeded : limits_.plain;
+  const bool is_seeded = schedule_.roles[node.first_output].is_seeded;
+  const std::int64_t limit = is_seeded ? limits_.seeded : limits_.plain * (rows > 1 ? kMinLanes : 1);
   if (op.pointwise && size <= limit) return true;
   if (size > limits_.moved) return false;
 

@@ -26,6 +26,17 @@ TEST_SUITE("structural zeros") {
     }
   }
 
+  TEST_CASE("seeds stay scalars through kinks at the inputs") {
+    const auto clamped = [](const Var& x) {
+      Vars parts;
+      for (int i = 0; i < 20; ++i)
+        parts.push_back(where(x[i] > 0.5, 0.5, x[i]) + relu(x[i]) + max(x[i], -1) * abs(x[i]));
+      return chain(stack(parts));
+    };
+    for (const Mode mode : {Mode::forward, Mode::reverse})
+      CHECK(check_plan(jacobian(clamped, {0}, mode), {noise(1, {20})}).starts_with("steps: 1,"));
+  }
+
   TEST_CASE("a product with a constant zero is NaN in a function's value, and no work in its derivative") {
     const auto f = [](const Var& x) {
       return stack({(0 * x[0] + 0 * x[1]) * exp(x[2]) + x[1], -0.0 * x[1] + 0.0 * x[2]});
@@ -35,6 +46,13 @@ TEST_SUITE("structural zeros") {
     CHECK((at_infinity[1] == 0 && std::signbit(at_infinity[1])));
     CHECK(occurrences(listing_of(jacobian(f), noise(1, {3})), "exp") == 0);
     check_plan(jacobian(f), {noise(1, {3})});
+
+    // The slope for x[2] is x[0], and a value that only such slopes use loses its zero terms too.
+    const auto g = [](const Var& x) { return stack({(x[0] + 0 * exp(x[1])) * x[2], x[1]}); };
+    CHECK(occurrences(listing_of(jacobian(g), noise(1, {3})), "exp") == 0);
+    // Here the product is a test for infinity, which decides the derivative.
+    const auto tested = [](const Var& x) { return stack({where(x[0] * 0 == 0, x[1], 2 * x[1]) * x[2], x[1]}); };
+    CHECK(compile(jacobian(tested))(tensor<double>({INFINITY, 1, 5})).to_vector()[1] == 10);
   }
 
   TEST_CASE("a derivative that the user multiplies by zero still shows that it is not finite") {
