@@ -4,17 +4,11 @@
 #include <map>
 #include <set>
 
+#include "device/alignment.hpp"
 #include "runtime/buffer_pool.hpp"
 #include "schedule/step.hpp"
 
 namespace spool::detail {
-
-/// Of every storage and scratch on a device.
-inline constexpr std::size_t kDeviceAlignment = 256;
-
-constexpr std::size_t align_for_device(std::size_t bytes) {
-  return (bytes + kDeviceAlignment - 1) / kDeviceAlignment * kDeviceAlignment;
-}
 
 /// Offsets in a growing arena. The best-fitting gap is reused, and neighbouring gaps merge.
 class Arena {

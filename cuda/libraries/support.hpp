@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "device/accelerator.hpp"
+#include "device/alignment.hpp"
 #include "runtime/state.hpp"
 #include "tensor/elements.hpp"
 
