@@ -15,14 +15,12 @@ using Register = std::uint32_t;
 inline constexpr Register kRegisterBytes = 8;
 
 /// The common operations on floats, which the machine's loop holds inline. Two of them add `c` to a product.
+// clang-format off
 #define SPOOL_FLOAT_OPERATIONS(OPERATION)                                                                 \
-  OPERATION(add)                                                                                          \
-  OPERATION(subtract)                                                                                     \
-  OPERATION(multiply)                                                                                     \
-  OPERATION(divide)                                                                                       \
-  OPERATION(chain_multiply)                                                                               \
+  OPERATION(add) OPERATION(subtract) OPERATION(multiply) OPERATION(divide) OPERATION(chain_multiply)      \
   OPERATION(negate) OPERATION(abs) OPERATION(multiply_add) OPERATION(chain_multiply_add) OPERATION(equal) \
-      OPERATION(not_equal) OPERATION(less) OPERATION(less_equal)
+  OPERATION(not_equal) OPERATION(less) OPERATION(less_equal)
+// clang-format on
 
 // clang-format off
 #define SPOOL_OTHER_CODES(CODE)                                                                              \
