@@ -82,7 +82,8 @@ Function jacobian(Function f, Arguments wrt, Mode mode) {
 
 Function hessian(Function f, Arguments wrt) {
   Function gradient = grad(std::move(f), wrt);
-  return [of_gradient = jacobian(std::move(gradient), wrt, Mode::forward), wrt](const Vars& arguments) {
+  Function of_gradient = jacobian(std::move(gradient), wrt, Mode::forward);
+  return [of_gradient = std::move(of_gradient), wrt = std::move(wrt)](const Vars& arguments) {
     Vars blocks = of_gradient(arguments);
     const Vars xs = chosen(arguments, wrt);
     for (std::size_t i = 0; i < xs.size(); ++i) {

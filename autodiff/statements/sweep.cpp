@@ -8,7 +8,7 @@ namespace spool::detail {
 
 Var Sweep::get(const Slots& slots, const Shape& shape, DType dtype) const {
   const Var directions = gather(slots, shape);
-  if (!directions.defined()) return directions;
+  if (!directions.defined()) return {};
   check_swept(directions);
   return dtype == float64 ? directions : cast(directions, dtype);
 }

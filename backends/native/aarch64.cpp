@@ -3,6 +3,8 @@
 // The assembler's header relies on the one above.
 #include <asmjit/arm/a64assembler.h>
 
+#include <utility>
+
 #include "native/assembly.hpp"
 
 namespace spool::detail::native {

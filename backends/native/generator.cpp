@@ -1,6 +1,9 @@
 // The order of the work, and the code for memory and for control flow. operations.cpp has the arithmetic.
 #include "native/generator.hpp"
 
+#include <algorithm>
+#include <utility>
+
 #include "native/loop_forms.hpp"
 #include "native/operations.hpp"
 #include "runtime/text.hpp"

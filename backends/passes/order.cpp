@@ -1,6 +1,8 @@
 #include "passes/order.hpp"
 
+#include <algorithm>
 #include <map>
+#include <utility>
 
 #include "passes/batches.hpp"
 

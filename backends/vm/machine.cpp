@@ -113,10 +113,11 @@ Handler handler_for(Opcode opcode, DType from, DType to) {
 // Each instruction jumps straight to the code of the next, through GCC's and Clang's addresses of labels. An indirect
 // jump costs more than the arithmetic, so a run of one operation, as an unrolled tensor makes, loops without one.
 // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses)
 #define SPOOL_NEXT goto* kLabels[static_cast<int>((++now)->code)]
 #define SPOOL_JUMP goto* kLabels[static_cast<int>((now = first + now->c)->code)]
 #define SPOOL_EACH_OPERAND(EACH, name) EACH(name, none) EACH(name, a) EACH(name, b) EACH(name, c)
-#define SPOOL_LABEL(name) &&name,  // NOLINT(bugprone-macro-parentheses)
+#define SPOOL_LABEL(name) &&name,
 #define SPOOL_FLOAT_LABEL(name, operand) &&name##_##operand##64, &&name##_##operand##32,
 #define SPOOL_FLOAT_LABELS(name) SPOOL_EACH_OPERAND(SPOOL_FLOAT_LABEL, name)
 #define SPOOL_RUN(label, statement) \
@@ -125,6 +126,7 @@ Handler handler_for(Opcode opcode, DType from, DType to) {
   SPOOL_RUN(name##_##operand##64, wide = (compute<FloatOperation::name, Accumulated::operand>(*now, registers, wide))) \
   SPOOL_RUN(name##_##operand##32, narrow = (compute<FloatOperation::name, Accumulated::operand>(*now, registers, narrow)))
 #define SPOOL_FLOAT_CASES(name) SPOOL_EACH_OPERAND(SPOOL_FLOAT_CASE, name)
+// NOLINTEND(bugprone-macro-parentheses)
 
 Fault Program::operator()(const Buffers& buffers) const {
   static const void* const kLabels[] = {SPOOL_OTHER_CODES(SPOOL_LABEL) SPOOL_FLOAT_OPERATIONS(SPOOL_FLOAT_LABELS)};

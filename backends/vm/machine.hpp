@@ -20,9 +20,7 @@ inline constexpr Register kRegisterBytes = 8;
   OPERATION(add) OPERATION(subtract) OPERATION(multiply) OPERATION(divide) OPERATION(chain_multiply)      \
   OPERATION(negate) OPERATION(abs) OPERATION(multiply_add) OPERATION(chain_multiply_add) OPERATION(equal) \
   OPERATION(not_equal) OPERATION(less) OPERATION(less_equal)
-// clang-format on
 
-// clang-format off
 #define SPOOL_OTHER_CODES(CODE)                                                                              \
   CODE(stop)                                                                                                 \
   CODE(move8) CODE(move4)                /* result ← a, of 8 bytes or 4. */                                  \
