@@ -44,7 +44,12 @@ void report(const std::string& name, std::span<const double> results, double mic
              std::inner_product(results.begin(), results.end(), results.begin(), 0.0), microseconds, milliseconds);
 }
 
-Tensor point(std::int64_t size) { return (0.4 * cos(cast(arange(size), float64))).value(); }
+Tensor point(std::int64_t size) {
+  std::vector<double> numbers;
+  for (std::int64_t i = 0; i < size; ++i) numbers.push_back(0.4 * std::cos(static_cast<double>(i)));
+  return tensor(numbers);
+}
+
 Graph graph_of(const Function& f, std::int64_t size) { return trace(f, {{"x", float64, {size}}}, {"y"}); }
 
 // `make` is timed too, since finding a pattern of nonzeros is part of the build.

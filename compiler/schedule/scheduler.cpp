@@ -129,7 +129,7 @@ class Scheduler {
     return node.op->pointwise || folds || *penalty > 0 ? std::max(credit - std::max(*penalty, 1), 0) : kStepCost;
   }
 
-  // A small node whose input is in scalar code stays with it, since leaving would cut that code in two.
+  // A node that can follow its input into scalar code or a loop does so, since leaving would cut that in two.
   bool try_to_join_rows(const Node& node, Group& batch) {
     const Dim rows = batch.shape[0];
     const Tensor& type = graph_.type(node.first_output);
@@ -138,6 +138,12 @@ class Scheduler {
     if (!unrolling_.suits(node, rows, is_in(batch))) return false;
     if (std::ranges::any_of(node.inputs, is_in(scalars_)) && std::ranges::none_of(node.inputs, is_in(batch)) &&
         unrolling_.suits(node, 1, is_in(scalars_)))
+      return false;
+    const auto is_in_own_loop = [&](ValueId id) {
+      const Group* group = values_[id].group;
+      return group && group->kind == Group::Kind::loop && group->shape == type.shape();
+    };
+    if (std::ranges::any_of(node.inputs, is_in_own_loop) && std::ranges::none_of(node.inputs, is_in(batch)))
       return false;
     const std::optional<std::int64_t> axis = find_row_axis(schedule_, node, rows, is_in(batch));
     if (!axis) return false;

@@ -145,8 +145,8 @@ TEST_SUITE("native code") {
   }
 
   TEST_CASE("threads share the rows, and change no bit") {
-    const Var x = noise(1, {16 * 4001 + 1});
-    const Graph graph = trace_on(grad([](const Var& v) { return sum(wavy(v)); }), {x});
+    const Var x = noise(1, {16 * 200 + 1, 6});
+    const Graph graph = trace_on(vmap(jacobian(random_scalar_function(1, 60))), {x});
     const Plan alone = compile(graph);
     set_threads(2);
     const Plan shared = compile(graph);
@@ -154,6 +154,7 @@ TEST_SUITE("native code") {
     set_threads(1);
     CHECK(same);
     CHECK((occurrences(shared.describe(), "rows") == 1) == native_code());
+    if (native_code()) CHECK(shared.workspace_bytes() > alone.workspace_bytes());
     check_close(replayed(shared, {x}), graph({x}));
   }
 

@@ -33,8 +33,10 @@ TEST_SUITE("structural zeros") {
         parts.push_back(where(x[i] > 0.5, 0.5, x[i]) + relu(x[i]) + max(x[i], -1) * abs(x[i]));
       return chain(stack(parts));
     };
-    for (const Mode mode : {Mode::forward, Mode::reverse})
-      CHECK(check_plan(jacobian(clamped, {0}, mode), {noise(1, {20})}).starts_with("steps: 1,"));
+    for (const Mode mode : {Mode::forward, Mode::reverse}) {
+      check_plan(jacobian(clamped, {0}, mode), {noise(1, {20})});
+      CHECK(listing_of(jacobian(clamped, {0}, mode), noise(1, {20})).starts_with("steps: 1,"));
+    }
   }
 
   TEST_CASE("a product with a constant zero is NaN in a function's value, and no work in its derivative") {
