@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 #include <utility>
 
 #include "passes/batches.hpp"
@@ -75,11 +76,24 @@ class Orderer {
     waiting_[key_of(id)].emplace(own.last_pinned == kNone ? 0 : own.last_pinned + 1, id);
   }
 
+  // From here on, the only effects in the run are stores to distinct elements of outputs, whose order is free.
+  Id start_of_final_stores(Id begin, Id end) const {
+    std::set<std::pair<BufferId, std::int64_t>> written;
+    const auto is_free = [&](const Instruction& instruction) {
+      const Address& address = instruction.address;
+      return instruction.opcode == Opcode::store && address.index == kNone && !options_.arguments_overlap &&
+             function_.buffers[address.buffer].is_argument() && written.emplace(address.buffer, address.offset).second;
+    };
+    while (end > begin && (!is_pinned(end - 1) || is_free(function_[end - 1]))) --end;
+    return end;
+  }
+
   void place_run(Id begin, Id end) {
     waiting_.clear();
     for (Id id = begin; id < end; ++id) analyse(id, begin);
     Id next_load = begin;
-    for (pinned_until_ = begin; pinned_until_ < end; ++pinned_until_) {
+    const Id tail = start_of_final_stores(begin, end);
+    for (pinned_until_ = begin; pinned_until_ < tail; ++pinned_until_) {
       const Id id = pinned_until_;
       if (!is_pinned(id)) continue;
       const bool may_overwrite_input = options_.arguments_overlap && function_[id].opcode == Opcode::store &&
@@ -92,6 +106,13 @@ class Orderer {
       }
       place_with_operands(id);
     }
+    // The shallow results go first, so that each is stored while its parts are still in registers.
+    std::vector<Id> stores;
+    for (; pinned_until_ < end; ++pinned_until_) {
+      if (is_pinned(pinned_until_)) stores.push_back(pinned_until_);
+    }
+    std::ranges::stable_sort(stores, {}, [&](Id id) { return facts_[id].depth; });
+    for (const Id id : stores) place_with_operands(id);
     // What is left is used only after the run.
     for (Id id = begin; id < end; ++id) place_with_operands(id);
   }
