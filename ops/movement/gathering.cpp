@@ -69,10 +69,18 @@ class IndexWalk {
     const std::int64_t count = shape_.back(), lowest = lowest_, length = length_, axis_stride = axis_stride_;
     const std::int64_t steps[] = {strides_[0].back(), strides_[1].back(), strides_[2].back()};
     const bool narrow = narrow_;
+    const bool is_plain_lookup = !narrow && steps[0] == 1 && steps[1] == 0 && steps[2] == 1 && axis_stride == 1;
     for (std::int64_t row = 0; row < rows_; ++row) {
       const auto start = [&](int operand) { return offset_at(row, shape_, strides_[operand], shape_.size() - 1); };
       const std::int64_t starts[] = {start(0), start(1), start(2)};
-      for (std::int64_t i = 0; i < count; i += run) {
+      std::int64_t i = 0;
+      // The usual lookup in a vector needs no multiplication, and one test for each index until a negative one comes.
+      if (is_plain_lookup) {
+        const std::int64_t* own = static_cast<const std::int64_t*>(indices) + starts[0];
+        for (; i < count && static_cast<std::uint64_t>(own[i]) < static_cast<std::uint64_t>(length); ++i)
+          move(starts[1] + own[i], starts[2] + i, 1);
+      }
+      for (; i < count; i += run) {
         const std::int64_t at = starts[0] + i * steps[0];
         const std::int64_t index =
             narrow ? static_cast<const std::int32_t*>(indices)[at] : static_cast<const std::int64_t*>(indices)[at];
