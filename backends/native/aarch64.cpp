@@ -191,9 +191,6 @@ class Aarch64Emitter final : public AsmjitEmitter<a64::Assembler> {
   }
 
   void jump(Label label) override { as_.b(asmjit::Label(label)); }
-  void jump_if(Gpr nonzero, Label label) override {
-    jump_unless_skipped(label, [&](const asmjit::Label& skip) { as_.cbz(x_register(nonzero), skip); });
-  }
   void jump_unless(Gpr nonzero, Label label) override {
     jump_unless_skipped(label, [&](const asmjit::Label& skip) { as_.cbnz(x_register(nonzero), skip); });
   }

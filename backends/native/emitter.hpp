@@ -120,7 +120,6 @@ class Emitter {
   virtual Label new_label() = 0;
   virtual void bind(Label label) = 0;
   virtual void jump(Label label) = 0;
-  virtual void jump_if(Gpr nonzero, Label label) = 0;
   virtual void jump_unless(Gpr nonzero, Label label) = 0;
   virtual void jump_if_less(Gpr a, Gpr b, Label label) = 0;
 

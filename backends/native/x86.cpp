@@ -264,10 +264,6 @@ class X86Emitter final : public AsmjitEmitter<x86::Assembler> {
   }
 
   void jump(Label label) override { as_.jmp(asmjit::Label(label)); }
-  void jump_if(Gpr nonzero, Label label) override {
-    as_.test(general(nonzero), general(nonzero));
-    as_.jnz(asmjit::Label(label));
-  }
   void jump_unless(Gpr nonzero, Label label) override {
     as_.test(general(nonzero), general(nonzero));
     as_.jz(asmjit::Label(label));
