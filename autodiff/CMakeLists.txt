@@ -2,10 +2,14 @@ spool_layer(autodiff USES ops SOURCES
   batch/vmap.cpp
   catalogue.cpp
   control/branch.cpp
+  control/check.cpp
   control/guards.cpp
   control/lookups.cpp
+  control/loops.cpp
   control/scan.cpp
   control/subgraphs.cpp
+  control/while.cpp
+  control/while_rules.cpp
   extend/check_gradients.cpp
   extend/custom_vjp.cpp
   extend/define_operator.cpp
@@ -32,6 +36,7 @@ spool_layer(autodiff USES ops SOURCES
   scalars/real.cpp
   scalars/source_line.cpp
   solve/implicit.cpp
+  solve/iterations.cpp
   solve/ode.cpp
   statements/batch_sweep.cpp
   statements/differentiator.cpp

@@ -9,6 +9,8 @@ Registry& catalogue();
 
 /// This layer's operators, listed explicitly so that a static link keeps them all.
 OpDef scan_operator();
+OpDef while_operator();
+OpDef check_operator();
 OpDef if_operator();
 OpDef checkpoint_operator();
 OpDef custom_gradient_operator();

@@ -34,7 +34,8 @@ typedef enum {{
   {1}_DIVISION_BY_ZERO = 2,
   {1}_SINGULAR_MATRIX = 3,
   {1}_NOT_POSITIVE_DEFINITE = 4,
-  {1}_NO_CONVERGENCE = 5
+  {1}_NO_CONVERGENCE = 5,
+  {1}_CHECK_FAILED = 6
 }} {0};
 {7}{2}
 /* The memory for intermediate values. It needs no initialising, and carries nothing from one run to the next. */

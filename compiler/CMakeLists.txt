@@ -7,6 +7,7 @@ spool_layer(compiler USES autodiff backends SOURCES
   bind/steps.cpp
   bind/strips.cpp
   bind/tile_fusion.cpp
+  bind/while_kernel.cpp
   loops/blocks.cpp
   loops/bodies.cpp
   loops/simplify.cpp

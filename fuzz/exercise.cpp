@@ -33,6 +33,7 @@ class Meter final : public detail::Interpreter {
       if (call.op.control_flow == detail::ControlFlow::loop && call.rank(i) > 0) charge(call.shape(i)[0]);
     }
     if (call.op.control_flow == detail::ControlFlow::loop && call.has("length")) charge(call.integer("length"));
+    if (call.attrs.find("max_steps")) charge(call.integer("max_steps"));
     detail::run(call, outputs);
     if (!call.op.execution.view)
       std::for_each(outputs, outputs + call.outputs, [&](const Var& output) { inspect(output); });

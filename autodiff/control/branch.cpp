@@ -87,23 +87,14 @@ Types infer_if(const Call& call) {
   return types;
 }
 
-// Runs one branch on a whole batch, of which only the `selected` examples matter, or skips it if there are none. The
-// other examples are replaced by copies of the first selected one. Their own inputs could make the branch fail, or put
-// a NaN into the gradient of an unmapped input even under a cotangent of zero.
+// Runs one branch on a whole batch, of which only the `selected` examples matter, or skips it if there are none.
 Vars batch_masked_branch(const Batched& call, std::string_view attribute, const Var& selected) {
   if (dims(selected)[0] == 0) return mapped(call, attribute, 1)(Vars());
-  const auto branch = [&](Vars inputs) {
-    const Var mask = inputs[0];
-    // argmax refuses an empty axis, so one element is appended in case the batch is empty.
-    const Var first_selected = argmax(concat({cast(mask, int32), zeros({1}, int32)}), 0, /*keepdims=*/true);
-    for (std::size_t i = 1; i < inputs.size(); ++i) {
-      if (!call.mapped[i]) continue;
-      const Var stand_in = gather(stop_gradient(inputs[i]), first_selected, 0);
-      inputs[i] = reshape_like(where(with_example_rank(mask, inputs[i].rank() - 1), inputs[i], stand_in), inputs[i]);
-    }
+  const auto branch = [&](const Vars& given) {
+    const Vars inputs = joined({given[0]}, with_stand_ins(given[0], sublist(given, 1), call.mapped.subspan(1)));
     return mapped({{call.op, inputs, call.attrs, call.outputs}, call.mapped, call.count}, attribute, 1)(Vars());
   };
-  return run_if(sum(cast(selected, int64)) > 0, branch, joined({selected}, call.inputs.subspan(1)));
+  return run_if(any_of(selected), branch, joined({selected}, call.inputs.subspan(1)));
 }
 
 // Where the examples disagree, each picks its own branch's result.

@@ -5,7 +5,7 @@
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
 #include "control/lookups.hpp"
-#include "op/emission.hpp"
+#include "control/loops.hpp"
 #include "reverse/recorder.hpp"
 
 namespace spool {
@@ -44,15 +44,7 @@ struct Loop : ScanParts {
 Types infer(const Call& call) {
   const Loop loop(call);
   const std::vector<Tensor> own = step_types(loop.state, loop.elements);
-  Types types = infer_subgraph(call, "body", joined({own.begin(), own.end()}, loop.captures));
-  for (std::size_t j = 0; j < types.size(); ++j) {
-    if (j < loop.states && (types[j].dtype != call.dtype(j) || !may_equal(types[j].shape, call.shape(j)))) {
-      call.fail("state {} starts as {}, but a step makes it {}", j, describe(call.dtype(j), call.shape(j)),
-                describe(types[j].dtype, types[j].shape));
-    }
-    types[j].shape = j < loop.states ? call.shape(j) : concatenated({loop.length}, types[j].shape);
-  }
-  return types;
+  return infer_loop(call, loop, joined({own.begin(), own.end()}, loop.captures));
 }
 
 bool evaluate(const Call& call, Var* outputs) {
@@ -62,11 +54,7 @@ bool evaluate(const Call& call, Var* outputs) {
   Vars arguments = call.from(0);
   for (Dim step = 0; step < loop.length; ++step) {
     const Dim position = loop.options.reverse ? loop.length - 1 - step : step;
-    const auto row = [&](const Var& whole) {
-      const Tensor& tensor = tensor_of(whole);
-      return make_view(tensor, part(tensor.shape(), 1, tensor.rank()),
-                       {part(tensor.strides(), 1, tensor.rank()), position * tensor.strides()[0]});
-    };
+    const auto row = [&](const Var& whole) { return row_view(tensor_of(whole), position); };
     std::transform(loop.elements.begin(), loop.elements.end(), arguments.begin() + std::ssize(loop.state), row);
     Vars results = body(arguments);
     for (std::size_t j = 0; j < results.size(); ++j) {
@@ -92,34 +80,13 @@ bool evaluate(const Call& call, Var* outputs) {
   return true;
 }
 
-// Each state lives in its output. A step that cannot overwrite it there writes a spare, which is then copied back.
 void emit_scan(const Emission& call) {
-  ir::Builder& code = call.code;
   const Loop loop(call);
   std::vector<Tensor> types = step_types(loop.state, loop.elements);
   for (const Var& capture : loop.captures) types.push_back(tensor_of(capture));
-  Types results = call.results;
-  for (Type& stacked : std::span(results).subspan(loop.states)) stacked.shape.erase(stacked.shape.begin());
-  const LoweredGraph body = call.subgraph("body", types, results);
-
-  const auto size = [&](std::size_t j) { return product(results[j].shape); };
-  for (std::size_t j = 0; j < loop.states; ++j) copy(call.input(j, "initial"), call.output(j, "state"), size(j));
-  code.rolled_loop("t", loop.length, [&](const ir::Value& t) {
-    const ir::Value position = loop.options.reverse ? loop.length - 1 - t : t;
-    ir::Arrays inputs(call.input_arrays.begin(), call.input_arrays.end()), outputs;
-    for (std::size_t j = 0; j < loop.states; ++j) {
-      inputs[j] = call.output_arrays[j];
-      outputs.push_back(body.may_overwrite_input[j] ? inputs[j] : code.local("next", results[j].dtype, size(j)));
-    }
-    for (std::size_t i = loop.states; i < loop.states + loop.sequences; ++i)
-      inputs[i] = call.input(i, "sequence") + position * types[i].size();
-    for (std::size_t j = loop.states; j < call.outputs; ++j)
-      outputs.push_back(call.output(j, "stacked") + position * size(j));
-    body.emit(inputs, outputs);
-    for (std::size_t j = 0; j < loop.states; ++j) {
-      if (!body.may_overwrite_input[j]) copy(outputs[j], inputs[j], size(j));
-    }
-  });
+  const EmittedLoop emitted(call, loop, std::move(types));
+  call.code.rolled_loop("t", loop.length,
+                        [&](const ir::Value& t) { emitted.step(loop.options.reverse ? loop.length - 1 - t : t); });
 }
 
 // The node keeps only its inputs. The rule first runs the loop again to stack each step's state, and then scans
@@ -297,15 +264,17 @@ Scanned scan_in_chunks(const Function& step, const Vars& state, const Vars& sequ
 }  // namespace
 
 ScanParts::ScanParts(const Call& call) {
-  const std::int64_t scanned = call.integer("num_scan_inputs"), captured = call.integer("num_captures");
+  const bool is_scan = call.op.control_flow == ControlFlow::loop;
+  const std::int64_t scanned = is_scan ? call.integer("num_scan_inputs") : 0, captured = call.integer("num_captures");
   const auto total = static_cast<std::int64_t>(call.size());
   call.require(scanned >= 0 && captured >= 0 && scanned <= total && captured <= total - scanned,
                "num_scan_inputs {} and num_captures {} do not fit its {} inputs", scanned, captured, total);
   sequences = scanned;
   states = total - scanned - captured;
   call.require(states <= call.outputs, "has {} states, but only {} results", states, call.outputs);
-  call.require(!call.has("length") || call.integer("length") >= 0, "the length is negative");
-  length = common_length(call.inputs.subspan(states, sequences), call.has("length") ? call.integer("length") : -1);
+  const char* limit = is_scan ? "length" : "max_steps";
+  call.require(!call.has(limit) || call.integer(limit) >= 0, "{} is negative", is_scan ? "the length" : limit);
+  length = common_length(call.inputs.subspan(states, sequences), call.has(limit) ? call.integer(limit) : -1);
 }
 
 OpDef scan_operator() {

@@ -90,6 +90,17 @@ void refuse_to_repeat_effects(const Call& call) {
       "`.pure = true` if it cannot, or else call it outside and pass its results in");
 }
 
+Vars with_stand_ins(const Var& selected, Vars inputs, std::span<const bool> mapped) {
+  // argmax refuses an empty axis, so one element is appended in case the batch is empty.
+  const Var first_selected = argmax(concat({cast(selected, int32), zeros({1}, int32)}), 0, /*keepdims=*/true);
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (!mapped[i]) continue;
+    const Var stand_in = gather(stop_gradient(inputs[i]), first_selected, 0);
+    inputs[i] = reshape_like(where(with_example_rank(selected, inputs[i].rank() - 1), inputs[i], stand_in), inputs[i]);
+  }
+  return inputs;
+}
+
 void distribute(std::span<const Var> values, std::span<const bool> wanted, std::span<Var> gradients) {
   for (std::size_t i = 0, next = 0; i < gradients.size(); ++i) {
     if (wanted[i]) gradients[i] = values[next++];

@@ -37,12 +37,13 @@ Function rule_as_function(const Call& call);
 /// The attribute with the branch of an If node that will run, if its shapes are free and that is known already.
 std::optional<std::string_view> settled_branch(const Call& call);
 
-/// How a Scan node's inputs divide: the state, then the sequences, then what the body captures.
+/// How the inputs of a Scan or a While divide: the state, then the sequences, then what the body captures.
 struct ScanParts {
   explicit ScanParts(const Call& call);
 
   std::size_t states;
   std::size_t sequences;
+  /// For a While, the most steps.
   Dim length;
 };
 
@@ -58,6 +59,14 @@ inline Vars sublist(std::span<const Var> values, std::size_t first, std::size_t 
 
 /// The types that the subgraph in `attribute` gives for these arguments, after checking its arity.
 Types infer_subgraph(const Call& call, std::string_view attribute, std::span<const Var> arguments);
+
+/// Whether any of some bools is true, or all of them, as one of rank 0.
+inline Var any_of(const Var& flags) { return flags.rank() == 0 ? flags : sum(cast(flags, int64)) > 0; }
+inline Var all_of(const Var& flags) { return flags.rank() == 0 ? flags : !any_of(!flags); }
+
+/// A batch in which the examples that `selected` leaves out are copies of the first that it has. Their own inputs could
+/// make a subgraph fail, or put a NaN into the gradient of an unmapped input even under a cotangent of zero.
+Vars with_stand_ins(const Var& selected, Vars inputs, std::span<const bool> mapped);
 
 /// Assigns `values`, in order, to the wanted positions of `gradients`.
 void distribute(std::span<const Var> values, std::span<const bool> wanted, std::span<Var> gradients);

@@ -1,5 +1,4 @@
 // Where F(x, θ) = 0 defines x(θ), a cotangent g of x becomes -(∂F/∂θ)ᵀ (∂F/∂x)⁻ᵀ g.
-#include <spool/control.hpp>
 #include <spool/extend.hpp>
 #include <spool/implicit.hpp>
 #include <spool/ops/linalg.hpp>
@@ -8,7 +7,7 @@
 #include "core/shapes.hpp"
 #include "graph/replay.hpp"
 #include "graph/tracer.hpp"
-#include "tensor/elements.hpp"
+#include "solve/iterations.hpp"
 
 namespace spool {
 namespace detail {
@@ -37,14 +36,14 @@ struct Equation {
 
 Equation equation_of(const char* caller, const Function& f, const Var& x) {
   if (!is_float(x.dtype())) fail("{}: x is {}, but must be a float", caller, x.dtype());
-  const auto checked = [&](const Var& argument) {
+  const auto of_same_type = [&](const Var& argument) {
     Var y = f(argument);
     if (y.dtype() != x.dtype() || !may_equal(dims(y), dims(x))) {
       fail("{}: f(x) is {}, but x is {}", caller, describe(y.dtype(), dims(y)), describe(x.dtype(), dims(x)));
     }
     return y;
   };
-  Closure closure = trace_closure(checked, types_of({&x, 1}));
+  Closure closure = trace_closure(of_same_type, types_of({&x, 1}));
   return {as_function(std::move(closure.graph)), std::move(closure.captures)};
 }
 
@@ -83,30 +82,6 @@ Var with_implicit_rule(const Equation& equation, const Var& solution) {
   return custom_vjp(identity, rule)(equation.arguments(stop_gradient(solution)))[0];
 }
 
-// Applies `improve` until x settles. The loop has a fixed length, so that it traces and batches.
-Var iterate(const char* caller, const Function& improve, const Var& guess, const SolveOptions& options) {
-  if (options.max_iterations < 1 || !(options.tolerance >= 0)) {
-    fail("{}: max_iterations is {} and tolerance {}, but must be positive", caller, options.max_iterations,
-         options.tolerance);
-  }
-  const double tolerance = options.tolerance > 0 ? options.tolerance : by_float_type(guess.dtype(), 1e-5, 1e-12);
-  const auto advance = [&](const Var& x, const Var&) {
-    const Var next = improve(x);
-    // Written so that a NaN or an infinity never counts as settled.
-    const Var moving = !(abs(next - x) / (1 + abs(x)) <= tolerance);
-    return Vars{next, sum(cast(moving, int64)) == 0};
-  };
-  const auto stay = [](const Vars& state) { return state; };
-  const auto step = [&](const Vars& state) { return cond(state[1], stay, advance, state); };
-  const Vars state =
-      scan(step, {stop_gradient(guess), zeros({}, boolean)}, {}, {.length = options.max_iterations}).state;
-  const Var &x = state[0], &converged = state[1];
-  if (is_abstract(tensor_of(converged))) return where(converged, x, std::numeric_limits<double>::quiet_NaN());
-  if (!converged.item<bool>())
-    fail("{}: did not converge to {} in {} iterations", caller, tolerance, options.max_iterations);
-  return x;
-}
-
 }  // namespace
 }  // namespace detail
 
@@ -114,16 +89,16 @@ using namespace detail;
 
 Var root(const Function& f, const Var& guess, const SolveOptions& options) {
   const Equation equation = equation_of("root", f, guess);
-  const auto newton = [fixed = held_constant(equation)](const Var& x) {
-    return x - fixed.solve_linearised(x, fixed(x), false);
-  };
-  return with_implicit_rule(equation, iterate("root", newton, guess, options));
+  const Equation fixed = held_constant(equation);
+  const auto linearise = [&](const Var& x, const Var& b) { return fixed.solve_linearised(x, b, false); };
+  return with_implicit_rule(equation, find_root(fixed, linearise, stop_gradient(guess), options));
 }
 
 Var fixed_point(const Function& f, const Var& guess, const SolveOptions& options) {
   const Equation map = equation_of("fixed_point", f, guess);
   const Function residual = [next = map.f](const Vars& arguments) { return next(arguments)[0] - arguments[0]; };
-  return with_implicit_rule({residual, map.captures}, iterate("fixed_point", held_constant(map), guess, options));
+  return with_implicit_rule({residual, map.captures},
+                            find_fixed_point(held_constant(map), stop_gradient(guess), options));
 }
 
 Var as_root(const Function& f, const Var& solution) {

@@ -6,8 +6,8 @@
 namespace spool::detail::c99 {
 
 std::string status_name(ir::Status status) {
-  constexpr const char* kNames[] = {"INDEX_OUT_OF_RANGE", "DIVISION_BY_ZERO", "SINGULAR_MATRIX",
-                                    "NOT_POSITIVE_DEFINITE", "NO_CONVERGENCE"};
+  constexpr const char* kNames[] = {"INDEX_OUT_OF_RANGE",    "DIVISION_BY_ZERO", "SINGULAR_MATRIX",
+                                    "NOT_POSITIVE_DEFINITE", "NO_CONVERGENCE",   "CHECK_FAILED"};
   static_assert(std::size(kNames) == static_cast<std::size_t>(ir::Status::inexact));
   return kNames[static_cast<std::size_t>(status)];
 }

@@ -4,6 +4,7 @@
 
 #include "bind/routine.hpp"
 #include "bind/scan_kernel.hpp"
+#include "bind/while_kernel.hpp"
 #include "loops/bodies.hpp"
 #include "passes/specialize.hpp"
 
@@ -43,6 +44,28 @@ void bind_subgraph(const Call& call, std::string_view attribute, std::size_t fir
   step.listing = [body] { return body->describe(true); };
 }
 
+void bind_solver(const Call& call, const Types& outputs, Step& step) {
+  std::vector<Body> bodies;
+  const auto compile_graph = [&](const Subgraph& graph, std::span<const Tensor> inputs, const Types& expected) {
+    const Body body = bodies.emplace_back(std::make_shared<const Routine>(*graph, inputs, Device()));
+    if (body->outputs() != expected) refuse_varying_shapes(call);
+    return Kernel{[body](const Buffers& buffers) { return body->run(buffers); }, body->scratch()};
+  };
+  step.kernel = call.op.execution.drive(call, outputs, compile_graph);
+  step.listing = [bodies] {
+    std::string lines;
+    for (const Body& body : bodies) lines += "calls\n" + body->describe(true);
+    return lines;
+  };
+}
+
+// A recording has a fixed length.
+void require_cpu(const Call& call, Device device) {
+  if (device.is_cpu()) return;
+  throw NotCompilable(
+      text("{}: a plan for {} cannot loop until a value says to stop", describe_place(call.op), device.name()));
+}
+
 // A recording cannot branch.
 std::string_view constant_branch(const Call& call, Device device) {
   const Tensor& condition = tensor_of(call[0]);
@@ -60,6 +83,8 @@ void bind_control_flow(const Schedule& schedule, const Node& node, Device device
   const Types outputs = schedule.results_of(node);
   switch (call.op.control_flow) {
     case ControlFlow::loop: return bind_scan(call, outputs, zero_states(schedule, node), device, step);
+    case ControlFlow::while_loop: require_cpu(call, device); return bind_while(call, outputs, step);
+    case ControlFlow::solver: require_cpu(call, device); return bind_solver(call, outputs, step);
     case ControlFlow::call: return bind_subgraph(call, "body", 0, outputs, device, step);
     case ControlFlow::branch:
       if (!device.is_cpu()) return bind_subgraph(call, constant_branch(call, device), 1, outputs, device, step);

@@ -21,7 +21,7 @@ GraphData trace_apart(const Function& f, std::span<const Tensor> types);
 /// The types of a graph's inputs.
 std::vector<Tensor> input_types(const GraphData& graph);
 
-/// A Scan node's body, specialised for the node's inputs. Throws NotCompilable if its results' shapes vary.
+/// A loop's body, specialised for the node's inputs. Throws NotCompilable if its results' shapes vary.
 GraphData specialize_body(const Call& scan, const Types& outputs);
 
 template <class T>

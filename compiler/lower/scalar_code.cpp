@@ -124,6 +124,8 @@ bool ScalarLowering::fits_in_registers(const Types& types) const {
 
 std::optional<int> ScalarLowering::penalty(const Call& call, const Types& results) {
   if (!call.op.is_control_flow()) return costs_->penalty(call, results);
+  // A solver's own code is long, and is compiled already.
+  if (call.op.control_flow == ControlFlow::solver) return std::nullopt;
   if (!call.op.execution.emit || depth_ == kMaxScalarNesting || !has_elements(results)) return std::nullopt;
   // Only the operator knows what its subgraphs are given, so it is emitted on trial, with nothing in their place.
   bool is_small = true;
@@ -184,7 +186,7 @@ void ScalarLowering::emit_on_arrays(const Node& node, const Call& call, Storages
   for (std::uint32_t j = 0; j < node.outputs; ++j) outputs.push_back(storages.array(node.first_output + j));
   code.set_origin(node.origin);
   // A load that is made before a loop stays known inside it. Those that nothing uses are removed again.
-  for (std::size_t i = 0; i < call.size() && call.op.control_flow == ControlFlow::loop; ++i) {
+  for (std::size_t i = 0; i < call.size() && call.op.is_loop(); ++i) {
     const std::int64_t size = product(call.shape(i));
     for (std::int64_t k = 0; k < size && size <= profile_.max_elements; ++k) static_cast<void>(ir::Value(inputs[i][k]));
   }

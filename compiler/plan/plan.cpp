@@ -146,10 +146,8 @@ Fault lasting_fault(std::string_view message) noexcept {
   static std::mutex mutex;
   try {
     static auto* const patterns = new std::set<std::string>();
-    std::string pattern;
-    for (const char letter : message) pattern.append(letter == '{' || letter == '}' ? 2 : 1, letter);
     const std::lock_guard lock(mutex);
-    return {patterns->insert(std::move(pattern)).first->c_str()};
+    return {patterns->insert(as_pattern(message)).first->c_str()};
   } catch (const std::bad_alloc&) {
     return {"out of memory"};
   }

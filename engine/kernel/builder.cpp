@@ -241,6 +241,13 @@ bool Builder::fail_if(const Value& condition, Status status, const char* pattern
   return !known_integer(holds);
 }
 
+void Builder::fail_with_message(const Value& condition, Status status, std::string_view message) {
+  const std::size_t before = function_.failures.size();
+  const auto pattern = std::make_shared<const std::string>(as_pattern(message));
+  fail_if(condition, status, pattern->c_str());
+  if (function_.failures.size() > before) function_.failures.back().owner = pattern;
+}
+
 void Builder::call(std::shared_ptr<const Function> callee, std::span<const Array> inputs,
                    std::span<const Array> outputs) {
   std::vector<Address> arguments;

@@ -86,6 +86,8 @@ class Builder {
   /// condition is known to hold.
   bool fail_if(const Value& condition, Status status, const char* pattern, const Value& first = 0,
                const Value& second = 0);
+  /// The same, with text that need not be a literal.
+  void fail_with_message(const Value& condition, Status status, std::string_view message);
   /// The node that later failures name.
   void set_origin(std::shared_ptr<const Origin> origin) { origin_ = std::move(origin); }
 

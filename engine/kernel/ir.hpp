@@ -139,6 +139,7 @@ enum class Status : std::uint8_t {
   singular_matrix,
   not_positive_definite,
   no_convergence,
+  check_failed,
   /// Not a fault: the function's results are void, and Function::exact must run in its place.
   inexact,
 };
@@ -148,6 +149,8 @@ struct Failure {
   /// As in a Fault, whose numbers come from the `check`.
   const char* pattern;
   std::shared_ptr<const Origin> origin;
+  /// Holds `pattern`, if that is not a literal.
+  std::shared_ptr<const std::string> owner = nullptr;
 };
 
 struct Function;

@@ -4,6 +4,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <string>
+#include <string_view>
 
 namespace spool::detail {
 
@@ -30,7 +32,8 @@ struct Buffers {
 /// An error in a kernel's data, such as an index out of range. Making one does not allocate: the message is formatted
 /// later.
 struct Fault {
-  /// A literal in which up to two {} stand for `first` and `second`. Null for success.
+  /// Text in which up to two {} stand for `first` and `second`. It lives at least as long as the kernel. Null for
+  /// success.
   const char* pattern = nullptr;
   std::int64_t first = 0;
   std::int64_t second = 0;
@@ -39,6 +42,13 @@ struct Fault {
 
   explicit operator bool() const { return pattern != nullptr; }
 };
+
+/// Any text as a Fault's pattern.
+inline std::string as_pattern(std::string_view message) {
+  std::string pattern;
+  for (const char letter : message) pattern.append(letter == '{' || letter == '}' ? 2 : 1, letter);
+  return pattern;
+}
 
 struct Kernel {
   std::function<Fault(const Buffers&)> run;

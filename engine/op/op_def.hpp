@@ -35,12 +35,19 @@ struct Arity {
 
 struct Emission;
 
+/// Makes a kernel that runs a graph on contiguous inputs. Those of `inputs` that have elements are constants.
+using GraphBinder = std::function<Kernel(const Subgraph& graph, std::span<const Tensor> inputs, const Types& expected)>;
+
 /// How an operator runs the graphs in its attributes. Compilers and analyses go by this, not by the operator's name.
 enum class ControlFlow {
   /// It runs none. It may still hold a graph for its lowering or its rules to use.
   none,
   /// It runs "body" once for each step. Its inputs and attributes are laid out as Scan's.
   loop,
+  /// It runs "body" for as long as its first state is true. Its inputs and attributes are laid out as While's.
+  while_loop,
+  /// It runs its subgraphs as often as it likes, on values of its own, through a kernel that Execution::drive makes.
+  solver,
   /// Input 0 chooses "then_branch" or "else_branch", which runs on the other inputs.
   branch,
   /// It runs "body" once on its inputs.
@@ -52,7 +59,7 @@ enum class ControlFlow {
 ///   2. `evaluate`, in eager mode only;
 ///   3. `view`;
 ///   4. `emit`, in exported C, and in a plan if the call is small;
-///   5. `bind`.
+///   5. `bind` or `drive`.
 struct Execution {
   /// Computes the outputs at once and allocates them itself. Inference has not run, so it must check the call. It may
   /// return false to leave the call to `view` or `bind`. If `bind` is set too, it sees only tensors on the host.
@@ -61,6 +68,8 @@ struct Execution {
   std::function<std::optional<Layout>(const Call&, const Shape& output)> view;
   /// Makes a kernel for the call's types, sizes and strides. The kernel gets its addresses each time it runs.
   std::function<Kernel(const Call&, const Types& outputs)> bind;
+  /// `bind` for a solver, which is given the means to make kernels of its subgraphs.
+  Kernel (*drive)(const Call&, const Types& outputs, const GraphBinder&) = nullptr;
   /// Builds the call's code in the kernel IR: see emission.hpp. It must agree with `bind` to rounding, and fail alike.
   void (*emit)(const Emission&) = nullptr;
   /// The inputs that `bind` and `emit` accept with any strides. The others are made contiguous first.
@@ -150,6 +159,8 @@ struct OpDef {
 
   bool is_pure() const { return !impure || !*impure; }
   bool is_control_flow() const { return control_flow != ControlFlow::none; }
+  /// Whether each run of its body gives the state for the next.
+  bool is_loop() const { return control_flow == ControlFlow::loop || control_flow == ControlFlow::while_loop; }
   /// False only if the operator declares that it has no derivative. One whose rule is missing still counts.
   bool is_differentiable() const { return derivative.kind != Derivative::none; }
   bool uses_rules(const Call& call) const { return !rules_cover || rules_cover(call); }
@@ -164,6 +175,10 @@ struct OpDef {
   Var operator()(std::span<const Var> arguments, const Attrs& attributes = {}) const;
   Vars apply_all(std::span<const Var> arguments, const Attrs& attributes, std::size_t output_count) const;
 };
+
+/// Whether a call's last inputs are those of its subgraphs, whose outputs are the call's. Analyses can then follow
+/// values through it.
+inline bool passes_inputs_on(const OpDef& op) { return op.is_control_flow() && op.control_flow != ControlFlow::solver; }
 
 /// A `vjp` from a function that gives one input's cotangent.
 template <class Rule>

@@ -182,7 +182,7 @@ void Builder::note_source(const Node& node, const Vars& inputs, Vars& outputs, s
 }
 
 OnnxGraph Builder::nest(const Call& call, std::string_view attribute, const Types& inputs,
-                        std::span<const Var> captures) {
+                        std::span<const Var> captures, std::initializer_list<std::size_t> repeated) {
   OnnxGraph body{attribute};
   const Scoped inside(body_, &body);
   Vars arguments;
@@ -192,7 +192,9 @@ OnnxGraph Builder::nest(const Call& call, std::string_view attribute, const Type
   }
   arguments.insert(arguments.end(), captures.begin(), captures.end());
   // Each output must be a value of its own, made inside.
-  for (const Var& output : apply_graph(*call.graph(attribute), arguments)) body.outputs.push_back(renamed(output, {}));
+  const Vars outputs = apply_graph(*call.graph(attribute), arguments);
+  for (const std::size_t j : repeated) body.outputs.push_back(renamed(outputs[j], {}));
+  for (const Var& output : outputs) body.outputs.push_back(renamed(output, {}));
   return body;
 }
 

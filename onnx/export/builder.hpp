@@ -69,8 +69,10 @@ class Builder final : public Interpreter {
             std::vector<OnnxGraph> subgraphs = {});
   /// Translates the nodes of a graph or subgraph into the ONNX graph that is being built.
   Vars apply_graph(const GraphData& graph, std::span<const Var> arguments);
-  /// Translates a call's subgraph as a nested graph, which takes `inputs` and reads `captures` from outside.
-  OnnxGraph nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures);
+  /// Translates a call's subgraph as a nested graph, which takes `inputs` and reads `captures` from outside. Its
+  /// outputs start with copies of those that `repeated` lists.
+  OnnxGraph nest(const Call& call, std::string_view attribute, const Types& inputs, std::span<const Var> captures,
+                 std::initializer_list<std::size_t> repeated = {});
   /// A value for a nested graph to take as an input.
   ValueId add_argument(const Type& type) { return slot_of(add_value(type, unused_name("argument"))); }
 

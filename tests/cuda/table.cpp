@@ -95,8 +95,8 @@ void check_plans(const std::vector<TableCase>& cases) {
       try {
         plans.emplace(&c, compile_for(graph, inputs));
       } catch (const NotCompilable&) {
-        // A CUDA graph cannot branch, so compile() goes operator by operator.
-        CHECK(c.row->op == "If");
+        // A CUDA graph cannot branch or loop on a value, so compile() goes operator by operator.
+        CHECK(reads_values(*c.row));
         c.check(compile(with_loss_gradients(*c.row))(c.uploaded()), c.expected());
       }
     });

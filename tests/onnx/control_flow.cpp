@@ -134,9 +134,30 @@ TEST_CASE("a Loop with no condition input ignores its body's condition") {
                 {tensor<float>({1}), scalar<std::int64_t>(0), scalar(true)}, 64, {192});
 }
 
-TEST_CASE("a Loop that may end early is refused") {
-  CHECK_REFUSES(power_loop({"", "yes"}), "Loop \"y\"", "until a condition fails");
-  CHECK_REFUSES(power_loop({"three", "yes"}, node("Less", {"i", "n"}, {"more"})), "until a condition fails");
+TEST_CASE("a Loop ends when its body's condition fails, or at its trip count") {
+  const auto given = [](std::int64_t n, bool flag) { return std::vector{tensor<float>({1}), scalar(n), scalar(flag)}; };
+  const Graph counted = power_loop({"three", "flag"}, node("Less", {"i", "n"}, {"more"}));
+  const auto run = [&](const std::vector<Tensor>& inputs) { return counted(Vars(inputs.begin(), inputs.end())); };
+  CHECK(run(given(1, true))[0].to_vector() == Numbers{4});
+  CHECK(run(given(1, true))[1].to_vector() == Numbers{0, 1});
+  CHECK(run(given(9, true))[1].to_vector() == Numbers{0, 1, 2});
+  CHECK(run(given(9, false))[1].to_vector().empty());
+
+  // y = x · wⁿ⁺¹, with no trip count or with one that is an input.
+  const Bytes body = graph(untyped({"i", "go", "v"}),
+                           {node("Mul", {"v", "w"}, {"u"}), node("Less", {"i", "n"}, {"more"})}, {"more", "u"});
+  const auto open_ended = [&](const char* count) {
+    return from_onnx(model(graph({input("x", {1}), input("n", {}, kInt64), input("flag", {}, kBool)},
+                                 {node("Loop", {count, "flag", "x"}, {"y"}, {subgraph("body", body)})}, {"y"},
+                                 {floats("w", {1}, {2})})));
+  };
+  check_squares(open_ended(""), given(2, true), 64, {192});
+  check_squares(open_ended("n"), given(2, true), 16, {32});
+}
+
+TEST_CASE("a Loop that cannot end, or stacks results without a limit, is refused") {
+  CHECK_REFUSES(power_loop({"", "yes"}), "Loop \"y\"", "neither a trip count nor a condition");
+  CHECK_REFUSES(power_loop({"", "yes"}, node("Less", {"i", "n"}, {"more"})), "constant trip count");
 }
 
 }  // namespace

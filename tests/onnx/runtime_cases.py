@@ -321,6 +321,19 @@ def control(t: str) -> Groups:
     step = {"body": subgraph([a, b, c], following, following, a), "num_scan_inputs": 1, "num_captures": 1}
     yield "scan", [op("Scan", x, rows, op("Cos", x), outputs=3, reverse=reverse, **step) for reverse in (False, True)]
     yield "scan without steps", [op("Scan", x, Input([0, "m"], t), x, outputs=3, **step)]
+    go, count = Input([], "bool"), Input([], "int64")
+    counted = op("Add", count, np.ones((), "int64"))
+    again = subgraph([go, count, a, c], op("Less", counted, np.array(3)), counted, op("Mul", op("Sin", a), c), a)
+    loop = {"body": again, "num_captures": 1, "outputs": 4}
+    yield (
+        "while",
+        [
+            op("While", given(True, "bool"), given(0), x, x, max_steps=5, message="too many steps", **loop),
+            op("While", given(True, "bool"), given(0), x, x, max_steps=2, **loop),
+            op("While", given(False, "bool"), given(0), x, x, max_steps=2, **loop),
+            op("Check", x, given(True, "bool"), message="unreachable"),
+        ],
+    )
     branches = {"then_branch": subgraph([a], op("Sin", a), a), "else_branch": subgraph([a], a, op("Square", a))}
     yield "if", [op("If", given(choice, "bool"), x, outputs=2, **branches) for choice in (True, [False])]
     positive = op("Greater", op("ReduceSum", b), np.zeros((), t))

@@ -67,7 +67,7 @@ void check_on_a_device(const std::function<Vars(const Row&, const Vars&)>& compu
       fake.traffic();
       const Vars results = compute(row, uploaded);
       const testing::Traffic traffic = fake.traffic();
-      if (row.op != "If" && !fake.refused.contains(row.op) && !factorises(row)) {
+      if (!reads_values(row) && !fake.refused.contains(row.op) && !factorises(row)) {
         CHECK(traffic.waits == 0);
         CHECK(traffic.largest_upload <= 64 * sizeof(double));
       }

@@ -27,6 +27,17 @@ Reference looped(bool reverse) {
   };
 }
 
+// Each step halves what is left of a budget of 1.
+Var repeated(X x, X weight) {
+  const auto goes_on = [](X left, X) { return left > 0.2; };
+  const auto step = [&](X left, X v) { return Vars{left / 2, sin(v) * weight}; };
+  return while_loop(goes_on, step, {ones({}, x.dtype()), x}, {.max_steps = 4})[1];
+}
+
+Array three_steps(In x) {
+  return elementwise(x, [](const Line& v) { return std::sin(std::sin(std::sin(v[0]) * v[1]) * v[1]) * v[1]; });
+}
+
 Vars branch(X condition, X x, X weight) {
   return cond(
       condition, [&](X v) { return sin(v) * weight; }, [](X v) { return square(v); }, {x});
@@ -69,6 +80,11 @@ Rows control_rows() {
        [](In v) {
          return branched({{{}, {1 - v[0]({})}}, v[1], v[2]});
        }},
+      {"While", repeated, {x, vector}, three_steps},
+      {"Check",
+       [](X v, X weight) { return checked(sin(v) * weight, !(v > v), "unreachable"); },
+       {x, vector},
+       weighted_sine},
       {"Checkpoint", recomputed, {x, vector}, weighted_sine},
       {"IfTraining", in_training_mode, {x, vector}, weighted_sine},
       {"CustomGradient", with_own_rule, {x, x}, weighted_sine},

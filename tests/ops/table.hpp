@@ -79,6 +79,10 @@ const detail::OpDef& definition_of(const Row& row);
 inline constexpr DType kTypes[] = {float64, float32, int64, int32, boolean};
 inline constexpr std::int64_t kSizes[] = {kN, 0, 1, 37};
 bool takes(const Row& row, DType dtype);
+/// Whether the operator decides what to do by a value, for which the host has to wait.
+inline bool reads_values(const Row& row) {
+  return row.op == "If" || row.op == "While" || row.op == "Check" || row.op.starts_with("Odeint");
+}
 
 using Positions = std::vector<std::size_t>;
 Positions floats_among(const Vars& vars);

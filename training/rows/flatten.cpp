@@ -20,7 +20,7 @@ class Flattener final : public Interpreter {
     Attrs attrs = call.attrs;
     for (const Attr& attr : call.attrs.items()) {
       const auto* subgraph = std::get_if<Subgraph>(&attr.value);
-      if (!subgraph || !call.op.is_control_flow()) continue;
+      if (!subgraph || !passes_inputs_on(call.op)) continue;
       attrs = attrs.with(attr.name,
                          std::make_shared<const GraphData>(trace_flat(as_function(*subgraph), subgraph_types(call))));
     }
@@ -87,7 +87,7 @@ GraphData trace_flat(const Function& f, std::span<const Tensor> types) {
 
 std::vector<Tensor> subgraph_types(const Call& call) {
   std::vector<Tensor> types = types_of(call.inputs.subspan(call.op.control_flow == ControlFlow::branch ? 1 : 0));
-  if (call.op.control_flow != ControlFlow::loop) return types;
+  if (!call.op.is_loop()) return types;
   const ScanParts parts(call);
   for (std::size_t i = 0; i < parts.states + parts.sequences; ++i)
     types[i] = make_abstract(call.dtype(i), part(call.shape(i), i < parts.states ? 0 : 1, call.rank(i)));

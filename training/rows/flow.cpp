@@ -47,9 +47,8 @@ class RowFollower {
     }
     const Vars inputs = abstract_inputs(graph_, node);
     const Call call{*node.op, inputs, node.attrs, node.outputs};
-    if (!call.op.is_control_flow()) return by_labels(node, call, given, outputs);
-    NodeRows rows = call.op.control_flow == ControlFlow::loop ? through_loop(call, given, outputs)
-                                                              : through_branches(node, given, outputs);
+    if (!passes_inputs_on(call.op)) return by_labels(node, call, given, outputs);
+    NodeRows rows = call.op.is_loop() ? through_loop(call, given, outputs) : through_branches(node, given, outputs);
     // Processes cannot communicate inside a subgraph. Also, a float result without rows would be differentiated in full
     // by every process, and so be counted more than once.
     bool shares = rows.use <= RowUse::separate;

@@ -75,7 +75,7 @@ class GrowthAnalysis {
     bool from_data = false;
     for (std::size_t i = 0; i < node.inputs.size(); ++i)
       from_data = from_data || (growth_[node.inputs[i]].from_data && !node.op->shape_only.has(i));
-    if (node.op->is_control_flow()) {
+    if (passes_inputs_on(*node.op)) {
       visit_subgraphs(node, rows);
     } else if (node.op->structure.kind == Structure::custom_rule) {
       for (std::uint32_t j = 0; j < node.outputs; ++j) growth_[node.first_output + j] = growth_[node.inputs[j]];

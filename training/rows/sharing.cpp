@@ -41,7 +41,7 @@ class ShareRunner {
     const Call own{call.op, inputs, call.attrs, call.outputs};
     if (!on_shares) return as_written(own);
     if (adds_up) return {added_up(node, own)};
-    if (call.op.is_control_flow()) return with_shared_subgraphs(own, rows);
+    if (passes_inputs_on(call.op)) return with_shared_subgraphs(own, rows);
     const Shape result = share_shape(shape(node.first_output), flow_.values[node.first_output], share_);
     if (structure.kind == Structure::reshape) return {reshape(inputs[0], result)};
     return structure.kind == Structure::broadcast ? Vars{expand(inputs[0], result)} : as_written(own);

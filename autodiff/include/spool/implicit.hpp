@@ -11,14 +11,15 @@ namespace spool {
 
 /// When root() and fixed_point() stop.
 struct SolveOptions {
-  int max_iterations = 200;
-  /// Converged once no element moves by more than tolerance · (1 + its magnitude). Zero picks 1e-5 for float32 and
-  /// 1e-12 for float64.
+  /// It is an error not to have converged by then.
+  int max_iterations = 1000;
+  /// The error allowed in each element, as a fraction of its own magnitude. Zero picks 1e-5 for float32 and 1e-12 for
+  /// float64.
   double tolerance = 0;
 };
 
-/// The x with f(x) = 0, by Newton's method from `guess`.
-/// If it does not converge it throws, or gives NaN where values cannot be read, as under trace() or vmap().
+/// The x with f(x) = 0, by Newton's method with a line search from `guess`. If it does not converge it throws, and a
+/// graph or a plan that holds it fails when it runs.
 Var root(const Function& f, const Var& guess, const SolveOptions& options = {});
 
 /// The x with f(x) = x, by iterating `f` from `guess`. It fails like root().

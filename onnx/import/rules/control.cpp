@@ -2,7 +2,7 @@
 #include <limits>
 #include <spool/control.hpp>
 
-#include "control/subgraphs.hpp"
+#include "control/while.hpp"
 #include "import/rule.hpp"
 #include "import/scope.hpp"
 
@@ -80,30 +80,57 @@ Results lower_scan(OnnxNode& node) {
   return outputs;
 }
 
-bool is_always_true(const Var& condition) {
-  check_single(condition, boolean, "body's condition");
-  return !is_abstract(tensor_of(condition)) && tensor_of(condition).item<bool>();
+// Exporters give a `while` loop the largest trip count there is.
+constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
+
+Var single(const Var& value, DType dtype, std::string_view what) {
+  check_single(value, dtype, what);
+  return value.rank() == 0 ? value : reshape(value, Shape());
 }
 
-// A scan over the numbers of the iterations. Exporters give a `while` loop the largest count there is.
+// A loop whose body decides when it ends. The state starts with the condition and the number of the step.
+Results loop_until_false(OnnxNode& node, const Function& body, const Var& count) {
+  const std::optional<std::int64_t> limit = known_integer(count);
+  const auto within_count = [&](const Var& holds, const Var& done) { return limit ? holds : holds && done < count; };
+  const Vars carried = node.from(2);
+  const auto step = [&](const Vars& now) {
+    const Vars results = body(joined({now[1], now[0]}, sublist(now, 2)));
+    if (results.size() > carried.size() + 1 && limit.value_or(kNoLimit) == kNoLimit)
+      fail("a loop that ends on a condition and stacks results needs a constant trip count");
+    const Var done = now[1] + 1;
+    return joined({within_count(single(results[0], boolean, "body's condition"), done), done}, sublist(results, 1));
+  };
+  const Var none = zeros({}, int64);
+  const Vars state = joined({within_count(single(node[1], boolean, "condition"), none), none}, carried);
+  Vars results = WhileLoop{step, state, {}, std::max<std::int64_t>(limit.value_or(kNoLimit), 0), {}}.run();
+  for (Var& stacked : std::span(results).subspan(state.size())) stacked = slice(stacked, 0, 0, results[1]);
+  return sublist(results, 2);
+}
+
+// A loop that only its trip count ends is a scan over the numbers of the steps.
 Results lower_loop(OnnxNode& node) {
-  constexpr std::string_view kEndsEarly = "a loop that runs until a condition fails is not supported";
-  if (!node.has_input(0) || known_integer(node[0]) == std::numeric_limits<std::int64_t>::max()) fail(kEndsEarly);
-  check_single(node[0], int64, "trip count");
-  Var count = reshape(node[0], Shape());
-  if (node.has_input(1)) {
-    check_single(node[1], boolean, "condition");
-    count = where(reshape(node[1], Shape()), count, 0);
-  }
-  const Function body = node.graph("body");
+  Var count = node.has_input(0) ? single(node[0], int64, "trip count") : Var(scalar(kNoLimit));
+  const Function given = node.graph("body");
+  const Function body = [&](const Vars& arguments) {
+    Vars results = given(arguments);
+    if (results.empty()) fail("its body gives no condition");
+    return results;
+  };
+  // With no condition as an input, the specification ignores the body's.
+  bool is_counted = true;
   const auto step = [&](const Vars& arguments) {
     const Vars results = body(joined({arguments.back(), scalar(true)}, sublist(arguments, 0, arguments.size() - 1)));
-    if (results.empty()) fail("its body gives no condition");
-    // With no condition as an input, the specification ignores the body's.
-    if (node.has_input(1) && !is_always_true(results[0])) fail(kEndsEarly);
+    const Tensor& holds = tensor_of(results[0]);
+    if (node.has_input(1)) check_single(results[0], boolean, "body's condition");
+    is_counted = !node.has_input(1) || (!is_abstract(holds) && holds.item<bool>());
     return sublist(results, 1);
   };
-  const Scanned results = scan(step, node.from(2), {arange(count)});
+  const Closure traced = trace_closure(step, state_types(joined(node.from(2), Vars{count})));
+  if (!is_counted) return loop_until_false(node, body, count);
+  if (known_integer(count) == kNoLimit) fail("it has neither a trip count nor a condition that can end it");
+  if (node.has_input(1)) count = where(single(node[1], boolean, "condition"), count, 0);
+  const auto replay = [&](const Vars& arguments) { return Replay(*traced.graph)(joined(arguments, traced.captures)); };
+  const Scanned results = scan(replay, node.from(2), {arange(count)});
   return joined(results.state, results.stacked);
 }
 
@@ -115,8 +142,7 @@ Rules control_rules() {
       {"Loop",
        {0, Arity::kAny},
        lower_loop,
-       "It needs a trip count. If it has a condition too, the body's must always be true. What it carries keeps its "
-       "shape"},
+       "What it carries keeps its shape. If it ends on a condition and stacks results, its trip count is a constant"},
       {"Scan", {1, Arity::kAny}, lower_scan},
   };
 }
