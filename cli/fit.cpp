@@ -169,7 +169,7 @@ void fit(const CommandLine& line) {
   if (!saved.empty()) write_graph(graph, saved, {.single_file = line.has(kSingleFile)});
   if (!picture.empty()) write_plot(picture, plot.panels(result, level));
   print(results_json(result, data, free, level));
-  if (!result.converged()) throw Error(fmt::format("the fit did not converge: {}", explain(result.stop)));
+  if (!result.converged()) throw Error(fmt::format("the fit did not converge: {}", explain(result)));
 }
 
 }  // namespace

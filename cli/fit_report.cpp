@@ -26,17 +26,25 @@ std::string json(const std::vector<T>& items) {
   return "[" + list + "]";
 }
 
-}  // namespace
-
 std::string_view explain(StopReason reason) {
   switch (reason) {
     case StopReason::tolerance: return "no step can remove more of the residuals than the tolerance";
-    case StopReason::stalled: return "no step improves the fit by more than rounding";
+    case StopReason::stalled: return "no step improves the fit by more than rounding or noise";
     case StopReason::max_iterations: return "it reached --max-iterations";
     case StopReason::cancelled: return "it was interrupted";
-    case StopReason::non_finite: return "every better step leads to a NaN or an infinity. Try --bounds or --start";
+    case StopReason::non_finite:
+      return "every better step leads to a NaN, an infinity or an error. Try --bounds or --start";
+    case StopReason::no_progress:
+      return "no step improves the fit, though the gradient is not zero. Look for a kink or a jump in the model";
   }
   return "";
+}
+
+}  // namespace
+
+std::string explain(const Minimum& minimum) {
+  const std::string reason(explain(minimum.stop));
+  return minimum.cause.empty() ? reason : fmt::format("{}. A trial failed with: {}", reason, minimum.cause);
 }
 
 std::string results_json(const Fit& fit, const FitData& data, const Vars& free, double level) {
@@ -57,7 +65,7 @@ std::string results_json(const Fit& fit, const FitData& data, const Vars& free, 
     covariance += lead + json(fit.covariance.sliced(0, j, j + 1).to_vector());
   }
   return fmt::format(R"({{
-  "converged": {}, "stop": "{}", "message": "{}",
+  "converged": {}, "stop": "{}", "message": {},
   "iterations": {}, "evaluations": {}, "rows": {}, "skipped": {},
   "sum_of_squares": {}, "degrees_of_freedom": {}, "level": {},
   "parameters": {{{}
@@ -67,7 +75,7 @@ std::string results_json(const Fit& fit, const FitData& data, const Vars& free, 
   ]
 }}
 )",
-                     fit.converged(), to_string(fit.stop), explain(fit.stop), fit.iterations, fit.evaluations,
+                     fit.converged(), to_string(fit.stop), json(explain(fit)), fit.iterations, fit.evaluations,
                      data.rows_used(), data.rows_skipped(), json(fit.loss), fit.degrees_of_freedom, level, parameters,
                      json(fit.unidentifiable), json(fit.at_bound), covariance);
 }

@@ -7,7 +7,7 @@
 
 namespace spool::cli {
 
-std::string_view explain(StopReason reason);
+std::string explain(const Minimum& minimum);
 
 /// The results, with intervals at `level`. `free` are the parameters that were fitted.
 std::string results_json(const Fit& fit, const FitData& data, const Vars& free, double level);

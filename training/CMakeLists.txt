@@ -22,6 +22,7 @@ spool_layer(training USES serialization SOURCES
   solvers/levenberg_marquardt.cpp
   solvers/on_vectors.cpp
   solvers/quantiles.cpp
+  solvers/stall.cpp
   trainer/batch_function.cpp
   trainer/checkpoint.cpp
   trainer/dataset.cpp

@@ -41,6 +41,14 @@ inline double length(const Vector& a) {
   return unit * std::sqrt(total);
 }
 
+/// The magnitude of each unknown at `x`. One that is near zero there takes that of its start, up to 1.
+inline Vector typical_sizes(Vector x, const Vector& start) {
+  for (std::size_t j = 0; j < x.size(); ++j) {
+    x[j] = std::max(std::abs(x[j]), start[j] == 0 ? 1 : std::min(1.0, std::abs(start[j])));
+  }
+  return x;
+}
+
 /// The position of the first NaN or infinity, or the size if there is none.
 inline std::size_t first_non_finite(const Vector& a) {
   return std::find_if(a.begin(), a.end(), [](double x) { return !std::isfinite(x); }) - a.begin();

@@ -19,6 +19,7 @@ std::string_view to_string(StopReason reason) {
     case StopReason::max_iterations: return "max_iterations";
     case StopReason::cancelled: return "cancelled";
     case StopReason::non_finite: return "non_finite";
+    case StopReason::no_progress: return "no_progress";
   }
   return "unknown";
 }
@@ -210,13 +211,14 @@ std::pair<double, Vector> FlatFunction::value_and_gradient(const Vector& x) cons
   return {value.item(), end_to_end(tape.gradient(value, unknowns_.parameters())).to_vector()};
 }
 
-bool within_domain(const std::function<void()>& evaluate) {
+bool within_domain(const std::function<void()>& evaluate, std::string& cause) {
   try {
     evaluate();
     return true;
   } catch (const OutOfMemory&) {
     throw;
-  } catch (const Error&) {
+  } catch (const Error& error) {
+    cause = error.what();
     return false;
   }
 }

@@ -3,6 +3,7 @@
 
 #include "runtime/text.hpp"
 #include "solvers/flat_function.hpp"
+#include "solvers/stall.hpp"
 
 namespace spool {
 
@@ -16,10 +17,7 @@ constexpr double kExpansion = 4;
 constexpr int kMaxTrials = 100;
 
 /// A point on a line. Its loss is infinite if the function is of no use there.
-struct Probe {
-  Vector x;
-  double loss = kInfinity;
-  Vector gradient;
+struct Probe : Sample {
   double step = 0;
   double slope = 0;
 };
@@ -39,9 +37,8 @@ class History {
   explicit History(std::size_t capacity) : capacity_(capacity) {}
 
   bool empty() const { return pairs_.empty(); }
-  void clear() { pairs_.clear(); }
 
-  void add(const Probe& from, const Probe& to) {
+  void add(const Sample& from, const Sample& to) {
     Pair pair{add_scaled(to.x, -1, from.x), add_scaled(to.gradient, -1, from.gradient)};
     pair.curvature = dot(pair.step, pair.change);
     // Only a search that was cut short can give such a pair, and it would make the matrix indefinite.
@@ -81,8 +78,8 @@ class History {
 class Lbfgs {
  public:
   Lbfgs(const FlatFunction& objective, const LbfgsOptions& options)
-      : objective_(objective), options_(options), history_(options.history) {
-    here_.x = objective.unknowns().read();
+      : objective_(objective), options_(options), history_(options.history), start_(objective.unknowns().read()) {
+    here_.x = start_;
     std::tie(here_.loss, here_.gradient) = objective.value_and_gradient(here_.x);
     state_.evaluations = 1;
     if (!std::isfinite(here_.loss)) fail("lbfgs: the loss is {} at the start", here_.loss);
@@ -93,6 +90,7 @@ class Lbfgs {
 
   Minimum run() {
     state_.stop = descend();
+    if (state_.converged() || state_.stop == StopReason::cancelled) state_.cause.clear();
     return state_;
   }
 
@@ -105,14 +103,40 @@ class Lbfgs {
       if (largest_magnitude(here_.gradient) <= small) return StopReason::tolerance;
       if (state_.iterations == options_.max_iterations) return StopReason::max_iterations;
       std::optional<Probe> next = search();
-      if (!next && !history_.empty()) {
-        history_.clear();
-        next = search();
+      if (!next) {
+        const History known = std::exchange(history_, History(options_.history));
+        if (!known.empty()) next = search();
+        if (!next) return judge_stall(known);
       }
-      if (!next) return blocked_ ? StopReason::non_finite : StopReason::stalled;
       history_.add(here_, *next);
       here_ = std::move(*next);
     }
+  }
+
+  // Goes on for a few steps by the gradient alone. The first may only cross a narrow valley, which later ones follow.
+  StopReason judge_stall(History history) {
+    constexpr int kRounds = 5;
+    const std::size_t count = here_.x.size();
+    const Box box{Vector(count, -kInfinity), Vector(count, kInfinity)};
+    const auto sample = [&](const Vector& x) {
+      Sample found = sample_at(x);
+      return std::isinf(found.loss) ? std::nullopt : std::optional(std::move(found));
+    };
+    StallCheck check(sample, box, here_, start_, Vector(count, 1),
+                     std::sqrt(objective_.epsilon()) * std::abs(here_.loss));
+    for (int round = 0; round < kRounds; ++round) {
+      const Sample from = check.point();
+      if (!check.follow(history.direction(from.gradient)))
+        return blocked_ ? StopReason::non_finite : StopReason::no_progress;
+      if (check.point().x == from.x) break;
+      history.add(from, check.point());
+    }
+    if (check.point().loss < here_.loss) {
+      state_.loss = check.point().loss;
+      ++state_.iterations;
+      publish(objective_.unknowns(), check.point().x, state_, options_.on_progress);
+    }
+    return StopReason::stalled;
   }
 
   // Widens the step until a minimum lies between `best` and `beyond`, and then closes in. Gives a point that meets
@@ -121,7 +145,7 @@ class Lbfgs {
     const Vector direction = history_.direction(here_.gradient);
     const double slope = dot(here_.gradient, direction);
     if (!(slope < 0)) return std::nullopt;
-    Probe best{here_.x, here_.loss, here_.gradient, 0, slope};
+    Probe best{here_, 0, slope};
     std::optional<Probe> beyond;
     double step = 1;
     bool met_non_finite = false;
@@ -132,6 +156,7 @@ class Lbfgs {
       if (probe.loss < best.loss && probe.loss <= here_.loss + kSufficientDecrease * step * slope) {
         if (std::abs(probe.slope) <= -kCurvature * slope) {
           blocked_ = false;
+          state_.cause.clear();
           return probe;
         }
         if (probe.slope * (step - best.step) >= 0) beyond = std::move(best);
@@ -148,18 +173,26 @@ class Lbfgs {
   }
 
   Probe probe_at(const Vector& direction, double step) {
-    Probe probe{.x = objective_.unknowns().rounded(add_scaled(here_.x, step, direction)), .step = step};
-    ++state_.evaluations;
-    const auto evaluate = [&] { std::tie(probe.loss, probe.gradient) = objective_.value_and_gradient(probe.x); };
-    if (within_domain(evaluate)) probe.slope = dot(probe.gradient, direction);
-    if (!std::isfinite(probe.loss) || !std::isfinite(probe.slope)) probe.loss = kInfinity;
+    Probe probe{sample_at(add_scaled(here_.x, step, direction)), step};
+    if (std::isfinite(probe.loss)) probe.slope = dot(probe.gradient, direction);
+    if (!std::isfinite(probe.slope)) probe.loss = kInfinity;
     return probe;
+  }
+
+  Sample sample_at(const Vector& x) {
+    Sample sample{.x = objective_.unknowns().rounded(x)};
+    ++state_.evaluations;
+    within_domain([&] { std::tie(sample.loss, sample.gradient) = objective_.value_and_gradient(sample.x); },
+                  state_.cause);
+    if (!std::isfinite(sample.loss) || !all_finite(sample.gradient)) sample.loss = kInfinity;
+    return sample;
   }
 
   const FlatFunction& objective_;
   const LbfgsOptions& options_;
   History history_;
-  Probe here_;
+  const Vector start_;
+  Sample here_;
   Minimum state_;
   /// Whether a search has ended against a non-finite point, since the last that met both conditions.
   bool blocked_ = false;

@@ -4,6 +4,7 @@
 #include "solvers/levenberg_marquardt.hpp"
 
 #include "runtime/text.hpp"
+#include "solvers/stall.hpp"
 
 namespace spool::detail {
 namespace {
@@ -59,17 +60,20 @@ double gain_from(const Vector& residuals, const Vector& change) {
 class Solver {
  public:
   Solver(const FlatFunction& objective, const Box& box, const FitOptions& options, Linearisation& point)
-      : objective_(objective), box_(box), options_(options), here_(point) {}
+      : objective_(objective), box_(box), options_(options), here_(point), start_(point.x) {}
 
   Minimum run() {
     state_.evaluations = 1;
     state_.loss = dot(here_.residuals, here_.residuals);
     cancelled_ = !publish(objective_.unknowns(), here_.x, state_, options_.on_progress);
+    if (!cancelled_ && options_.max_iterations > 0) wake_inert_unknowns();
     do {
       reset_region();
       state_.stop = descend();
     } while ((state_.converged() && has_stale_scale()) || (stuck_ && leave_plateau()));
     if (state_.stop == StopReason::stalled) state_.stop = polish();
+    if (state_.stop == StopReason::stalled || state_.stop == StopReason::non_finite) state_.stop = judge_stall();
+    if (state_.converged() || state_.stop == StopReason::cancelled) state_.cause.clear();
     return state_;
   }
 
@@ -81,6 +85,24 @@ class Solver {
     // The first step may change the unknowns by about their own size. A bolder one can land on a plateau.
     const double size = length(extent), misfit = length(here_.residuals);
     radius_ = size > 0 && std::isfinite(size) ? std::max(size, kMinFirstRadius * misfit) : misfit;
+  }
+
+  // An unknown whose effect is multiplied by a tiny one has almost none at the start, so a step would throw it very
+  // far. This takes a step without such unknowns, and keeps it if that gives one of them an effect.
+  void wake_inert_unknowns() {
+    constexpr double kFar = 1e6;
+    reset_region();
+    std::vector<std::size_t> free = free_unknowns(here_), inert;
+    const double misfit = length(here_.residuals);
+    std::erase_if(free, [&](std::size_t j) {
+      if (kFar * std::max(std::abs(here_.x[j]), 1.0) * scales_[j] >= misfit) return false;
+      inert.push_back(j);
+      return true;
+    });
+    if (inert.empty() || free.empty()) return;
+    Linearisation trial{.x = moved_by(step_within(model_of(here_, free), here_.x.size(), radius_).change)};
+    const auto woke = [&](std::size_t j) { return length(trial.jacobian[j]) > kStaleScale * scales_[j]; };
+    if (try_step(trial) >= kAcceptable && std::ranges::any_of(inert, woke)) accept(std::move(trial));
   }
 
   // A scale that was set far from this point can be so large that its unknown barely moves. Convergence under such a
@@ -97,12 +119,12 @@ class Solver {
   // other unknowns too. This descends with each unknown limited to about its own magnitude, and returns whether the
   // loss fell.
   bool leave_plateau() {
-    const double before = state_.loss;
-    radius_ = length(here_.residuals);
     for (std::size_t j = 0; j < scales_.size(); ++j) {
-      const double relative = radius_ / std::abs(here_.x[j]);
+      const double relative = length(here_.residuals) / std::abs(here_.x[j]);
       if (std::isfinite(relative)) scales_[j] = std::max(scales_[j], relative);
     }
+    const double before = state_.loss;
+    radius_ = length(here_.residuals);
     const StopReason reason = descend();
     return reason == StopReason::cancelled || reason == StopReason::max_iterations || before - state_.loss > noise();
   }
@@ -123,11 +145,11 @@ class Solver {
       // An unknown on a bound whose gradient points inward may still be pushed outward by the others' moves.
       while (true) {
         const Vector change = step_within(model, here_.x.size(), radius_).change;
-        if (std::erase_if(free, [&](std::size_t j) { return leaves_box(j, here_.x[j], change[j]); }) == 0) break;
+        if (std::erase_if(free, [&](std::size_t j) { return box_.blocks(j, here_.x[j], change[j]); }) == 0) break;
         model = model_of(here_, free);
       }
       if (advance(model)) continue;
-      stuck_ = std::pow(length(model.projections), 2) > noise();
+      stuck_ = !is_negligible(model_of(here_, free_unknowns(here_)));
       return blocked_ && stuck_ ? StopReason::non_finite : StopReason::stalled;
     }
   }
@@ -147,6 +169,7 @@ class Solver {
       }
       if (ratio < kAcceptable) continue;
       blocked_ = blocked_ && step.damped;
+      if (!blocked_) state_.cause.clear();
       accept(std::move(trial));
       return true;
     }
@@ -189,6 +212,54 @@ class Solver {
     return StopReason::stalled;
   }
 
+  // Whether all that a step could remove from the residuals is lost in their rounding, or in that of the unknowns.
+  bool is_negligible(const Decomposition& model) const {
+    const double removable = length(model.projections);
+    return removable * removable <= noise() || removable <= 4 * objective_.epsilon() * effect_of(here_.x);
+  }
+
+  // About how much the residuals would change if each unknown changed by this much.
+  double effect_of(Vector changes) const {
+    for (std::size_t j = 0; j < changes.size(); ++j) changes[j] *= length(here_.jacobian[j]);
+    return length(changes);
+  }
+
+  // The linear model promises too much at a minimum where J is singular, and where the residuals carry a solver's
+  // error. Each of the directions can hide a slope that another shows.
+  StopReason judge_stall() {
+    constexpr double kResidualError = 1e-5;
+    scales_ = column_scales(here_.jacobian);
+    const Decomposition model = model_of(here_, free_unknowns(here_));
+    if (is_negligible(model)) return StopReason::stalled;
+
+    const StopReason failure = blocked_ ? StopReason::non_finite : StopReason::no_progress;
+    const auto sample = [&](const Vector& x) -> std::optional<Sample> {
+      Linearisation trial{.x = box_.clamped(objective_.unknowns().rounded(x))};
+      return add_residuals(trial) && add_jacobian(trial) ? std::optional(sample_of(trial)) : std::nullopt;
+    };
+    const double error = kResidualError * effect_of(typical_sizes(here_.x, start_));
+    StallCheck check(sample, box_, sample_of(here_), start_, scales_,
+                     noise() + error * (2 * length(here_.residuals) + error));
+    if (!check.follow(step_within(model, here_.x.size(), kInfinity).change)) return failure;
+    for (const Vector& scales : {scales_, Vector(scales_.size(), largest_magnitude(scales_))}) {
+      Vector downhill = check.point().gradient;
+      for (std::size_t j = 0; j < scales.size(); ++j) downhill[j] = -downhill[j] / scales[j] / scales[j] / 2;
+      if (!check.follow(downhill)) return failure;
+    }
+    Linearisation lower{.x = check.point().x};
+    if (check.point().loss < state_.loss && state_.iterations < options_.max_iterations && add_residuals(lower) &&
+        add_jacobian(lower)) {
+      accept(std::move(lower));
+    }
+    return StopReason::stalled;
+  }
+
+  static Sample sample_of(const Linearisation& point) {
+    Sample sample{point.x, dot(point.residuals, point.residuals), {}};
+    for (const Vector& column : point.jacobian) sample.gradient.push_back(2 * dot(column, point.residuals));
+    return sample;
+  }
+
   // A generous limit on what rounding in the residuals does to the loss.
   double noise() const { return std::sqrt(objective_.epsilon()) * state_.loss; }
 
@@ -202,7 +273,7 @@ class Solver {
 
   bool add_residuals(Linearisation& trial) {
     ++state_.evaluations;
-    if (!within_domain([&] { trial.residuals = objective_.values(trial.x); })) return false;
+    if (!within_domain([&] { trial.residuals = objective_.values(trial.x); }, state_.cause)) return false;
     if (trial.residuals.size() != here_.residuals.size()) {
       fail("least_squares: the number of residuals changed from {} to {}", here_.residuals.size(),
            trial.residuals.size());
@@ -210,19 +281,15 @@ class Solver {
     return all_finite(trial.x) && std::isfinite(dot(trial.residuals, trial.residuals));
   }
 
-  bool add_jacobian(Linearisation& trial) const {
-    if (!within_domain([&] { trial.jacobian = objective_.jacobian(trial.x); })) return false;
+  bool add_jacobian(Linearisation& trial) {
+    if (!within_domain([&] { trial.jacobian = objective_.jacobian(trial.x); }, state_.cause)) return false;
     return std::all_of(trial.jacobian.begin(), trial.jacobian.end(), all_finite);
-  }
-
-  bool leaves_box(std::size_t j, double from, double direction) const {
-    return (from <= box_.lower[j] && direction < 0) || (from >= box_.upper[j] && direction > 0);
   }
 
   std::vector<std::size_t> free_unknowns(const Linearisation& point) const {
     std::vector<std::size_t> free;
     for (std::size_t j = 0; j < point.x.size(); ++j) {
-      if (!leaves_box(j, point.x[j], -dot(point.jacobian[j], point.residuals))) free.push_back(j);
+      if (!box_.blocks(j, point.x[j], -dot(point.jacobian[j], point.residuals))) free.push_back(j);
     }
     return free;
   }
@@ -232,15 +299,14 @@ class Solver {
   }
 
   Vector moved_by(const Vector& change) const {
-    Vector x = objective_.unknowns().rounded(add_scaled(here_.x, 1, change));
-    for (std::size_t j = 0; j < x.size(); ++j) x[j] = std::clamp(x[j], box_.lower[j], box_.upper[j]);
-    return x;
+    return box_.clamped(objective_.unknowns().rounded(add_scaled(here_.x, 1, change)));
   }
 
   const FlatFunction& objective_;
   const Box& box_;
   const FitOptions& options_;
   Linearisation& here_;
+  const Vector start_;
   Vector scales_;
   double radius_ = 0;
   Minimum state_;

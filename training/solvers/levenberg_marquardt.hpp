@@ -1,15 +1,10 @@
 // The iteration behind least_squares().
 #pragma once
 
+#include "solvers/box.hpp"
 #include "solvers/flat_function.hpp"
 
 namespace spool::detail {
-
-/// The limits of each unknown, which its type can hold exactly.
-struct Box {
-  Vector lower;
-  Vector upper;
-};
 
 /// A point, with the residuals and their Jacobian there.
 struct Linearisation {

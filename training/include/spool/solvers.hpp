@@ -33,13 +33,16 @@ Function through_scalars(F& f) {
 enum class StopReason {
   /// Converged: the tolerance is met.
   tolerance,
-  /// Converged: no step improves the loss by more than rounding.
+  /// Converged: no step improves the loss by more than its rounding or noise, and the gradient vanishes close by.
   stalled,
   max_iterations,
   /// The progress callback returned false.
   cancelled,
-  /// The way down leads only to points where the function or its derivatives are not finite.
+  /// The way down leads only to points where the function or its derivatives are not finite, or where it throws.
   non_finite,
+  /// No step lowers the loss, though the gradient says that one should. The derivatives may be wrong, or the function
+  /// may have a kink or a jump here.
+  no_progress,
 };
 
 /// The enumerator's name.
@@ -57,6 +60,8 @@ struct Minimum {
   std::int64_t iterations = 0;
   /// The points at which the function was evaluated, rejected ones included.
   std::int64_t evaluations = 0;
+  /// If the solver failed after the function threw an Error at a trial point, that error's message. Otherwise empty.
+  std::string cause;
 
   /// Whether it stopped at a minimum.
   bool converged() const { return stop == StopReason::tolerance || stop == StopReason::stalled; }
