@@ -35,6 +35,14 @@ Attrs Attrs::with(std::string_view name, AttrValue value) const {
 
 Attrs Attrs::without(std::string_view name) const { return with(name, {}); }
 
+Attrs Attrs::keeping(std::shared_ptr<const void> cache) const {
+  const auto both = std::make_shared<std::pair<std::vector<Attr>, std::shared_ptr<const void>>>(
+      std::vector<Attr>(items().begin(), items().end()), std::move(cache));
+  Attrs result;
+  result.items_ = {both, &both->first};
+  return result;
+}
+
 bool operator==(const Attrs& a, const Attrs& b) {
   return std::is_permutation(a.items().begin(), a.items().end(), b.items().begin(), b.items().end());
 }

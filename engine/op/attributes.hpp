@@ -36,6 +36,8 @@ class Attrs {
   /// A copy with one attribute added or replaced.
   Attrs with(std::string_view name, AttrValue value) const;
   Attrs without(std::string_view name) const;
+  /// The same attributes, which keep `cache` alive for as long as a tape or a graph holds the call.
+  Attrs keeping(std::shared_ptr<const void> cache) const;
 
   friend bool operator==(const Attrs& a, const Attrs& b);
 

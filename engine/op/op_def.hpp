@@ -78,6 +78,15 @@ struct Execution {
   bool (*covers)(const Call&) = nullptr;
 };
 
+/// What Derivative::vet finds. A Var that is not defined() means that there is nothing to do.
+struct Verdict {
+  /// A bool: whether the gradient would be wrong, and so must fail with `reason`.
+  Var misleads;
+  const char* reason = nullptr;
+  /// Added to the gradient of input 0. It is NaN where there is no gradient, and otherwise zero.
+  Var mark;
+};
+
 /// How a call is differentiated. Every hook applies ordinary operators, so it works under any other transform.
 ///
 /// Reverse mode uses the first of these that applies:
@@ -119,6 +128,10 @@ struct Derivative {
   /// may be differentiated again calls this after recording the operator. It replaces the outputs by equal values,
   /// computed through operators that supply the missing derivative.
   void (*for_higher_order)(const Call&, Var* outputs) = nullptr;
+  /// For an operator of one input whose outputs are singular at points where only some functions of them are smooth.
+  /// The innermost tape calls this ahead of the rules. For each output that has a cotangent, `read` is positive at the
+  /// elements that were used at all, which a cotangent of zero does not tell.
+  Verdict (*vet)(const Backward&, std::span<const Var> read) = nullptr;
 };
 
 struct OpDef {
