@@ -37,10 +37,23 @@ spool_layer(autodiff USES ops SOURCES
   scalars/source_line.cpp
   solve/implicit.cpp
   solve/iterations.cpp
-  solve/ode.cpp
   statements/batch_sweep.cpp
   statements/differentiator.cpp
   statements/number_sweep.cpp
   statements/real_sweep.cpp
   statements/scalar_tape.cpp
   statements/sweep.cpp)
+
+target_sources(spool_autodiff PRIVATE
+  ode/interpolation.cpp
+  ode/odeint.cpp
+  ode/on_numbers.cpp
+  ode/on_reals.cpp
+  ode/operators.cpp
+  ode/problem.cpp
+  ode/rules.cpp
+  ode/kernel.cpp
+  ode/parts.cpp
+  ode/emit.cpp
+  integrate/run.cpp)
+spool_compile_alone(integrate/run.cpp ode/emit.cpp)

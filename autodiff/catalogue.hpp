@@ -11,6 +11,8 @@ Registry& catalogue();
 OpDef scan_operator();
 OpDef while_operator();
 OpDef check_operator();
+OpDef odeint_operator();
+OpDef odeint_gradient_operator();
 OpDef if_operator();
 OpDef checkpoint_operator();
 OpDef custom_gradient_operator();

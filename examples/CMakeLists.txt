@@ -16,7 +16,7 @@ add_test(NAME example.readme COMMAND readme)
 string(REGEX REPLACE "[][().*+?^$|]" "\\\\\\0" readme_pattern "${readme_output}")
 set_tests_properties(example.readme PROPERTIES PASS_REGULAR_EXPRESSION "^${readme_pattern}$")
 
-foreach(example eigen_solve learned_drag option_greeks
+foreach(example dosing eigen_solve learned_drag option_greeks
                 pendulum per_sample_gradients realtime_jacobian robot_arm sparse_jacobian)
   spool_program(${example} ${example}.cpp)
   add_test(NAME example.${example} COMMAND ${example})

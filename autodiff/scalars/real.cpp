@@ -66,7 +66,9 @@ class KeyResolver {
     for (const Real& x : values) slots.push_back(slot_of(x));
     if (may_have_marks(values)) numbers = with_marks_of(std::move(numbers), values);
     const bool tracked = std::any_of(slots.begin(), slots.end(), std::identity());
-    return tracked ? tagged(scope_.innermost, std::move(numbers), slots) : Var(std::move(numbers));
+    if (!tracked) return numbers;
+    scope_.tape->count_crossing();
+    return tagged(scope_.innermost, std::move(numbers), slots);
   }
 
   Var var_of(const Real& x) const {
@@ -96,6 +98,7 @@ class KeyResolver {
 
     ScalarTape& tape = scope_.innermost->join_tape();
     tape.add_mark(mark);
+    tape.count_crossing();
     const ScalarTape::Position before = tape.end();
     const auto count = static_cast<std::size_t>(product(dims(var)));
     tape.add_copies(0, count);
@@ -158,6 +161,8 @@ Var as_float(const Var& packed, DType dtype) {
 }
 
 }  // namespace
+
+constinit thread_local std::uint64_t branched_keys = 0;
 
 std::uint64_t unrecorded_key(std::span<const Real> inputs) {
   if (context.top || !others_are_recording()) return 0;

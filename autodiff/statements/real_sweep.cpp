@@ -96,6 +96,37 @@ class Recording {
   std::uint64_t first_key_ = 0;
 };
 
+// Gives `store` the tangent of each statement that `is_tracked`, from those that `at` gives for its inputs.
+template <class IsTracked, class At, class Store>
+void push_statements(const ScalarTape& tape, const ScalarTape::Position& begin, const ScalarTape::Position& end,
+                     const IsTracked& is_tracked, const At& at, const Store& store) {
+  const Recording recording(tape);
+  std::size_t partials = begin.partials, next = begin.nonlinears;
+  for (std::size_t slot = begin.slots; slot < end.slots; ++slot) {
+    const Statement statement = tape.statements()[slot];
+    double slopes[2] = {};
+    std::copy_n(tape.partials() + partials, statement.partials(), slopes);
+    partials += statement.partials();
+    const bool is_nonlinear = next < end.nonlinears && tape.nonlinears()[next].slot == slot;
+    const Nonlinear nonlinear = is_nonlinear ? tape.nonlinears()[next++] : Nonlinear{};
+    if (!is_tracked(slot)) continue;
+    const std::uint32_t inputs[] = {statement.first(), statement.second()};
+    Real total;
+    for (std::size_t i = 0; i < 2; ++i) {
+      const Real tangent = at(is_nonlinear ? nonlinear.inputs[i] : inputs[i]);
+      if (is_constant_zero(tangent)) continue;
+      if (is_nonlinear) {
+        add_to(total, recording.times_slope(tangent, nonlinear, i));
+      } else if (statement.has_partials()) {
+        add_to(total, scaled(tangent, recording.real_at(inputs[1 - i], slopes[i])));
+      } else {
+        add_to(total, i == 1 && statement.subtracts() ? -tangent : tangent);
+      }
+    }
+    store(slot, total);
+  }
+}
+
 }  // namespace
 
 void RealSweep::add(const Slots& slots, const Var& direction) {
@@ -161,32 +192,25 @@ void RealSweep::pull_back(const Position& begin, const Position& end) {
 }
 
 void RealSweep::push_forward(const Position& begin, const Position& end) {
-  const Recording recording(tape_);
-  const TrackedSlots is_tracked = owner_.tracked_slots();
-  std::size_t partials = begin.partials, next = begin.nonlinears;
-  for (std::size_t slot = begin.slots; slot < end.slots; ++slot) {
-    const Statement statement = tape_.statements()[slot];
-    double slopes[2] = {};
-    std::copy_n(tape_.partials() + partials, statement.partials(), slopes);
-    partials += statement.partials();
-    const bool is_nonlinear = next < end.nonlinears && tape_.nonlinears()[next].slot == slot;
-    const Nonlinear nonlinear = is_nonlinear ? tape_.nonlinears()[next++] : Nonlinear{};
-    if (!is_tracked(slot)) continue;
-    const std::uint32_t inputs[] = {statement.first(), statement.second()};
-    Real total;
-    for (std::size_t i = 0; i < 2; ++i) {
-      const Real tangent = at(is_nonlinear ? nonlinear.inputs[i] : inputs[i]);
-      if (is_constant_zero(tangent)) continue;
-      if (is_nonlinear) {
-        add_to(total, recording.times_slope(tangent, nonlinear, i));
-      } else if (statement.has_partials()) {
-        add_to(total, scaled(tangent, recording.real_at(inputs[1 - i], slopes[i])));
-      } else {
-        add_to(total, i == 1 && statement.subtracts() ? -tangent : tangent);
-      }
-    }
-    directions_[slot - first_] = total;
-  }
+  push_statements(
+      tape_, begin, end, [&](std::size_t slot) { return owner_.tracks(slot); },
+      [&](std::size_t slot) { return at(slot); },
+      [&](std::size_t slot, Real tangent) { directions_[slot - first_] = tangent; });
+}
+
+std::vector<Real> tangents_of_statements(const ScalarTape& tape, const ScalarTape::Position& begin,
+                                         const ScalarTape::Position& end,
+                                         const std::function<Real(std::uint32_t slot)>& earlier,
+                                         std::span<const std::uint32_t> slots) {
+  std::vector<Real> own(end.slots - begin.slots), tangents;
+  const auto at = [&](std::uint32_t slot) {
+    return slot >= begin.slots ? own[slot - begin.slots] : slot == 0 ? Real() : earlier(slot);
+  };
+  push_statements(
+      tape, begin, end, [](std::size_t) { return true; }, at,
+      [&](std::size_t slot, Real tangent) { own[slot - begin.slots] = tangent; });
+  for (const std::uint32_t slot : slots) tangents.push_back(at(slot));
+  return tangents;
 }
 
 }  // namespace spool::detail

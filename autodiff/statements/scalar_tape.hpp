@@ -77,6 +77,9 @@ class ScalarTape {
     cursor.slots = first + count;
     return static_cast<std::uint32_t>(first);
   }
+  /// How many times values have passed between its slots and Vars.
+  std::size_t crossings() const { return crossings_; }
+  void count_crossing() { ++crossings_; }
   /// The caller fills it in.
   Nonlinear& add_nonlinear();
 
@@ -124,6 +127,7 @@ class ScalarTape {
   Memory memory_;
   /// The tape's length. While the tape is open, the cursor counts the slots and the partials instead.
   Position end_;
+  std::size_t crossings_ = 0;
   SmallVector<Differentiator*, 4> members_;
   std::uint32_t thread_ = context.thread;
   std::atomic<bool> is_recording_{true};

@@ -102,6 +102,13 @@ class RealSweep final : public ScalarSweep {
   SpareArray<Real> directions_;
 };
 
+/// The tangents of some `slots`, as Reals, through all the statements in a range. `earlier` gives those of the slots
+/// before it.
+std::vector<Real> tangents_of_statements(const ScalarTape& tape, const ScalarTape::Position& begin,
+                                         const ScalarTape::Position& end,
+                                         const std::function<Real(std::uint32_t slot)>& earlier,
+                                         std::span<const std::uint32_t> slots);
+
 /// A sweep with a number for each example of a vmap, if that is the only interpreter and maps all the `seeds` that are
 /// defined. Otherwise null. Jacobians and Hessians take this way.
 std::unique_ptr<Sweep> make_batch_sweep(const Differentiator& owner, std::span<const Var> seeds);

@@ -166,8 +166,9 @@ std::vector<bool> shape_deciding_inputs(const GraphData& graph) {
       const auto* subgraph = std::get_if<Subgraph>(&attr.value);
       if (!subgraph || !node.op->execution.evaluate) continue;  // One that is only a rule never runs here.
       const std::vector<bool> inner = shape_deciding_inputs(**subgraph);
-      for (std::size_t i = 0; i < inner.size(); ++i) {
-        if (inner[i]) decides[node.inputs[node.inputs.size() - inner.size() + i]] = true;
+      // The last inputs correspond. A solver's subgraph may have more of its own than the node.
+      for (std::size_t back = 1; back <= std::min(inner.size(), node.inputs.size()); ++back) {
+        if (inner[inner.size() - back]) decides[node.inputs[node.inputs.size() - back]] = true;
       }
     }
   }

@@ -15,6 +15,7 @@
 #include <spool/format.hpp>
 #include <spool/graph.hpp>
 #include <spool/implicit.hpp>
+#include <spool/interpolation.hpp>
 #include <spool/io.hpp>
 #include <spool/layers.hpp>
 #include <spool/losses.hpp>

@@ -23,6 +23,8 @@ Vars translated(const Export& node) {
   if (const auto entry = rules().find(node.op.name); entry != rules().end()) return entry->second(node);
   // A user's composite has no rule, and is exported through its lowering. An operator with a kernel is not, because its
   // lowering may apply the same operator again.
+  if (node.op.control_flow == ControlFlow::solver)
+    fail("ONNX has no adaptive solver: give odeint fixed steps, with OdeOptions::steps");
   if (!node.op.lower || node.op.execution.bind) fail("it has no ONNX form");
   return lower(node);
 }

@@ -1,17 +1,15 @@
 // odeint() on doubles, Reals and Duals, against closed forms and against itself on Vars.
 #include <spool/dual.hpp>
-#include <spool/ode.hpp>
-#include <spool/tape.hpp>
 
-#include "engine/expect.hpp"
+#include "autodiff/agreement.hpp"
 
 using namespace spool;
 using namespace spool::testing;
 
 namespace {
 
-constexpr OdeOptions kFineRk4 = {.steps = 200};
-constexpr OdeOptions kFineAdaptive = {.method = OdeMethod::dormand_prince, .rtol = 1e-10, .atol = 1e-12};
+const OdeOptions kFineRk4 = {.steps = 200};
+const OdeOptions kFineAdaptive = {.rtol = 1e-10, .atol = 1e-12};
 
 // y₀ = a · cos(ωt) at the last time.
 template <class T, class Time = double>
@@ -30,6 +28,29 @@ T two_rates(const T& rate, const OdeOptions& options) {
     return {-rate * (2 * y[0] - 0.5)};
   };
   return odeint(slope, std::vector<T>{1}, {0, 2}, options)[1][0];
+}
+
+// The height of a ball after its second bounce, from its first height, its gravity and its bounciness.
+template <class T>
+T height_of_ball(const std::vector<T>& x) {
+  using State = std::vector<T>;
+  const auto fall = [&](const T& /*t*/, const State& y) { return State{y[1], -x[1]}; };
+  const ScalarOdeEvent<T> bounce = {[](const T& /*t*/, const State& y) { return y[0]; },
+                                    [&](const T& /*t*/, const State& y) {
+                                      return State{y[0], -x[2] * y[1]};
+                                    },
+                                    Crossing::falling};
+  return solve_ode(fall, State{x[0], 0}, {0, 1.4}, {bounce}, kFineAdaptive).y[1][0];
+}
+
+template <class T>
+T exact_height_of_ball(const std::vector<T>& x) {
+  const T landing = sqrt(2 * x[0] / x[1]), since = 1.4 - landing * (1 + 2 * x[2]);
+  return x[1] * since * (x[2] * x[2] * landing - since / 2);
+}
+
+Function on_reals(Real (*f)(const std::vector<Real>&)) {
+  return [f](const Var& x) { return pack(f(unpack(x))); };
 }
 
 }  // namespace
@@ -70,21 +91,93 @@ TEST_CASE("odeint on scalars allows branches") {
   }
 }
 
-TEST_CASE("odeint on Reals can be mapped with rk4, and says why not with dormand_prince") {
+TEST_CASE("odeint on Reals is a node under trace and vmap, if f takes its time as a Real") {
+  const auto solved = [](const Var& x) {
+    const std::vector<Real> p = unpack(x);
+    return pack(swing<Real, Real>(p[0], p[1], {0, p[2]}, kFineAdaptive));
+  };
+  check_agreement(
+      solved, [](const Var& x) { return x[0] * cos(x[1] * x[2]); }, {numbers({3, 2, 0.5})}, 1e-7);
+
   const auto batch = [](const OdeOptions& options) {
     const auto end = [&](const Var& omega) { return pack(swing<Real>(1, unpack(omega)[0], {0, 1}, options)); };
     return vmap(end)(numbers({1, 2}));
   };
   CHECK(near(batch({.steps = 40}), numbers({std::cos(1.0), std::cos(2.0)}), 1e-6));
-  CHECK_REFUSES(batch(kFineAdaptive), "dormand_prince", "use OdeMethod::rk4");
+  CHECK_REFUSES(batch({}), "must take t in the state's type");
+}
+
+TEST_CASE("derivatives on scalars meet the tolerance from a state at rest") {
+  const auto settled = [](const auto& u) {
+    using State = std::vector<std::remove_cvref_t<decltype(u)>>;
+    return odeint([&](double /*t*/, const State& y) { return State{u + u * u - y[0]}; }, State{0}, {0, 30})[1][0];
+  };
+  using Twice = Dual<Dual<>>;
+  const Twice y = settled(Twice(Dual<>::variable(0), {1}));
+  CHECK(near(numbers({y.value().tangent(), y.tangent().tangent()}), numbers({1, 2}), 1e-5));
+  const Function f = [&](const Var& u) { return pack(settled(unpack(u)[0])); };
+  CHECK(near(grad(f)(number(0)), 1, 1e-5));
+  CHECK(near(hessian(f)(number(0)), 2, 1e-5));
+  CHECK(near(grad(grad(grad(f)))(number(0)), 0, 1e-5));
+  CHECK(near(number(settled(Dual<float>::variable(0)).tangent()), 1, 1e-5));
+}
+
+TEST_CASE("a Real that only a later branch reads has its derivative, and so has one that passes through a Var") {
+  Tape tape;
+  const std::vector<Real> u = tape.watch({1, 2, 3});
+  const auto input = [&](double t, const std::vector<Real>& /*y*/) { return std::vector{u.at(static_cast<int>(t))}; };
+  const Real total = odeint(input, std::vector<Real>{0}, {0, 2.5}, {.discontinuities = {1, 2}})[1][0];
+  CHECK(near(pack(tape.gradient(total, u)), numbers({1, 1, 0.5}), 1e-9));
+
+  const auto by_vars = [&](const Real& /*t*/, const std::vector<Real>& y) { return unpack(-pack(u[1]) * pack(y)); };
+  const Real left = odeint(by_vars, std::vector<Real>{1}, {0, 1})[1][0];
+  CHECK(near(pack(tape.gradient(left, u[1])), -std::exp(-2), 1e-5));
+
+  Real last = 0;
+  const auto keeping = [&](double /*t*/, const std::vector<Real>& y) {
+    return std::vector{std::exchange(last, y[0] * u[0])};
+  };
+  CHECK_REFUSES(odeint(keeping, std::vector<Real>{1}, {0, 1}), "keeps a Real");
+}
+
+TEST_CASE("events on scalars are differentiated through their times") {
+  const Var x = numbers({1.5, 9.81, 0.7});
+  const Function solved = on_reals(height_of_ball<Real>), exact = on_reals(exact_height_of_ball<Real>);
+  CHECK(near(number(height_of_ball<double>(x.to_vector())), exact(x), 1e-9));
+  CHECK(near(grad(solved)(x), grad(exact)(x), 1e-8));
+  CHECK(near(hessian(solved)(x), hessian(exact)(x), 1e-8));
+  CHECK(near(compile(grad(solved))(x), grad(exact)(x), 1e-8));
+
+  using Three = Dual<double, 3>;
+  const Three height =
+      height_of_ball<Three>({Three::variable(1.5, 0), Three::variable(9.81, 1), Three::variable(0.7, 2)});
+  CHECK(near(numbers({height.tangent(0), height.tangent(1), height.tangent(2)}), grad(exact)(x), 1e-8));
+
+  const auto half_life = [](const Var& rate) {
+    const Real k = unpack(rate)[0];
+    const auto decay = [&](const Real& /*t*/, const std::vector<Real>& y) { return std::vector{-k * y[0]}; };
+    const auto is_half = [](const Real& /*t*/, const std::vector<Real>& y) { return y[0] - 0.5; };
+    return pack(solve_ode(decay, std::vector<Real>{1}, {0, 9}, {{is_half}}, kFineAdaptive).end_time);
+  };
+  CHECK(near(grad(grad(half_life))(number(2)), std::log(2) / 4, 1e-7));
+}
+
+TEST_CASE("a derivative on scalars passes a jump at a fixed time, and refuses one that may move") {
+  Tape tape;
+  const Real x = tape.watch(Real(1));
+  using State = std::vector<Real>;
+  const auto slope_of = [&](const auto& f) { return tape.gradient(odeint(f, State(1), {0, 3})[1][0], x); };
+  CHECK(near(pack(slope_of([&](double t, const State&) { return State{t < 1.3 ? x : 0}; })), 1.3, 1e-5));
+  CHECK_REFUSES(slope_of([&](double t, const State&) { return State{t < x ? 1 : 0}; }), "jumps at a time");
+  CHECK_REFUSES(slope_of([&](double, const State& y) { return State{y[0] < 1 ? x : 2 * x + 1}; }), "where y passes");
 }
 
 TEST_CASE("odeint on scalars refuses bad arguments") {
   const auto blow_up = [](double /*t*/, const Numbers& y) { return Numbers{y[0] * y[0]}; };
   CHECK_REFUSES(odeint(blow_up, Numbers{1}, {}), "no times");
-  CHECK_REFUSES(odeint(blow_up, Numbers{1}, {0, 1}, {.steps = 0}), "steps is 0");
+  CHECK_REFUSES(odeint(blow_up, Numbers{1}, {0, 1}, {.steps = -1}), "steps is -1");
+  CHECK_REFUSES(odeint(blow_up, Numbers{1, 2}, {0, 1}, kFineRk4), "has 1 elements, but y has 2");
   CHECK_REFUSES(odeint(blow_up, Numbers{1, 2}, {0, 1}), "has 1 elements, but y has 2");
-  CHECK_REFUSES(odeint(blow_up, Numbers{1, 2}, {0, 1}, kFineAdaptive), "has 1 elements, but y has 2");
-  CHECK_REFUSES(odeint(blow_up, Numbers{1}, {0, NAN}, kFineAdaptive), "times must be finite");
-  CHECK_REFUSES(odeint(blow_up, Numbers{1}, {0, 2}, kFineAdaptive), "underflowed");
+  CHECK_REFUSES(odeint(blow_up, Numbers{1}, {0, NAN}), "times[1] is not finite");
+  CHECK_REFUSES(odeint(blow_up, Numbers{1}, {0, 2}), "underflowed");
 }

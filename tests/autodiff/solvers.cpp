@@ -5,21 +5,8 @@ using namespace spool::testing;
 
 namespace {
 
-constexpr OdeOptions kAdaptive = {.method = OdeMethod::dormand_prince, .rtol = 1e-10, .atol = 1e-12};
-
 Var square_root(const Var& a) {
   return root([&](const Var& x) { return x * x - a; }, ones_like(a));
-}
-
-// y' = -k·t·y.
-Function gaussian(const OdeOptions& options) {
-  return [options](const Var& k, const Var& y0, const Var& times) {
-    return odeint([&](const Var& t, const Var& y) { return -k * t * y; }, y0, times, options);
-  };
-}
-
-Var exact_gaussian(const Var& k, const Var& y0, const Var& times) {
-  return unsqueeze(exp(-k * (square(times) - square(times[0])) / 2), {1}) * y0;
 }
 
 }  // namespace
@@ -126,76 +113,4 @@ TEST_CASE("solvers stop when they have converged") {
       compile([](const Var& guess) { return fixed_point([](const Var& x) { return counted(x) / 8 + 7; }, guess); });
   CHECK(near(solve(number(0)), 8));
   CHECK(calls < 20);
-}
-
-TEST_CASE("rk4 matches a closed form under every transform") {
-  const Vars arguments = {number(0.8), numbers({1, -2}), numbers({0.1, 0.3, 0.35, 1})};
-  check_agreement(gaussian({.steps = 40}), exact_gaussian, arguments, 1e-6);
-  CHECK(all_near(pulled(gaussian({.steps = 7, .checkpoint = true}))(arguments),
-                 pulled(gaussian({.steps = 7}))(arguments)));
-
-  const Graph any_times = trace(gaussian({}), {{"k", float64, {}}, {"y0", float64, {2}}, {"times", float64, {"n"}}});
-  CHECK(all_near(any_times(arguments), gaussian({})(arguments)));
-
-  const auto error = [&](std::int64_t steps) {
-    return norm(gaussian({.steps = steps})(arguments)[0] - Function(exact_gaussian)(arguments)[0]).item();
-  };
-  CHECK(error(32) / error(64) == doctest::Approx(16).epsilon(0.05));
-}
-
-TEST_CASE("both methods handle one time, repeated times and either direction") {
-  for (const OdeOptions& options : {OdeOptions{.steps = 400}, kAdaptive}) {
-    for (const Var& times : {numbers({0.5}), numbers({0.2, 0.2, 1, 1, 3}), numbers({2, 0.5, -1, 0})}) {
-      const Vars arguments = {number(0.8), numbers({1, -2}), times};
-      CHECK(all_near(gaussian(options)(arguments), Function(exact_gaussian)(arguments), 1e-8));
-      CHECK(all_near(pulled(gaussian(options))(arguments), pulled(exact_gaussian)(arguments), 1e-7));
-      CHECK(all_near(pushed(pulled(gaussian(options)))(arguments), pushed(pulled(exact_gaussian))(arguments), 1e-6));
-    }
-  }
-}
-
-TEST_CASE("dormand_prince works under jacobian and hessian, which map only directions") {
-  const auto total = [](const Function& solution) {
-    return [solution](const Var& k, const Var& y0) { return sum(square(solution(k, y0, numbers({0, 1})))); };
-  };
-  const Vars arguments = {number(0.8), numbers({1, -2})};
-  CHECK(all_near(hessian(total(gaussian(kAdaptive)), {0, 1})(arguments),
-                 hessian(total(exact_gaussian), {0, 1})(arguments), 1e-7));
-}
-
-TEST_CASE("dormand_prince spends steps as the tolerance asks") {
-  const auto evaluations = [](DType dtype, double rtol) {
-    int count = 0;
-    const auto oscillator = [&](const Var&, const Var& y) {
-      ++count;
-      return stack({y[1], -y[0]});
-    };
-    const Var ys = odeint(oscillator, cast(numbers({0, 1}), dtype), cast(numbers({0, 10}), dtype),
-                          {.method = OdeMethod::dormand_prince, .rtol = rtol, .atol = rtol});
-    CHECK(near(ys[{1, 0}], std::sin(10), 20 * rtol));
-    return count;
-  };
-  // A fifth-order method needs ten times the steps for five more digits.
-  CHECK(evaluations(float64, 1e-10) / static_cast<double>(evaluations(float32, 1e-5)) ==
-        doctest::Approx(10).epsilon(0.3));
-}
-
-TEST_CASE("odeint explains its failures") {
-  Var one = number(1), times = numbers({0, 2});
-  const auto blow_up = [](const Var&, const Var& y) { return y * y; };
-  const auto decay = [&](const Var& y0) {
-    return odeint([](const Var&, const Var& y) { return -y; }, y0, times, kAdaptive);
-  };
-  CHECK_REFUSES(odeint(blow_up, one, times, kAdaptive), "underflow", "t = ");
-  CHECK_REFUSES(odeint([](const Var& t, const Var&) { return sqrt(1 - t); }, one, times, kAdaptive), "not finite");
-  CHECK_REFUSES(decay(number(NAN)), "not finite", "t = 0");
-  CHECK_REFUSES(odeint(blow_up, one, times, {.method = OdeMethod::dormand_prince, .max_steps = 5}), "max_steps = 5");
-  CHECK_REFUSES(odeint(blow_up, one, numbers({0, INFINITY}), kAdaptive), "times", "finite");
-  CHECK_REFUSES(odeint(blow_up, one, times, {.method = OdeMethod::dormand_prince, .atol = 0}), "atol");
-  CHECK_REFUSES(vmap(decay)(times), "dormand_prince", "rk4");
-  CHECK_REFUSES(trace(decay, {{"y0", float64, {}}}), "dormand_prince", "rk4");
-  CHECK_REFUSES(odeint(blow_up, one, times, {.steps = 0}), "steps");
-  CHECK_REFUSES(odeint(blow_up, one, zeros({2})), "float32[2]", "float64");
-  CHECK_REFUSES(odeint(blow_up, one, zeros({0}, float64)), "at least one");
-  CHECK_REFUSES(odeint([&](const Var&, const Var&) { return times; }, one, times), "f(t, y)", "[2]");
 }

@@ -1,6 +1,7 @@
 // Operators that hold subgraphs. Each body also captures a value, which becomes a further input.
 #include <cmath>
 #include <spool/modes.hpp>
+#include <spool/ode.hpp>
 
 #include "table.hpp"
 
@@ -36,6 +37,20 @@ Var repeated(X x, X weight) {
 
 Array three_steps(In x) {
   return elementwise(x, [](const Line& v) { return std::sin(std::sin(std::sin(v[0]) * v[1]) * v[1]) * v[1]; });
+}
+
+// The solution is a polynomial in t, which the solver follows exactly.
+Var integrated(X x, X weight) {
+  const auto slope = [&](X t, X) { return 2 * t * sin(x) * weight - x; };
+  return odeint(slope, x, cast(tensor<double>({0, 1}), x.dtype()), {.max_step_size = 1})[1];
+}
+
+Var integrated_gradient(X x, X weight) {
+  const auto end = [&](X rate) {
+    const auto slope = [&](X, X) { return rate * sin(x); };
+    return odeint(slope, x, cast(tensor<double>({0, 1}), x.dtype()))[1];
+  };
+  return vjp(end, {x}).pull(weight + 0 * x);
 }
 
 Vars branch(X condition, X x, X weight) {
@@ -85,6 +100,8 @@ Rows control_rows() {
        [](X v, X weight) { return checked(sin(v) * weight, !(v > v), "unreachable"); },
        {x, vector},
        weighted_sine},
+      {"Odeint", integrated, {x, vector}, weighted_sine},
+      {"OdeintGradient", integrated_gradient, {x, vector}, weighted_sine},
       {"Checkpoint", recomputed, {x, vector}, weighted_sine},
       {"IfTraining", in_training_mode, {x, vector}, weighted_sine},
       {"CustomGradient", with_own_rule, {x, x}, weighted_sine},

@@ -1,112 +1,71 @@
-// Ordinary differential equations, differentiated through the solver's steps.
+// Ordinary differential equations. The tolerances hold for the solution's derivatives too.
 #pragma once
 
-#include <spool/detail/runge_kutta.hpp>
+#include <optional>
+#include <spool/detail/scalar_ode.hpp>
 #include <spool/function.hpp>
-#include <spool/real.hpp>
+#include <spool/ode_options.hpp>
 
 SPOOL_API_BEGIN
 namespace spool {
 
-/// The solvers of odeint().
-enum class OdeMethod {
-  /// Fixed steps of the classical Runge-Kutta method, as a scan(). It works under every transform and trace().
-  rk4,
-  /// Dormand-Prince 5(4). It reads values to choose its steps, so it cannot run under trace(), vmap() or scan().
-  dormand_prince,
-};
-
-/// How odeint() steps.
-struct OdeOptions {
-  OdeMethod method = OdeMethod::rk4;
-  /// For rk4: the equal steps from each time to the next.
-  std::int64_t steps = 16;
-  /// For rk4: as in ScanOptions. The number of times must then be fixed.
-  bool checkpoint = false;
-  /// For dormand_prince: each step keeps the root mean square of error / (atol + rtol · |y|) within 1.
-  double rtol = 1e-6;
-  double atol = 1e-8;
-  /// For dormand_prince: the most steps to try in all, rejected ones included.
-  std::int64_t max_steps = 100000;
-};
-
 /// Solves dy/dt = f(t, y) from y = `y0` at `times[0]`, and gives y at each of `times`, stacked along a new first axis.
 ///
-/// `times` is a vector of `y0`'s float type, at any spacing and in either direction. Gradients reach `y0`, `times`
-/// and whatever `f` captures.
+/// `times` is a vector of `y0`'s float type, at any spacing and in either direction. `f` is traced, so it cannot read
+/// values. Derivatives reach `y0`, `times` and whatever `f` captures. It fails, with the reason, if the tolerances
+/// cannot be met.
 Var odeint(const Function& f, const Var& y0, const Var& times, const OdeOptions& options = {});
 
-namespace detail {
-
-void check_rk4(const OdeOptions& options);
-void check_time_count(std::size_t count);
-void check_slope_count(std::size_t slopes, std::size_t states);
-[[noreturn]] void throw_unreadable_state();
-
-/// A list of scalars as a state for runge_kutta.hpp.
-template <class T>
-struct ScalarState {
-  std::vector<T> values;
-
-  friend ScalarState operator+(const ScalarState& a, ScalarState b) {
-    for (std::size_t i = 0; i < b.values.size(); ++i) b.values[i] += a.values[i];
-    return b;
-  }
-  template <class Factor>
-  friend ScalarState operator*(const Factor& factor, ScalarState state) {
-    for (T& value : state.values) value *= factor;
-    return state;
-  }
+/// Something that happens where a function of the solution changes sign. Derivatives pass through its time.
+struct OdeEvent {
+  /// From t and y to one number.
+  Function when;
+  /// From t and y to the state that the solver goes on from. Without one the solver stops.
+  std::optional<Function> jump = {};
+  Crossing crossing = Crossing::either;
 };
 
-template <class T>
-std::vector<double> read_scalars(const std::vector<T>& values) try {
-  std::vector<double> numbers;
-  numbers.reserve(values.size());
-  for (const T& value : values) numbers.push_back(static_cast<double>(value));
-  return numbers;
-} catch (const OutOfMemory&) {
-  throw;
-} catch (const Error&) {
-  throw_unreadable_state();
+/// What solve_ode() gives.
+struct OdeSolution {
+  /// As from odeint(). After an event has stopped the solver, each row holds the state at that event.
+  Var y;
+  /// The time of that event, or else the last of the times.
+  Var end_time;
+  /// How many steps were taken and rejected, and how many events happened, as int64.
+  Var steps, rejections, events;
+};
+
+/// odeint() with events, which also reports on the solve.
+OdeSolution solve_ode(const Function& f, const Var& y0, const Var& times, const std::vector<OdeEvent>& events = {},
+                      const OdeOptions& options = {});
+
+/// The same on doubles, Reals or Duals. `f(t, y)` takes a time and a `std::vector<T>`, and gives such a vector. The
+/// times are doubles, or of type T if derivatives should reach them.
+///
+/// `f` may branch, and may take its time as a double, except under trace(), compile(), vmap() or scan().
+template <class F, class T, class Time = double>
+requires(std::same_as<T, double> || detail::Differentiable<T>) ScalarOdeSolution<T> solve_ode(
+    F&& f, const std::vector<T>& y0, const std::vector<Time>& times,
+    const std::vector<ScalarOdeEvent<std::type_identity_t<T>>>& events = {}, const OdeOptions& options = {}) {
+  static_assert(std::is_same_v<Time, double> || std::is_same_v<Time, T>, "the times are doubles, or like the state");
+  detail::check_time_count(times.size());
+  if (const std::int64_t steps = detail::fixed_steps(options, events.size()))
+    return detail::solve_by_rk4(f, y0, times, steps);
+  constexpr bool kTakesScalarTime = std::is_invocable_v<F&, const T&, const std::vector<T>&>;
+  const auto slope = [&](const T& t, const std::vector<T>& y) -> std::vector<T> {
+    if constexpr (kTakesScalarTime)
+      return f(t, y);
+    else
+      return f(detail::plain_time(t), y);
+  };
+  return detail::ScalarOde<T>(slope, kTakesScalarTime, events).solve(y0, {times.begin(), times.end()}, options);
 }
 
-}  // namespace detail
-
-/// The same on doubles, Reals or Duals. `f(t, y)` takes a Time and a `std::vector<T>`, gives such a vector, and may
-/// branch. The times are doubles, or of type T if derivatives should reach them.
-///
-/// Its steps are a plain loop, which trace() unrolls and OdeOptions::checkpoint does not affect.
+/// The rows alone.
 template <class F, class T, class Time = double>
 requires(std::same_as<T, double> || detail::Differentiable<T>) std::vector<std::vector<T>> odeint(
     F&& f, const std::vector<T>& y0, const std::vector<Time>& times, const OdeOptions& options = {}) {
-  static_assert(std::is_same_v<Time, double> || std::is_same_v<Time, T>, "the times are doubles, or like the state");
-  using State = detail::ScalarState<T>;
-  detail::check_time_count(times.size());
-  const auto slope = [&](const Time& t, const State& y) {
-    State result{f(t, y.values)};
-    detail::check_slope_count(result.values.size(), y.values.size());
-    return result;
-  };
-
-  State y{y0};
-  std::vector<std::vector<T>> solution;
-  if (options.method == OdeMethod::rk4) {
-    detail::check_rk4(options);
-    solution.push_back(y0);
-    for (std::size_t i = 1; i < times.size(); ++i) {
-      const Time h = (times[i] - times[i - 1]) / options.steps;
-      for (std::int64_t k = 0; k < options.steps; ++k) y = detail::rk4_step(slope, times[i - 1] + k * h, y, h);
-      solution.push_back(y.values);
-    }
-  } else {
-    const DType dtype = std::numeric_limits<T>::digits < std::numeric_limits<double>::digits ? float32 : float64;
-    const detail::StepControl control(options, dtype, detail::read_scalars(times));
-    const auto read = [](const State& state) { return detail::read_scalars(state.values); };
-    for (State& state : detail::dormand_prince(slope, y, times, control, read))
-      solution.push_back(std::move(state.values));
-  }
-  return solution;
+  return solve_ode(f, y0, times, {}, options).y;
 }
 
 }  // namespace spool

@@ -12,6 +12,9 @@ namespace spool {
 
 namespace detail {
 struct RealAccess;
+/// The keys of the Reals that this thread has read, compared or rounded, or-ed together. A result can jump only by
+/// those operations, so odeint() learns from this whether to look for jumps.
+extern constinit thread_local std::uint64_t branched_keys;
 }  // namespace detail
 
 /// A double, and a key to what the active tapes and transforms know about it. It copies like a plain number.
@@ -31,6 +34,7 @@ class Real : public scalars::Base<Real> {
   /// The number. Throws while tracing, where a value that was read would be frozen into the graph.
   double value(detail::SourceLine place = detail::SourceLine::current()) const {
     if (is_traced()) detail::throw_traced_read(place.file, place.function, place.line);
+    detail::branched_keys |= key_;
     return value_;
   }
   /// The same, for `static_cast<int>(x)` and the like. No gradient passes.
@@ -127,6 +131,11 @@ template <class D>
 inline constexpr bool kIsPolynomial = std::is_same_v<D, pointwise::Add> || std::is_same_v<D, pointwise::Sub> ||
                                       std::is_same_v<D, pointwise::Neg> || std::is_same_v<D, pointwise::Mul>;
 
+/// Whether an operator's value jumps, though it has a slope.
+template <class D>
+inline constexpr bool kWraps = std::is_base_of_v<pointwise::Fmod, D> || std::is_same_v<D, pointwise::CopySign> ||
+                               std::is_same_v<D, pointwise::Atan2>;
+
 // An operation on values that tapes and jvps track is recorded as a statement. One on a value that is traced or mapped
 // is applied as an operator to Vars of rank 0.
 template <>
@@ -144,6 +153,7 @@ struct Applier<Real> {
   SPOOL_ALWAYS_INLINE static Condition compare(Real a, Real b) {
     if (((a.key_ | b.key_) & kAbstract) != 0) [[unlikely]]
       return Condition(boxed(D::info.name, a, b));
+    branched_keys |= a.key_ | b.key_;
     return Condition(D::value(a.value_, b.value_));
   }
 
@@ -179,6 +189,7 @@ struct Applier<Real> {
   // `b` is a constant for an operator with one input.
   template <class D>
   SPOOL_ALWAYS_INLINE static Real record(Number y, Real a, Real b) {
+    if constexpr (!kHasSlopes<D> || kWraps<D>) branched_keys |= a.key_ | b.key_;
     if constexpr (kHasSlopes<D>) {
       if (a.key_ != 0 && b.key_ != 0) return record_tracked<D, true, true>(y, a, b);
       if (a.key_ != 0) return record_tracked<D, true, false>(y, a, b.value_);
