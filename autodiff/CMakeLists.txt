@@ -15,10 +15,16 @@ spool_layer(autodiff USES ops SOURCES
   extend/define_operator.cpp
   forward/jvp.cpp
   jacobian/colouring.cpp
+  jacobian/compression.cpp
   jacobian/dense.cpp
   jacobian/index_sets.cpp
+  jacobian/patterns.cpp
+  jacobian/propagation.cpp
+  jacobian/repeats.cpp
+  jacobian/reroll.cpp
   jacobian/sparse.cpp
   jacobian/sparsity.cpp
+  jacobian/traces.cpp
   modes/if_training.cpp
   modes/modes.cpp
   modes/retrace.cpp

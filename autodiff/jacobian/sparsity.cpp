@@ -1,272 +1,265 @@
-// Which elements of the argument each element of the result may depend on.
+// Which elements of the arguments each element of the result may depend on.
 //
-// The traced function is replayed on two kinds of value. A constant is a plain tensor, and is computed. Anything else
-// has no elements, but a set of argument positions for each; the sets of a parameter or an integer are empty.
-// A rule may name too many positions, and never too few.
+// The graph is replayed under an interpreter that computes constants, follows lowerings and subgraphs, and leaves
+// every other operator to propagation.hpp.
 #include "jacobian/sparsity.hpp"
 
-#include <spool/transforms.hpp>
+#include <bit>
 
-#include "core/axis_labels.hpp"
+#include "control/subgraphs.hpp"
 #include "core/shapes.hpp"
 #include "dispatch/inference.hpp"
-#include "graph/replay.hpp"
-#include "graph/tracer.hpp"
-#include "jacobian/index_sets.hpp"
+#include "jacobian/propagation.hpp"
+#include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
 namespace {
 
-bool is_constant(const Var& var) { return !is_abstract(tensor_of(var)); }
+// Fewer steps of a scan are not worth the test for skipping them.
+constexpr Dim kMinSkippedSteps = 4;
 
-Shape with_unit_axis(Shape shape, std::size_t axis) {
-  shape[axis] = 1;
-  return shape;
-}
-
-class Dependence final : public Interpreter {
+class SparsityTracker final : public Interpreter {
  public:
-  explicit Dependence(IndexSets& sets) : sets_(sets) { activate(); }
-
-  /// `sets` broadcasts to the shape of the abstract `type`. It is not defined() if all of them are empty.
-  Var unknown(Tensor type, Tensor sets = {}) {
-    values_.push_back(std::move(sets));
-    return VarAccess::make(std::move(type), id(), static_cast<std::uint32_t>(values_.size() - 1), nullptr);
+  explicit SparsityTracker(IndexSets& sets) : sets_(sets) {
+    activate();
+    flow_.emplace(sets, id());
   }
 
-  Tensor sets_of(const Var& var) const { return compact_sets(var).broadcast_to(dims(var)); }
+  Propagation& flow() { return *flow_; }
 
   void process(const Call& call, Var* outputs) override {
+    const OpDef& op = call.op;
     bool constant = true;
     bool dependent = false;
     for (std::size_t i = 0; i < call.size(); ++i) {
-      if (call.op.shape_only.has(i)) continue;
-      constant = constant && is_constant(call[i]);
-      dependent = dependent || depends(call[i]);
+      if (op.shape_only.has(i)) continue;
+      constant = constant && has_elements(call[i]);
+      dependent = dependent || flow().depends(call[i]);
     }
-    if (constant && has_known_shapes(call) && !has_effects(call.op, call.attrs)) {
+    if (constant && has_known_shapes(call) && !has_effects(op, call.attrs)) {
       const auto outside = suspend();
       return apply(call, outputs);
     }
-    dependent = dependent && call.op.is_differentiable();
+    dependent = dependent && op.is_differentiable();
     // An operator's own gradient rule may differ from that of its lowering, so the lowering is followed only if it is
     // what gets differentiated.
-    if (dependent && call.op.lower && !(call.op.derivative.vjp && call.op.uses_rules(call)))
-      return apply_lowered(call, outputs);
-    if (dependent && call.op.structure.kind == Structure::as_lowered) return apply_lowered(call, outputs);
-    if (dependent && call.op.control_flow == ControlFlow::call) {
-      std::copy_n(Replay(*call.graph("body"))(call.inputs).begin(), call.outputs, outputs);
-      return;
+    const bool is_lowered = op.lower && !(op.derivative.vjp && op.uses_rules(call));
+    if (dependent && (is_lowered || op.structure.kind == Structure::as_lowered)) return apply_lowered(call, outputs);
+    if (dependent && op.structure.kind == Structure::custom_rule) return follow_rule(call, outputs);
+
+    SmallVector<Tensor, 2> types(call.outputs);
+    Types results;
+    {
+      const auto outside = suspend();
+      infer_outputs(call, types.data());
     }
-    if (dependent && call.op.control_flow == ControlFlow::branch && call.flag("same_shapes") && has_known_shapes(call))
-      return follow_branches(call, outputs);
-    if (dependent && call.op.structure.kind == Structure::custom_rule) return follow_rule(call, outputs);
+    for (const Tensor& type : types) results.push_back({type.dtype(), type.shape()});
+    std::vector<SetTerms> followed;
+    Vars known(call.outputs);
+    if (dependent && op.is_control_flow()) followed = follow_subgraphs(call, results, known);
 
     const auto outside = suspend();
-    std::vector<Tensor> types(call.outputs);
-    infer_outputs(call, types.data());
     for (std::size_t j = 0; j < call.outputs; ++j) {
-      outputs[j] = unknown(types[j], dependent && is_float(types[j].dtype()) ? propagate(call, types[j]) : Tensor());
+      SetTerms terms;
+      if (dependent && is_float(results[j].dtype))
+        terms = followed.empty() ? flow().through(call, results, j) : std::move(followed[j]);
+      outputs[j] = known[j].defined() ? known[j] : flow().unknown(types[j], std::move(terms));
     }
   }
 
  private:
-  static bool has_known_shapes(const Call& call) {
-    return std::all_of(call.inputs.begin(), call.inputs.end(), [](const Var& input) { return is_known(dims(input)); });
+  // The sets of each output, or nothing if the subgraphs cannot be followed. `known` gets any output that is found
+  // to be a constant.
+  std::vector<SetTerms> follow_subgraphs(const Call& call, const Types& results, Vars& known) {
+    const bool fixed =
+        has_known_shapes(call) && std::ranges::all_of(results, [](const Type& type) { return is_known(type.shape); });
+    switch (call.op.control_flow) {
+      case ControlFlow::call: return either_of({follow(Replay(*call.graph("body")), call.from(0))}, results);
+      case ControlFlow::branch: return follow_branches(call, results);
+      case ControlFlow::loop: return fixed ? follow_scan(call, results, known) : std::vector<SetTerms>();
+      case ControlFlow::while_loop: return fixed ? follow_while(call, results) : std::vector<SetTerms>();
+      default: return {};
+    }
   }
 
-  bool depends(const Var& var) const { return owns(var) && values_[slot_of(var)].defined(); }
-  Tensor compact_sets(const Var& var) const { return depends(var) ? values_[slot_of(var)] : zeros({}, int64); }
+  Var without_elements(const Var& var) {
+    return owns(var) ? var : flow().unknown(make_abstract(var.dtype(), dims(var)));
+  }
 
-  Vars follow_branch(const GraphData& branch, Vars arguments) {
+  Vars follow(const Replay& subgraph, Vars arguments) {
     try {
-      return Replay(branch)(arguments);
+      return subgraph(arguments);
     } catch (const OutOfMemory&) {
       throw;
     } catch (const Error&) {
-      // A branch may fail on constants for which it is never taken. It then sees only their types.
-      for (Var& argument : arguments) {
-        if (!owns(argument)) argument = unknown(make_abstract(argument.dtype(), dims(argument)));
-      }
-      return Replay(branch)(arguments);
+      // A subgraph may fail on constants for which it never runs. It then sees only their types.
+      for (Var& argument : arguments) argument = without_elements(argument);
+      return subgraph(arguments);
     }
   }
 
-  // Either branch may run, so a result has the sets of both.
-  void follow_branches(const Call& call, Var* outputs) {
-    const Vars if_true = follow_branch(*call.graph("then_branch"), call.from(1));
-    const Vars if_false = follow_branch(*call.graph("else_branch"), call.from(1));
-    const auto outside = suspend();
-    std::vector<Tensor> types(call.outputs);
-    infer_outputs(call, types.data());
-    for (std::size_t j = 0; j < call.outputs; ++j) {
-      std::vector<Tensor> sets = {compact_sets(if_true[j]), compact_sets(if_false[j])};
-      const bool fixed = is_known(types[j].shape());
-      for (Tensor& own : sets) own = fixed ? own : sets_.reduce(own, {});
-      const bool dependent = depends(if_true[j]) || depends(if_false[j]);
-      outputs[j] = unknown(types[j], dependent ? sets_.merge(sets, fixed ? types[j].shape() : Shape()) : Tensor());
+  // The sets of outputs that come from any one of several lists of values.
+  std::vector<SetTerms> either_of(const std::vector<Vars>& alternatives, const Types& results) {
+    std::vector<SetTerms> terms(results.size());
+    for (const Vars& values : alternatives) {
+      for (std::size_t j = 0; j < results.size(); ++j) {
+        if (!flow().depends(values[j])) continue;
+        const Tensor sets = flow().compact_sets(values[j]);
+        terms[j].push_back(is_known(results[j].shape) ? sets : sets_.reduce(sets, {}));
+      }
     }
+    return terms;
+  }
+
+  std::vector<SetTerms> follow_branches(const Call& call, const Types& results) {
+    const auto branch = [&](std::string_view name) { return follow(Replay(*call.graph(name)), call.from(1)); };
+    if (has_elements(call[0]))
+      return either_of({branch(tensor_of(call[0]).item<bool>() ? "then_branch" : "else_branch")}, results);
+    // Without this flag, a branch that does not run need not fit its arguments.
+    if (!call.flag("same_shapes")) return {};
+    return either_of({branch("then_branch"), branch("else_branch")}, results);
+  }
+
+  bool have_same_sets(std::span<const Var> a, std::span<const Var> b) {
+    for (std::size_t j = 0; j < a.size(); ++j) {
+      if (!sets_.same(flow().sets_of(a[j]), flow().sets_of(b[j]))) return false;
+    }
+    return true;
+  }
+
+  // A scan is followed step by step, so that a stencil's band grows only as far as it does, and constant indices stay
+  // known. Steps that can only repeat the last one's sets are skipped, unless they stack constant indices, as
+  // the gradient of a lookup does.
+  std::vector<SetTerms> follow_scan(const Call& call, const Types& results, Vars& known) {
+    const ScanParts parts(call);
+    const Replay body(*call.graph("body"));
+    const std::size_t own = parts.states + parts.sequences;
+    const auto row_at = [&](Dim step) { return call.flag("reverse") ? parts.length - 1 - step : step; };
+    const auto repeats = [&](Dim step, Dim later) {
+      return std::ranges::all_of(call.inputs.subspan(parts.states, parts.sequences), [&](const Var& sequence) {
+        const auto row = [&](Dim at) { return flow().sets_of(sequence).sliced(0, row_at(at), row_at(at) + 1); };
+        return !flow().depends(sequence) || same_elements(row(step), row(later));
+      });
+    };
+
+    Vars arguments = call.from(0);
+    std::vector<SetTerms> terms(call.outputs);
+    std::vector<Vars> indices(call.outputs);
+    for (Dim step = 0, followed = 1; step < parts.length; ++followed) {
+      for (std::size_t i = parts.states; i < own; ++i)
+        arguments[i] = squeeze(slice(call[i], 0, row_at(step), row_at(step) + 1), {0});
+      const Vars values = follow(body, arguments);
+      for (std::size_t j = 0; j < call.outputs; ++j) {
+        if (dims(values[j]) != part(results[j].shape, j < parts.states ? 0 : 1, results[j].shape.size())) return {};
+      }
+
+      bool stacks_indices = false;
+      for (std::size_t j = parts.states; j < call.outputs; ++j) {
+        if (!kIndices.has(results[j].dtype) || !has_elements(values[j]) || std::ssize(indices[j]) != step) continue;
+        indices[j].push_back(values[j]);
+        stacks_indices = true;
+      }
+
+      Dim end = step + 1;
+      if (!stacks_indices && std::has_single_bit(static_cast<std::uint64_t>(followed)) &&
+          have_same_sets(std::span(values).first(parts.states), arguments)) {
+        while (end < parts.length && repeats(step, end)) ++end;
+        // Later steps have other constants, so the sets must not owe anything to those of this one.
+        for (std::size_t i = 0; i < own; ++i) arguments[i] = without_elements(arguments[i]);
+        if (end - step < kMinSkippedSteps || !have_same_sets(values, follow(body, arguments))) end = step + 1;
+        if (end > step + 1) followed = 0;
+      }
+
+      const Dim first = std::min(row_at(step), row_at(end - 1));
+      for (std::size_t j = parts.states; j < call.outputs; ++j) {
+        if (!flow().depends(values[j])) continue;
+        if (terms[j].empty()) terms[j].push_back(zeros(results[j].shape, int32));
+        Tensor rows = terms[j][0].sliced(0, first, first + end - step);
+        rows.copy_from(flow().compact_sets(values[j]).broadcast_to(rows.shape()));
+      }
+      // A constant state, such as a counter, is no longer known once steps have been skipped.
+      for (std::size_t j = 0; j < parts.states; ++j)
+        arguments[j] = end > step + 1 ? without_elements(values[j]) : values[j];
+      step = end;
+    }
+    for (std::size_t j = 0; j < parts.states; ++j) {
+      if (flow().depends(arguments[j])) terms[j].push_back(flow().compact_sets(arguments[j]));
+    }
+    for (std::size_t j = parts.states; j < call.outputs; ++j) {
+      if (indices[j].empty() || std::ssize(indices[j]) != parts.length) continue;
+      if (call.flag("reverse")) std::ranges::reverse(indices[j]);
+      known[j] = stack(indices[j]);
+    }
+    return terms;
+  }
+
+  // The number of steps is not known, so each element of the state gets a set that includes its start and whatever a
+  // step makes of the state. One pass over the body thus gives the fixed point.
+  std::vector<SetTerms> follow_while(const Call& call, const Types& results) {
+    const std::size_t states = ScanParts(call).states;
+    Vars arguments = call.from(0);
+    for (std::size_t j = 0; j < states; ++j) {
+      SetTerms own;
+      if (is_float(call.dtype(j))) own.push_back(sets_.placeholders(call.shape(j)));
+      arguments[j] = flow().unknown(make_abstract(call.dtype(j), call.shape(j)), std::move(own));
+    }
+    Vars values = follow(Replay(*call.graph("body")), arguments);
+    for (std::size_t j = 0; j < states; ++j) {
+      if (!flow().depends(arguments[j])) continue;
+      const Tensor sources[] = {flow().compact_sets(call[j]), flow().compact_sets(values[j])};
+      sets_.define(flow().compact_sets(arguments[j]), sets_.merge(sources));
+      values[j] = arguments[j];
+    }
+    return either_of({values}, results);
   }
 
   // Forward mode turns a user's rule into ordinary operators on tangents, which here carry the sets.
   void follow_rule(const Call& call, Var* outputs) {
     Vars primals, tangents;
     for (const Var& input : call.inputs) {
-      primals.push_back(depends(input) ? unknown(tensor_of(input)) : input);
-      tangents.push_back(depends(input) ? input : Var());
+      primals.push_back(flow().depends(input) ? flow().unknown(tensor_of(input)) : input);
+      tangents.push_back(flow().depends(input) ? input : Var());
     }
     const Pushforward pushforward =
         jvp([&](const Vars& inputs) { return call.with_inputs(inputs); }, primals, tangents);
-    for (std::size_t j = 0; j < call.outputs; ++j) {
-      outputs[j] = unknown(abstract_of(pushforward.values[j]), compact_sets(pushforward.tangents[j]));
-    }
-  }
-
-  Tensor propagate(const Call& call, const Tensor& type) {
-    const Shape& output = type.shape();
-    if (!is_known(output) || !has_known_shapes(call)) return everything(call);
-    if (call.op.pointwise) return pointwise(call, output);
-    switch (call.op.structure.kind) {
-      case Structure::placement: return moved(call);
-      case Structure::scatter: return scattered(call);
-      case Structure::reduction:
-      case Structure::linewise: return reduced(call, {type.dtype(), output});
-      case Structure::cumulative: return accumulated(call, {type.dtype(), output});
-      case Structure::matrix_product:
-        return sets_.merge({product_side(call, 0, output), product_side(call, 1, output)}, output);
-      case Structure::convolution: return convolved(call, output);
-      case Structure::pooling: return windowed(call, sets_of(call[0]));
-      default: return call.op.structure.moved.empty() ? everything(call) : moved(call);
-    }
-  }
-
-  // One set for the whole output.
-  Tensor everything(const Call& call) {
-    std::vector<Tensor> unions;
-    for (std::size_t i = 0; i < call.size(); ++i) {
-      if (!call.op.shape_only.has(i)) unions.push_back(sets_.reduce(compact_sets(call[i]), {}));
-    }
-    return sets_.merge(unions, {});
-  }
-
-  // Constant masks are how triangles and boundaries are written, so they are followed exactly.
-  Tensor pointwise(const Call& call, const Shape& output) {
-    if (is_builtin<"Where">(call.op) && is_constant(call[0]))
-      return tensor_of(where(call[0], sets_of(call[1]), sets_of(call[2])));
-    std::vector<Tensor> operands;
-    for (std::size_t i = 0; i < call.size(); ++i) {
-      if (!depends(call[i])) continue;
-      const bool masked = is_builtin<"Mul">(call.op) && is_constant(call[1 - i]);
-      operands.push_back(masked ? tensor_of(where(call[1 - i] == 0, 0, sets_of(call[i]))) : sets_of(call[i]));
-    }
-    return sets_.merge(operands, output);
-  }
-
-  // The operator moves the sets as it would the elements, and fills in with zero, the empty set.
-  Tensor moved(const Call& call) {
-    Vars inputs = call.from(0);
-    for (std::size_t i = 0; i < call.size(); ++i) {
-      if (call.op.typed.has(i)) {
-        inputs[i] = sets_of(call[i]);
-      } else if (!is_constant(call[i])) {
-        return everything(call);
-      }
-    }
-    return tensor_of(call.with_inputs(inputs)[0]);
-  }
-
-  Tensor scattered(const Call& call) {
-    if (!is_constant(call[1])) return sets_.merge({sets_of(call[0]), sets_.reduce(sets_of(call[2]), {})}, call.shape());
-    if (call.text("reduction") != "add") return moved(call);
-    const Var targets = gather_elements(flat_positions(call.shape()), call[1], static_cast<int>(call.axis()));
-    return sets_.merge({sets_of(call[0]), sets_.send(sets_of(call[2]), tensor_of(targets), call.shape())},
-                       call.shape());
-  }
-
-  // The output has either one element for each group of inputs, or a whole line to which the group's set broadcasts.
-  Tensor reduced(const Call& call, const Type& output) {
-    const Tensor groups = sets_.reduce(sets_of(call[0]), kept_shape(call, {output}));
-    return groups.size() == product(output.shape) ? groups.reshaped(output.shape) : groups;
-  }
-
-  Tensor accumulated(const Call& call, const Type& output) {
-    const AxisLabels labels = label_axes(call, {output});
-    const Axes& axes = labels.outputs[0];
-    const std::int64_t axis = std::find(axes.begin(), axes.end(), AxisLabels::kOrdered) - axes.begin();
-    return sets_.accumulate(pointwise(call, output.shape), axis, labels.reverse, labels.exclusive);
-  }
-
-  // What one operand of a matrix product contributes. Zeros of a constant on the other side contribute nothing.
-  Tensor product_side(const Call& call, std::size_t side, const Shape& output) {
-    const Var &own = call[side], &other = call[1 - side];
-    if (!depends(own)) return compact_sets(own);
-    if (!is_constant(other)) return sets_.reduce(sets_of(own), with_unit_axis(dims(own), own.rank() - 1 - side));
-
-    // Both operands are read as if they had the output's axes and then the contracted one.
-    const std::int64_t depth = call.shape(0).back();
-    const auto lined_up = [&](const Var& operand, std::size_t position) {
-      const Var lines = position == 0 ? unsqueeze(operand, {-2}) : unsqueeze(matrix_transpose(operand), {-3});
-      return tensor_of(lines).broadcast_to(concatenated(output, {depth}));
-    };
-    const Tensor sets = lined_up(sets_of(own), side);
-    const Tensor used = lined_up(other != 0, 1 - side);
-    return sets_.build(output, [&](std::int64_t i, Indices& parts) {
-      const auto* set = elements<std::int64_t>(sets) + offset_at(i, output, sets.strides(), output.size());
-      const auto* use = elements<bool>(used) + offset_at(i, output, used.strides(), output.size());
-      const std::int64_t set_step = sets.strides().back(), use_step = used.strides().back();
-      for (std::int64_t k = 0; k < depth; ++k) {
-        if (use[k * use_step]) parts.push_back(set[k * set_step]);
-      }
-    });
-  }
-
-  Tensor windowed(const Call& call, Tensor sets) {
-    for (std::int64_t axis = 2; axis < call.rank(); ++axis)
-      sets = sets_.along(sets, axis, call.op.structure.window(call, axis - 2));
-    return sets;
-  }
-
-  // Every channel counts as reaching every other, and every weight every output.
-  Tensor convolved(const Call& call, const Shape& output) {
-    const Tensor pixels = sets_.reduce(sets_of(call[0]), with_unit_axis(call.shape(0), 1));
-    return sets_.merge({windowed(call, pixels), sets_.reduce(sets_of(call[1]), {})}, output);
+    for (std::size_t j = 0; j < call.outputs; ++j)
+      outputs[j] = flow().unknown(abstract_of(pushforward.values[j]), {flow().compact_sets(pushforward.tangents[j])});
   }
 
   IndexSets& sets_;
-  std::vector<Tensor> values_;
+  std::optional<Propagation> flow_;
 };
 
 }  // namespace
 
-Sparsity detect_sparsity(const Function& f, const Type& argument) {
-  const Tensor type = make_abstract(argument.dtype, argument.shape);
-  const Closure closure = trace_closure(f, {type});
-  if (closure.graph->outputs.size() != 1) {
-    fail("SparseJacobian: the function must have one result, but has {}", closure.graph->outputs.size());
-  }
-
+Csr detect_sparsity(const GraphData& graph, std::span<const Tensor> constants, const Arguments& wrt) {
   const EagerScope eagerly;
-  IndexSets sets(type.size());
-  Dependence dependence(sets);
-  Vars arguments = {dependence.unknown(type, IndexSets::singletons(argument.shape))};
-  for (const Var& capture : closure.captures) {
-    const bool constant = is_plain(capture) && is_constant(capture);
-    arguments.push_back(constant ? Var(tensor_of(capture).to(Device()))
-                                 : dependence.unknown(make_abstract(capture.dtype(), dims(capture))));
+  const auto type_of = [&](std::size_t i) { return graph.type(graph.inputs[i]); };
+  std::int64_t columns = 0;
+  for (const int i : wrt) columns += type_of(i).size();
+  IndexSets sets(columns);
+  SparsityTracker tracker(sets);
+  Vars arguments;
+  for (std::size_t i = 0; i < graph.inputs.size(); ++i)
+    arguments.push_back(constants[i].defined() ? Var(constants[i]) : tracker.flow().unknown(type_of(i)));
+  std::int64_t first = 0;
+  for (const int i : wrt) {
+    arguments[i] = tracker.flow().unknown(type_of(i), {IndexSets::singletons(first, type_of(i).shape())});
+    first += type_of(i).size();
   }
-  const Var result = Replay(*closure.graph)(arguments)[0];
+  const Var result = Replay(graph)(arguments)[0];
   if (!is_float(result.dtype()) || !is_known(dims(result))) {
     fail("SparseJacobian: the result is {}, but must be a float of fixed shape",
          describe(result.dtype(), dims(result)));
   }
 
-  Csr pattern{.rows = product(dims(result)), .columns = type.size(), .row_starts = {0}};
-  for (const std::int64_t set : dependence.sets_of(result).to_vector<std::int64_t>()) {
-    const Indices row = sets.positions(set);
-    pattern.column_indices.insert(pattern.column_indices.end(), row.begin(), row.end());
+  Csr pattern{.rows = product(dims(result)), .columns = columns, .row_starts = {0}};
+  pattern.row_starts.reserve(pattern.rows + 1);
+  for (const SetId set : tracker.flow().sets_of(result).to_vector<SetId>()) {
+    sets.append_positions(set, pattern.column_indices);
     pattern.row_starts.push_back(std::ssize(pattern.column_indices));
   }
-  return {std::move(pattern), {result.dtype(), dims(result)}};
+  return pattern;
 }
 
 }  // namespace spool::detail

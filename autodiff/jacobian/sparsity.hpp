@@ -2,17 +2,12 @@
 
 #include <spool/sparse.hpp>
 
-#include "tensor/dims.hpp"
+#include "graph/graph_data.hpp"
 
 namespace spool::detail {
 
-struct Sparsity {
-  /// The entries of the Jacobian that may be nonzero at some point. It has no values.
-  Csr pattern;
-  Type result;
-};
-
-/// Traces `f` on an argument of this type, whose sizes are known.
-Sparsity detect_sparsity(const Function& f, const Type& argument);
+/// The entries of the Jacobian of a graph's only output, in its inputs `wrt`, that may be nonzero at some point.
+/// `constants` has the elements of each input that never changes, and an undefined tensor for any other.
+Csr detect_sparsity(const GraphData& graph, std::span<const Tensor> constants, const Arguments& wrt);
 
 }  // namespace spool::detail

@@ -5,6 +5,7 @@
 // division.
 #include <cmath>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "linalg/decompositions.hpp"
 #include "linalg/factorisations.hpp"
@@ -195,7 +196,10 @@ OpList cofactor_operators() {
            .infer = infer_cofactor,
            .execution = {.bind = bind_cofactor, .emit = emit_cofactor},
            .derivative = {.saves_inputs = InputSet::all(), .vjp = each_input(cofactor_gradient)},
-           .batch = batch_as_leading_axis}};
+           .batch = batch_as_leading_axis,
+           .structure = {.axes = [](const Call& call, const Types& outputs) {
+             return label_leading(call, outputs, call.rank() - 2, call.size());
+           }}}};
 }
 
 }  // namespace spool::detail

@@ -11,6 +11,7 @@
 // other.
 #include <spool/ops/linalg.hpp>
 
+#include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "dispatch/interpreter.hpp"
 #include "dispatch/placement.hpp"
@@ -131,6 +132,9 @@ OpDef on_blocks(OpDef definition) {
   definition.derivative.saves_inputs = InputSet::all();
   definition.derivative.saves_outputs = true;
   definition.batch = batch_as_leading_axis;
+  definition.structure.axes = [](const Call& call, const Types& outputs) {
+    return label_leading(call, outputs, call.rank() - 2, call.size());
+  };
   return definition;
 }
 

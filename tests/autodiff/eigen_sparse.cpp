@@ -76,6 +76,24 @@ TEST_CASE("a sparse view drops constant zeros only") {
   CHECK(Eigen::SparseMatrix<Real>(a.sparseView()).nonZeros() == 2);
 }
 
+TEST_CASE("a Csr converts to Eigen's sparse matrices") {
+  using ByColumns = Eigen::SparseMatrix<double>;
+  spool::Tape tape;
+  const spool::Var values = tape.watch(spool::Var(spool::tensor<double>({1, 0, 3})));
+  spool::Csr matrix{3, 4, {0, 2, 2, 3}, {0, 3, 1}, values};
+  const auto plain = spool::to_eigen<ByColumns>(matrix);
+  CHECK((plain.rows() == 3 && plain.cols() == 4 && plain.nonZeros() == 3));
+  CHECK((plain.coeff(0, 0) == 1 && plain.coeff(2, 1) == 3));
+  const auto active = spool::to_eigen<Eigen::SparseMatrix<Real, Eigen::RowMajor>>(matrix);
+  CHECK(tape.gradient(spool::pack(active.coeff(0, 3) * active.coeff(2, 1)), values).to_vector() ==
+        std::vector<double>{0, 3, 0});
+
+  matrix.column_indices[1] = 4;
+  CHECK_THROWS_WITH_AS(spool::to_eigen<ByColumns>(matrix), doctest::Contains("row 0"), spool::Error);
+  matrix.row_starts.pop_back();
+  CHECK_THROWS_WITH_AS(spool::to_eigen<ByColumns>(matrix), doctest::Contains("row_starts"), spool::Error);
+}
+
 TEST_CASE_TEMPLATE("Eigen's matrix functions", T, Real) {
   using A = const Dense<T>&;
   const Objective<T> exponential = [](A a) { return weighed<T>(a.exp()); };

@@ -1,20 +1,14 @@
-#include "autodiff/agreement.hpp"
+#include <random>
+#include <spool/real.hpp>
+#include <spool/wrap.hpp>
+
+#include "autodiff/sparse_checks.hpp"
 #include "op/registry.hpp"
 
 using namespace spool;
 using namespace spool::testing;
 
 namespace {
-
-Var to_dense(const Csr& matrix) {
-  const Numbers values = matrix.values.to_vector();
-  Numbers dense(matrix.rows * matrix.columns);
-  for (std::int64_t row = 0; row < matrix.rows; ++row) {
-    for (auto i = matrix.row_starts[row]; i < matrix.row_starts[row + 1]; ++i)
-      dense[row * matrix.columns + matrix.column_indices[i]] = values[i];
-  }
-  return tensor(dense, {matrix.rows, matrix.columns});
-}
 
 Var tridiagonal(const Var& x) {
   const Var padded = pad(x, {1}, {1});
@@ -91,9 +85,72 @@ std::vector<Case> cases() {
       {"factorisation", {2, 2}, 4, [](const Var& x) { return det(x); }},
       {"own rule", {3}, 3, straight_through},
       {"checkpoint", {6}, 16, checkpoint(tridiagonal)},
+      {"indices from x, by rows", {2, 3}, 18, [](const Var& x) { return sort(x, -1); }},
+      {"scatter by x, by rows",
+       {2, 3},
+       10,
+       [](const Var& x) {
+         return scatter_add(x, argmax(x, 1, true), square(x[{all, Range(0, 1)}]), 1);
+       }},
+      {"solves", {3, 2}, 12, vmap([](const Var& x) {
+         return solve(stack({x, x * x}) + 9 * eye(2, float64), x);
+       })},
+      {"determinants", {3, 2, 2}, 12, [](const Var& x) { return det(x); }},
+      {"constant branch",
+       {3},
+       3,
+       [](const Var& x) {
+         return cond(
+             scalar(true), [&] { return sin(x); }, [&] { return cumsum(x); });
+       }},
+      {"a stencil in a scan",
+       {8},
+       34,
+       [](const Var& x) { return scan(tridiagonal, {x / 4}, {}, {.length = 2}).state[0]; }},
+      {"a long scan of a batch", {3, 2}, 12, vmap([](const Var& x) {
+         const auto turn = [](const Var& y) { return y + 0.01 * stack({y[1], -sin(y[0])}); };
+         return scan(turn, {x}, {}, {.length = 40}).state[0];
+       })},
+      {"a loop for each example", {3, 3}, 15, vmap([](const Var& x) {
+         const auto step = [](const Var& y) { return stack({y[0] / 2, y[1] + y[0], y[2] * cos(y[1])}); };
+         return while_loop([](const Var& y) { return abs(y[0]) > 0.05; }, step, {x})[0][Range(1)];
+       })},
+      {"a root for each example", {3, 2}, 12, vmap([](const Var& x) {
+         return root([&](const Var& y) { return cube(y) + 2 * y + sum(y) / 2 - x; }, x);
+       })},
+      {"a check", {4}, 4, [](const Var& x) { return checked(x, x < 100, "too large"); }},
+      {"an equation for each example", {3, 2}, 12, vmap([](const Var& x) {
+         const auto swing = [](const Var&, const Var& y) { return stack({y[1], -sin(y[0])}); };
+         return odeint(swing, x, numbers({0, 0.1}))[-1];
+       })},
+      {"a scan that looks up",
+       {12},
+       12,
+       [](const Var& x) { return scan([&](const Var& i) { return sin(x[i]); }, {}, {arange(12)}).stacked; }},
+      {"a scan that counts",
+       {12},
+       9,
+       [](const Var& x) {
+         const auto step = [&](const Var& total, const Var& i) { return Vars{total + x[max(i - 3, 0)], i + 1}; };
+         return scan(step, {number(0), scalar<std::int64_t>(0)}, {}, {.length = 12}).state[0];
+       }},
+      {"a scan that counts through steps with nothing to follow",
+       {2},
+       2,
+       [](const Var& x) {
+         const auto step = [](const Var& i, const Var& row) { return Vars{i + 1, sin(row[min(i / 6, 1)])}; };
+         return scan(step, {scalar<std::int64_t>(0)}, {pad(reshape(x, {1, 2}), {6, 0}, {0, 0})}).stacked;
+       }},
+      {"a scan whose mask opens late",
+       {2},
+       3,
+       [](const Var& x) {
+         const auto step = [&](const Var& y, const Var& open) { return y + open * sin(x[0]); };
+         return scan(step, {x}, {cast(arange(12) < 2, float64)}, {.reverse = true}).state[0];
+       }},
       {"scan",
        {3},
-       9,
+       6,
        [](const Var& x) {
          return scan([](const Var& s, const Var& v) { return Vars{s * v, s + v}; }, {number(1)}, {x}).stacked;
        }},
@@ -112,7 +169,17 @@ TEST_CASE("sparse derivatives equal dense ones, from patterns found at another p
 
     const auto objective = [&](const Var& v) { return sum(cube(example.f(v))); };
     const Csr curvature = sparse_hessian(objective, like)(x);
-    CHECK(near(to_dense(curvature), reshape(hessian(objective)(x), {curvature.rows, curvature.columns})));
+    CHECK(near(to_dense(curvature), reshape(hessian(objective)(x), {curvature.rows, curvature.columns}), 1e-11));
+  }
+}
+
+TEST_CASE("the examples of a vmap stay apart in Jacobians and Hessians") {
+  for (const Case& example : cases()) {
+    if (!example.name.ends_with("for each example") && example.name != "solves") continue;
+    INFO(example.name);
+    const Var like = zeros({20, example.shape[1]}, float64);
+    CHECK(SparseJacobian(example.f, like).sweeps() <= example.shape[1]);
+    CHECK(sparse_hessian([&](const Var& v) { return sum(cube(example.f(v))); }, like).sweeps() == example.shape[1]);
   }
 }
 
@@ -142,6 +209,169 @@ TEST_CASE("a dense row is swept in reverse, and a dense column forward") {
   }
 }
 
+TEST_CASE("a scan that looks up neighbours has a banded Hessian") {
+  const Var x = noise(1, {30});
+  const Function by_sequence = [](const Var& v) {
+    return sum(scan([&](const Var& i) { return sin(v[i] * v[i + 1]); }, {}, {arange(29)}).stacked[0]);
+  };
+  const Function by_counter = [](const Var& v) {
+    const auto step = [&](const Var& total, const Var& i) { return Vars{total + sin(v[i] * v[i + 1]), i + 1}; };
+    return scan(step, {number(0), scalar<std::int64_t>(0)}, {}, {.length = 29}).state[0];
+  };
+  for (const Function& f : {by_sequence, by_counter}) {
+    CHECK(sparse_hessian(f, x).sweeps() == 3);
+    check_sparse_hessian(f, x);
+  }
+}
+
+TEST_CASE("dense rows and columns together take a few sweeps") {
+  const Var x = noise(1, {50});
+  const Function arrow = [](const Var& v) { return concat({sin(v) * v[0], sum(cube(v), {}, true)}); };
+  CHECK(SparseJacobian(arrow, x).sweeps() == 3);
+  check_sparse_jacobian(arrow, x);
+
+  const Function shared_factor = [](const Var& v) { return v[-1] * sum(sin(v)); };
+  CHECK(sparse_hessian(shared_factor, x).sweeps() == 2);
+  check_sparse_hessian(shared_factor, x);
+}
+
+TEST_CASE("every colouring recovers random patterns with dense lines") {
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 60; ++trial) {
+    INFO(trial);
+    const std::int64_t rows = 1 + random() % 90, columns = 1 + random() % 90;
+    const std::int64_t dense_rows = random() % 3, dense_columns = random() % 3, rarity = 1 + random() % 40;
+    Numbers mask;
+    for (std::int64_t i = 0; i < rows * columns; ++i) {
+      const bool is_dense = i / columns < dense_rows || i % columns < dense_columns;
+      mask.push_back(random() % rarity == 0 || (is_dense && random() % 8 != 0) ? 1 : 0);
+    }
+    const Var a = tensor(mask, {rows, columns}) * noise(trial, {rows, columns}), x = noise(trial, {columns});
+    check_sparse_jacobian([&](const Var& v) { return matmul(a, sin(v)); }, x);
+    const std::int64_t size = std::min(rows, columns);
+    const Var square_part = a[{Range(0, size), Range(0, size)}];
+    check_sparse_hessian([&](const Var& v) { return sum(v * matmul(square_part, v)); }, x[Range(0, size)]);
+  }
+}
+
+TEST_CASE("one dense block among many rows is swept in groups") {
+  const Var block = noise(1, {70, 70}), x = noise(2, {40'000});
+  const auto f = [&](const Var& v) { return concat({matmul(block, v[Range(0, 70)]), 3 * v[Range(70)]}); };
+  const SparseJacobian slopes(f, x);
+  CHECK(slopes.sweeps() == 70);
+  CHECK(near(slopes(x).values, concat({reshape(block, {-1}), full({40'000 - 70}, 3, float64)})));
+}
+
+TEST_CASE("a pattern takes several arguments, and a Hessian gives one triangle") {
+  const Var x = noise(1, {4}), scale = noise(2, {2, 1}), off = zeros({4}, float64), on = noise(3, {4});
+  const Function f = [](const Var& v, const Var& weights, const Var& s) { return s * weights * tridiagonal(v); };
+  const Function cost = [&](const Vars& all) { return sum(f(all)[0]); };
+  const Vars blocks = jacobian(f, {2, 0})({x, on, scale});
+  const Var expected = concat({reshape(blocks[0], {8, 2}), reshape(blocks[1], {8, 4})}, 1);
+  const SparseJacobian slopes(f, {x, off, scale}, {2, 0});
+  CHECK(near(to_dense(slopes(x, on, scale)), expected));
+  CHECK(slopes.pattern().column_indices == slopes(x, on, scale).column_indices);
+  CHECK(near(to_dense(SparseJacobian(cost, {x, off, scale}, {2, 0})(x, on, scale)), sum(expected, 0, true)));
+
+  const Function flat = [&](const Var& z) { return cost(z[Range(0, 4)], on, reshape(z[Range(4)], {2, 1})); };
+  const Var whole = hessian(flat)(concat({x, reshape(scale, {2})}));
+  const auto part = [&](Triangle triangle) {
+    return to_dense(sparse_hessian(cost, {x, off, scale}, {0, 2}, triangle)(x, on, scale));
+  };
+  CHECK(near(part(Triangle::both), whole));
+  CHECK(near(part(Triangle::lower), tril(whole)));
+  CHECK(near(part(Triangle::upper), triu(whole)));
+
+  CHECK_REFUSES(slopes(x), "3 arguments", "got 1");
+  CHECK_REFUSES(slopes(x, scale, scale), "argument 1");
+  CHECK_REFUSES(SparseJacobian(f, {x, off, scale}, {3}), "argument 3");
+  CHECK_REFUSES(SparseJacobian(f, {x, off, scale}, {}), "no argument");
+  CHECK_REFUSES(SparseJacobian(f, {x, cast(off, float32), scale}, {0, 1}), "one type");
+  CHECK_REFUSES(sparse_hessian(tridiagonal, x), "one float");
+}
+
+TEST_CASE("a pattern follows whatever its function captures") {
+  for (const std::int64_t size : {3, 100}) {
+    const Var x = noise(1, {size});
+    Tensor written = zeros({size}, float64);
+    Var rebound = zeros({size}, float64);
+    Numbers memory(size);
+    const Var wrapped = wrap(std::span(memory));
+    double number = 0;
+    bool sums = false;
+    const auto shifted = [](const Var& v, std::int64_t by) { return pad(v, {-by}, {by}); };
+    const Function f = [&](const Var& v) {
+      const Var y = v + written * shifted(v, 1) + rebound * shifted(v, 2) + wrapped * shifted(v, -1);
+      return (sums ? cumsum(y) : y) + number * shifted(v, -2);
+    };
+    const SparseJacobian slopes(f, x);
+    const Function compiled = compile([&](const Var& v) { return slopes(v).values; });
+    const auto entries = [&] {
+      CHECK(near(to_dense(slopes(x)), jacobian(f)(x)));
+      return std::ssize(slopes.pattern().column_indices);
+    };
+    const auto check_compiled = [&] {
+      const Var values = compiled(x);
+      CHECK(near(values, slopes(x).values));
+    };
+    CHECK(entries() == size);
+    check_compiled();
+    written.copy_from(noise(2, {size}).value());
+    check_compiled();
+    CHECK(entries() == 2 * size - 1);
+    rebound = noise(3, {size});
+    check_compiled();
+    CHECK(entries() == 3 * size - 3);
+    memory[1] = 2;
+    check_compiled();
+    CHECK(entries() == 3 * size - 2);
+    number = 0.5;
+    CHECK(entries() == 4 * size - 4);
+    sums = true;
+    entries();
+  }
+}
+
+TEST_CASE("a pattern follows what code on Reals captures") {
+  const Var x = noise(1, {100});
+  double coupling = 0;
+  std::size_t reach = 1;
+  const Function f = [&](const Var& v) {
+    const std::vector<Real> u = unpack(v);
+    std::vector<Real> y;
+    for (std::size_t i = 0; i < u.size(); ++i) y.push_back(sin(u[i]) + coupling * u[i] * u[(i + reach) % u.size()]);
+    return pack(y);
+  };
+  const Function cost = [&](const Var& v) { return sum(f(v)); };
+  const SparseJacobian slopes(f, x), curvature = sparse_hessian(cost, x, Triangle::lower);
+  for (const auto& change : {std::pair(0.0, 1), {1e-9, 1}, {2.0, 1}, {2.0, 7}}) {
+    std::tie(coupling, reach) = change;
+    CHECK(near(to_dense(slopes(x)), jacobian(f)(x)));
+    CHECK(near(to_dense(curvature(x)), tril(hessian(cost)(x))));
+  }
+}
+
+TEST_CASE("a function may reuse a tensor, and its pattern may be differentiated in what it captures") {
+  const Var x = noise(1, {70});
+  Tensor buffer = zeros({70}, float64);
+  check_sparse_jacobian(
+      [&](const Var& v) {
+        buffer.copy_from(full({70}, 2, float64));
+        const Var first = buffer * v;
+        buffer.copy_from(full({70}, 3, float64));
+        return first + buffer * square(v);
+      },
+      x);
+
+  Var coupling = zeros({70}, float64);
+  const SparseJacobian slopes([&](const Var& v) { return v + coupling * pad(v, {-1}, {1}); }, x);
+  const auto total = [&](const Var& c) {
+    coupling = c;
+    return sum(slopes(x).values);
+  };
+  CHECK(near(grad(total)(zeros({70}, float64)), cast(arange(70) < 69, float64)));
+}
+
 TEST_CASE("sparse values can be transformed and saved") {
   const Var x = noise(1, {3});
   const SparseJacobian slopes(tridiagonal, x);
@@ -167,6 +397,8 @@ TEST_CASE("an operator's sparsity comes from the structure that it declares, and
     return sparse.column_indices.size();
   };
   CHECK(entries() == 6);
+  running.structure.kind = detail::Structure::general;
+  CHECK(entries() == 18);
   running.structure = {};
   CHECK(entries() == 36);
 

@@ -18,6 +18,7 @@
 #include <spool/detail/eigen/traceable.hpp>
 #include <spool/detail/eigen/traits.hpp>
 #include <spool/detail/eigen/triangular.hpp>
+#include <spool/sparse.hpp>
 #include <spool/wrap.hpp>
 
 namespace spool {
@@ -37,6 +38,14 @@ Derived eigen_type(const Eigen::DenseBase<Derived>&);
 /// Such as a Block for a VectorBlock, or a Matrix for a class that derives from it.
 template <class X>
 using EigenType = decltype(eigen_type(std::declval<X>()));
+
+/// The sparse matrix type with the same elements and indices, stored by rows.
+template <class Sparse>
+struct ByRows;
+template <template <class, int, class> class Sparse, class Scalar, int Order, class Stored>
+struct ByRows<Sparse<Scalar, Order, Stored>> {
+  using Type = Sparse<Scalar, Eigen::RowMajor, Stored>;
+};
 }  // namespace detail
 
 /// A tensor over the elements of a matrix, array, Map, Ref, block or transpose, in either storage order. A type that is
@@ -75,5 +84,26 @@ MatrixMap<T> as_matrix(const Tensor& tensor) {
 }
 template <Element T>
 void as_matrix(const Tensor&&) = delete;
+
+/// A copy of `matrix` as an Eigen::SparseMatrix of either storage order, as in
+/// `to_eigen<Eigen::SparseMatrix<double>>(matrix)`. Include <Eigen/SparseCore> to name one. Entries that are zero are
+/// kept, so one symbolic factorisation serves every point, and entries of type Real keep their derivatives. Throws if
+/// the parts of `matrix` do not fit together, or it is too large for the type's indices.
+template <class Sparse>
+Sparse to_eigen(const Csr& matrix) {
+  using Scalar = typename Sparse::Scalar;
+  using Stored = typename Sparse::StorageIndex;
+  detail::check_convertible(matrix, std::numeric_limits<Stored>::max());
+  const std::vector<Stored> starts(matrix.row_starts.begin(), matrix.row_starts.end());
+  const std::vector<Stored> columns(matrix.column_indices.begin(), matrix.column_indices.end());
+  std::vector<Scalar> values;
+  if constexpr (std::same_as<Scalar, Real>) {
+    values = unpack(matrix.values);
+  } else {
+    values = matrix.values.to_vector<Scalar>();
+  }
+  return Eigen::Map<const typename detail::ByRows<Sparse>::Type>(matrix.rows, matrix.columns, std::ssize(columns),
+                                                                 starts.data(), columns.data(), values.data());
+}
 
 }  // namespace spool

@@ -1,7 +1,8 @@
-// Sparse derivatives of functions of one argument and one result, both read as flat vectors.
+// Sparse derivatives of functions with one result. Arguments and results are read as flat vectors.
 #pragma once
 
-#include <spool/function.hpp>
+#include <memory>
+#include <spool/transforms.hpp>
 
 SPOOL_API_BEGIN
 namespace spool {
@@ -17,32 +18,53 @@ struct Csr {
   Var values;
 };
 
+/// Which entries of a symmetric matrix to give. A triangle includes the diagonal.
+enum class Triangle { both, lower, upper };
+
 /// The Jacobian of `f`, from as few sweeps as a colouring of its sparsity pattern allows.
 ///
-/// The pattern comes from tracing `f` once, so it holds at every point. An entry may be present and always zero.
-/// Zeros in constant matrices and masks count as structure, so keep values that change in parameters.
+/// The pattern comes from tracing `f`, so it holds for any values of the arguments and of parameters. An entry may be
+/// present and always zero. Zeros and indices in whatever else `f` captures count as structure. If those change, the
+/// next call finds the pattern again. Copies share the pattern, and any number of threads may call them.
 class SparseJacobian {
  public:
-  /// Only the type, shape and device of `like` matter.
+  /// Only the type, shape and device of `like` matter. Throws unless it is a float, and `f` gives one float result.
   SparseJacobian(Function f, const Var& like);
+  /// For several arguments. The columns are the elements of the arguments `wrt`, in that order, which have one float
+  /// type. The other arguments may have any type.
+  SparseJacobian(Function f, const Vars& like, Arguments wrt = {0});
 
-  /// The Jacobian at `x`, which has the type and shape of `like`.
-  Csr operator()(const Var& x) const;
-  /// The forward or reverse sweeps that one evaluation takes.
-  std::int64_t sweeps() const { return seeds_.shape()[0]; }
+  /// The Jacobian at these arguments, whose types and shapes must be those of `like`. Its values are differentiable.
+  Csr operator()(const Vars& arguments) const;
+  /// The same, as in `slopes(x)` or `slopes(x, p)`.
+  template <std::convertible_to<Var>... Values>
+  Csr operator()(const Values&... arguments) const {
+    return (*this)(Vars{Var(arguments)...});
+  }
+
+  /// The entries as of the last call, with no values.
+  Csr pattern() const;
+  /// The forward and reverse sweeps that one evaluation takes.
+  std::int64_t sweeps() const;
 
  private:
-  Function f_;
-  Csr pattern_;
-  DType dtype_;
-  Shape shape_;
-  bool forward_ = true;
-  Tensor seeds_;
-  Tensor picks_;
+  friend SparseJacobian sparse_hessian(Function, const Vars&, Arguments, Triangle);
+  class State;
+  explicit SparseJacobian(std::shared_ptr<State> state) : state_(std::move(state)) {}
+
+  std::shared_ptr<State> state_;
 };
 
-/// The same for the Hessian of a function with a one-element result.
-SparseJacobian sparse_hessian(Function f, const Var& like);
+/// The same for the Hessian of a function with a one-element result. It is exactly symmetric, and its colouring uses
+/// that to save sweeps.
+SparseJacobian sparse_hessian(Function f, const Var& like, Triangle triangle = Triangle::both);
+/// For several arguments. The rows and the columns are the elements of the arguments `wrt`, in that order.
+SparseJacobian sparse_hessian(Function f, const Vars& like, Arguments wrt = {0}, Triangle triangle = Triangle::both);
+
+namespace detail {
+/// Throws unless the parts of `matrix` fit together, and its sizes are at most `max_index`.
+void check_convertible(const Csr& matrix, std::int64_t max_index);
+}  // namespace detail
 
 }  // namespace spool
 SPOOL_API_END
