@@ -80,10 +80,11 @@ class Adjoint final : Dynamics<Code> {
         records_(code.array(segment_steps_ * record_size_)),
         checkpoints_(code.array((settings.max_steps / segment_steps_ + 2) * checkpoint_size_)) {}
 
-  /// From a cotangent for each row to one for y0, followed by μ. The result lives as long as this.
-  Input solve(Input y0, Input cotangents) {
-    // The tolerances apply to cotangents of size 1.
-    const Number size = largest(code_, settings_.times * count_, [&](Index i) -> Number { return cotangents[i]; });
+  /// From a cotangent for each row, divided by its `size`, to one for y0 followed by μ. That is the stepper's last
+  /// state.
+  void solve(Input y0, Input cotangents, Number size, Number strictness) {
+    stepper_.strictness = strictness;
+    forward_.stepper().strictness = strictness;
     const Number unit = where(size > 0, size, 1);
     const auto add_row = [&](Index row) {
       code_.loop(count_, [&](Index i) { stepper_.y[i] += cotangents[row * count_ + i] / unit; });
@@ -108,6 +109,7 @@ class Adjoint final : Dynamics<Code> {
                          is_first_pass = false;
                          stepper_.t = forward_.time();
                          stepper_.horizon = times_[0];
+                         forward_end_ = stepper_.t;
                          code_.loop(forward_.next_row(), settings_.times, add_row);
                        });
                        // A cotangent that is not finite makes the result NaN, as it does for any other operator.
@@ -115,11 +117,14 @@ class Adjoint final : Dynamics<Code> {
                        segment = where(is_first_pass, segment + 1, segment - 1);
                      });
     code_.loop(first_rows, add_row);
-    code_.loop(stepper_.count, [&](Index i) { stepper_.y[i] *= size; });
-    return stepper_.y;
   }
 
-  Number time() const { return stepper_.tries > 0 ? stepper_.t : forward_.time(); }
+  /// About how many times the tolerance the result's error may be. A parameter can shift the solution in time by up to
+  /// its whole span. The tangent is then that span times f, and any error in λ is multiplied by it.
+  Number amplification() const { return abs(forward_end_ - times_[0]) * motion_ / level_ / 4; }
+
+  Stepper<Code>& stepper() { return stepper_; }
+  Number time() const { return where(stepper_.tries > 0, stepper_.t, forward_.time()); }
 
  private:
   Array record(Index i) const { return records_ + i * record_size_; }
@@ -179,6 +184,12 @@ class Adjoint final : Dynamics<Code> {
     });
     const Array start = coefficients();
     stepper_.magnitude = largest(code_, settings_.size, [&](Index i) -> Number { return start[i]; });
+    const auto weighted = [&](Array x) {
+      return largest(code_, count_, [&](Index i) { return stepper_.y[i] * x[i]; });
+    };
+    const Number change = weighted(start + count_);
+    level_ = larger(weighted(start) + change, level_);
+    motion_ = larger(change / abs(piece.length), motion_);
   }
 
   void go_to(Number time) {
@@ -213,6 +224,9 @@ class Adjoint final : Dynamics<Code> {
   std::int64_t piece_size_, record_size_, checkpoint_size_, segment_steps_;
   Array records_, checkpoints_;
   IndexVariable<Code> current_ = new_index(code_, "current");
+  /// The largest products of λ with y and with its slope.
+  NumberVariable<Code> level_ = new_number(code_, "level"), motion_ = new_number(code_, "motion");
+  NumberVariable<Code> forward_end_ = new_number(code_, "forward_end");
 };
 
 }  // namespace spool::detail::ode

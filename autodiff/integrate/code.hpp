@@ -50,6 +50,9 @@ class Running {
     const std::int64_t first = std::exchange(used_, used_ + size);
     return memory_ ? memory_ + first : nullptr;
   }
+  /// Arrays that were taken after used() gave a number can be released by it.
+  std::int64_t used() const { return used_; }
+  void release(std::int64_t used) { used_ = used; }
   std::size_t bytes() const { return static_cast<std::size_t>(used_) * sizeof(double); }
 
   template <class T>
@@ -115,6 +118,10 @@ class Emitting {
   explicit Emitting(ir::Builder& code) : code_(code) {}
 
   Array array(std::int64_t size) { return code_.local("work", float64, std::max<std::int64_t>(size, 1)); }
+
+  /// A loop's body is built once, so its arrays are never taken twice.
+  static std::int64_t used() { return 0; }
+  static void release(std::int64_t /*used*/) {}
 
   template <class T>
   ir::Reference variable(const char* name, const ir::Value& initial) {

@@ -86,6 +86,7 @@ class Integration final : Dynamics<Code> {
   Flag is_running() const { return next_row() < settings_.times && !is_stopped_; }
   /// The first output that has not been reached.
   Index next_row() const { return stepper_.target; }
+  Stepper<Code>& stepper() { return stepper_; }
   Number time() const { return stepper_.t; }
   Number count(Count which) const {
     if (which == kSteps) return stepper_.tries - stepper_.rejections;
@@ -222,8 +223,11 @@ class Integration final : Dynamics<Code> {
     const auto judge_event = [&] {
       constexpr double kMostDefect = 2;
       const Number lead = events_.before() - piece.from, theta = lead / piece.length;
-      is_certain = !(theta * stepper_.defect(coefficients, piece.length, theta) > kMostDefect) ||
-                   abs(lead) < 1000 * kEpsilon * abs(piece.from);
+      NumberVariable<Code> defect = new_number(code_, "defect");
+      code_.loop(1, 4, [&](Index k) {
+        defect = larger(stepper_.defect(coefficients, piece.length, theta / code_.number(k)), defect);
+      });
+      is_certain = theta * defect <= kMostDefect || abs(lead) < 1000 * kEpsilon * abs(piece.from);
       code_.when(!is_certain, [&] {
         stepper_.reject(0.9 * abs(lead));
         events_.rewind(stepper_.t, stepper_.y);

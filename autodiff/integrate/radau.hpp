@@ -195,7 +195,8 @@ class Radau {
   // The matrix leaves out how derivatives depend on y, so each order of them settles one iteration later.
   Flag solve_stages(Number h) {
     const double lag = step_.settings.blocks > 2 || count_ > 2 * n_ ? 2 : count_ > n_ ? 1 : 0, most = 8 + lag;
-    const double enough = std::max(std::min(0.03, std::sqrt(step_.rtol)), 2 * step_.settings.epsilon / step_.rtol);
+    const Number enough =
+        larger(2 * step_.settings.epsilon / step_.rtol * step_.strictness, std::min(0.03, std::sqrt(step_.rtol)));
     NumberVariable<Code> done = new_number(code_, "iterations");
     FlagVariable<Code> converged = new_flag(code_, "converged"), diverged = new_flag(code_, "diverged");
     code_.while_loop([&] { return !converged && !diverged; },

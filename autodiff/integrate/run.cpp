@@ -1,6 +1,6 @@
 #include "integrate/run.hpp"
 
-#include "integrate/adjoint.hpp"
+#include "integrate/solves.hpp"
 #include "op/call.hpp"
 
 namespace spool::detail::ode {
@@ -18,40 +18,41 @@ class NoSystem final : public System<Running> {
 std::size_t forward_bytes(const Settings& settings) {
   Running code;
   NoSystem system;
+  const Refinement<Running> refinement(code, settings, false, 0);
   const Integration<Running> laid_out(code, system, settings, nullptr, nullptr);
   return code.bytes();
 }
 
-Outcome run_forward(System<Running>& system, const Settings& settings, const Course& course, double* memory,
+Outcome run_forward(System<Running>& system, const Settings& settings, const Course<Running>& course, double* memory,
                     double* rows) {
   Running code(memory);
-  Integration<Running> integration(code, system, settings, course.times, course.discontinuities);
-  system.run_in(code);
-  integration.solve(course.y0, rows);
-  Outcome outcome{code.fault(), integration.time()};
-  for (const Count which : {kSteps, kRejections, kEvents, kRowsReached})
-    outcome.counts[which] = integration.count(which);
+  Outcome outcome;
+  solve_forward(code, system, settings, course, rows, outcome.report.data());
+  outcome.fault = code.fault();
   return outcome;
 }
 
 std::size_t adjoint_bytes(const Settings& settings, std::int64_t parameters) {
   Running code;
   NoSystem system;
+  code.array(settings.states() + parameters);
+  const Refinement<Running> refinement(code, settings, true, parameters);
   const Adjoint<Running> laid_out(code, system, settings, nullptr, nullptr, parameters);
   return code.bytes();
 }
 
-Outcome run_adjoint(System<Running>& system, const Settings& settings, std::int64_t parameters, const Course& course,
-                    double* memory, const double* cotangents) {
+Outcome run_adjoint(System<Running>& system, const Settings& settings, std::int64_t parameters,
+                    const Course<Running>& course, double* memory, const double* cotangents) {
   Running code(memory);
-  Adjoint<Running> adjoint(code, system, settings, course.times, course.discontinuities, parameters);
-  system.run_in(code);
-  const double* result = adjoint.solve(course.y0, cotangents);
-  return {.fault = code.fault(), .time = adjoint.time(), .cotangents = result};
+  double* result = code.array(settings.states() + parameters);
+  Outcome outcome{.cotangents = result};
+  solve_adjoint(code, system, settings, course, parameters, cotangents, result, outcome.report.data());
+  outcome.fault = code.fault();
+  return outcome;
 }
 
 std::string describe_failure(const Outcome& outcome) {
-  return text("at t = {}, {}", outcome.time, describe(outcome.fault));
+  return text("at t = {}, {}", outcome.report[kReportedTime], describe(outcome.fault));
 }
 
 }  // namespace spool::detail::ode

@@ -7,29 +7,21 @@
 
 namespace spool::detail::ode {
 
-struct Course {
-  const double* y0;
-  const double* times;
-  const double* discontinuities;
-};
-
 struct Outcome {
   Fault fault;
-  /// Where the solver got to.
-  double time = 0;
-  std::array<double, kCounts> counts = {};
+  std::array<double, kReportSize> report = {};
   /// From an adjoint: the cotangent of y0, and then the parameters'. It lies in the memory that was given.
   const double* cotangents = nullptr;
 };
 
 /// Neither of these allocates. Each needs `memory` of the size that the function before it gives.
 std::size_t forward_bytes(const Settings& settings);
-Outcome run_forward(System<Running>& system, const Settings& settings, const Course& course, double* memory,
+Outcome run_forward(System<Running>& system, const Settings& settings, const Course<Running>& course, double* memory,
                     double* rows);
 
 std::size_t adjoint_bytes(const Settings& settings, std::int64_t parameters);
-Outcome run_adjoint(System<Running>& system, const Settings& settings, std::int64_t parameters, const Course& course,
-                    double* memory, const double* cotangents);
+Outcome run_adjoint(System<Running>& system, const Settings& settings, std::int64_t parameters,
+                    const Course<Running>& course, double* memory, const double* cotangents);
 
 /// The fault's message, with the time.
 std::string describe_failure(const Outcome& outcome);

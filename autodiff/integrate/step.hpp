@@ -69,14 +69,15 @@ class Step {
   /// absolute tolerance, down to what rounding leaves of y. It may also start from zero with a jump in its slope, which
   /// no step can place more finely than time is resolved.
   void weigh(Number h) {
-    const auto relative = [&](Index i) -> Number { return rtol * larger(abs(y[i]), abs(next[i])); };
-    if (first_derivative_ > 0) code.loop(settings.size, [&](Index i) { scale[i] = 1 / (settings.atol + relative(i)); });
+    const Number share = 1 / strictness, own_rtol = rtol * share, own_atol = settings.atol * share;
+    const auto relative = [&](Index i) -> Number { return own_rtol * larger(abs(y[i]), abs(next[i])); };
+    if (first_derivative_ > 0) code.loop(settings.size, [&](Index i) { scale[i] = 1 / (own_atol + relative(i)); });
     if (first_derivative_ == parts_) return;
     const Number noise = smaller(larger(settings.epsilon * magnitude, 1e-8 * settings.atol), settings.atol);
     const Number blur = 16 * kEpsilon * abs(t / h);
     for_each_derivative([&](Index part, Index begin, Index end) {
       const Number peak = peaks_[part];
-      const Number least = larger(larger(settings.atol * smaller(peak, 1), noise), 100 * kEpsilon * peak);
+      const Number least = larger(larger(own_atol * smaller(peak, 1), noise), 100 * kEpsilon * peak);
       code.loop(begin, end, [&](Index i) { scale[i] = 1 / (least + relative(i) + blur * abs(next[i] - y[i])); });
     });
   }
@@ -91,6 +92,17 @@ class Step {
       peaks_[part] = peak;
     });
   }
+
+  /// Calls `body(part, begin, end)` for each block of derivatives, and for the sums.
+  template <class Body>
+  void for_each_derivative(const Body& body) {
+    code.loop(first_derivative_, parts_, [&](Index part) {
+      const Index begin = part * settings.size;
+      body(part, begin, begin + settings.size + where(part == settings.blocks, count - begin - settings.size, 0));
+    });
+  }
+
+  Number peak(Index part) const { return peaks_[part]; }
 
   /// The largest element, in units of its tolerance.
   Number norm(Input error) {
@@ -127,18 +139,12 @@ class Step {
   NumberVariable<Code> t = new_number(code, "t");
   NumberVariable<Code> earliest = new_number(code, "earliest", -kInfinity),
                        latest = new_number(code, "latest", kInfinity);
+  /// The tolerances are divided by this.
+  NumberVariable<Code> strictness = new_number(code, "strictness", 1);
   /// The largest element of the solution itself.
   NumberVariable<Code> magnitude = new_number(code, "magnitude");
 
  private:
-  template <class Body>
-  void for_each_derivative(const Body& body) {
-    code.loop(first_derivative_, parts_, [&](Index part) {
-      const Index begin = part * settings.size;
-      body(part, begin, begin + settings.size + where(part == settings.blocks, count - begin - settings.size, 0));
-    });
-  }
-
   Array probe_, probe_slope_;
   std::int64_t first_derivative_, parts_;
   /// By block: the largest element so far.

@@ -10,6 +10,9 @@ namespace spool::detail::ode {
 /// What a solve counts, in this order. The rows that are not reached hold the state at an event that stopped it.
 enum Count : std::uint8_t { kSteps, kRejections, kEvents, kRowsReached, kCounts };
 
+/// A solve's report is its counts, and then the time that it got to.
+inline constexpr int kReportedTime = kCounts, kReportSize = kCounts + 1;
+
 /// An adjoint's checkpoints take room for the root of max_steps, so a gradient allows no more steps than this.
 inline constexpr std::int64_t kMaxAdjointSteps = 100'000'000;
 
@@ -48,6 +51,12 @@ struct Settings {
   bool may_be_implicit() const {
     return method == OdeMethod::radau || (method == OdeMethod::automatic && size <= kMaxAutomaticallyStiff);
   }
+};
+
+/// Where a solve starts, and what it passes. The discontinuities ascend.
+template <class Code>
+struct Course {
+  typename Code::Input y0, times, discontinuities;
 };
 
 /// The functions of a problem. Each writes its last argument.

@@ -1,5 +1,5 @@
 // Odeint and OdeintGradient in the kernel IR, for export as C.
-#include "integrate/adjoint.hpp"
+#include "integrate/solves.hpp"
 #include "ode/parts.hpp"
 #include "op/emission.hpp"
 
@@ -28,19 +28,16 @@ void emit_odeint(const Emission& call) {
   };
   ode::Emitting code(call.code);
   GraphSystem<ode::Emitting, decltype(run)> system(parts, code.array(3), run);
-  system.run_in(code);
-  const ir::Array y0 = call.input(kOdeStart, "y0"), times = call.input(kOdeTimes, "times");
-  const ir::Array discontinuities = call.input(kOdeDiscontinuities, "discontinuities");
-
+  const ode::Course<ode::Emitting> course{call.input(kOdeStart, "y0"), call.input(kOdeTimes, "times"),
+                                          call.input(kOdeDiscontinuities, "discontinuities")};
+  const ir::Array report = code.array(ode::kReportSize);
   if (!parts.is_gradient) {
-    ode::Integration<ode::Emitting> integration(code, system, parts.settings, times, discontinuities);
-    integration.solve(y0, call.output(0, "rows"));
-    for (const ode::Count which : {ode::kSteps, ode::kRejections, ode::kEvents, ode::kRowsReached})
-      call.output(1, "counts")[static_cast<int>(which)] = cast(integration.count(which), int64);
-    return;
+    ode::solve_forward(code, system, parts.settings, course, call.output(0, "rows"), report);
+    return copy(report, call.output(1, "counts"), ode::kCounts);
   }
-  ode::Adjoint<ode::Emitting> adjoint(code, system, parts.settings, times, discontinuities, parts.parameters);
-  ir::Array next = adjoint.solve(y0, call.input(kOdeCotangent, "cotangent"));
+  ir::Array next = code.array(parts.settings.states() + parts.parameters);
+  ode::solve_adjoint(code, system, parts.settings, course, parts.parameters, call.input(kOdeCotangent, "cotangent"),
+                     next, report);
   for (std::size_t j = 0; j < call.outputs; ++j) {
     copy(next, call.output(j, "gradient"), parts.result_sizes[j]);
     next = next + parts.result_sizes[j];

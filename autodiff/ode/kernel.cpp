@@ -38,12 +38,13 @@ class OdeKernel {
     };
     double numbers[3];
     GraphSystem<ode::Running, decltype(run)> system(parts_, numbers, run);
-    const ode::Course course{buffers.in<double>(kOdeStart), buffers.in<double>(kOdeTimes),
-                             buffers.in<double>(kOdeDiscontinuities)};
+    const ode::Course<ode::Running> course{buffers.in<double>(kOdeStart), buffers.in<double>(kOdeTimes),
+                                           buffers.in<double>(kOdeDiscontinuities)};
     auto* memory = buffers.temporary<double>(table_bytes_);
     if (!parts_.is_gradient) {
       const ode::Outcome outcome = ode::run_forward(system, parts_.settings, course, memory, buffers.out<double>());
-      std::ranges::transform(outcome.counts, buffers.out<std::int64_t>(1), ode::Running::index);
+      std::transform(outcome.report.begin(), outcome.report.begin() + ode::kCounts, buffers.out<std::int64_t>(1),
+                     ode::Running::index);
       return outcome;
     }
     const ode::Outcome outcome =

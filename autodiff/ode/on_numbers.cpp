@@ -61,10 +61,10 @@ std::vector<double> integrate(const OdeMap<double>& map, const std::vector<doubl
   const ode::Outcome outcome = ode::run_forward(
       system, settings, {y0.data(), solve.times.data(), discontinuities.data()}, memory.get(), rows.data());
   if (outcome.fault) fail("odeint: {}", ode::describe_failure(outcome));
-  solve.steps = outcome.counts[ode::kSteps];
-  solve.rejections = outcome.counts[ode::kRejections];
-  solve.events_taken = outcome.counts[ode::kEvents];
-  solve.rows_reached = static_cast<std::size_t>(outcome.counts[ode::kRowsReached]);
+  solve.steps = outcome.report[ode::kSteps];
+  solve.rejections = outcome.report[ode::kRejections];
+  solve.events_taken = outcome.report[ode::kEvents];
+  solve.rows_reached = static_cast<std::size_t>(outcome.report[ode::kRowsReached]);
   return rows;
 }
 

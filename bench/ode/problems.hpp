@@ -1,4 +1,4 @@
-// Ten standard problems. problems.py has the same ones for the peers.
+// Standard problems. problems.py has the same ones for the peers.
 #pragma once
 
 #include <spool/ode.hpp>
@@ -54,6 +54,9 @@ inline std::vector<OdeCase> ode_cases() {
       {"lorenz", [](const Real&, const Reals& y, const Reals& p) -> Reals {
          return {p[0] * (y[1] - y[0]), y[0] * (p[1] - y[2]) - y[1], y[0] * y[1] - p[2] * y[2]};
        }, {1, 1, 1}, {10, 28, 8.0 / 3}, {0, 0.5, 1, 2, 3}},
+      {"fitzhugh_nagumo", [](const Real&, const Reals& y, const Reals& p) -> Reals {
+         return {p[2] * (y[0] - y[0] * y[0] * y[0] / 3 + y[1]), (p[0] - y[0] - p[1] * y[1]) / p[2]};
+       }, {-1, 1}, {0.2, 0.2, 3}, {0, 5, 10, 15, 20}},
       // The torque p[1] - 1 is zero, so the state stays at rest while its sensitivity swings.
       {"pendulum_at_rest", [](const Real&, const Reals& y, const Reals& p) -> Reals {
          return {y[1], p[1] - 1 - p[0] * sin(y[0])};

@@ -61,6 +61,10 @@ def lorenz(t: Any, y: Any, p: Any) -> list[Any]:
     return [p[0] * (y[1] - y[0]), y[0] * (p[1] - y[2]) - y[1], y[0] * y[1] - p[2] * y[2]]
 
 
+def fitzhugh_nagumo(t: Any, y: Any, p: Any) -> list[Any]:
+    return [p[2] * (y[0] - y[0] * y[0] * y[0] / 3 + y[1]), (p[0] - y[0] - p[1] * y[1]) / p[2]]
+
+
 def pendulum_at_rest(t: Any, y: Any, p: Any) -> list[Any]:
     return [y[1], p[1] - 1 - p[0] * sin(y[0])]
 
@@ -75,5 +79,6 @@ PROBLEMS = [
     Problem(brusselator, [1.5, 3], [1, 3], [0, 5, 10, 15, 20]),
     Problem(rigid_body, [0, 1, 1], [1, -1, -0.51], [0, 3, 6, 9, 12]),
     Problem(lorenz, [1, 1, 1], [10, 28, 8 / 3], [0, 0.5, 1, 2, 3]),
+    Problem(fitzhugh_nagumo, [-1, 1], [0.2, 0.2, 3], [0, 5, 10, 15, 20]),
     Problem(pendulum_at_rest, [0, 0], [9.81, 1], [0, 2.5, 5, 7.5, 10]),
 ]

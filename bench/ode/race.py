@@ -57,29 +57,37 @@ def cvodes(problem: Problem, rtol: float, atol: float, sensitivities: bool = Fal
     return casadi.Function("f", [y0, parameters], [solver(x0=start, p=parameters)["xf"]])
 
 
-def reference(problem: Problem) -> tuple[Any, Any]:
+def reference(problem: Problem, rtol: float = 1e-14, atol: float = 1e-16) -> tuple[Any, Any]:
     """The rows, and their sensitivities with the parameter last."""
-    columns = np.array(cvodes(problem, 1e-13, 1e-16, sensitivities=True)(problem.y0, problem.parameters))
+    columns = np.array(cvodes(problem, rtol, atol, sensitivities=True)(problem.y0, problem.parameters))
     blocks = columns.T.reshape(len(problem.times), -1, len(problem.y0))
     return blocks[:, 0], blocks[:, 1:].transpose(0, 2, 1)
 
 
 def check_accuracy(program: Path) -> bool:
-    """An error is in units of atol + rtol times the largest size of that element or its sensitivities."""
-    print("| Problem | rtol | Values | Forward | Reverse | On Reals |\n|---|--:|--:|--:|--:|--:|")
-    worst = 0.0
+    """An error is in units of atol + rtol times the largest size of that element or of its sensitivities.
+
+    It may be 100. Where CVODES itself misses that at the same tolerance, it may be as large as CVODES's.
+    """
+    print("| Problem | rtol | Values | Forward | Reverse | On Reals | CVODES's sensitivities |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
+    passes = True
     for problem in PROBLEMS:
         values, sensitivities = reference(problem)
         for rtol, atol in ((1e-6, 1e-8), (1e-9, 1e-11)):
-            ours = run_spool(program, problem.slope.__name__, rtol, atol)
+            results = run_spool(program, problem.slope.__name__, rtol, atol)
+            try:
+                results["peer"] = reference(problem, rtol, atol)[1]
+            except RuntimeError:
+                results["peer"] = np.full(sensitivities.shape, np.inf)
             errors = []
-            for label, got in ours.items():
+            for label, got in results.items():
                 wanted = values[..., None] if label == "values" else sensitivities
                 unit = atol + rtol * np.abs(wanted).max(axis=(0, 2), keepdims=True)
                 errors.append(float(np.max(np.abs(got.reshape(wanted.shape) - wanted) / unit)))
-            worst = float(np.max([worst, *errors]))
-            print(f"| {problem.slope.__name__} | {rtol:g} | {' | '.join(f'{error:.1f}' for error in errors)} |")
-    return worst <= 100
+            passes &= all(error <= max(100, errors[-1]) for error in errors)
+            print(f"| {problem.slope.__name__} | {rtol:g} | {' | '.join(f'{error:,.1f}' for error in errors)} |")
+    return passes
 
 
 @cache

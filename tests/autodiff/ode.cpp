@@ -143,7 +143,10 @@ TEST_CASE("the default solves stiff equations in few steps") {
     };
     return odeint(slope, numbers({2, 0}), numbers({0, 3000}))[{1, 0}];
   });
-  CHECK(near(van_der_pol(number(1000)), -1.510607, 1e-4));
+  CHECK(near(van_der_pol(number(1000)), -1.510607, 1e-5));
+  // In each of its three jumps the derivative swells a billionfold and shrinks again.
+  for (const Mode mode : {Mode::forward, Mode::reverse})
+    CHECK(near(1000 * compile(jacobian(van_der_pol, {0}, mode))(number(1000)), -3.53351, 1e-4));
 }
 
 TEST_CASE("steps follow the tolerance and the largest size, and not the output times") {
