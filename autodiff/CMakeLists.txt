@@ -60,6 +60,9 @@ target_sources(spool_autodiff PRIVATE
   ode/rules.cpp
   ode/kernel.cpp
   ode/parts.cpp
+  ode/batch.cpp
   ode/emit.cpp
+  integrate/batch.cpp
   integrate/run.cpp)
 spool_compile_alone(integrate/run.cpp ode/emit.cpp)
+spool_source_option(${spool_O3} integrate/batch.cpp)

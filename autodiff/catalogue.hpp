@@ -13,6 +13,7 @@ OpDef while_operator();
 OpDef check_operator();
 OpDef odeint_operator();
 OpDef odeint_gradient_operator();
+OpDef odeint_batch_operator();
 OpDef if_operator();
 OpDef checkpoint_operator();
 OpDef custom_gradient_operator();

@@ -14,7 +14,7 @@ namespace spool::detail::ode {
 
 using std::abs;
 using std::isfinite;
-using std::pow;
+using std::sqrt;
 
 template <class A, class B>
 requires std::is_arithmetic_v<A> && std::is_arithmetic_v<B>

@@ -12,9 +12,6 @@ class DormandPrince {
   using Index = typename Code::Index;
   using Array = typename Code::Array;
 
-  /// The error is of this order in the step.
-  static constexpr double kErrorOrder = 5;
-
   explicit DormandPrince(Step<Code>& step)
       : step_(step),
         code_(step.code),
@@ -30,6 +27,11 @@ class DormandPrince {
 
   /// Sets Step::next, and gives the norm of its error.
   Number attempt(Number h) {
+    take_stages(h);
+    return abs(h) * largest(code_, count_, [&](Index i) { return scaled_error(i); });
+  }
+
+  void take_stages(Number h) {
     const Array k1 = step_.slope;
     const auto stage = [&](double node, Array state, Array slope, const auto& mean_slope) {
       code_.loop(count_, [&](Index i) { state[i] = step_.y[i] + h * mean_slope(i); });
@@ -49,48 +51,50 @@ class DormandPrince {
       return 35. / 384 * k1[i] + 500. / 1113 * k3_[i] + 125. / 192 * k4_[i] - 2187. / 6784 * k5_[i] + 11. / 84 * k6_[i];
     });
     step_.weigh(h);
-    // The product with zero makes the error NaN if the state has overflowed.
-    return abs(h) * largest(code_, count_, [&](Index i) -> Number {
-             const Number error = 71. / 57600 * k1[i] - 71. / 16695 * k3_[i] + 71. / 1920 * k4_[i] -
-                                  17253. / 339200 * k5_[i] + 22. / 525 * k6_[i] - 1. / 40 * k7_[i];
-             return error * step_.scale[i] + 0 * step_.next[i];
-           });
   }
 
-  /// A second estimate of that error. Where f has a jump or a kink, the first can be a hundred times too small.
+  /// An element's error in a step of length 1. The product with zero makes it NaN if the state has overflowed.
+  Number scaled_error(Index i) const {
+    const Number error = 71. / 57600 * step_.slope[i] - 71. / 16695 * k3_[i] + 71. / 1920 * k4_[i] -
+                         17253. / 339200 * k5_[i] + 22. / 525 * k6_[i] - 1. / 40 * k7_[i];
+    return error * step_.scale[i] + 0 * step_.next[i];
+  }
+
+  /// A bound on that error. Where f has a jump or a kink, the estimate can be a hundred times too small.
   Number error_by_defect(Number h) {
-    constexpr double kDefectOfSmoothStep = 20;
-    fit(h, polynomial_);
+    fit(h, polynomial_, 0, count_);
     NumberVariable<Code> most = new_number(code_, "most");
     code_.loop(2, [&](Index k) { most = larger(step_.defect(polynomial_, h, 0.1 + 0.55 * code_.number(k)), most); });
-    return most / kDefectOfSmoothStep;
+    return most;
   }
 
   /// The last stage is taken at the result, so it starts the next step.
-  typename Code::Input last_slope() const { return k7_; }
+  Array last_slope() const { return k7_; }
 
   /// Whether h times the Jacobian's largest eigenvalue is above `limit`. The last two stages are at one time and at
   /// nearby states, so they give that eigenvalue.
-  typename Code::Flag is_stiff(Number h, double limit) {
+  typename Code::Flag is_stiff(Number h, double limit, std::int64_t first, std::int64_t count) {
     NumberVariable<Code> rise = new_number(code_, "rise"), run = new_number(code_, "run");
-    code_.loop(count_, [&](Index i) {
+    code_.loop(first, first + count, [&](Index i) {
       rise += abs(k7_[i] - k6_[i]) * step_.scale[i];
       run += abs(step_.next[i] - stage_[i]) * step_.scale[i];
     });
     return abs(h) * rise > limit * run;
   }
 
-  void fit(Number h, Array c) {
+  /// The polynomial of `count` elements from the `first` on.
+  void fit(Number h, Array polynomial, std::int64_t first, std::int64_t count) {
     const Array k1 = step_.slope;
-    code_.loop(count_, [&](Index i) {
+    code_.loop(first, first + count, [&](Index i) {
+      const Array c = polynomial + (i - first);
       const Number change = step_.next[i] - step_.y[i], bend = h * k1[i] - change;
-      c[i] = step_.y[i];
-      c[count_ + i] = change;
-      c[2 * count_ + i] = bend;
-      c[3 * count_ + i] = change - h * k7_[i] - bend;
-      c[4 * count_ + i] = h * (-12715105075. / 11282082432 * k1[i] + 87487479700. / 32700410799 * k3_[i] -
-                               10690763975. / 1880347072 * k4_[i] + 701980252875. / 199316789632 * k5_[i] -
-                               1453857185. / 822651844 * k6_[i] + 69997945. / 29380423 * k7_[i]);
+      c[0] = step_.y[i];
+      c[count] = change;
+      c[2 * count] = bend;
+      c[3 * count] = change - h * k7_[i] - bend;
+      c[4 * count] = h * (-12715105075. / 11282082432 * k1[i] + 87487479700. / 32700410799 * k3_[i] -
+                          10690763975. / 1880347072 * k4_[i] + 701980252875. / 199316789632 * k5_[i] -
+                          1453857185. / 822651844 * k6_[i] + 69997945. / 29380423 * k7_[i]);
     });
   }
 

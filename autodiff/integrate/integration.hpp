@@ -159,13 +159,7 @@ class Integration final : Dynamics<Code> {
         [&] { return past_run_ < settings_.times && (time_of(past_run_) - time_of(past_run_ - 1)) * direction_ >= 0; },
         [&] { past_run_ += 1; });
     stepper_.horizon = time_of(past_run_ - 1);
-    // A state at rest gives no error to limit the steps, which could then pass over an input that comes and goes.
-    constexpr double kFewestSteps = 10;
-    if (settings_.max_step_size > 0) {
-      stepper_.longest = settings_.max_step_size;
-    } else if (settings_.reads_time) {
-      stepper_.longest = abs(stepper_.horizon - stepper_.t) / kFewestSteps;
-    }
+    stepper_.longest = longest_step<Number>(settings_, abs(stepper_.horizon - stepper_.t));
   }
 
   // Finds the discontinuities on either side.

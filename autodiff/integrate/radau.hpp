@@ -18,9 +18,6 @@ class Radau {
   using Flag = typename Code::Flag;
   using Array = typename Code::Array;
 
-  /// The error that is controlled is the cubic's, which is of this order in the step. Its end is far more accurate.
-  static constexpr double kErrorOrder = 4;
-
   explicit Radau(Step<Code>& step)
       : step_(step),
         code_(step.code),

@@ -59,9 +59,8 @@ class Refinement {
     loss_ = 0;
     step.for_each_derivative([&](Index part, Index begin, Index end) {
       const Number peak = step.peak(part), least = smaller(peak, 1);
-      // An adjoint's cotangents have size 1, and sums of theirs that cancel are not expected to be more exact than
-      // that.
-      NumberVariable<Code> size = new_number(code_, "size", is_adjoint_ ? least : 0 * least);
+      // Near a minimum an adjoint's sums cancel, which alone is no reason to solve again.
+      NumberVariable<Code> size = new_number(code_, "size", where(ratio_ == 1 && is_adjoint_, least, 0));
       NumberVariable<Code> change = new_number(code_, "change");
       code_.loop(rows_, [&](Index row) {
         code_.loop(row * width_ + begin, row * width_ + end, [&](Index i) {

@@ -15,6 +15,42 @@ inline constexpr const char* kTooManySteps = "did not reach times[{}] in max_ste
 inline constexpr const char* kTooManyExplicitSteps =
     "did not reach times[{}] in max_steps = {} explicit steps: if the equation is stiff, name OdeMethod::radau";
 
+/// A step that is chosen for its accuracy has h·λ near the fifth root of 1200·rtol. The explicit method is stable up
+/// to 3.3.
+inline double stiffness_limit(double rtol) { return std::min(2.5, 6 * std::pow(1200 * rtol, 0.2)); }
+
+/// A state at rest gives no error to limit the steps, which could then pass over an input that comes and goes.
+template <class Number>
+Number longest_step(const Settings& settings, const Number& span) {
+  constexpr double kFewestSteps = 10;
+  if (settings.max_step_size > 0) return settings.max_step_size;
+  return settings.reads_time ? span / kFewestSteps : Number(kInfinity);
+}
+
+/// A hundredth of the time in which y would change by its own size. That and its speed are in tolerances.
+template <class Number>
+Number first_step(const Number& size, const Number& speed, const Number& span) {
+  return where(size > 1 && speed * span > size, 0.01 * size / speed, 1e-4 * span);
+}
+
+/// Where a step toward `limit` ends. Two equal steps are better than a full one and a sliver.
+template <class Number>
+Number end_of_step(const Number& t, const Number& limit, const Number& wanted) {
+  const Number left = abs(limit - t), length = where(left < 2 * wanted, left / 2, wanted);
+  return where(left <= wanted, limit, t + where(limit > t, length, -length));
+}
+
+inline constexpr double kMostGrowth = 10;
+
+/// The factor by which a step could change to just meet the tolerance, with a margin. The implicit method's estimate of
+/// the error is of order 4 in the step, and the explicit one's of order 5. For that, the power 3/16 is as good as 1/5,
+/// and needs only square roots.
+template <class Number, class Flag>
+Number step_growth(const Number& error, const Flag& is_implicit) {
+  const Number root = sqrt(sqrt(error + 1e-12F));
+  return larger(where(is_implicit, 0.9F, 0.9F * sqrt(sqrt(root))) / root, 0.1F);
+}
+
 template <class Code>
 class Stepper : public Step<Code> {
  public:
@@ -30,9 +66,7 @@ class Stepper : public Step<Code> {
           double max_tries)
       : Step<Code>(given, equation, chosen, is_adjoint, sums),
         max_tries_(max_tries),
-        // A step that is chosen for its accuracy has h·λ near the fifth root of 1200·rtol. The method is stable up
-        // to 3.3.
-        stiff_limit_(std::min(2.5, 6 * std::pow(1200 * this->rtol, 0.2))) {}
+        stiff_limit_(stiffness_limit(this->rtol)) {}
 
   /// To be called after t or y has been set from outside, or f has changed.
   void restart() {
@@ -52,23 +86,22 @@ class Stepper : public Step<Code> {
     const Number shortest = kEpsilon * larger(4 * abs(t), kEpsilon * abs(horizon - t));
     code.when(size_ == 0, [&] { size_ = larger(first_size(), 100 * shortest); });
     FlagVariable<Code> is_accepted = new_flag(code, "is_accepted");
-    NumberVariable<Code> most_growth = new_number(code, "most_growth", 10);
+    NumberVariable<Code> most_growth = new_number(code, "most_growth", kMostGrowth);
     code.while_loop([&] { return !is_accepted; },
                     [&] {
                       count_try();
                       const Number wanted = larger(smaller(size_, longest), shortest), left = abs(limit - t);
-                      // Two equal steps are better than a full one and a sliver.
-                      const Number length = where(left < 2 * wanted, left / 2, wanted);
-                      end_ = where(left <= wanted, limit, t + where(limit > t, length, -length));
+                      end_ = end_of_step<Number>(t, limit, wanted);
                       h_ = end_ - t;
                       const Number error = attempt();
                       is_accepted = error <= 1;
                       // A step that was cut short is no evidence that the one which was wanted would fail.
-                      const Number proposed = abs(h_) * smaller(growth(error), most_growth);
+                      const Number proposed = abs(h_) * smaller(step_growth(error, Flag(is_implicit_)), most_growth);
                       size_ =
                           where(is_accepted && left < 2 * wanted && error < 0.5, larger(proposed, wanted), proposed);
                       code.when(!is_accepted, [&] {
                         rejections += 1;
+                        is_rough_ = follows_rejection();
                         rejected_length_ = larger(abs(h_), rejected_length_);
                         most_growth = 1;
                         code.fail_if(size_ < shortest && !isfinite(error), kNotFinite, target);
@@ -89,14 +122,14 @@ class Stepper : public Step<Code> {
 
   /// The step's polynomial: see evaluate_polynomial().
   void fit(typename Code::Array coefficients) {
-    by_method([&] { explicit_.fit(h_, coefficients); }, [&] { radau_.fit(coefficients); });
+    by_method([&] { explicit_.fit(h_, coefficients, 0, this->count); }, [&] { radau_.fit(coefficients); });
   }
 
   /// Moves to the end of the step.
   void commit() {
     by_method(
         [&] {
-          if (settings.may_be_implicit()) weigh_evidence(explicit_.is_stiff(h_, stiff_limit_));
+          if (settings.may_be_implicit()) weigh_evidence(explicit_.is_stiff(h_, stiff_limit_, 0, this->count));
           copy_numbers(code, explicit_.last_slope(), this->slope, this->count);
         },
         [&] {
@@ -123,7 +156,8 @@ class Stepper : public Step<Code> {
   template <class Memory>
   void remember(Memory& memory) {
     Step<Code>::remember(memory);
-    memory.keep(horizon, longest, tries, rejections, size_, rejected_length_, is_implicit_, evidence_, patience_);
+    memory.keep(horizon, longest, tries, rejections, size_, rejected_length_, is_rough_, is_implicit_, evidence_,
+                patience_);
   }
 
   /// For errors: the index of the next output.
@@ -144,26 +178,20 @@ class Stepper : public Step<Code> {
     NumberVariable<Code> error = new_number(code, "error");
     const auto explicitly = [&] {
       error = explicit_.attempt(h_);
-      code.when(follows_rejection() && error <= 1, [&] { error = larger(explicit_.error_by_defect(h_), error); });
+      code.when(follows_rejection() && error <= 1, [&] {
+        constexpr double kDefectOfSmoothStep = 20;
+        error = larger(explicit_.error_by_defect(h_) / where(is_rough_, code.number(1.0), kDefectOfSmoothStep), error);
+      });
     };
     by_method(explicitly, [&] { error = radau_.attempt(h_); });
     return error;
   }
 
-  // The factor by which the step could change to just meet the tolerance, with a margin.
-  Number growth(Number error) {
-    const Number exponent =
-        where(is_implicit_, code.number(-1 / Radau<Code>::kErrorOrder), -1 / DormandPrince<Code>::kErrorOrder);
-    return larger(0.9 * pow(error + 1e-12, exponent), 0.1);
-  }
-
-  // A hundredth of the time in which y would change by its own size.
   Number first_size() {
     const auto in_tolerances = [&](typename Code::Array x) {
       return largest(code, this->count, [&](Index i) { return x[i] / (settings.atol + this->rtol * abs(this->y[i])); });
     };
-    const Number size = in_tolerances(this->y), speed = in_tolerances(this->slope), span = abs(horizon - t);
-    return where(size > 1 && speed * span > size, 0.01 * size / speed, 1e-4 * span);
+    return first_step<Number>(in_tolerances(this->y), in_tolerances(this->slope), abs(horizon - t));
   }
 
   void weigh_evidence(Flag suits_other_method) {
@@ -193,6 +221,8 @@ class Stepper : public Step<Code> {
   NumberVariable<Code> h_ = new_number(code, "h"), end_ = new_number(code, "end");
   /// How far ahead a rejected step has reached.
   NumberVariable<Code> rejected_length_ = new_number(code, "rejected_length");
+  /// Whether there were several rejections there, which seldom happens with a smooth f.
+  FlagVariable<Code> is_rough_ = new_flag(code, "is_rough");
   FlagVariable<Code> has_slope_ = new_flag(code, "has_slope");
   FlagVariable<Code> is_implicit_ = new_flag(code, "is_implicit", !settings.may_be_explicit());
   /// How many recent steps would have suited the other method, and how many it takes to change.

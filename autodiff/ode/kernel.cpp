@@ -1,76 +1,61 @@
-// Runs Odeint and OdeintGradient, in a plan or eagerly.
-#include "integrate/run.hpp"
-#include "ode/parts.hpp"
-#include "runtime/allocation.hpp"
+#include "ode/kernel.hpp"
+
 #include "runtime/buffer_pool.hpp"
 
 namespace spool::detail {
-namespace {
 
 // The scratch holds the table of a part's input addresses, the integrator's memory, and then the part's own scratch. In
 // the table each part's own inputs lie just before the captures, so those are written once.
-class OdeKernel {
- public:
-  OdeKernel(const Call& call, const GraphBinder& bind)
-      : parts_(call), first_capture_(first_capture(call)), captures_(call.size() - first_capture_) {
-    table_bytes_ = align_up((OdeParts::kMaxOwnInputs + captures_) * sizeof(void*));
-    own_bytes_ = table_bytes_ + align_up(parts_.is_gradient ? ode::adjoint_bytes(parts_.settings, parts_.parameters)
-                                                            : ode::forward_bytes(parts_.settings));
-    scratch_ = own_bytes_;
-    for (std::size_t k = 0; k < kOdeParts; ++k) {
-      const OdeParts::Part part = std::exchange(parts_.parts[k], {});
-      if (!part.graph) continue;
-      kernels_[k] = bind(part.graph, part.inputs, part.result);
-      scratch_ = std::max(scratch_, own_bytes_ + kernels_[k].scratch);
-    }
+OdeKernel::OdeKernel(const Call& call, const GraphBinder& bind)
+    : parts_(call), first_capture_(first_capture(call)), captures_(call.size() - first_capture_) {
+  table_bytes_ = align_up((OdeParts::kMaxOwnInputs + captures_) * sizeof(void*));
+  own_bytes_ = table_bytes_ + align_up(parts_.is_gradient ? ode::adjoint_bytes(parts_.settings, parts_.parameters)
+                                                          : ode::forward_bytes(parts_.settings));
+  scratch_ = own_bytes_;
+  for (std::size_t k = 0; k < kOdeParts; ++k) {
+    const OdeParts::Part part = std::exchange(parts_.parts[k], {});
+    if (!part.graph) continue;
+    kernels_[k] = bind(part.graph, part.inputs, part.result);
+    scratch_ = std::max(scratch_, own_bytes_ + kernels_[k].scratch);
   }
+}
 
-  std::size_t scratch() const { return scratch_; }
-
-  ode::Outcome operator()(const Buffers& buffers) const {
-    void** captures = buffers.temporary<void*>() + OdeParts::kMaxOwnInputs;
-    std::copy_n(buffers.inputs + first_capture_, captures_, captures);
-    const auto run = [this, captures, scratch = buffers.scratch + own_bytes_](ode::Running& code, OdePart part,
-                                                                              const auto& inputs, void* result) {
-      void** table = captures - inputs.size();
-      for (std::size_t i = 0; i < inputs.size(); ++i) table[i] = const_cast<double*>(inputs[i]);
-      code.note(kernels_[part].run({table, &result, scratch}));
-    };
-    double numbers[3];
-    GraphSystem<ode::Running, decltype(run)> system(parts_, numbers, run);
-    const ode::Course<ode::Running> course{buffers.in<double>(kOdeStart), buffers.in<double>(kOdeTimes),
-                                           buffers.in<double>(kOdeDiscontinuities)};
-    auto* memory = buffers.temporary<double>(table_bytes_);
-    if (!parts_.is_gradient) {
-      const ode::Outcome outcome = ode::run_forward(system, parts_.settings, course, memory, buffers.out<double>());
-      std::transform(outcome.report.begin(), outcome.report.begin() + ode::kCounts, buffers.out<std::int64_t>(1),
-                     ode::Running::index);
-      return outcome;
-    }
-    const ode::Outcome outcome =
-        ode::run_adjoint(system, parts_.settings, parts_.parameters, course, memory, buffers.in<double>(kOdeCotangent));
-    const double* next = outcome.cotangents;
-    for (std::size_t j = 0; j < parts_.result_sizes.size(); next += parts_.result_sizes[j++])
-      std::copy_n(next, parts_.result_sizes[j], buffers.out<double>(j));
+ode::Outcome OdeKernel::operator()(const Buffers& buffers) const {
+  void** captures = buffers.temporary<void*>() + OdeParts::kMaxOwnInputs;
+  std::copy_n(buffers.inputs + first_capture_, captures_, captures);
+  const auto run = [this, captures, scratch = buffers.scratch + own_bytes_](ode::Running& code, OdePart part,
+                                                                            const auto& inputs, void* result) {
+    void** table = captures - inputs.size();
+    for (std::size_t i = 0; i < inputs.size(); ++i) table[i] = const_cast<double*>(inputs[i]);
+    code.note(kernels_[part].run({table, &result, scratch}));
+  };
+  double numbers[3];
+  GraphSystem<ode::Running, decltype(run)> system(parts_, numbers, run);
+  const ode::Course<ode::Running> course{buffers.in<double>(kOdeStart), buffers.in<double>(kOdeTimes),
+                                         buffers.in<double>(kOdeDiscontinuities)};
+  auto* memory = buffers.temporary<double>(table_bytes_);
+  if (!parts_.is_gradient) {
+    const ode::Outcome outcome = ode::run_forward(system, parts_.settings, course, memory, buffers.out<double>());
+    std::transform(outcome.report.begin(), outcome.report.begin() + ode::kCounts, buffers.out<std::int64_t>(1),
+                   ode::Running::index);
     return outcome;
   }
+  const ode::Outcome outcome =
+      ode::run_adjoint(system, parts_.settings, parts_.parameters, course, memory, buffers.in<double>(kOdeCotangent));
+  const double* next = outcome.cotangents;
+  for (std::size_t j = 0; j < parts_.result_sizes.size(); next += parts_.result_sizes[j++])
+    std::copy_n(next, parts_.result_sizes[j], buffers.out<double>(j));
+  return outcome;
+}
 
- private:
-  OdeParts parts_;
-  std::size_t first_capture_, captures_;
-  std::array<Kernel, kOdeParts> kernels_;
-  std::size_t table_bytes_, own_bytes_, scratch_;
-};
-
-// A kernel that applies a graph's operators one by one. Unlike others it allocates and throws. The captures are used as
-// they are, on any device.
 Kernel replaying_kernel(const Subgraph& graph, std::span<const Tensor> inputs, const Types& expected) {
   const auto run = [graph, replay = Replay(*graph), types = std::vector(inputs.begin(), inputs.end()),
                     shape = expected[0].shape](const Buffers& buffers) {
     Vars arguments(types.begin(), types.end());
-    for (std::size_t i = 0; i < types.size() && is_abstract(types[i]); ++i) {
-      const Tensor own = allocate(float64, types[i].shape());
-      std::copy_n(buffers.in<double>(i), own.size(), elements<double>(own));
+    for (std::size_t i = 0; i < types.size(); ++i) {
+      if (!is_abstract(types[i])) continue;
+      const Tensor own = allocate(types[i].dtype(), types[i].shape());
+      std::copy_n(buffers.in<std::byte>(i), byte_size(own), static_cast<std::byte*>(elements<void>(own)));
       arguments[i] = own.to(context.device);
     }
     const Tensor result = tensor_of(replay(arguments)[0]).to(Device()).contiguous();
@@ -81,7 +66,18 @@ Kernel replaying_kernel(const Subgraph& graph, std::span<const Tensor> inputs, c
   return {run};
 }
 
-}  // namespace
+void run_on_host(const Call& call, std::size_t inputs, std::size_t scratch, Var* outputs,
+                 const std::function<void(const Buffers&)>& run) {
+  std::vector<Tensor> own, results;
+  std::vector<void*> from(call.size()), to;
+  for (std::size_t i = 0; i < inputs; ++i)
+    from[i] = elements<void>(own.emplace_back(tensor_of(call[i]).to(Device()).contiguous()));
+  for (const Type& type : call.op.infer(call))
+    to.push_back(elements<void>(results.emplace_back(allocate(type.dtype, type.shape))));
+  const Buffer memory(scratch);
+  run({from.data(), to.data(), memory.data()});
+  for (const Tensor& result : results) *outputs++ = result.to(context.device);
+}
 
 Kernel drive_odeint(const Call& call, const Types& /*outputs*/, const GraphBinder& bind) {
   const OdeKernel kernel(call, bind);
@@ -89,17 +85,11 @@ Kernel drive_odeint(const Call& call, const Types& /*outputs*/, const GraphBinde
 }
 
 bool evaluate_odeint(const Call& call, Var* outputs) {
-  const Types types = call.op.infer(call);
+  call.op.infer(call);
   const OdeKernel kernel(call, replaying_kernel);
-  std::vector<Tensor> own, results;
-  std::vector<void*> from(call.size()), to;
-  for (std::size_t i = 0; i < first_capture(call); ++i)
-    from[i] = elements<void>(own.emplace_back(tensor_of(call[i]).to(Device()).contiguous()));
-  for (const Type& type : types) to.push_back(elements<void>(results.emplace_back(allocate(type.dtype, type.shape))));
-  const Tensor scratch = allocate(float64, {static_cast<Dim>(kernel.scratch() / sizeof(double))});
-  const ode::Outcome outcome = kernel({from.data(), to.data(), static_cast<std::byte*>(elements<void>(scratch))});
-  if (outcome.fault) call.fail_because(ode::describe_failure(outcome));
-  for (const Tensor& result : results) *outputs++ = result.to(context.device);
+  run_on_host(call, first_capture(call), kernel.scratch(), outputs, [&](const Buffers& buffers) {
+    if (const ode::Outcome outcome = kernel(buffers); outcome.fault) call.fail_because(ode::describe_failure(outcome));
+  });
   return true;
 }
 

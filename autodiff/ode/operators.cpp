@@ -83,7 +83,7 @@ OpDef solver_operator() {
                     number_attr("max_step_size", 0), choice_attr("refused_jumps", {"none", "in_state", "all"})},
           .control_flow = ControlFlow::solver,
           .execution = {.evaluate = evaluate_odeint, .drive = drive_odeint, .emit = emit_odeint},
-          .batch = batch_by_scanning};
+          .batch = batch_solver};
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <spool/transforms.hpp>
 
+#include "dispatch/inference.hpp"
 #include "reverse/missing_rules.hpp"
 #include "reverse/recorder.hpp"
 
@@ -42,6 +43,17 @@ Var slope_along(const Call& /*call*/, const OdeProblem& problem, const Vars& own
 
 }  // namespace
 
+// A whole graph keeps its constants, where a subgraph would capture the large ones.
+Subgraph trace_part(const Function& f, std::span<const Tensor> inputs) {
+  const EagerScope apart_from_the_caller;
+  Tracer tracer(Tracer::Scope::top_level);
+  Vars arguments;
+  for (const Tensor& input : inputs) arguments.push_back(tracer.add_input({}, abstract_of(input)));
+  GraphData graph = tracer.finish(f(arguments));
+  prune(graph);
+  return std::make_shared<const GraphData>(std::move(graph));
+}
+
 OdeParts::OdeParts(const Call& call)
     : settings(settings_of(call)),
       refuses_all_jumps(call.text("refused_jumps") == "all"),
@@ -54,18 +66,14 @@ OdeParts::OdeParts(const Call& call)
     parts[part] = {graph, std::move(inputs), {Type{float64, std::move(result)}}};
   };
   const auto derive = [&](OdePart part, const auto& derivative, const std::vector<Tensor>& own, Shape result) {
-    const EagerScope apart_from_the_caller;
-    std::vector<Tensor> types = types_of(problem.captures);
-    types.insert(types.begin(), own.begin(), own.end());
-    // A whole graph keeps its constants, where a subgraph would capture the large ones.
-    Tracer tracer(Tracer::Scope::top_level);
-    Vars all;
-    for (const Tensor& type : types) all.push_back(tracer.add_input({}, type));
-    OdeProblem inside = problem;
-    inside.captures = sublist(all, own.size());
-    GraphData graph = tracer.finish({derivative(call, inside, sublist(all, 0, own.size()))});
-    prune(graph);
-    add(part, std::make_shared<const GraphData>(std::move(graph)), own, std::move(result));
+    std::vector<Tensor> inputs = own;
+    for (const Var& capture : problem.captures) inputs.push_back(tensor_of(capture));
+    const auto of_all = [&](const Vars& all) {
+      OdeProblem inside = problem;
+      inside.captures = sublist(all, own.size());
+      return derivative(call, inside, sublist(all, 0, own.size()));
+    };
+    add(part, trace_part(of_all, inputs), own, std::move(result));
   };
 
   add(kSlope, problem.slope, {time, state}, state.shape());

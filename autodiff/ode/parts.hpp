@@ -34,6 +34,9 @@ struct OdeParts {
   std::int64_t parameters = 0;
 };
 
+/// A function that captures nothing, as a graph for a GraphBinder.
+Subgraph trace_part(const Function& f, std::span<const Tensor> inputs);
+
 /// A System made of those graphs. `Run` is called with a part, its own inputs and its result.
 template <class Code, class Run>
 class GraphSystem final : public ode::System<Code> {

@@ -66,6 +66,6 @@ void odeint_vjp(const Backward& call, std::span<Var> gradients);
 void odeint_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents);
 void odeint_gradient_vjp(const Backward& call, std::span<Var> gradients);
 void odeint_gradient_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents);
-Vars batch_by_scanning(const Batched& call);
+Vars batch_solver(const Batched& call);
 
 }  // namespace spool::detail

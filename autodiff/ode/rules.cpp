@@ -1,6 +1,5 @@
 // The rules of Odeint and OdeintGradient. They state the equations that the derivatives satisfy, and solve those.
 // Differentiating the solver's steps would be wrong wherever steps that suit y do not suit its derivative.
-#include <spool/control.hpp>
 #include <spool/ops/index.hpp>
 #include <spool/transforms.hpp>
 
@@ -180,20 +179,6 @@ void odeint_gradient_jvp(const Call& call, std::span<const Var> tangents, Var* o
     const Var product = cast(products[j], float64);
     output_tangents[j] = output_tangents[j].defined() ? output_tangents[j] + product : product;
   }
-}
-
-// Each example takes its own steps.
-Vars batch_by_scanning(const Batched& call) {
-  Vars sequences;
-  for (std::size_t i = 0; i < call.size(); ++i) {
-    if (call.mapped[i]) sequences.push_back(call[i]);
-  }
-  const auto one = [&](const Vars& examples) {
-    Vars inputs = call.from(0);
-    distribute(examples, call.mapped, inputs);
-    return call.with_inputs(inputs);
-  };
-  return scan(one, {}, sequences).stacked;
 }
 
 }  // namespace spool::detail

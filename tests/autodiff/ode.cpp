@@ -163,6 +163,26 @@ TEST_CASE("steps follow the tolerance and the largest size, and not the output t
   CHECK(steps(float64, ends, {.max_step_size = 0.02}) >= 500);
 }
 
+TEST_CASE("a large batch gives each example its own solution, be it smooth, stiff or rough") {
+  const auto one = [](const Var& y0, const Var& rate, const Var& step, const Var& times) {
+    const auto slope = [&](const Var& t, const Var& y) {
+      return stack({-rate * (y[0] - cos(t)), y[0] + where(t > 1, step, 0)});
+    };
+    const OdeSolution solution = solve_ode(slope, y0, times);
+    return Vars{solution.y, cast(solution.steps < 400, float64)};
+  };
+  const Var index = arange(150);
+  const Var rate = where(index - index / 50 * 50 == 7, 1e6, 2 + noise(1, {150}));
+  const Var step = cast(index > 140, float64), end = where(index == 20, 0.1, 2 + noise(2, {150}));
+  const Vars arguments = {noise(3, {150, 2}), rate, step, stack({0 * end, 0 * end, 0 * end + 0.5, end}, 1)};
+  const Function looped = compile([&](const Vars& all) { return scan(one, {}, all).stacked; });
+  const Vars wanted = looped(arguments);
+  CHECK(near(sum(wanted[1]), 150));
+  CHECK(all_near(vmap(one)(arguments), wanted, 1e-6));
+  CHECK(all_near(compile(Function(through_json(vmap(one), arguments)))(arguments), wanted, 1e-6));
+  CHECK_REFUSES(compile(vmap(one))({arguments[0], where(index == 99, NAN, rate), step, arguments[3]}), "not finite");
+}
+
 TEST_CASE("a gradient that needs checkpoints is the same") {
   const auto end = [](std::int64_t max_steps) {
     return [=](const Var& y0) {

@@ -45,6 +45,12 @@ Var integrated(X x, X weight) {
   return odeint(slope, x, cast(tensor<double>({0, 1}), x.dtype()), {.max_step_size = 1})[1];
 }
 
+// There are enough columns for them to be solved side by side.
+Var integrated_columns(X x, X weight) {
+  const Var columns = vmap(integrated, {1, 0})(tile(x, {1, 3}), tile(weight, {3}));
+  return transpose(slice(columns, 0, 0, 3));
+}
+
 Var integrated_gradient(X x, X weight) {
   const auto end = [&](X rate) {
     const auto slope = [&](X, X) { return rate * sin(x); };
@@ -102,6 +108,7 @@ Rows control_rows() {
        weighted_sine},
       {"Odeint", integrated, {x, vector}, weighted_sine},
       {"OdeintGradient", integrated_gradient, {x, vector}, weighted_sine},
+      {"OdeintBatch", integrated_columns, {x, vector}, weighted_sine},
       {"Checkpoint", recomputed, {x, vector}, weighted_sine},
       {"IfTraining", in_training_mode, {x, vector}, weighted_sine},
       {"CustomGradient", with_own_rule, {x, x}, weighted_sine},
