@@ -61,17 +61,29 @@ class Matcher {
     return shape(id) == kept ? std::optional(node->inputs[0]) : std::nullopt;
   }
 
+  // The x of where(abs(x) < ∞, x, …), which is how the lowering of ReduceMean guards against overflow.
+  std::optional<ValueId> kept_if_finite(ValueId id) const {
+    const Node* select = made_by<"Where">(id);
+    const Node* less = select ? made_by<"Less">(select->inputs[0]) : nullptr;
+    const Node* magnitude = less ? made_by<"Abs">(less->inputs[0]) : nullptr;
+    const bool matches = magnitude && magnitude->inputs[0] == select->inputs[1] &&
+                         shape(id) == shape(select->inputs[1]) &&
+                         number(less->inputs[1]) == std::numeric_limits<double>::infinity();
+    return matches ? std::optional(select->inputs[1]) : std::nullopt;
+  }
+
   std::optional<ValueId> row_mean(ValueId id) const {
     if (const auto averaged = row_reduction<"ReduceMean">(id)) return averaged;
-    const Node* divide = made_by<"Div">(id);
+    const auto guarded = kept_if_finite(id);
+    const Node* divide = guarded ? made_by<"Div">(*guarded, 2) : made_by<"Div">(id);
     const auto summed = divide ? row_reduction<"ReduceSum">(divide->inputs[0]) : std::nullopt;
     if (!summed || !is_known(shape(*summed).back())) return std::nullopt;
     return number(divide->inputs[1]) == shape(*summed).back() ? summed : std::nullopt;
   }
 
   // How many times the node that makes `id` reads x, if it gives x². Otherwise 0.
-  int reads_to_square(ValueId id, ValueId x) const {
-    const Node* node = uses_[id] == 1 ? producers_[id] : nullptr;
+  int reads_to_square(ValueId id, ValueId x, int uses) const {
+    const Node* node = uses_[id] == uses ? producers_[id] : nullptr;
     if (!node || node->inputs.empty() || node->inputs[0] != x) return 0;
     if (node->op == &builtin<"Mul">()) return node->inputs[1] == x ? 2 : 0;
     return node->op == &builtin<"Square">() || (node->op == &builtin<"Pow">() && number(node->inputs[1]) == 2) ? 1 : 0;
@@ -141,7 +153,7 @@ class Matcher {
     const auto squares = epsilon ? row_mean(padded->inputs[0]) : std::nullopt;
     if (!epsilon || !squares) return false;
     const ValueId centred = node.inputs[0];
-    const int reads = reads_to_square(*squares, centred);
+    const int reads = reads_to_square(*squares, centred, kept_if_finite(padded->inputs[0]) ? 2 : 1);
     const Node* subtract = reads > 0 ? made_by<"Sub">(centred, 1 + reads) : nullptr;
     if (!subtract || row_mean(subtract->inputs[1]) != subtract->inputs[0]) return false;
     return replace(node, builtin<"Standardize">(), {subtract->inputs[0]}, {{"epsilon", *epsilon}});

@@ -144,7 +144,7 @@ OpDef pointwise_operator(OpDef definition, const Pointwise& pointwise) {
   definition.execution.strided = InputSet::all();
   if (std::any_of(std::begin(pointwise.vjps), std::end(pointwise.vjps), std::identity())) {
     definition.derivative.vjp = each_input(input_vjp);
-    definition.derivative.jvp = jvp_from_slopes;
+    if (!definition.derivative.jvp) definition.derivative.jvp = jvp_from_slopes;
   } else if (!definition.derivative.vjp) {
     definition.derivative.kind = Derivative::none;
   }

@@ -3,6 +3,7 @@
 
 #include "pointwise/formulas.hpp"
 #include "pointwise/from_definition.hpp"
+#include "reduce/norm_at_zero.hpp"
 
 namespace spool::detail {
 namespace {
@@ -45,6 +46,17 @@ void adjust(D, Pointwise&, OpDef&) {}
 void adjust(pointwise::Div, Pointwise& pointwise, OpDef&) {
   pointwise.formula = division_formula;
   pointwise.fault = "integer division by zero";
+}
+
+// A magnitude is the norm of one number.
+void adjust(pointwise::Abs, Pointwise&, OpDef& definition) {
+  definition.derivative.jvp = [](const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
+    jvp_from_slopes(call, tangents, outputs, output_tangents);
+    if (is_differentiated(call[0])) step_from_zero(*outputs, *output_tangents, {call[0]}, {tangents[0]});
+  };
+  definition.derivative.for_higher_order = [](const Call& call, Var* outputs) {
+    *outputs = with_curvature_at_zero(*outputs, {call[0]});
+  };
 }
 
 void adjust(pointwise::Cube, Pointwise& pointwise, OpDef&) {

@@ -31,8 +31,15 @@ struct Polar {
       return divisor;
     };
     // Dividing by the sum of the magnitudes first keeps the squares in range.
-    length = divide(total([](const Var& v) { return abs(v); }));
+    length = divide(total([](const Var& v) { return abs(stop_gradient(v)); }));
     length *= divide(sqrt(total([](const Var& v) { return square(v); })));
+  }
+
+  /// The component of the parts in this direction.
+  Var along(std::span<const Var> parts) const {
+    Var total = zeros_like(length);
+    for (std::size_t i = 0; i < parts.size(); ++i) total += sum_like(chain_mul(directions[i], parts[i]), length);
+    return total;
   }
 
   Var length;
@@ -95,6 +102,10 @@ void norm_at_zero_jvp(const Call& call, std::span<const Var> tangents, Var* outp
   output_tangents[0] = tangents[0].defined() ? where(call[0] == 0, polar.length, tangents[0]) : polar.length;
   const Vars headings = headings_of(polar, call[0], parts);
   std::copy(headings.begin(), headings.end(), output_tangents + 1);
+  if (std::ranges::none_of(parts, is_differentiated)) return;
+  // A step along the direction serves one more derivative, so the tangent gets a zero whose curvature is infinite.
+  outputs[0] = where(call[0] == 0, polar.along(parts), outputs[0]);
+  for (const Var& part : parts) output_tangents[0] += sum_like(pow(where(call[0] == 0, part, 0), 1.5), call[0]);
 }
 
 // With a cotangent that is not zero the function has a kink, where its second derivative is taken as 0.
@@ -138,10 +149,8 @@ bool is_differentiated(const Var& x) {
 void step_from_zero(Var& length, Var& tangent, const Vars& parts, const Vars& tangents) {
   const Var at_zero = length == 0;
   const Polar polar(at_zero, tangents, length, parts);
-  Var along = zeros_like(length);
-  for (std::size_t i = 0; i < parts.size(); ++i) along += sum_like(chain_mul(polar.directions[i], parts[i]), length);
   tangent = where(at_zero, polar.length, tangent);
-  length = where(at_zero, along, length);
+  length = where(at_zero, polar.along(parts), length);
 }
 
 OpList norm_at_zero_operators() {

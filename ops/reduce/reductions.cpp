@@ -1,10 +1,14 @@
 // The Reduce family. Axes are an attribute or an input, and may be unknown until run time.
+#include <cmath>
+
 #include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "core/ties.hpp"
 #include "dispatch/interpreter.hpp"
+#include "dispatch/placement.hpp"
 #include "reduce/folding.hpp"
 #include "reduce/norm_at_zero.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool {
 namespace detail {
@@ -121,7 +125,28 @@ Var product_of_others(const Backward& call) {
   return others;
 }
 
+bool is_known_finite(const Var& x) {
+  const Tensor& values = tensor_of(x);
+  if (!is_plain(x) || is_abstract(values) || !device_of(x).is_cpu() || !header(values).contiguous) return false;
+  return visit_float(x.dtype(), [&]<class T>(T) {
+    const T* first = elements<T>(values);
+    return std::all_of(first, first + values.size(), [](T value) { return std::isfinite(value); });
+  });
+}
+
 Var finite_or(const Var& x, double fallback) { return where(abs(x) < kInfinity, x, fallback); }
+
+// Where the sum overflows, the mean comes from a second sum of smaller terms. That alone would lose tiny values.
+// compiler/passes/patterns.cpp recognises this form.
+Vars lower_mean(const Call& call) {
+  constexpr double kShrink = 0x1p-32;
+  const auto total = [&](const Var& x) { return reduce_as<"ReduceSum">(call, x, call.flag("keepdims")); };
+  const Var count = count_of(call), whole = total(call[0]);
+  if (!is_float(call.dtype()) || is_known_finite(whole)) return {whole / count};
+  // Both sums come before either is read, so that a plan takes them in one loop.
+  const Var shrunk = total(call[0] * kShrink), plain = whole / count;
+  return {where(abs(plain) < kInfinity, plain, shrunk / (count * kShrink))};
+}
 
 Vars lower_norm(const Call& call) {
   const bool keepdims = call.flag("keepdims");
@@ -237,6 +262,17 @@ Var reduce(const Operand& x, const Over& over, bool keepdims, std::optional<Ties
   return op<Op>({var_of(x)}, attrs);
 }
 
+struct Sample {
+  Sample(const char* caller, const Var& values, const Over& over) {
+    if (!is_float(values.dtype())) fail("{}: the input is {}, but must be a float", caller, values.dtype());
+    const Attrs attrs{{"axes", over.axes}};
+    deviations = values - mean(values, over, true);
+    count = count_of({builtin<"ReduceSum">(), {&values, 1}, attrs});
+  }
+
+  Var deviations, count;
+};
+
 }  // namespace
 
 std::optional<Folding> as_folding(const Call& call) {
@@ -258,11 +294,9 @@ OpList reduction_operators() {
                                 .linear = {0}},
                  .structure = {.combiner = Combiner::sum}}),
       reduction({.name = "ReduceMean",
-                 .doc = "The mean over axes. Integers truncate.",
+                 .doc = "The mean over axes, without overflow for floats. Integers truncate.",
                  .types = kNumeric,
-                 .lower = [](const Call& call) -> Vars {
-                   return {reduce_as<"ReduceSum">(call, call[0], call.flag("keepdims")) / count_of(call)};
-                 },
+                 .lower = lower_mean,
                  .derivative = {.saves_inputs = {1},
                                 .vjp = first_input([](const Backward& call) {
                                   return expand_like(restored(call, call.cotangent()) / count_of(call), call[0]);
@@ -318,11 +352,15 @@ Var reduce_min(const Operand& x, const Over& over, bool keepdims, Ties ties) {
 }
 
 Var variance(const Operand& x, const Over& over, bool keepdims, int correction) {
-  const Var values = var_of(x);
-  if (!is_float(values.dtype())) fail("variance: the input is {}, but must be a float", values.dtype());
-  const Var squares = square(values - mean(values, over, true));
-  const Attrs attrs{{"axes", over.axes}};
-  return sum(squares, over, keepdims) / max(count_of({builtin<"ReduceSum">(), {&values, 1}, attrs}) - correction, 0);
+  const Sample sample("variance", var_of(x), over);
+  const Var biased = mean(square(sample.deviations), over, keepdims);
+  return correction == 0 ? biased : biased * (sample.count / max(sample.count - correction, 0));
+}
+
+Var standard_deviation(const Operand& x, const Over& over, bool keepdims, int correction) {
+  const Sample sample("standard_deviation", var_of(x), over);
+  return norm(sample.deviations / sqrt(sample.count), over, keepdims) *
+         sqrt(sample.count / max(sample.count - correction, 0));
 }
 
 }  // namespace spool

@@ -311,6 +311,25 @@ TEST_SUITE("special values") {
     });
   }
 
+  TEST_CASE("a mean is in range if its terms are") {
+    for_each_setting([](const Setting& s) {
+      const double large = s.huge() * (s.dtype == float32 ? 0x1p7 : 0x1p23), small = s.tiny() / 3;
+      const Line sizes = {large, -large, small};
+      for (const std::int64_t n : {2, 3000}) {
+        const Array rows = generate({3, n}, [&](const Shape& i) { return sizes[i[0]]; });
+        const Var scale = vector_of(sizes).var(s.dtype);
+        CHECK(differs(s.value([](X x) { return mean(x, 1); }, rows) / scale, {1, 1, 1}) == "");
+        CHECK(differs(s.value([](X x) { return mean(transpose(x), 0); }, rows) / scale, {1, 1, 1}) == "");
+      }
+      const double root = std::sqrt(large);
+      const Array spread = vector_of({root, -root, root, -root});
+      CHECK(differs(s.value([](X x) { return variance(x, {}, false, 1); }, spread) / large, {4.0 / 3}) == "");
+      CHECK(differs(s.value([](X x) { return standard_deviation(x); }, vector_of({large, -large})) / large, {1}) == "");
+      CHECK(differs(s.value([](X x) { return mean(x, 1); }, Array{{2, 2}, {1, kInf, kInf, -kInf}}), {kInf, kNaN}) ==
+            "");
+    });
+  }
+
   TEST_CASE("no rewrite changes a NaN, an infinity or the sign of a zero") {
     const std::vector<Function> tempting = {[](X x) { return x + 0; },           [](X x) { return 0 - x; },
                                             [](X x) { return x * 0; },           [](X x) { return x - x; },

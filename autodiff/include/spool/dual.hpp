@@ -102,11 +102,14 @@ struct Applier<Dual<T, Lanes>> {
 
   template <class D>
   SPOOL_ALWAYS_INLINE static Self apply(const Self& x) {
-    const Number at = x.value_, y = of<D>(at);
-    if constexpr (SlopeOf<D, 0, Number>::kExists)
+    if constexpr (std::is_same_v<D, pointwise::Abs> && !std::is_floating_point_v<T>) {
+      return magnitude(x);
+    } else if constexpr (SlopeOf<D, 0, Number>::kExists) {
+      const Number at = x.value_, y = of<D>(at);
       return chain(y, ChainTerm{x, SlopeOf<D, 0, Number>::at(y, at)});
-    else
-      return plain(y);
+    } else {
+      return plain(of<D>(Number(x.value_)));
+    }
   }
 
   template <class D, class A, class B>
@@ -168,6 +171,15 @@ struct Applier<Dual<T, Lanes>> {
       return chain(y, ChainTerm{b, Second::at(y, p, q)});
     else
       return plain(y);
+  }
+
+  // At zero a second derivative needs one side of the kink, or the square of a magnitude would appear to have no
+  // curvature. It takes the side to which the first nonzero tangent leads.
+  static Self magnitude(const Self& x) {
+    T side = of<pointwise::Sign>(x.value_);
+    for (const T& tangent : x.tangents_) side = where(side == 0, of<pointwise::Sign>(tangent), side);
+    const T size = where(side == 0, of<pointwise::Abs>(x.value_), side * x.value_ + 0);
+    return chain(size, ChainTerm{x, Absorbing{side}});
   }
 
   // At the origin, hypot has only directional derivatives. A second derivative needs the one along the tangent, or the

@@ -249,12 +249,13 @@ struct Applier<Real> {
       if ((a.key_ | b.key_) == 0) return y.v;
     }
     if constexpr (!kIsPolynomial<D>) {
+      constexpr bool kIsLength = std::is_same_v<D, pointwise::Hypot> || std::is_same_v<D, pointwise::Abs>;
       const bool in_steps = !both_fit<D>(y, a, b) && (stretch<D, 0>(y, a, b) != 1 || stretch<D, 1>(y, a, b) != 1);
       if (cursor.nonlinear_limit != 0) {
         if constexpr (kInParts<D, 0> || kInParts<D, 1>) {
           if (in_steps) return record_in_steps<D>(y, a, b);
         }
-      } else if (in_steps || (std::is_same_v<D, pointwise::Hypot> && y.v == 0)) {
+      } else if (in_steps || (kIsLength && y.v == 0)) {
         // Only the operators' own rules give higher derivatives here.
         const Real inputs[] = {a, b};
         return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));

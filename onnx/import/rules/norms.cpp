@@ -1,4 +1,4 @@
-// The normalisations. They compute in the input's own type, whatever stash_type asks for.
+// The normalisations. All but LRN compute in the input's own type, whatever stash_type asks for.
 #include <spool/ops.hpp>
 
 #include "import/rule.hpp"
@@ -89,16 +89,18 @@ Results lower_rms_normalization(OnnxNode& node) {
   return cast(x / sqrt(mean(square(x), axes, true) + epsilon * unit * unit), node[1].dtype()) * node[1];
 }
 
-// The mean over neighbouring channels is a pooling, once they are the last axis.
+// The mean over neighbouring channels is a pooling, once they are the last axis. No one unit would keep the squares
+// of every window in range, so they are in float64, as Pow is anyway.
 Results lower_local_response(OnnxNode& node) {
-  const Var& x = channelled_input(node);
+  const DType dtype = channelled_input(node).dtype();
+  const Var x = is_float(dtype) ? cast(node[0], float64) : node[0];
   const std::int64_t size = node.integer("size");
   if (size < 1) fail("size is {}, but must be at least 1", size);
   const Attrs window{
       {"kernel_shape", Shape{size}}, {"pads", Shape{(size - 1) / 2, size / 2}}, {"count_include_pad", true}};
   const Var means = matrix_transpose(op<"AveragePool">({matrix_transpose(as_planes(square(x)))}, window));
-  return x /
-         pow(reshape_like(means, x) * node.number("alpha", 1e-4) + node.number("bias", 1), node.number("beta", 0.75));
+  const Var base = reshape_like(means, x) * node.number("alpha", 1e-4) + node.number("bias", 1);
+  return cast(x / pow(base, node.number("beta", 0.75)), dtype);
 }
 
 Results lower_lp_normalization(OnnxNode& node) {

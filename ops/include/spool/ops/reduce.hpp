@@ -26,6 +26,8 @@ Var norm(const Operand& x, const Over& over = {}, bool keepdims = false);
 Var logsumexp(const Operand& x, const Over& over = {}, bool keepdims = false);
 /// The mean squared deviation, dividing by the count less `correction`: 1 gives the sample variance.
 Var variance(const Operand& x, const Over& over = {}, bool keepdims = false, int correction = 0);
+/// Its square root, as a norm: a smooth function of it has its second derivative where the elements are equal.
+Var standard_deviation(const Operand& x, const Over& over = {}, bool keepdims = false, int correction = 0);
 /// The largest or smallest element. NaN wins, and an empty axis is an error.
 Var reduce_max(const Operand& x, const Over& over = {}, bool keepdims = false, Ties ties = Ties::split);
 Var reduce_min(const Operand& x, const Over& over = {}, bool keepdims = false, Ties ties = Ties::split);
