@@ -123,17 +123,22 @@ function(spool_drop_unused_code target)
   target_link_options(${target} PRIVATE $<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
 endfunction()
 
-# spool_layer(NAME [USES layer…] SOURCES …) compiles the current folder as spool_NAME. It can include its own
-# headers and those of the layers that it stands on, and no others. Layers are added lowest first.
+# spool_layer(NAME [SMALL] [USES layer…] SOURCES …) compiles the current folder as spool_NAME. It can include its own
+# headers and those of the layers that it stands on, and no others. Layers are added lowest first. SMALL optimises for
+# size, which suits code that only translates graphs.
 function(spool_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;SOURCES")
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "SMALL" "" "USES;SOURCES")
   spool_objects(spool_${name} ${ARG_SOURCES})
   file(RELATIVE_PATH folder ${spool_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TARGET spool APPEND PROPERTY SPOOL_LAYERS ${folder})
   spool_batch_sources(spool_${name})
-  spool_use_precompiled(spool_layer_headers spool_${name})
-  # -O3 would only lengthen the build: the loops that gain from it ask for it.
-  target_compile_options(spool_${name} PRIVATE ${spool_O2})
+  if(ARG_SMALL AND NOT spool_sanitized)
+    target_compile_options(spool_${name} PRIVATE $<${spool_is_release}:-Os>)  # The precompiled headers would not match.
+  else()
+    spool_use_precompiled(spool_layer_headers spool_${name})
+    # -O3 would only lengthen the build: the loops that gain from it ask for it.
+    target_compile_options(spool_${name} PRIVATE ${spool_O2})
+  endif()
   target_include_directories(spool_${name} PUBLIC include ${CMAKE_CURRENT_SOURCE_DIR})
   spool_public_headers()
   foreach(layer IN LISTS ARG_USES)

@@ -1,4 +1,4 @@
-spool_layer(onnx USES serialization SOURCES
+spool_layer(onnx SMALL USES serialization SOURCES
   export/builder.cpp
   export/provenance.cpp
   export/rules/control.cpp
@@ -47,3 +47,5 @@ spool_layer(onnx USES serialization SOURCES
   proto/tensors.cpp
   reference.cpp)
 target_link_libraries(spool_onnx PRIVATE spool::protozero)
+# These loop over the elements of weights.
+spool_source_option(${spool_O2} proto/fingerprint.cpp proto/tensors.cpp)
