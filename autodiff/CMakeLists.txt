@@ -25,6 +25,12 @@ spool_layer(autodiff USES ops SOURCES
   jacobian/sparse.cpp
   jacobian/sparsity.cpp
   jacobian/traces.cpp
+  linalg/exponential.cpp
+  linalg/least_squares.cpp
+  linalg/linear_solve.cpp
+  linalg/linear_solvers.cpp
+  linalg/sparse_linalg.cpp
+  linalg/symmetric_functions.cpp
   modes/if_training.cpp
   modes/modes.cpp
   modes/retrace.cpp
@@ -41,6 +47,7 @@ spool_layer(autodiff USES ops SOURCES
   scalars/order.cpp
   scalars/real.cpp
   scalars/source_line.cpp
+  scalars/special.cpp
   solve/implicit.cpp
   solve/iterations.cpp
   statements/batch_sweep.cpp

@@ -18,5 +18,6 @@ OpDef if_operator();
 OpDef checkpoint_operator();
 OpDef custom_gradient_operator();
 OpDef if_training_operator();
+OpDef linear_solve_operator();
 
 }  // namespace spool::detail

@@ -29,6 +29,7 @@ if(SPOOL_CUDA)
   spool_program(bench_gpu gpu.cpp)
 endif()
 spool_program(bench_ode ode/main.cpp)
+spool_program(bench_poisson poisson.cpp)
 spool_program(bench_scalars scalars.cpp)
 target_link_libraries(bench_scalars PRIVATE Eigen3::Eigen)
 # A Jet needs only its header.

@@ -15,7 +15,14 @@ spool_layer(ops USES engine SOURCES
   linalg/factorisations.cpp
   linalg/factorisations_emit.cpp
   linalg/matmul.cpp
+  linalg/orthogonal.cpp
+  linalg/orthogonal_emit.cpp
+  linalg/orthogonal_factors.cpp
   linalg/repeated_eigenvalues.cpp
+  linalg/singular_values.cpp
+  linalg/sparse_factors.cpp
+  linalg/sparse_solve.cpp
+  linalg/sparse_system.cpp
   movement/arranging.cpp
   movement/gathering.cpp
   movement/indexing.cpp
@@ -43,12 +50,18 @@ spool_layer(ops USES engine SOURCES
   reduce/folding.cpp
   reduce/norm_at_zero.cpp
   reduce/ordering.cpp
-  reduce/reductions.cpp)
+  reduce/reductions.cpp
+  signal/fourier.cpp
+  signal/fourier_plan.cpp)
 target_link_libraries(spool_ops PRIVATE Eigen3::Eigen)
-spool_eigen_sources(linalg/decompositions.cpp linalg/eigenvectors.cpp)
+spool_eigen_sources(linalg/decompositions.cpp linalg/eigenvectors.cpp linalg/orthogonal_factors.cpp
+                    linalg/sparse_factors.cpp signal/fourier_plan.cpp)
 spool_source_option(${spool_O3} cpu/folds.cpp movement/gathering.cpp pointwise/scalar_operators.cpp)
 # GCC 12 wrongly finds uninitialised reads inside Eigen's fixed-capacity solvers.
-spool_source_option($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> linalg/eigenvectors.cpp)
+spool_source_option($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> linalg/eigenvectors.cpp
+                    linalg/orthogonal_factors.cpp)
+# Otherwise each complex product checks for NaN, to recover an infinity that a transform has no use for.
+spool_source_option($<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range> signal/fourier_plan.cpp)
 
 # cpu/simd/ is compiled once for each instruction set. It is always optimised and never link-time optimised, so
 # that it defines no symbol outside its own namespace: see cpu/kernel_table.hpp.

@@ -114,6 +114,27 @@ bool Recorder::record_scalar(const Call& call, Var* outputs) {
   return true;
 }
 
+void Recorder::record_vetting(const Call& call, Var* outputs) {
+  if (!call.op.derivative.vet) return;
+  has_vetting_ = true;
+  const auto count = static_cast<std::uint32_t>(call.outputs);
+  tape_.entries.push_back({.op = &call.op,
+                           .attrs = call.attrs,
+                           .origin = current_origin(call.op),
+                           .first_slot = slots_,
+                           .inputs = 1 + count,
+                           .outputs = count,
+                           .first = static_cast<std::uint32_t>(tape_.operands.size()),
+                           .vets = true});
+  const Var input = seen_by(id(), call[0]);
+  save(owns(input) ? untagged(input) : input, slot_for(input), true);
+  for (std::uint32_t j = 0; j < count; ++j) save(untagged(outputs[j]), slot_for(outputs[j]), false);
+  for (std::uint32_t j = 0; j < count; ++j) {
+    save(untagged(outputs[j]), kUntracked, true);
+    outputs[j] = tagged(untagged(outputs[j]), slots_++);
+  }
+}
+
 void Recorder::process(const Call& call, Var* outputs) {
   seen_operators_ = true;
   if (!has_storage_) take_spare_storage();
@@ -129,7 +150,7 @@ void Recorder::process(const Call& call, Var* outputs) {
     tracked = tracked || slots.back() != kUntracked;
     inputs.push_back(owns(input) ? untagged(input) : std::move(input));
   }
-  if (tracked && op.derivative.unfold && apply_unfolded(call, outputs)) return;
+  if (tracked && op.derivative.unfold && apply_unfolded(call, outputs)) return record_vetting(call, outputs);
   if (tracked && op.lower && !(op.derivative.vjp && op.uses_rules(call))) return apply_lowered(call, outputs);
   {
     const auto outside = suspend();
@@ -155,6 +176,7 @@ void Recorder::process(const Call& call, Var* outputs) {
     if (is_float(outputs[j].dtype())) outputs[j] = tagged(std::move(outputs[j]), first_slot + static_cast<Slot>(j));
   }
   if (op.derivative.for_higher_order && below()) op.derivative.for_higher_order(call, outputs);
+  record_vetting(call, outputs);
 }
 
 Vars vjp_of(const std::function<Vars(const Vars&)>& f, std::span<const Var> inputs, std::span<const bool> wanted,

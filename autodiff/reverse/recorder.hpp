@@ -98,6 +98,9 @@ class Recorder final : public Differentiator {
     bool scalar;
     DType dtype;
     Slot scalar_slots[2];
+    /// Set for an entry that stands only for Derivative::vet. Its inputs are the call's input and outputs, and it
+    /// passes the outputs on unchanged.
+    bool vets;
   };
 
   struct Crossing {
@@ -148,12 +151,14 @@ class Recorder final : public Differentiator {
   Var tagged(Var value, Slot slot) const;
   void take_spare_storage();
   bool record_scalar(const Call& call, Var* outputs);
+  void record_vetting(const Call& call, Var* outputs);
   void save(Var value, Slot slot, bool read);
 
   bool tracks_parameters_;
   bool seen_operators_ = false;
   bool has_storage_ = false;
   bool has_missing_rules_ = false;
+  bool has_vetting_ = false;
   Slot slots_ = 0;
   /// How many scalars were watched before any statement was recorded.
   std::size_t leading_inputs_ = 0;

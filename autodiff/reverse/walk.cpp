@@ -1,5 +1,6 @@
 // The reverse walk. A cotangent is always on the device of its value.
 #include <numeric>
+#include <spool/control.hpp>
 
 #include "core/shapes.hpp"
 #include "dispatch/finite.hpp"
@@ -33,11 +34,17 @@ class Recorder::Walk {
       }
     }
     if (small_reads >= kManyReads) count_small_reads();
+    if (recorder.has_vetting_) find_vetted_values();
   }
 
-  void add(Slot slot, Var cotangent) {
+  /// `read` is as in Derivative::vet. By default the whole value was read.
+  void add(Slot slot, Var cotangent, const Var& read = {}) {
     slot = canonical_slot(slot);
     State& state = states_[slot];
+    if (state.vetted) [[unlikely]] {
+      Var& total = reads_[slot];
+      total = !read.defined() ? ones_like(cotangent) : total.defined() ? total + read : read;
+    }
     state.cotangent = state.cotangent.defined() ? state.cotangent + cotangent : std::move(cotangent);
     if (++state.terms < kMaxNarrowTerms || state.cotangent.dtype() != float32) return;
     Var& wide = overflow_of(slot).wide;
@@ -71,7 +78,7 @@ class Recorder::Walk {
       for (std::uint32_t i = 0; i < entry->inputs; ++i) {
         if (is_needed(input_slot(*entry, i))) reached[input_slot(*entry, i)] = flows = true;
       }
-      if (flows && !entry->op->derivative.vjp) names.insert(entry->op->name);
+      if (flows && !entry->op->derivative.vjp && !entry->vets) names.insert(entry->op->name);
       if (flows) add_missing_rules_in_subgraphs(*entry->op, entry->attrs, nested);
     }
     // Operators inside subgraphs may act only on constants. So they are reported here only along with others, and are
@@ -114,6 +121,8 @@ class Recorder::Walk {
     bool has_overflow = false;
     bool needed = false;
     bool target = false;
+    /// Whether this is an output that Derivative::vet sees, or holds elements that were moved from one.
+    bool vetted = false;
     std::uint8_t terms = 0;
     std::uint8_t small_reads = 0;
 
@@ -170,6 +179,33 @@ class Recorder::Walk {
       } else {
         first_views_[entry.first_slot] = same->second->first_slot;
       }
+    }
+  }
+
+  void find_vetted_values() {
+    for (const Entry& entry : tape_.entries) {
+      const bool moves = !entry.scalar && entry.outputs == 1 && entry.op->structure.moved.has(0);
+      if (!entry.vets && !(moves && is_needed(input_slot(entry, 0)) && states_[input_slot(entry, 0)].vetted)) continue;
+      for (State& output : outputs_of(entry)) output.vetted = true;
+    }
+  }
+
+  // Which elements of its first input were read through a call that only moves them.
+  Var read_through(const Entry& entry, const Backward& call) {
+    SmallVector<Var, 3> reads(entry.inputs);
+    entry.op->derivative.vjp({call, call.results, {&reads_[entry.first_slot], 1}, call.wanted}, reads);
+    return sum_like(reads[0], call[0]);
+  }
+
+  void vet(const Entry& entry, const Backward& call) {
+    Vars reads, cotangents(call.cotangents.begin(), call.cotangents.end());
+    for (std::uint32_t j = 0; j < entry.outputs; ++j) reads.push_back(reads_[entry.first_slot + static_cast<Slot>(j)]);
+    const Verdict verdict = entry.op->derivative.vet(call, reads);
+    if (verdict.mark.defined() && call.wanted[0]) add(input_slot(entry, 0), verdict.mark);
+    for (std::uint32_t j = 0; j < entry.outputs; ++j) {
+      if (!cotangents[j].defined()) continue;
+      if (verdict.misleads.defined()) cotangents[j] = checked(cotangents[j], !verdict.misleads, verdict.reason);
+      add(input_slot(entry, 1 + j), std::move(cotangents[j]));
     }
   }
 
@@ -233,7 +269,7 @@ class Recorder::Walk {
     for (std::uint32_t i = 0; i < entry.inputs; ++i) wanted.push_back(is_needed(input_slot(entry, i)));
     if (std::find(wanted.begin(), wanted.end(), true) == wanted.end()) return;
     // This is checked again here, because the check before the reverse pass does not follow gradients through scalars.
-    if (!entry.op->derivative.vjp) throw MissingRules({entry.op->name});
+    if (!entry.op->derivative.vjp && !entry.vets) throw MissingRules({entry.op->name});
 
     const Scoped origin(context.origin, &entry.origin);
     SmallVector<Var, 4> values;
@@ -248,7 +284,10 @@ class Recorder::Walk {
     const bool checks = context.checking == Checking::on;
     const Scoped muted(context.checking, checks ? Checking::muted : context.checking);
     const DeviceScope ambient(first_device(values));
-    if (!first_views_.empty() && is_small_read(entry) && keep_as_part(call, input_slot(entry, 0))) return;
+    if (entry.vets) return vet(entry, call);
+    const Var read = outputs[0].vetted ? read_through(entry, call) : Var();
+    if (!first_views_.empty() && !read.defined() && is_small_read(entry) && keep_as_part(call, input_slot(entry, 0)))
+      return;
     SmallVector<Var, 3> gradients(entry.inputs);
     entry.op->derivative.vjp(call, gradients);
     for (std::uint32_t i = 0; i < entry.inputs; ++i) {
@@ -258,7 +297,7 @@ class Recorder::Walk {
     }
     if (checks) require_finite(call, gradients, Pass::backward);
     for (std::uint32_t i = 0; i < entry.inputs; ++i) {
-      if (gradients[i].defined()) add(input_slot(entry, i), std::move(gradients[i]));
+      if (gradients[i].defined()) add(input_slot(entry, i), std::move(gradients[i]), i == 0 ? read : Var());
     }
   }
 
@@ -287,6 +326,7 @@ class Recorder::Walk {
   const Storage& tape_;
   std::vector<State> states_;
   std::unordered_map<Slot, Overflow> overflows_;
+  std::unordered_map<Slot, Var> reads_;
   /// By slot: the first view that is the same as this one, or else the slot itself. Empty if that is so of all.
   std::vector<Slot> first_views_;
   std::vector<const MissingHistory*> missing_histories_;

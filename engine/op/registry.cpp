@@ -33,7 +33,8 @@ const OpDef& Registry::add(OpDef&& definition) {
 void Registry::add_reference(const OpDef& definition) {
   if (definition.name.empty()) fail("an operator needs a name");
   if (!definition.infer && !definition.lower) fail("operator {} cannot infer its outputs", definition.name);
-  if (definition.derivative.kind == Derivative::defined && !definition.derivative.vjp && !definition.lower) {
+  const Derivative& derivative = definition.derivative;
+  if (derivative.kind == Derivative::defined && !derivative.vjp && !derivative.unfold && !definition.lower) {
     fail("operator {} must give its derivative, or declare that it has none", definition.name);
   }
   if (const char* hook = missing_hook(definition))

@@ -18,7 +18,9 @@
 #include <spool/interpolation.hpp>
 #include <spool/io.hpp>
 #include <spool/layers.hpp>
+#include <spool/linear_solvers.hpp>
 #include <spool/losses.hpp>
+#include <spool/matrix.hpp>
 #include <spool/modes.hpp>
 #include <spool/names.hpp>
 #include <spool/ode.hpp>
@@ -31,6 +33,8 @@
 #include <spool/schedules.hpp>
 #include <spool/solvers.hpp>
 #include <spool/sparse.hpp>
+#include <spool/sparse_linalg.hpp>
+#include <spool/special.hpp>
 #include <spool/tape.hpp>
 #include <spool/threads.hpp>
 #include <spool/trainer.hpp>

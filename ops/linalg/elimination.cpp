@@ -1,7 +1,11 @@
 #include "linalg/elimination.hpp"
 
+#include "linalg/factorisations_emit.hpp"
+
 namespace spool::detail {
 namespace {
+
+constexpr int kMaxJacobiSweeps = 64;
 
 void swap_elements(const ir::Reference& a, const ir::Reference& b) {
   const ir::Value kept = a;
@@ -103,6 +107,47 @@ ir::Value emit_product_in_range(ir::Builder& code, DType dtype, std::int64_t cou
 ir::Value emit_determinant(const EmittedMatrix& a) {
   const ir::Value sign = eliminate(a);
   return sign * emit_product_in_range(a.code(), a.first.dtype(), a.rows, [&](const ir::Value& i) { return a(i, i); });
+}
+
+void fill_identity(const EmittedMatrix& a) {
+  fill(a.first, a.size(), 0);
+  a.code().loop("i", a.rows, [&](const ir::Value& i) { a(i, i) = 1; });
+}
+
+ir::Value sign_of_peak(const EmittedMatrix& a, const ir::Value& j) {
+  const ir::Reference peak = a.code().variable("peak", ir::kIndex, 0);
+  a.code().loop("i", 1, a.rows, [&](const ir::Value& i) { peak = where(abs(a(i, j)) > abs(a(peak, j)), i, peak); });
+  return named("sign", math("copysign", 1, a(peak, j)));
+}
+
+JacobiRotation::JacobiRotation(const ir::Value& pp, const ir::Value& qq, const ir::Value& pq) {
+  const ir::Value gap = named("gap", qq / 2 - pp / 2);
+  tangent = named("tangent", pq / (gap + math("copysign", math("hypot", gap, pq), gap)));
+  cosine = named("cosine", 1 / math("hypot", 1, tangent));
+  sine = named("sine", tangent * cosine);
+}
+
+void JacobiRotation::apply(const ir::Array& p, const ir::Array& q, std::int64_t count, std::int64_t step) const {
+  p.code().loop("i", count, [&](const ir::Value& i) {
+    const ir::Reference left = p[i * step], right = q[i * step];
+    const ir::Value x = left, y = right;
+    left = cosine * x - sine * y;
+    right = sine * x + cosine * y;
+  });
+}
+
+void sweep_pairs(ir::Builder& code, std::int64_t count, const ir::Value& item,
+                 const std::function<void(const ir::Value&, const ir::Value&, const ir::Reference&)>& visit) {
+  const ir::Reference done = code.variable("done", boolean, false), sweeps = code.variable("sweeps", ir::kIndex, 0);
+  const auto sweep = [&] {
+    code.fail_if(sweeps == kMaxJacobiSweeps, ir::Status::no_convergence, kNoConvergence, item);
+    sweeps += 1;
+    done = true;
+    code.loop("p", count, [&](const ir::Value& p) {
+      code.loop("q", p + 1, count, [&](const ir::Value& q) { visit(p, q, done); });
+    });
+  };
+  code.while_loop([&] { return !done; }, sweep);
 }
 
 }  // namespace spool::detail

@@ -1,4 +1,4 @@
-// Gaussian elimination in the kernel IR, for the `emit` of the factorisations.
+// Gaussian elimination and Jacobi rotations in the kernel IR, for the `emit` of the factorisations.
 #pragma once
 
 #include "op/emission.hpp"
@@ -47,5 +47,24 @@ ir::Value emit_product_in_range(ir::Builder& code, DType dtype, std::int64_t cou
 
 /// Destroys `a`.
 ir::Value emit_determinant(const EmittedMatrix& a);
+
+void fill_identity(const EmittedMatrix& a);
+
+/// The sign of the largest component of column `j`.
+ir::Value sign_of_peak(const EmittedMatrix& a, const ir::Value& j);
+
+/// The rotation that makes the symmetric matrix [pp pq; pq qq] diagonal.
+struct JacobiRotation {
+  JacobiRotation(const ir::Value& pp, const ir::Value& qq, const ir::Value& pq);
+  /// Rotates two lines of `count` elements, which are `step` apart.
+  void apply(const ir::Array& p, const ir::Array& q, std::int64_t count, std::int64_t step) const;
+
+  ir::Value tangent = 0, cosine = 1, sine = 0;
+};
+
+/// Visits each pair p < q below `count`, again and again until no visit clears `done`. It fails for matrix `item` if
+/// that takes too long.
+void sweep_pairs(ir::Builder& code, std::int64_t count, const ir::Value& item,
+                 const std::function<void(const ir::Value& p, const ir::Value& q, const ir::Reference& done)>& visit);
 
 }  // namespace spool::detail

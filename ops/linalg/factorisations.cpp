@@ -221,16 +221,15 @@ OpList factorisation_operators() {
                                    }),
                                    .emit = emit_cholesky},
                      .derivative = {.vjp = first_input(cholesky_gradient)}}),
-      factorisation(
-          {.name = "Eigh",
-           .doc = "The ascending eigenvalues of (A + Aᵀ) / 2, and its eigenvectors as columns whose largest "
-                  "component is positive.",
-           .outputs = {2},
-           .infer = [](const Call& call) -> Types {
-             return {square_matrices(call, 1), square_matrices(call)};
-           },
-           .execution = {.bind = bind_each_matrix(eigensystem), .emit = emit_eigh},
-           .derivative = {.vjp = first_input(eigensystem_gradient), .for_higher_order = eigensystem_for_higher_order}}),
+      factorisation({.name = "Eigh",
+                     .doc = "The ascending eigenvalues of (A + Aᵀ) / 2, and its eigenvectors as columns whose largest "
+                            "component is positive.",
+                     .outputs = {2},
+                     .infer = [](const Call& call) -> Types {
+                       return {square_matrices(call, 1), square_matrices(call)};
+                     },
+                     .execution = {.bind = bind_each_matrix(eigensystem), .emit = emit_eigh},
+                     .derivative = {.vjp = first_input(eigensystem_gradient), .unfold = unfold_eigh, .vet = vet_eigh}}),
       solver({.name = "Solve",
               .doc = "A⁻¹B. Batches broadcast, and a B of rank 1 is a vector. A may not be exactly singular.",
               .execution = {.bind = bind_each_matrix([](const Item& item, bool) {

@@ -6,8 +6,6 @@
 namespace spool::detail {
 namespace {
 
-constexpr int kMaxJacobiSweeps = 64;
-
 // Gives `body` the index of each matrix of input 0, and a copy of it to work in.
 void for_each_copy(const Emission& call, const std::function<void(const ir::Value&, const EmittedMatrix&)>& body) {
   const ir::Array a = call.input(0, "a");
@@ -64,46 +62,27 @@ WorkingResult right_hand_side(const Emission& call, const ir::Value& item) {
 
 // One step of Jacobi's method, which makes a(p, q) zero. The columns of `vectors` gather the rotations.
 void rotate_away(const EmittedMatrix& a, const EmittedMatrix& vectors, const ir::Value& p, const ir::Value& q) {
-  const ir::Value pp = a(p, p), qq = a(q, q), pq = a(p, q), gap = named("gap", qq / 2 - pp / 2);
-  const ir::Value tangent = named("tangent", pq / (gap + math("copysign", math("hypot", gap, pq), gap)));
-  const ir::Value cosine = named("cosine", 1 / math("hypot", 1, tangent)), sine = named("sine", tangent * cosine);
-  const auto rotate = [&](const ir::Array& first, std::int64_t line_step, std::int64_t step) {
-    a.code().loop("i", a.rows, [&](const ir::Value& i) {
-      const ir::Reference left = first[p * line_step + i * step], right = first[q * line_step + i * step];
-      const ir::Value x = left, y = right;
-      left = cosine * x - sine * y;
-      right = sine * x + cosine * y;
-    });
-  };
-  rotate(a.first, 1, a.rows);
-  rotate(a.first, a.rows, 1);
-  rotate(vectors.first, 1, a.rows);
-  a(p, p) = pp - tangent * pq;
-  a(q, q) = qq + tangent * pq;
+  const ir::Value pp = a(p, p), qq = a(q, q), pq = a(p, q);
+  const std::int64_t n = a.rows;
+  const JacobiRotation rotation(pp, qq, pq);
+  rotation.apply(a.first + p, a.first + q, n, n);
+  rotation.apply(a.first + p * n, a.first + q * n, n, 1);
+  rotation.apply(vectors.first + p, vectors.first + q, n, n);
+  a(p, p) = pp - rotation.tangent * pq;
+  a(q, q) = qq + rotation.tangent * pq;
   a(p, q) = 0;
   a(q, p) = 0;
 }
 
 void diagonalize(const EmittedMatrix& a, const EmittedMatrix& vectors, const ir::Value& item) {
-  ir::Builder& code = a.code();
-  fill(vectors.first, vectors.size(), 0);
-  code.loop("i", a.rows, [&](const ir::Value& i) { vectors(i, i) = 1; });
-  const ir::Reference done = code.variable("done", boolean, false), sweeps = code.variable("sweeps", ir::kIndex, 0);
-  const auto sweep = [&] {
-    code.fail_if(sweeps == kMaxJacobiSweeps, ir::Status::no_convergence, kNoConvergence, item);
-    sweeps += 1;
-    done = true;
-    code.loop("p", a.rows, [&](const ir::Value& p) {
-      code.loop("q", p + 1, a.rows, [&](const ir::Value& q) {
-        const ir::Value noise = epsilon_of(a.first.dtype()) / 4 * sqrt(abs(a(p, p))) * sqrt(abs(a(q, q)));
-        code.when(!(abs(a(p, q)) <= noise), [&] {
-          rotate_away(a, vectors, p, q);
-          done = false;
-        });
-      });
+  fill_identity(vectors);
+  sweep_pairs(a.code(), a.rows, item, [&](const ir::Value& p, const ir::Value& q, const ir::Reference& done) {
+    const ir::Value noise = epsilon_of(a.first.dtype()) / 4 * sqrt(abs(a(p, p))) * sqrt(abs(a(q, q)));
+    a.code().when(!(abs(a(p, q)) <= noise), [&] {
+      rotate_away(a, vectors, p, q);
+      done = false;
     });
-  };
-  code.while_loop([&] { return !done; }, sweep);
+  });
 }
 
 // Makes the values ascend, and each vector's largest component positive. `values` is one row.
@@ -118,10 +97,7 @@ void sort_eigensystem(const EmittedMatrix& values, const EmittedMatrix& vectors)
     values.first[j] = values.first[chosen];
     values.first[chosen] = kept;
     vectors.swap_columns(j, chosen);
-    const ir::Reference peak = code.variable("peak", ir::kIndex, 0);
-    code.loop("i", 1, n,
-              [&](const ir::Value& i) { peak = where(abs(vectors(i, j)) > abs(vectors(peak, j)), i, peak); });
-    const ir::Value sign = named("sign", math("copysign", 1, vectors(peak, j)));
+    const ir::Value sign = sign_of_peak(vectors, j);
     code.loop("i", n, [&](const ir::Value& i) { vectors(i, j) *= sign; });
   });
 }

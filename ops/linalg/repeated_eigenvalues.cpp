@@ -20,9 +20,6 @@
 namespace spool::detail {
 namespace {
 
-Var diagonal_of(const Var& a) { return sum(where(diagonal_mask(a), a, 0), -1); }
-Var on_diagonal(const Var& values, const Var& like) { return where(diagonal_mask(like), unsqueeze(values, {-1}), 0); }
-
 // Which eigenvalues on the diagonal of Λ are equal.
 struct EqualEigenvalues {
   explicit EqualEigenvalues(const Var& blocks)
@@ -100,7 +97,13 @@ Var block_eigenvalues_gradient(const Backward& call) {
 void block_eigenvalues_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {
   apply(call, outputs);
   const EqualEigenvalues equal(call[0]);
-  output_tangents[0] = eigenvalue_growth(equal, tangents[0]);
+  // The vectors turn to those of the direction before the diagonal is read. That changes no value, but a derivative
+  // further out needs it. It holds only to second order, so the tangents get a zero whose curvature is infinite.
+  const Var turn = split_blocks(equal, tangents[0]).vectors, repeated = equal.repeated();
+  const auto turned = [&](const Var& a) { return sum(turn * matmul(equal.only_repeated(a), turn), -2); };
+  const Var move = equal.only_repeated(call[0] - stop_gradient(call[0]));
+  outputs[0] = where(repeated, stop_gradient(outputs[0]) + turned(move), outputs[0]);
+  output_tangents[0] = where(repeated, turned(tangents[0]) + sum(pow(move, 1.5), -1), diagonal_of(tangents[0]));
   output_tangents[1] = equal.only_repeated(tangents[0]);
 }
 
@@ -140,15 +143,36 @@ OpDef on_blocks(OpDef definition) {
 
 }  // namespace
 
-void eigensystem_for_higher_order(const Call& call, Var* outputs) {
-  const DeviceScope ambient(device_of(call[0]));
-  const Var vectors = stop_gradient(outputs[1]);
-  const Vars system = builtin<"EigenBlocks">().apply_all(Vars{call[0], stop_gradient(outputs[0]), vectors}, {}, 2);
-  outputs[0] = builtin<"BlockEigenvalues">().apply_all(Vars{system[0]}, {}, 2)[0];
+Spectrum spectrum_through_blocks(const Var& a, const Var& values, const Var& vectors) {
+  const Vars system = builtin<"EigenBlocks">().apply_all(Vars{a, values, vectors}, {}, 2);
   // Within a block of equal eigenvalues, the vectors rotate by 0 / 0. ChainDiv makes that 0 in value, with an infinite
   // derivative for any function that depends on the choice of vectors.
   const Var coupling = where(EqualEigenvalues(system[0]).within && !diagonal_mask(vectors), system[0], 0);
-  outputs[1] = system[1] + matmul(vectors, op<"ChainDiv">({coupling, zeros({}, call.dtype())}));
+  return {builtin<"BlockEigenvalues">().apply_all(Vars{system[0]}, {}, 2)[0], system[1],
+          op<"ChainDiv">({coupling, zeros({}, a.dtype())})};
+}
+
+// Eigh's own rule serves for a first derivative that nothing else can differentiate.
+std::optional<Vars> unfold_eigh(const Call& call) {
+  if (context.top && !context.top->below()) return std::nullopt;
+  const DeviceScope ambient(device_of(call[0]));
+  const Eigensystem plain = eigh(stop_gradient(call[0]));
+  const Spectrum spectrum = spectrum_through_blocks(call[0], plain.values, plain.vectors);
+  return Vars{spectrum.values, spectrum.basis + matmul(plain.vectors, spectrum.turn)};
+}
+
+Var is_read_with_its_vector(const Var& chosen, const Var& values_read, const Var& vectors_read) {
+  return sum(cast(chosen && values_read > 0 && sum(vectors_read, -2) > 0, int64)) > 0;
+}
+
+// Between equal eigenvalues, V·f(λ)·Vᵀ has the slope f′(λ). The chain rule would make that of (f(λ) - f(λ)) / 0, and
+// where f(λ) is zero the cotangents do not even show that a term is missing.
+Verdict vet_eigh(const Backward& call, std::span<const Var> read) {
+  if (!read[0].defined() || !read[1].defined()) return {};
+  const Var repeated = sum(cast(gaps_between(stop_gradient(call.results[0])) == 0, int64), -1) > 1;
+  return {is_read_with_its_vector(repeated, read[0], read[1]),
+          "an eigenvalue is repeated, and is used with its vectors, which have no derivative there. For V·f(λ)·Vᵀ, use "
+          "symmetric_function, symmetric_sqrt or symmetric_log"};
 }
 
 OpList repeated_eigenvalue_operators() {

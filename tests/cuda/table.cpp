@@ -123,7 +123,8 @@ TEST_SUITE("operator table") {
   TEST_CASE_FIXTURE(HostOperators, "every row runs eagerly in every type, and only these operators run on the host") {
     for_each_case(table_cases({kN}, 1), check_eagerly);
     if (std::getenv("SPOOL_TEST_OPERATOR")) return;
-    CHECK(fmt::format("{}", fmt::join(names, " ")) == "Cholesky Cofactor Det Eigh LogDet Solve TriangularSolve");
+    CHECK(fmt::format("{}", fmt::join(names, " ")) ==
+          "Cholesky Cofactor Det Eigh Fft LogDet Qr Solve SparseSolve Svd TriangularSolve");
   }
 
   TEST_CASE_FIXTURE(HostOperators, "rows run eagerly at other sizes") {

@@ -48,7 +48,8 @@ class FakeDevices {
   std::size_t live_bytes() const;
 
   /// The operators that have no kernel. Nor have users' own.
-  std::set<std::string> refused = {"Cholesky", "Cofactor", "Det", "Eigh", "LogDet", "Solve", "TriangularSolve"};
+  std::set<std::string> refused = {"Cholesky", "Cofactor",    "Det", "Eigh",           "Fft", "LogDet", "Qr",
+                                   "Solve",    "SparseSolve", "Svd", "TriangularSolve"};
   bool fuses_reductions = true;
   /// An allocation that would take live_bytes() past this throws OutOfMemory.
   std::size_t capacity = ~std::size_t{0};

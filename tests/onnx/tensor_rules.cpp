@@ -86,6 +86,26 @@ TEST_CASE("Ties and corners have PyTorch's gradients") {
   CHECK(slopes_of(one_node("Elu", {2}), tensor<float>({0, 1000})) == Numbers{1, 1});
 }
 
+TEST_CASE("LRN holds where the squares are out of range, and in the windows beside those") {
+  const Graph local = one_node("LRN", {1, 4}, {}, {integer("size", 3)});
+  const Tensor x = matrix<float>({{3e30F, 0, 0, 1}});
+  const double large = 3e30 / std::pow(1e-4 * 3e60, 0.75);
+  CHECK(near(local(x)[0] / tensor<float>({static_cast<float>(large), 1, 1, 1}), tensor<float>({1, 0, 0, 0.999975F}),
+             1e-6));
+  CHECK(slopes_of(local, x)[3] == doctest::Approx(0.999925));
+}
+
+TEST_CASE("DFT pads or cuts its signal, and has a two-sided inverse") {
+  const auto transform = [](std::int64_t length, std::int64_t inverse) {
+    const Bytes dft = node("DFT", {"x", "n"}, {"y"}, {integer("inverse", inverse)});
+    return from_onnx(model(graph({input("x", {1, "samples", 1})}, {dft}, {"y"}, {integers("n", {}, {length})})));
+  };
+  const Tensor x = tensor<float>({0, 4, 0}, {1, 3, 1});
+  CHECK(near(reshape(transform(4, 0)(x), {8}), tensor<float>({4, 0, 0, -4, -4, 0, 0, 4}), 1e-6));
+  CHECK(near(reshape(transform(4, 1)(x), {8}), tensor<float>({1, 0, 0, 1, -1, 0, 0, -1}), 1e-6));
+  CHECK(near(reshape(transform(2, 0)(x), {4}), tensor<float>({4, 0, -4, 0}), 1e-6));
+}
+
 TEST_CASE("HammingWindow has other coefficients from opset 29") {
   const auto first = [](std::int64_t opset) {
     const Bytes window = graph({}, {node("HammingWindow", {"n"}, {"y"})}, {"y"}, {integers("n", {}, {4})});

@@ -49,7 +49,8 @@ Vars for_two_examples(const Row& row, const Function& f, Vars arguments) {
 
 // These apply Solve or Eigh, which run on the host.
 bool factorises(const Row& row) {
-  return row.op == "Inverse" || row.op == "EigenBlocks" || row.op.starts_with("BlockEigenvalues");
+  return row.op == "Inverse" || row.op == "LinearSolve" || row.op == "EigenBlocks" ||
+         row.op.starts_with("BlockEigenvalues");
 }
 
 // Lists of sizes may be on the host.

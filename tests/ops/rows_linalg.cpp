@@ -1,6 +1,9 @@
 // The references here are the textbook formulas, which are exact enough for matrices of order three.
 #include <cmath>
+#include <complex>
+#include <numbers>
 
+#include "linalg/linear_solve.hpp"
 #include "table.hpp"
 
 namespace spool::test {
@@ -194,6 +197,87 @@ void add_block_rows(Rows& rows) {
                         [](In x) { return diagonal_matrices(x[2]); }, {{2, 3, 3}}));
 }
 
+// By Gram and Schmidt.
+Array orthonormal_columns(const Array& a) {
+  Array q = a;
+  const auto dot = [&](std::int64_t j, std::int64_t k) {
+    return total(generate({a.shape[0]}, [&](I i) { return q({i[0], j}) * q({i[0], k}); }).values);
+  };
+  for (std::int64_t j = 0; j < a.shape[1]; ++j) {
+    for (std::int64_t k = 0; k <= j; ++k) {
+      const double share = k < j ? dot(j, k) : 1 - 1 / std::sqrt(dot(j, j));
+      for (std::int64_t i = 0; i < a.shape[0]; ++i) q({i, j}) -= share * q({i, k});
+    }
+  }
+  return q;
+}
+
+Array flipped(const Array& a) {
+  return generate({a.shape[1], a.shape[0]}, [&](I i) { return a({i[1], i[0]}); });
+}
+
+Array triangular_factor(const Array& a) { return matrix_product(flipped(orthonormal_columns(a)), a); }
+
+// These three are for two columns, which one rotation makes orthogonal.
+Array right_vectors(const Array& a) {
+  const Array gram = matrix_product(flipped(a), a);
+  const double angle = std::atan2(2 * gram({0, 1}), gram({0, 0}) - gram({1, 1})) / 2;
+  const double c = std::cos(angle), s = std::sin(angle);
+  const double first = -s > c ? -1 : 1, second = s > c ? -1 : 1;
+  return {{2, 2}, {first * c, -second * s, first * s, second * c}};
+}
+Array left_vectors(const Array& a) { return orthonormal_columns(matrix_product(a, right_vectors(a))); }
+Array singular_values(const Array& a) {
+  const Array r = triangular_factor(matrix_product(a, right_vectors(a)));
+  return {{2}, {r({0, 0}), r({1, 1})}};
+}
+
+void add_orthogonal_rows(Rows& rows) {
+  const Reference qr_factors = [](In x) -> Arrays {
+    return {of_each({4, 3}, orthonormal_columns)(x)[0], of_each({3, 3}, triangular_factor)(x)[0]};
+  };
+  rows.push_back({"Qr", applied("Qr", {}, 2), {dominant({kN, 4, 3})}, qr_factors, {{2, 3}}});
+  for (const std::int64_t m : {2, 3}) {
+    const Reference svd_factors = [m](In x) -> Arrays {
+      return {of_each({m, 2}, left_vectors)(x)[0], of_each({2}, singular_values)(x)[0],
+              of_each({2, 2}, right_vectors)(x)[0]};
+    };
+    rows.push_back({"Svd", applied("Svd", {}, 3), {data({kN, m, 2})}, svd_factors, {{3}}});
+  }
+}
+
+void add_solver_rows(Rows& rows) {
+  // The entries of a full matrix, column by column.
+  const Function by_entries = [](X m, X b) {
+    const Var positions = arange(9), values = reshape(swap_axes(m, -1, -2), {shape_of(m, 0, -2), 9});
+    return applied("SparseSolve")(values, positions - positions / 3 * 3, positions / 3, b);
+  };
+  rows.push_back({"SparseSolve", by_entries, {dominant({kN, 3, 3}), data({kN, 3, 2})}, solved(), {}, true});
+  rows.push_back({"SparseSolve", by_entries, {dominant({3, 3}), data({kN, 3, 2})}, solved(), {}, true});
+  const Function implicitly = [](X m, X b) {
+    const auto dense = [](const Function& multiply, X right) {
+      const Var identity = expand(eye(3, right.dtype()), shape_of(right));
+      return solve(multiply(identity), right);
+    };
+    return detail::solve_implicitly([&](X x) { return matmul(m, x); }, b, dense, detail::Symmetry::unknown);
+  };
+  rows.push_back({"LinearSolve", implicitly, {dominant({3, 3}), data({kN, 3, 3})}, solved(), {}, true});
+}
+
+Reference fourier_sums(bool inverse) {
+  return [inverse](In x) {
+    const std::int64_t n = rows_of(x[0]);
+    return generate(x[0].shape, [&](I i) {
+      std::complex<double> sum = 0;
+      for (std::int64_t j = 0; j < n; ++j) {
+        const double turns = static_cast<double>(j * i[1] % n) / static_cast<double>(inverse ? n : -n);
+        sum += std::complex(x[0]({i[0], j, 0}), x[0]({i[0], j, 1})) * std::polar(1.0, 2 * std::numbers::pi * turns);
+      }
+      return (i[2] == 0 ? sum.real() : sum.imag()) / static_cast<double>(inverse ? n : 1);
+    });
+  };
+}
+
 Function summation(const char* equation) {
   return [equation](const Vars& x) { return einsum(equation, x); };
 }
@@ -271,6 +355,10 @@ Rows linalg_rows() {
              {{2, 3, 3}}),
   };
   add_block_rows(rows);
+  add_orthogonal_rows(rows);
+  add_solver_rows(rows);
+  rows.push_back(direct("Fft", {}, {data({kN, 4, 2})}, fourier_sums(false), {{4, 3}}));
+  rows.push_back(direct("Fft", {{"inverse", true}}, {data({2, kN, 2})}, fourier_sums(true), {{2}}));
   return rows;
 }
 

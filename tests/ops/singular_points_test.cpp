@@ -15,10 +15,9 @@ Function forward_slope(const Function& f) {
 Function reverse_slope(const Function& f) { return derivative(f); }
 
 // Of a function of one number at 0, in each order of the two modes.
-void check_second_derivative(const Setting& s, const Function& f, double expected, bool forward_first_too = true) {
+void check_second_derivative(const Setting& s, const Function& f, double expected) {
   for (const auto inner : {reverse_slope, forward_slope}) {
     for (const auto outer : {reverse_slope, forward_slope}) {
-      if (inner == forward_slope && !forward_first_too) continue;
       INFO("inner forward: ", inner == forward_slope, ", outer forward: ", outer == forward_slope);
       CHECK(disparity(s.value(outer(inner(f)), Array{{}, {0}}), {{}, {expected}}, 10 * tolerance_of(s.dtype)) == "");
     }
@@ -147,6 +146,24 @@ TEST_SUITE("singular points") {
     });
   }
 
+  TEST_CASE("a smooth function of a magnitude or of a standard deviation has its second derivative at zero") {
+    const Function huber = [](X x) { return sum(where(abs(x) < 1, 0.5 * abs(x) * abs(x), abs(x) - 0.5)); };
+    const Function spread = [](X x) { return square(standard_deviation(x, {}, false, 1)); };
+    const Function on_reals = [](X x) { return pack(square(abs(unpack(x)[0] - unpack(x)[1]))); };
+    for_each_setting([&](const Setting& s) {
+      CHECK(differs(s.value(hessian(huber), vector_of({0, -2})), {1, 0, 0, 0}) == "");
+      CHECK(differs(s.value(hessian(spread), vector_of({3, 3})), {1, -1, -1, 1}) == "");
+      CHECK(differs(s.value(hessian([](X x) { return sum(abs(x)); }), vector_of({0, 1})), {0, 0, 0, 0}) == "");
+      check_second_derivative(
+          s, [](X t) { return square(abs(t)) + abs(t) * abs(-2 * t); }, 6);
+      if (s.dtype == float64) check_second_derivative(s, along(on_reals, vector_of({3, 3}), vector_of({1, 3})), 8);
+    });
+    using Row = Dual<double, 2>;
+    const auto variable = [](std::size_t i) { return Dual<Row, 2>::variable(Row::variable(3, i), i); };
+    const auto squared = square(abs(variable(1) - variable(0)));
+    for (std::size_t i = 0; i < 4; ++i) CHECK(squared.tangent(i / 2).tangent(i % 2) == (i % 3 == 0 ? 2 : -2));
+  }
+
   TEST_CASE("nested Duals find the curvature of a squared hypot at the origin") {
     using Second = Dual<Dual<>>;
     const Second t(Dual<>::variable(0), {Dual<>(1)});
@@ -197,7 +214,7 @@ TEST_SUITE("singular points") {
         const Function f = [&](X m) { return pair.first(eigh(m).values); };
         const Function plain = [&](X m) { return pair.second((m + transpose(m)) / 2); };
         const double expected = derivative(derivative(along(plain, a, e)))(scalar(0.0)).item();
-        check_second_derivative({float64, false}, along(f, a, e), expected, false);
+        check_second_derivative({float64, false}, along(f, a, e), expected);
         CHECK(disparity(compile(hessian(f))(a.var(float64)), array_of(hessian(plain)(a.var(float64)))) == "");
       }
     }

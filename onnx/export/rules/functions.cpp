@@ -133,6 +133,14 @@ Var gelu_slope_form(const Var& x) {
   return normal_distribution(x) + chain_mul(exp(-0.5 * x * x) / std::sqrt(2 * pi), x);
 }
 
+// ONNX Runtime needs a batch axis ahead of the samples.
+Outputs export_fft(const Export& node) {
+  const Attrs attrs = {{"inverse", std::int64_t{node.flag("inverse")}}};
+  if (node.rank() > 2) return node.as("DFT", node.from(0), attrs);
+  const Var batch = unsqueeze(node[0], {0});
+  return squeeze(node.emit("DFT", {batch}, {node.dtype(), dims(batch)}, attrs), {0});
+}
+
 }  // namespace
 
 Rules function_rules() {
@@ -150,6 +158,7 @@ Rules function_rules() {
       {"Erfc", always<erfc_form>},
       {"Exp2", always<exp2_form>},
       {"Expm1", always<expm1_form>},
+      {"Fft", export_fft},
       {"Gelu", export_gelu},
       {"GeluSlope", always<gelu_slope_form>},
       {"Hypot", export_hypot},

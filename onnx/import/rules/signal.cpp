@@ -1,5 +1,6 @@
 // Windows, Fourier transforms and the mel scale. All are computed in float64.
 #include <numbers>
+#include <spool/ops/fft.hpp>
 
 #include "import/rules/arithmetic.hpp"
 #include "import/rules/lists.hpp"
@@ -30,27 +31,21 @@ Results import_hamming_window(OnnxNode& node) {
   return cosine_window(node, alpha, beta, 0);
 }
 
-// The transform of `x` [..., samples, 1 or 2] as a matrix product. Samples that are missing count as zeros.
-// The inverse is always that of a one-sided spectrum.
+// The transform of `x` [..., samples, 1 or 2]. Samples that are missing count as zeros.
 Var fourier_transform(const Var& x, const Var& length, bool inverse, bool onesided) {
   const Dim parts = dims(x).back();
   if (parts != 1 && parts != 2) fail("the signal's last size must be 1 or 2, but its shape is {}", dims(x));
   if (onesided && parts != (inverse ? 2 : 1)) fail("a one-sided spectrum is that of a real signal");
-  const Var bins = onesided ? length / 2 + 1 : length;
-  const Var used = cast(slice(x, -2, 0, inverse ? bins : length), float64);
-  const Var from = positions(used, -2), to = arange(inverse ? length : bins);
-  const Var count = cast(length, float64);
-  const Var angles = cast(truncated_remainder(from * to, length), float64) * (inverse ? kFullTurn : -kFullTurn) / count;
-  // A one-sided spectrum omits the conjugate bins, so all but the DC and Nyquist bins count twice.
-  const Var scale = inverse ? where(from == 0 || 2 * from == length, 1.0, 2.0) / count : Var(scalar(1.0));
-  const Var cosines = cos(angles) * scale, sines = sin(angles) * scale;
-  const auto times = [&](int part, const Var& weights) { return op<"MatMul">({gather(used, part, -1), weights}); };
-  Var real = times(0, cosines), imaginary = times(0, sines);
-  if (parts == 2) {
-    real -= times(1, sines);
-    imaginary += times(1, cosines);
+  if (onesided && inverse) return unsqueeze(irfft(x, length), {-1});
+  Var signal = x;
+  if (const Dim samples = dims(x)[x.rank() - 2]; known_integer(length) != samples) {
+    signal = slice(x, -2, 0, length);
+    signal =
+        concat({signal, filled(0, x.dtype(), shape_with(signal, x.rank() - 2, {length - extent(signal, -2)}))}, -2);
   }
-  return cast(inverse ? unsqueeze(real, {-1}) : stack({real, imaginary}, -1), x.dtype());
+  if (onesided) return rfft(squeeze(signal, {-1}));
+  if (parts == 1) signal = concat({signal, zeros_like(signal)}, -1);
+  return inverse ? ifft(signal) : fft(signal);
 }
 
 Results import_dft(OnnxNode& node) {
@@ -61,9 +56,8 @@ Results import_dft(OnnxNode& node) {
   const std::int64_t axis = OnnxNode::resolve(given, x.rank());
   if (axis == x.rank() - 1) fail("the last axis holds the parts of a number, and cannot be transformed");
   const bool inverse = node.flag("inverse"), onesided = node.flag("onesided");
-  if (inverse && !onesided) fail("the inverse is supported only for a one-sided spectrum");
   const Var size = single_element(extent(x, axis));
-  const Var length = node.has_input(1) ? count_input(node, 1) : inverse ? 2 * (size - 1) : size;
+  const Var length = node.has_input(1) ? count_input(node, 1) : inverse && onesided ? 2 * (size - 1) : size;
   return move_axis(fourier_transform(move_axis(x, axis, -2), length, inverse, onesided), -2, axis);
 }
 
@@ -100,11 +94,8 @@ Rules signal_rules() {
       {"HannWindow", {1}, [](OnnxNode& n) -> Results { return cosine_window(n, 0.5, 0.5, 0); }},
       {"HammingWindow", {1}, import_hamming_window},
       {"BlackmanWindow", {1}, [](OnnxNode& n) -> Results { return cosine_window(n, 0.42, 0.5, 0.08); }},
-      {"DFT",
-       {1, 3},
-       import_dft,
-       "Not the two-sided inverse. The axis must be constant. Time grows with the length squared"},
-      {"STFT", {2, 4}, import_stft, "Time grows with the frame length squared"},
+      {"DFT", {1, 3}, import_dft, "The axis must be constant"},
+      {"STFT", {2, 4}, import_stft},
       {"MelWeightMatrix", {5}, import_mel_weights},
   };
 }

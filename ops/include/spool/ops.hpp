@@ -1,6 +1,7 @@
 // Every operator.
 #pragma once
 
+#include <spool/ops/fft.hpp>
 #include <spool/ops/index.hpp>
 #include <spool/ops/linalg.hpp>
 #include <spool/ops/movement.hpp>
