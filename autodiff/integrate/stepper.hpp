@@ -66,6 +66,7 @@ class Stepper : public Step<Code> {
           double max_tries)
       : Step<Code>(given, equation, chosen, is_adjoint, sums),
         max_tries_(max_tries),
+        stretch_(is_adjoint ? 1.1 : 1),
         stiff_limit_(stiffness_limit(this->rtol)) {}
 
   /// To be called after t or y has been set from outside, or f has changed.
@@ -91,7 +92,7 @@ class Stepper : public Step<Code> {
                     [&] {
                       count_try();
                       const Number wanted = larger(smaller(size_, longest), shortest), left = abs(limit - t);
-                      end_ = end_of_step<Number>(t, limit, wanted);
+                      end_ = end_of_step<Number>(t, limit, where(left < stretch_ * wanted, left, wanted));
                       h_ = end_ - t;
                       const Number error = attempt();
                       is_accepted = error <= 1;
@@ -213,7 +214,10 @@ class Stepper : public Step<Code> {
     });
   }
 
-  double max_tries_, stiff_limit_;
+  double max_tries_;
+  /// An adjoint lands on the end of every forward step. It uses up a step's margin rather than take two.
+  double stretch_;
+  double stiff_limit_;
   DormandPrince<Code> explicit_{*this};
   Radau<Code> radau_{*this};
   /// The length to try next, or zero before the first step.

@@ -49,7 +49,7 @@ void bind_solver(const Call& call, const Types& outputs, Step& step) {
   const auto compile_graph = [&](const Subgraph& graph, std::span<const Tensor> inputs, const Types& expected) {
     const Body body = bodies.emplace_back(std::make_shared<const Routine>(*graph, inputs, Device()));
     if (body->outputs() != expected) refuse_varying_shapes(call);
-    return Kernel{[body](const Buffers& buffers) { return body->run(buffers); }, body->scratch()};
+    return Routine::as_kernel(body);
   };
   step.kernel = call.op.execution.drive(call, outputs, compile_graph);
   step.listing = [bodies] {

@@ -125,6 +125,28 @@ Fault Routine::run(const Buffers& buffers, std::size_t first_step, std::size_t e
   return with_host_table(table_size_, [&](void** table) { return run_steps(buffers, table, first_step, end_step); });
 }
 
+// A routine that is one step on whole inputs needs only to put those in the step's order.
+Kernel Routine::as_kernel(const std::shared_ptr<const Routine>& routine) {
+  const auto is_whole = [](const Address& address, Location::Kind kind) {
+    return static_cast<Location::Kind>(address.kind) == kind && address.offset == 0;
+  };
+  const std::vector<Address>& addresses = routine->addresses_;
+  const bool is_direct = routine->steps_.size() == 1 && routine->steps_[0].outputs == 1 &&
+                         routine->outputs_.size() == 1 && is_whole(addresses.back(), Location::Kind::output) &&
+                         std::all_of(addresses.begin(), addresses.end() - 1,
+                                     [&](const Address& a) { return is_whole(a, Location::Kind::input); });
+  if (!is_direct) return {[routine](const Buffers& buffers) { return routine->run(buffers); }, routine->scratch()};
+  const auto run = [routine, step = routine->steps_[0], order = addresses.data(),
+                    scratch = routine->table_bytes_ + routine->steps_[0].scratch](const Buffers& buffers) {
+    void** table = buffers.temporary<void*>();
+    for (std::uint32_t i = 0; i < step.inputs; ++i) table[i] = buffers.inputs[order[i].index];
+    Fault fault = step.run({table, buffers.outputs, buffers.scratch + scratch});
+    if (fault && !fault.origin) fault.origin = step.origin;
+    return fault;
+  };
+  return {run, routine->scratch()};
+}
+
 std::string Routine::describe(bool in_full) const {
   std::string lines;
   for (std::size_t s = 0; s < steps_.size(); ++s) {

@@ -32,6 +32,9 @@ class Routine {
   Fault run(const Buffers& buffers) const noexcept { return run(buffers, 0, steps_.size()); }
   Fault run(const Buffers& buffers, std::size_t first_step, std::size_t end_step) const noexcept;
 
+  /// The same as run(), for a caller that runs it very often on the CPU.
+  static Kernel as_kernel(const std::shared_ptr<const Routine>& routine);
+
   /// A line for each step, with where its results go. In full, each is followed by its IR, or by its subgraphs.
   std::string describe(bool in_full = false) const;
 
