@@ -1,4 +1,7 @@
 // What exported C computes. tests/ops/c_export_test.cpp takes it through the operator table.
+#include <spool/implicit.hpp>
+#include <spool/ode.hpp>
+
 #include "batch.hpp"
 #include "catalogue.hpp"
 #include "compiler/random_control.hpp"
@@ -264,6 +267,26 @@ TEST_CASE_FIXTURE(CBatch, "scalar code that passes on more values than C has arg
   save_c(traced_for(f, arguments), *this / "many.c");
   CHECK(contents(*this / "many.c").find("*y100") == std::string::npos);
   compare("many", f, arguments);
+  finish();
+}
+
+TEST_CASE_FIXTURE(CBatch,
+                  "a stiff equation with an event, its gradient and a root agree with the engine, and fail alike") {
+  const auto f = [](const Var& x) {
+    const auto slope = [&](const Var& t, const Var& y) { return stack({x[0] * (cos(t) - y[0]), max(y[0], 0.1)}); };
+    const OdeEvent empty = {[&](const Var& /*t*/, const Var& y) { return y[1] - x[1]; },
+                            [](const Var& /*t*/, const Var& y) {
+                              return y * numbers({1, 0.5});
+                            }};
+    const Var last = solve_ode(slope, numbers({0, 0}), numbers({0, 3}), {empty}, {.discontinuities = {1}}).y[{1, 1}];
+    return root([&](const Var& r) { return r * r - (last - x[2]); }, number(1));
+  };
+  const Function both = value_and_grad(f);
+  const Vars arguments = {numbers({1e5, 0.6, 0})};
+  compare("solved", both, arguments, 3e-3);
+  const std::size_t model = add(traced_for(f, arguments), arguments);
+  for (const Var& x : {numbers({kNotANumber, 0.6, 0}), numbers({1e5, 0.6, 9})})
+    run(model, {x}, "failing", [](const Result& result) { CHECK(result.status != 0); });
   finish();
 }
 

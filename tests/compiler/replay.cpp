@@ -110,6 +110,20 @@ TEST_CASE("scans, small factorisations and failures do not allocate") {
   CHECK(run.allocated == 0);
 }
 
+TEST_CASE("loops that stop and differential equations do not allocate, nor do their gradients") {
+  const auto f = [](const Var& x) {
+    const auto solve = [&](const Var& y0) {
+      return odeint([&](const Var& t, const Var& y) { return 1e4 * x[0] * (sin(t) - y); }, y0, tensor<double>({0, 1}));
+    };
+    const Var halved = while_loop([](const Var& v) { return v > 0.01; }, [](const Var& v) { return v / 2; }, {x[1]})[0];
+    return halved + sum(solve(x)) + sum(vmap(solve)(stop_gradient(x)));
+  };
+  const Vars arguments = {1 + noise(1, {9})};
+  Run run(compile(trace_on(with_gradient(f, 1), arguments)));
+  CHECK(run(tensors_of(arguments)).ok());
+  CHECK(run.allocated == 0);
+}
+
 TEST_CASE("a fault inside a fused step names its own node") {
   const Graph graph =
       trace([](const Var& a, const Var& b) { return (a + 1) / (b - 1) * 2; }, {{"a", int32, {3}}, {"b", int32, {3}}});

@@ -124,7 +124,7 @@ TEST_SUITE("operator table") {
     for_each_case(table_cases({kN}, 1), check_eagerly);
     if (std::getenv("SPOOL_TEST_OPERATOR")) return;
     CHECK(fmt::format("{}", fmt::join(names, " ")) ==
-          "Cholesky Cofactor Det Eigh Fft LogDet Qr Solve SparseSolve Svd TriangularSolve");
+          "Check Cholesky Cofactor Det Eigh Fft LogDet Qr Solve SparseSolve Svd TriangularSolve");
   }
 
   TEST_CASE_FIXTURE(HostOperators, "rows run eagerly at other sizes") {
