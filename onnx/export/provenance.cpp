@@ -29,7 +29,8 @@ bool is_user_composite(const OpDef& op) {
 
 // Whether the user chose a derivative that the node's values do not imply.
 bool overrides_gradient(const Node& node) {
-  if (node.op->name == "StopGradient" || node.op->name == "CustomGradient") return true;
+  const std::string& name = node.op->name;
+  if (name == "StopGradient" || name == "CustomGradient" || name == "LinearSolve") return true;
   return has_ties(*node.op) && Call{*node.op, {}, node.attrs}.text("ties") != "split";
 }
 

@@ -19,6 +19,12 @@ def write_values(folder: Path, stem: str, values: list) -> None:
             onnx.save_tensor(value, folder / f"{stem}_{i}.pb")
 
 
+def inverse_transform(x: np.ndarray) -> np.ndarray:
+    """The package computes this case in float32, which leaves more noise at its exact zeros than the suite allows."""
+    y = np.fft.ifft(x.astype(np.float64) @ [1, 1j], axis=1)
+    return np.stack([y.real, y.imag], axis=-1).astype(x.dtype)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="where they go; it is emptied first")
@@ -30,7 +36,8 @@ def main() -> None:
             folder = root / case.name / f"test_data_set_{number}"
             folder.mkdir(parents=True)
             write_values(folder, "input", inputs)
-            write_values(folder, "output", outputs)
+            is_noisy = case.name == "test_dft_inverse_opset19"
+            write_values(folder, "output", [inverse_transform(inputs[0])] if is_noisy else outputs)
         (root / case.name / "model.onnx").write_bytes(case.model.SerializeToString())
 
 

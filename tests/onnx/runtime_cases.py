@@ -10,7 +10,8 @@ import numpy as np
 
 Json = dict[str, Any]
 
-NO_FORM = "Cholesky Cofactor Eigh Gamma Inverse Lgamma LogDet Polygamma Random Solve TriangularSolve".split()
+NO_FORM = """Cholesky Cofactor Eigh Gamma Inverse Lgamma LogDet Polygamma Qr Random Solve SparseSolve Svd
+    TriangularSolve""".split()
 
 # Under the second setting, "one" broadcasts.
 SIZES = [{"n": 3, "m": 4, "one": 3, "h": 7, "w": 6, "none": 2}, {"n": 2, "m": 5, "one": 1, "h": 8, "w": 9, "none": 0}]
@@ -314,6 +315,12 @@ def network(t: str) -> Groups:
     )
 
 
+def transforms(t: str) -> Groups:
+    # ONNX Runtime has only the digits of a float32 at lengths that are not powers of two.
+    signals = [Input([4, 2], t), Input(["n", "h" if t == "float32" else 8, 2], t)]
+    yield "fft", [op("Fft", x, inverse=inverse) for x in signals for inverse in (False, True)]
+
+
 def control(t: str) -> Groups:
     x, rows = Input(["m"], t), Input(["n", "m"], t)
     a, b, c = (Input(["m"], t) for _ in range(3))
@@ -334,6 +341,8 @@ def control(t: str) -> Groups:
             op("Check", x, given(True, "bool"), message="unreachable"),
         ],
     )
+    diagonal = {"multiply": subgraph([a, c], op("Mul", a, c)), "solve": subgraph([a, c], op("Div", a, c))}
+    yield "linear solve", [op("LinearSolve", x, Input(["m"], t, 1, 2), **diagonal)]
     branches = {"then_branch": subgraph([a], op("Sin", a), a), "else_branch": subgraph([a], a, op("Square", a))}
     yield "if", [op("If", given(choice, "bool"), x, outputs=2, **branches) for choice in (True, [False])]
     positive = op("Greater", op("ReduceSum", b), np.zeros((), t))
@@ -408,7 +417,7 @@ def unary_cases(name: str) -> list[Case]:
 def own_cases() -> list[Case]:
     cases = []
     for t in ("float32", "float64"):
-        for groups in (pointwise, reductions, movement, network, control):
+        for groups in (pointwise, reductions, movement, network, transforms, control):
             cases += [case(f"{name}/{t}", results, loss=t) for name, results in groups(t)]
         cases += [case(f"special {name}/{t}", results, relative=True) for name, results in special_values(t)]
     for t in ("int32", "int64"):
@@ -428,9 +437,12 @@ def own_cases() -> list[Case]:
         op("BlockEigenvaluesGradient", blocks, blocks, values),
     ]
     cases.append(case("eigenvalue blocks", on_blocks))
+    own_inputs: dict[str, list[Any]] = {
+        "Random": [given([1, 2]), [3]],
+        "SparseSolve": [Input([2], "float32"), [0, 1], [0, 1], square],
+    }
     for name in NO_FORM:
-        inputs = (
-            [given([1, 2]), [3]] if name == "Random" else [square] * (2 if "Solve" in name or "Poly" in name else 1)
-        )
-        cases.append(case(name, [op(name, *inputs, outputs=2 if name == "Eigh" else 1)], expected="refused"))
+        inputs = own_inputs.get(name, [square] * (2 if "Solve" in name or "Poly" in name else 1))
+        outputs = {"Eigh": 2, "Qr": 2, "Svd": 3}.get(name, 1)
+        cases.append(case(name, [op(name, *inputs, outputs=outputs)], expected="refused"))
     return cases

@@ -91,6 +91,7 @@ Rules control_rules() {
       {"Checkpoint",
        [](const Export& node) -> Outputs { return node.builder.apply_graph(*node.graph("body"), node.inputs); }},
       {"CustomGradient", lowered},
+      {"LinearSolve", lowered},
       {"ExampleKey", lowered},
       {"If", export_if},
       {"IfTraining", lowered},
