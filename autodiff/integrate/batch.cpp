@@ -64,6 +64,8 @@ class Lanes final : Dynamics<SideBySide> {
     /// The next output.
     std::int64_t row;
     double next_time, horizon, longest;
+    /// About the largest element so far.
+    double peak;
     /// The end of the step that is being tried.
     double end;
     std::int64_t tries, rejections;
@@ -121,8 +123,18 @@ class Lanes final : Dynamics<SideBySide> {
     t_[l] = data.times[0];
     lane.longest = longest_step(settings_, abs(lane.horizon - t_[l]));
     std::copy_n(data.y0, n_, step_.y + l * n_);
+    measure(l);
     // So short a step changes neither t nor y, and dividing by it is exact.
     h_[l] = kNoLength;
+  }
+
+  // Between two calls the tolerances stay as they were, which is on the strict side.
+  void measure(std::int64_t l) {
+    Lane& lane = lane_[l];
+    const double magnitude = largest<Running>(code_, n_, [&](std::int64_t i) { return step_.y[l * n_ + i]; });
+    if (lane.tries > 0 && !(magnitude > 2 * lane.peak)) return;
+    lane.peak = magnitude;
+    set_absolute_tolerances<Running>(code_, settings_, lane.data.y0, magnitude, step_.absolute + l * n_);
   }
 
   void give_up(std::int64_t l) {
@@ -186,6 +198,7 @@ class Lanes final : Dynamics<SideBySide> {
       step_.slope[i] = method_.last_slope()[i];
     }
     t_[l] = lane.end;
+    measure(l);
     propose(l, abs(h_[l]) * smaller(growth, std::exchange(lane.was_rejected, false) ? 1 : kMostGrowth));
   }
 

@@ -144,8 +144,9 @@ class Emitting {
   void while_loop(const std::function<Flag()>& condition, const ir::Builder::Body& body) {
     code_.while_loop(condition, body);
   }
-  void fail_if(const Flag& condition, const char* pattern, const Index& first, const Number& second = 0) {
-    code_.fail_if(condition, ir::Status::no_convergence, pattern, first, second);
+  /// Exported C gives only a status, so the numbers are left for dead code to remove.
+  void fail_if(const Flag& condition, const char* pattern, const Index& /*first*/, const Number& /*second*/ = 0) {
+    code_.fail_if(condition, ir::Status::no_convergence, pattern);
   }
 
  private:

@@ -73,10 +73,10 @@ class Integration final : Dynamics<Code> {
     code_.loop(std::max<std::int64_t>(settings_.discontinuities - 1, 0), [&](Index i) {
       code_.fail_if(!(discontinuities_[i] <= discontinuities_[i + 1]), "discontinuities[{}] is not below the next", i);
     });
-    stepper_.start();
     stepper_.t = times_[0];
     limit_ = times_[0];
     copy_numbers(code_, y0, stepper_.y, settings_.states());
+    stepper_.start();
     past_run_ = settings_.times;
     pass_rows([&](Number time) { return time == stepper_.t; });
     past_run_ = next_row();

@@ -100,6 +100,9 @@ class JumpSearch {
       const Number factor = nudge * (2 * code_.number(side) - 1);
       set_state(span, from_);
       nudge_numbers(code_, state_, n_, factor);
+      // f may add a tiny element to a number near 1.
+      code_.loop(step_.settings.size,
+                 [&](Index i) { state_[i] += factor * smaller(30 * step_.absolute[i] / nudge, 1); });
       change = smaller(change_at(from_ * (1 + factor)), change);
     });
     return change + nudge * largest(code_, n_, [&](Index i) -> Number { return samples_[i] * step_.scale[i]; });

@@ -32,6 +32,25 @@ void evaluate_polynomial(Code& code, typename Code::Input c, std::int64_t count,
   });
 }
 
+/// Sets each element's absolute tolerance, from the first state and the largest element so far.
+///
+/// A fixed one would leave a state in small units, or a trace that is going to grow, without any control. So it shrinks
+/// with an element that starts below 1, and for one that starts at zero, with the whole state. It stays above what
+/// rounding leaves of the largest element.
+template <class Code>
+void set_absolute_tolerances(Code& code, const Settings& settings, typename Code::Input y0, typename Code::Number peak,
+                             typename Code::Array tolerances) {
+  using Number = typename Code::Number;
+  // What moves a state away from rest may be only rounding, in an f that subtracts an equilibrium.
+  const auto starts_at_rest =
+      largest(code, settings.size, [&](typename Code::Index i) -> Number { return y0[i]; }) == 0;
+  const Number from_zero = where(starts_at_rest, larger(peak, 1e-8), peak), rounding = 100 * settings.epsilon * peak;
+  code.loop(settings.size, [&](typename Code::Index i) {
+    const Number size = where(y0[i] != 0, abs(y0[i]), from_zero);
+    tolerances[i] = smaller(larger(settings.atol * size, rounding + std::numeric_limits<double>::min()), settings.atol);
+  });
+}
+
 template <class Code>
 class Step {
  public:
@@ -51,13 +70,21 @@ class Step {
         slope(code.array(count)),
         next(code.array(count)),
         scale(code.array(count)),
+        absolute(code.array(is_adjoint ? 0 : chosen.size)),
+        y0_(code.array(is_adjoint ? 0 : chosen.size)),
         probe_(code.array(count)),
         probe_slope_(code.array(count)),
         first_derivative_(is_adjoint ? 0 : 1),
         parts_(chosen.blocks + (sums > 0 ? 1 : 0)),
         peaks_(code.array(parts_)) {}
 
-  void start() { fill_numbers(code, peaks_, parts_, 0); }
+  /// To be called once y is the first state.
+  void start() {
+    fill_numbers(code, peaks_, parts_, 0);
+    if (first_derivative_ == 0) return;
+    copy_numbers(code, y, y0_, settings.size);
+    set_absolute_tolerances(code, settings, y0_, code.number(0.0), absolute);
+  }
 
   /// f sees only times from `earliest` to `latest`, so that it never sees the far side of a discontinuity.
   Number clamped(Number time) const { return smaller(larger(time, earliest), latest); }
@@ -66,15 +93,17 @@ class Step {
   /// Sets `scale` to one over the error that each element may have in a step of `h` from y to `next`.
   ///
   /// A derivative's size is set by the direction that it was taken in. So one that has stayed small gets a smaller
-  /// absolute tolerance, down to what rounding leaves of y. It may also start from zero with a jump in its slope, which
-  /// no step can place more finely than time is resolved.
+  /// absolute tolerance, down to what rounding leaves of y. Anything may start from zero with a jump in its slope,
+  /// which no step can place more finely than time is resolved.
   void weigh(Number h) {
     const Number share = 1 / strictness, own_rtol = rtol * share, own_atol = settings.atol * share;
     const auto relative = [&](Index i) -> Number { return own_rtol * larger(abs(y[i]), abs(next[i])); };
-    if (first_derivative_ > 0) code.loop(settings.size, [&](Index i) { scale[i] = 1 / (own_atol + relative(i)); });
+    const Number blur = 16 * kEpsilon * abs(t / h);
+    code.loop(first_derivative_ * settings.size, [&](Index i) {
+      scale[i] = 1 / (smaller(absolute[i] * share + blur * abs(next[i] - y[i]), own_atol) + relative(i));
+    });
     if (first_derivative_ == parts_) return;
     const Number noise = smaller(larger(settings.epsilon * magnitude, 1e-8 * settings.atol), settings.atol);
-    const Number blur = 16 * kEpsilon * abs(t / h);
     for_each_derivative([&](Index part, Index begin, Index end) {
       const Number peak = peaks_[part];
       const Number least = larger(larger(own_atol * smaller(peak, 1), noise), 100 * kEpsilon * peak);
@@ -84,8 +113,13 @@ class Step {
 
   /// Takes note of the sizes in y, for weigh().
   void measure() {
-    if (first_derivative_ == parts_) return;
-    if (first_derivative_ > 0) magnitude = largest(code, settings.size, [&](Index i) -> Number { return y[i]; });
+    if (first_derivative_ > 0) {
+      magnitude = largest(code, settings.size, [&](Index i) -> Number { return y[i]; });
+      code.when(magnitude > 2 * peaks_[0], [&] {
+        peaks_[0] = magnitude;
+        set_absolute_tolerances(code, settings, y0_, magnitude, absolute);
+      });
+    }
     for_each_derivative([&](Index part, Index begin, Index end) {
       NumberVariable<Code> peak = new_number(code, "peak", peaks_[part]);
       code.loop(begin, end, [&](Index i) { peak = larger(abs(y[i]), peak); });
@@ -126,6 +160,7 @@ class Step {
     memory.keep(t, earliest, latest, magnitude);
     memory.keep_array(y, count);
     memory.keep_array(peaks_, parts_);
+    memory.keep_array(absolute, first_derivative_ * settings.size);
   }
 
   Code& code;
@@ -136,6 +171,8 @@ class Step {
   const double rtol;
   /// The state and its slope at t, and the state at the other end.
   Array y, slope, next, scale;
+  /// The absolute tolerances of y itself.
+  Array absolute;
   NumberVariable<Code> t = new_number(code, "t");
   NumberVariable<Code> earliest = new_number(code, "earliest", -kInfinity),
                        latest = new_number(code, "latest", kInfinity);
@@ -145,7 +182,7 @@ class Step {
   NumberVariable<Code> magnitude = new_number(code, "magnitude");
 
  private:
-  Array probe_, probe_slope_;
+  Array y0_, probe_, probe_slope_;
   std::int64_t first_derivative_, parts_;
   /// By block: the largest element so far.
   Array peaks_;

@@ -84,7 +84,8 @@ class Stepper : public Step<Code> {
       const auto both = [&](Index i) -> Number { return abs(this->y[i]) + abs(this->slope[i]); };
       code.fail_if(!isfinite(largest(code, this->count, both)), kNotFinite, target);
     });
-    const Number shortest = kEpsilon * larger(4 * abs(t), kEpsilon * abs(horizon - t));
+    span_ = larger(abs(horizon - t), span_);
+    const Number shortest = kEpsilon * larger(4 * abs(t), kEpsilon * span_);
     code.when(size_ == 0, [&] { size_ = larger(first_size(), 100 * shortest); });
     FlagVariable<Code> is_accepted = new_flag(code, "is_accepted");
     NumberVariable<Code> most_growth = new_number(code, "most_growth", kMostGrowth);
@@ -157,7 +158,7 @@ class Stepper : public Step<Code> {
   template <class Memory>
   void remember(Memory& memory) {
     Step<Code>::remember(memory);
-    memory.keep(horizon, longest, tries, rejections, size_, rejected_length_, is_rough_, is_implicit_, evidence_,
+    memory.keep(horizon, longest, span_, tries, rejections, size_, rejected_length_, is_rough_, is_implicit_, evidence_,
                 patience_);
   }
 
@@ -223,6 +224,8 @@ class Stepper : public Step<Code> {
   /// The length to try next, or zero before the first step.
   NumberVariable<Code> size_ = new_number(code, "size");
   NumberVariable<Code> h_ = new_number(code, "h"), end_ = new_number(code, "end");
+  /// The furthest that the horizon has been.
+  NumberVariable<Code> span_ = new_number(code, "span");
   /// How far ahead a rejected step has reached.
   NumberVariable<Code> rejected_length_ = new_number(code, "rejected_length");
   /// Whether there were several rejections there, which seldom happens with a smooth f.

@@ -142,7 +142,7 @@ class Jacobian {
     }
     const double root = std::sqrt(settings_.epsilon);
     const Number magnitude = largest(code_, settings_.size, [&](Index i) -> Number { return y[i]; });
-    const Number least = larger(root * std::sqrt(root) * magnitude, settings_.atol / 100);
+    const Number least = where(magnitude > 0, root * std::sqrt(root) * magnitude, settings_.atol / 100);
     system_.slope(t, y, base_);
     copy_numbers(code_, y, direction_, settings_.states());
     code_.loop(settings_.size, [&](Index j) {

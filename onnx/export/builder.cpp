@@ -24,7 +24,7 @@ Vars translated(const Export& node) {
   // A user's composite has no rule, and is exported through its lowering. An operator with a kernel is not, because its
   // lowering may apply the same operator again.
   if (node.op.control_flow == ControlFlow::solver)
-    fail("ONNX has no adaptive solver: give odeint fixed steps, with OdeOptions::steps");
+    fail("it has no ONNX form: give odeint fixed steps, with OdeOptions::steps");
   if (!node.op.lower || node.op.execution.bind) fail("it has no ONNX form");
   return lower(node);
 }

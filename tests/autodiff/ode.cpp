@@ -121,6 +121,20 @@ TEST_CASE("a derivative meets the tolerance whatever the size of its direction")
   CHECK(std::isnan(vjp(end, {numbers({1, 0})}).pull(numbers({NAN, 0}))[0].item()));
 }
 
+TEST_CASE("a state in small units, and a trace that grows, are solved to the relative tolerance") {
+  for (const double size : {1e-10, 1e-30})
+    CHECK(near(odeint(oscillator, numbers({size, 0}), numbers({0, 25}))[{1, 0}] / size, std::cos(25), 1e-5));
+  const auto driven = [](const Var& t, const Var& y) { return where(t > 1, 1e-10, 0) - y; };
+  CHECK(near(odeint(driven, number(0), numbers({0, 3}))[1] / 1e-10, -std::expm1(-2), 1e-5));
+  const auto infected = [](const Var& first) {
+    const auto spread = [](const Var& /*t*/, const Var& y) { return y[0] * y[1] * numbers({-1, 1}); };
+    return odeint(spread, stack({1 - first, first}), numbers({0, 21}))[{1, 1}];
+  };
+  const Var first = 1e-9 * (1 + noise(1, {8})), wanted = sigmoid(21 + log(first / (1 - first)));
+  CHECK(near(infected(first[0]), wanted[0], 1e-5));
+  CHECK(near(vmap(infected)(first), wanted, 1e-5));
+}
+
 TEST_CASE("the default solves stiff equations in few steps") {
   const auto robertson = [](const Var& k, const Var& end) {
     const auto slope = [&](const Var& /*t*/, const Var& y) {

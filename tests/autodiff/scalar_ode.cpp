@@ -119,6 +119,11 @@ TEST_CASE("derivatives on scalars meet the tolerance from a state at rest") {
   CHECK(near(grad(f)(number(0)), 1, 1e-5));
   CHECK(near(hessian(f)(number(0)), 2, 1e-5));
   CHECK(near(grad(grad(grad(f)))(number(0)), 0, 1e-5));
+  // Here rounding moves the state a little, through an f that is a staircase at that scale.
+  const auto off_balance = [](double /*t*/, const std::vector<Dual<>>& x) {
+    return std::vector{Dual<>::variable(0) + (0.1 * 3 - 0.3) - ((1 + x[0]) - 1)};
+  };
+  CHECK(near(number(odeint(off_balance, std::vector<Dual<>>(1), {0, 100})[1][0].tangent()), 1, 1e-5));
   CHECK(near(number(settled(Dual<float>::variable(0)).tangent()), 1, 1e-5));
 }
 

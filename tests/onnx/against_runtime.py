@@ -18,7 +18,7 @@ import numpy as np
 import onnx
 import onnxruntime
 from onnxruntime.capi.onnxruntime_pybind11_state import NotImplemented as NoKernel
-from runtime_cases import NO_FORM, Case, Json, array_of, own_cases, unary_cases
+from runtime_cases import NO_FORM, SOLVERS, Case, Json, array_of, own_cases, unary_cases
 
 TOLERANCE = {"float32": 1e-4, "float64": 1e-11}
 
@@ -135,7 +135,7 @@ def read_cases(path: Path) -> list[Case]:
 
 def uncovered(operators: list[Json], results: list[tuple[list[str], set[str]]]) -> list[Json]:
     """The operators that export, but are in no graph that passed."""
-    covered = set(NO_FORM).union(*(held for _, held in results))
+    covered = set(NO_FORM + SOLVERS).union(*(held for _, held in results))
     return [op for op in operators if op["name"] not in covered]
 
 

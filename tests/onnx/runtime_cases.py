@@ -12,6 +12,8 @@ Json = dict[str, Any]
 
 NO_FORM = """Cholesky Cofactor Eigh Gamma Inverse Lgamma LogDet Polygamma Qr Random Solve SparseSolve Svd
     TriangularSolve""".split()
+# These have none either. They need subgraphs, so the operator table's tests check that they are refused.
+SOLVERS = ["Odeint", "OdeintBatch", "OdeintGradient"]
 
 # Under the second setting, "one" broadcasts.
 SIZES = [{"n": 3, "m": 4, "one": 3, "h": 7, "w": 6, "none": 2}, {"n": 2, "m": 5, "one": 1, "h": 8, "w": 9, "none": 0}]
