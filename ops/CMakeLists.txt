@@ -66,8 +66,8 @@ spool_source_option($<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range> signal/fourier_
 # cpu/simd/ is compiled once for each instruction set. It is always optimised and never link-time optimised, so
 # that it defines no symbol outside its own namespace: see cpu/kernel_table.hpp.
 function(spool_instruction_set name)
-  spool_objects(spool_${name} cpu/simd/folds.cpp cpu/simd/pointwise.cpp cpu/simd/product.cpp cpu/simd/rows.cpp
-                cpu/simd/table.cpp cpu/simd/windows.cpp)
+  spool_objects(spool_${name} cpu/simd/folds.cpp cpu/simd/panels.cpp cpu/simd/pointwise.cpp cpu/simd/product.cpp
+                cpu/simd/rows.cpp cpu/simd/table.cpp cpu/simd/windows.cpp)
   target_include_directories(spool_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} include ${spool_SOURCE_DIR}/engine)
   target_compile_definitions(spool_${name} PRIVATE SPOOL_ISA=${name})
   target_compile_options(spool_${name} PRIVATE $<IF:$<BOOL:${spool_sanitized}>,-O1,-O3>

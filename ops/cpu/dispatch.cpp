@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <spool/cpu.hpp>
 
+#include "cpu/panel_kernels.hpp"
 #include "runtime/text.hpp"
 #include "tensor/elements.hpp"
 
@@ -13,6 +14,7 @@ namespace {
 struct InstructionSet {
   std::string_view name;
   void (*fill)(KernelTable&);
+  void (*fill_panels)(PanelKernels&);
 };
 
 // Best first.
@@ -21,15 +23,16 @@ std::vector<InstructionSet> supported() {
 #ifdef SPOOL_AVX512_KERNELS
   if (SPOOL_CPU_SUPPORTS("avx512f") && SPOOL_CPU_SUPPORTS("avx512dq") && SPOOL_CPU_SUPPORTS("avx512bw") &&
       SPOOL_CPU_SUPPORTS("avx512vl")) {
-    sets.push_back({"avx512", avx512::fill});
+    sets.push_back({"avx512", avx512::fill, avx512::fill_panels});
   }
 #endif
 #ifdef SPOOL_X86_KERNELS
-  if (SPOOL_CPU_SUPPORTS("avx2") && SPOOL_CPU_SUPPORTS("fma")) sets.push_back({"avx2", avx2::fill});
+  if (SPOOL_CPU_SUPPORTS("avx2") && SPOOL_CPU_SUPPORTS("fma")) sets.push_back({"avx2", avx2::fill, avx2::fill_panels});
 #elif defined(__AARCH64EL__) && defined(__ARM_NEON)
-  sets.push_back({"neon", baseline::fill});  // NEON is part of AArch64's baseline, so one build has both names.
+  // NEON is part of AArch64's baseline, so one build has both names.
+  sets.push_back({"neon", baseline::fill, baseline::fill_panels});
 #endif
-  sets.push_back({"baseline", baseline::fill});
+  sets.push_back({"baseline", baseline::fill, baseline::fill_panels});
   return sets;
 }
 
@@ -46,8 +49,12 @@ InstructionSet choose() {
 struct Choice {
   InstructionSet set = choose();
   KernelTable table{};
+  PanelKernels panels{};
 
-  Choice() { set.fill(table); }
+  Choice() {
+    set.fill(table);
+    set.fill_panels(panels);
+  }
 };
 
 const Choice& choice() {
@@ -61,6 +68,8 @@ const FloatKernels& kernels(DType dtype) {
   const KernelTable& table = choice().table;
   return *by_float_type(dtype, &table.float32, &table.float64);
 }
+
+const PanelKernels& panel_kernels() { return choice().panels; }
 
 }  // namespace detail
 
