@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 #include <csignal>
+#include <set>
 #include <spool/progress.hpp>
 #include <spool/solvers.hpp>
 
@@ -25,10 +26,13 @@ constexpr Option kBounds{"--bounds", "P=LO:HI,...", "Limits on parameters. Eithe
 constexpr Option kFix{"--fix", "P[=V],...", "Parameters to hold still"};
 constexpr Option kSigma{"--sigma", "COLUMN|V", "The standard deviations of the observations"};
 constexpr Option kRelativeSigma{"--relative-sigma", "", "Take the sigmas as weights, and estimate the noise"};
+constexpr Option kRobust{"--robust", "LOSS[:SCALE]", "Let outliers pull less: huber, soft_l1 or cauchy"};
+constexpr Option kBlock{"--block", "N", "With --robust, the consecutive residuals to judge as one (default: 1)"};
+constexpr Option kErrors{"--errors", "P,...", "The parameters to give errors for (default: all, up to 500 elements)"};
 constexpr Option kFitColumn{"--column", "INPUT=A,B", "Feed an input from another column, or a matrix from several"};
 constexpr Option kSkipMissing{"--skip-missing", "", "Skip and count the rows with a missing cell"};
 constexpr Option kMaxIterations{"--max-iterations", "N", "The most steps to take (default: 5000)"};
-constexpr Option kTolerance{"--tolerance", "T", "The removable part of the residuals to stop at (default: 1e-10)"};
+constexpr Option kTolerance{"--tolerance", "T", "The removable part of the residuals to stop at"};
 constexpr Option kLevel{"--level", "P", "The confidence level of intervals and bands (default: 0.95)"};
 constexpr Option kFitLog{"--log", "FILE.csv", "Write the loss and the parameters at each step"};
 constexpr Option kFitPlot{"--plot", "FILE.svg", "Draw the data, the fit and the residuals"};
@@ -42,8 +46,8 @@ double number_for(const Option& option, std::string_view word) {
   throw UsageError(fmt::format("{} needs a number, but got \"{}\"", option.name, word));
 }
 
-double fraction_for(const CommandLine& line, const Option& option, double otherwise) {
-  if (!line.has(option)) return otherwise;
+std::optional<double> fraction_for(const CommandLine& line, const Option& option) {
+  if (!line.has(option)) return std::nullopt;
   const double number = number_for(option, line.value(option));
   if (!(number > 0 && number < 1)) throw UsageError(fmt::format("{} must be between 0 and 1", option.name));
   return number;
@@ -65,6 +69,22 @@ FitColumns columns_in(const CommandLine& line) {
     columns.sigma_column = line.value(kSigma);
   }
   return columns;
+}
+
+RobustLoss robust_loss_in(const CommandLine& line) {
+  const std::map<std::string, RobustLoss::Kind> kinds = {
+      {"huber", RobustLoss::huber}, {"soft_l1", RobustLoss::soft_l1}, {"cauchy", RobustLoss::cauchy}};
+  const std::string given = line.value(kRobust);
+  const std::vector<std::string> words = split_at(':', given);
+  if (words.empty() || words.size() > 2 || !kinds.contains(words[0]))
+    throw UsageError(
+        fmt::format("--robust takes huber, soft_l1 or cauchy, and then any :SCALE, but got \"{}\"", given));
+  RobustLoss loss{kinds.at(words[0])};
+  if (words.size() == 2) loss.scale = number_for(kRobust, words[1]);
+  if (!(loss.scale > 0 && std::isfinite(loss.scale))) throw UsageError("--robust needs a positive, finite scale");
+  if (line.has(kBlock))
+    loss.block = parse_count(line.value(kBlock), kBlock.name, 1, std::numeric_limits<std::int32_t>::max());
+  return loss;
 }
 
 // Applies P=V, or P=V:V:… with a value for each element.
@@ -109,6 +129,24 @@ std::vector<Bound> bounds_in(const CommandLine& line, const Graph& graph, const 
   return bounds;
 }
 
+// The positions of the elements whose errors to report.
+std::vector<std::int64_t> assessed_in(const CommandLine& line, const Graph& graph, const Vars& free) {
+  std::set<std::string> wanted;
+  for (const std::string& name : line.items(kErrors)) wanted.insert(graph.parameter(name).name());
+  std::vector<std::int64_t> positions;
+  std::int64_t next = 0;
+  for (const Var& parameter : free) {
+    const bool is_wanted = wanted.erase(parameter.name()) > 0 || !line.has(kErrors);
+    for (const std::int64_t end = next + parameter.value().size(); next < end; ++next) {
+      if (is_wanted) positions.push_back(next);
+    }
+  }
+  if (!wanted.empty()) throw Error(fmt::format("--errors: \"{}\" is not being fitted", *wanted.begin()));
+  if (line.has(kErrors) || next <= Fit::kMaxSmall) return positions;
+  report(fmt::format("there are {} unknowns, so only the parameters named by --errors get standard errors", next));
+  return {};
+}
+
 volatile std::sig_atomic_t fit_interrupted = 0;
 
 // Runs the solver under a progress bar, a log and Ctrl-C.
@@ -145,10 +183,11 @@ Fit solve(const CommandLine& line, const FitData& data, const Vars& free, FitOpt
 void fit(const CommandLine& line) {
   check_fit_usage(line);
   const FitColumns columns = columns_in(line);
-  const double level = fraction_for(line, kLevel, kDefaultLevel);
+  const double level = fraction_for(line, kLevel).value_or(kDefaultLevel);
   const std::string saved = line.value(kFitOutput), picture = line.value(kFitPlot);
   FitOptions options{.absolute_sigma = line.has(kSigma) && !line.has(kRelativeSigma)};
-  options.tolerance = fraction_for(line, kTolerance, options.tolerance);
+  options.tolerance = fraction_for(line, kTolerance);
+  if (line.has(kRobust)) options.robust = {robust_loss_in(line)};
   if (line.has(kMaxIterations)) {
     options.max_iterations =
         parse_count(line.value(kMaxIterations), kMaxIterations.name, 0, std::numeric_limits<std::int32_t>::max());
@@ -161,14 +200,16 @@ void fit(const CommandLine& line) {
   check_format(graph, saved);
   const Vars free = prepare_parameters(line, graph).parameters;
   options.bounds = bounds_in(line, graph, free);
+  const std::vector<std::int64_t> assessed = assessed_in(line, graph, free);
   const FitData data(residual_graph(in_chosen_mode(graph, line), line.value(kResiduals)), columns);
   const FitPlot plot(data, line.value(kX), line.value(kY));
 
   const Fit result = solve(line, data, free, options);
-  report_warnings(result, data);
+  const FitErrors errors(result, free, assessed, level);
+  report_warnings(result, errors, data);
   if (!saved.empty()) write_graph(graph, saved, {.single_file = line.has(kSingleFile)});
   if (!picture.empty()) write_plot(picture, plot.panels(result, level));
-  print(results_json(result, data, free, level));
+  print(results_json(result, errors, data));
   if (!result.converged()) throw Error(fmt::format("the fit did not converge: {}", explain(result)));
 }
 
@@ -178,11 +219,13 @@ Command fit_command() {
   return {.name = "fit",
           .operands = "GRAPH --data FILE.csv",
           .help = "Fit a graph's parameters to a table by least squares",
-          .options = {kFitData, kResiduals,     kFitOutput, kSingleFile,  kStart,         kBounds,    kFix,
-                      kSigma,   kRelativeSigma, kFitColumn, kSkipMissing, kMaxIterations, kTolerance, kLevel,
-                      kFitLog,  kFitPlot,       kX,         kY,           kTrainingMode,  kThreads},
+          .options = {kFitData,       kResiduals,     kFitOutput, kSingleFile, kStart,   kBounds,    kFix,
+                      kSigma,         kRelativeSigma, kRobust,    kBlock,      kErrors,  kFitColumn, kSkipMissing,
+                      kMaxIterations, kTolerance,     kLevel,     kFitLog,     kFitPlot, kX,         kY,
+                      kTrainingMode,  kThreads},
           .run = fit,
-          .needs = {{kSingleFile, kFitOutput}, {kRelativeSigma, kSigma}, {kX, kFitPlot}, {kY, kFitPlot}}};
+          .needs = {
+              {kSingleFile, kFitOutput}, {kRelativeSigma, kSigma}, {kBlock, kRobust}, {kX, kFitPlot}, {kY, kFitPlot}}};
 }
 
 }  // namespace spool::cli

@@ -72,6 +72,8 @@ std::optional<Band> FitPlot::fitted_curve(const Fit& fit, double level) const {
     const Var slopes = line.pull(ones_like(curve));
     const Var change = where(line.values[0] == 0, 0, line.values[0] / slopes);
     if (largest(change) < kInvisible * largest(observed) && step > 0) {
+      // In a large fit, a band would take a solve for each row.
+      if (std::ssize(fit.values) > Fit::kMaxSmall) return Band{data_.used_rows(curve - change).value()};
       return fit.band([&] { return data_.used_rows(curve - misfit(curve) / slopes); }, level);
     }
     curve -= change;
@@ -105,6 +107,7 @@ std::vector<Panel> FitPlot::panels(const Fit& fit, double level) const {
     const auto sorted = [&](const Tensor& values) { return gather(values, order).to_vector(); };
     const std::vector<double> rising = sorted(tensor(xs));
     overlay.series.push_back({"fit", rising, sorted(band->value)});
+    if (!band->lower.defined()) return {overlay, scatter};
     // Both limits make one outline: out along the lower, and back along the upper.
     Series outline{fmt::format("{:g}% band", 100 * level), rising, sorted(band->lower)};
     const std::vector<double> upper = sorted(band->upper);

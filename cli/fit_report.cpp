@@ -2,8 +2,8 @@
 
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <cmath>
+#include <set>
 #include <spool/names.hpp>
 #include <spool/ops.hpp>
 
@@ -47,27 +47,44 @@ std::string explain(const Minimum& minimum) {
   return minimum.cause.empty() ? reason : fmt::format("{}. A trial failed with: {}", reason, minimum.cause);
 }
 
-std::string results_json(const Fit& fit, const FitData& data, const Vars& free, double level) {
-  const auto flat = [&] {
+FitErrors::FitErrors(const Fit& fit, const Vars& free, std::vector<std::int64_t> chosen, double level)
+    : positions(std::move(chosen)), level(level), unidentifiable(fit.unidentifiable) {
+  if (positions.empty()) return;
+  const auto elements = [&] {
     Vars parts;
     for (const Var& parameter : free) parts.push_back(cast(reshape(parameter, {-1}), float64));
-    return concat(parts);
+    return gather(concat(parts), tensor(positions));
   };
-  const Band intervals = fit.band(flat, level);
+  standard_errors = fit.standard_errors_of(positions);
+  intervals = fit.band(elements, level);
+  covariance = fit.covariance_of(positions);
+  for (std::size_t k = 0; k < positions.size() && std::ssize(fit.values) > Fit::kMaxSmall; ++k) {
+    if (std::isinf(standard_errors[k])) unidentifiable.push_back(fit.names[positions[k]]);
+  }
+}
+
+std::string results_json(const Fit& fit, const FitErrors& errors, const FitData& data) {
+  const std::set<std::string> pinned(fit.at_bound.begin(), fit.at_bound.end());
+  const auto lead = [](std::int64_t index) { return index == 0 ? "\n    " : ",\n    "; };
   std::string parameters, covariance;
-  for (std::int64_t j = 0; j < std::ssize(fit.names); ++j) {
-    const bool pinned = std::find(fit.at_bound.begin(), fit.at_bound.end(), fit.names[j]) != fit.at_bound.end();
-    const std::vector<double> interval =
-        pinned ? std::vector(2, std::nan("")) : std::vector{intervals.lower.at({j}), intervals.upper.at({j})};
-    const char* lead = j == 0 ? "\n    " : ",\n    ";
-    parameters += fmt::format(R"({}{}: {{"value": {}, "standard_error": {}, "interval": {}}})", lead,
-                              json(fit.names[j]), json(fit.values[j]), json(fit.standard_errors[j]), json(interval));
-    covariance += lead + json(fit.covariance.sliced(0, j, j + 1).to_vector());
+  for (std::int64_t j = 0, k = 0; j < std::ssize(fit.names); ++j) {
+    std::string uncertainty;
+    if (k < std::ssize(errors.positions) && errors.positions[k] == j) {
+      const std::vector<double> interval =
+          pinned.contains(fit.names[j]) ? std::vector(2, std::nan(""))
+                                        : std::vector{errors.intervals.lower.at({k}), errors.intervals.upper.at({k})};
+      uncertainty =
+          fmt::format(R"(, "standard_error": {}, "interval": {})", json(errors.standard_errors[k]), json(interval));
+      covariance += lead(k) + json(errors.covariance.sliced(0, k, k + 1).to_vector());
+      ++k;
+    }
+    parameters +=
+        fmt::format(R"({}{}: {{"value": {}{}}})", lead(j), json(fit.names[j]), json(fit.values[j]), uncertainty);
   }
   return fmt::format(R"({{
   "converged": {}, "stop": "{}", "message": {},
   "iterations": {}, "evaluations": {}, "rows": {}, "skipped": {},
-  "sum_of_squares": {}, "degrees_of_freedom": {}, "level": {},
+  "loss": {}, "sum_of_squares": {}, "degrees_of_freedom": {}, "level": {},
   "parameters": {{{}
   }},
   "unidentifiable": {}, "at_bound": {},
@@ -76,13 +93,14 @@ std::string results_json(const Fit& fit, const FitData& data, const Vars& free, 
 }}
 )",
                      fit.converged(), to_string(fit.stop), json(explain(fit)), fit.iterations, fit.evaluations,
-                     data.rows_used(), data.rows_skipped(), json(fit.loss), fit.degrees_of_freedom, level, parameters,
-                     json(fit.unidentifiable), json(fit.at_bound), covariance);
+                     data.rows_used(), data.rows_skipped(), json(fit.loss), json(sum(square(fit.residuals)).item()),
+                     fit.degrees_of_freedom, errors.level, parameters, json(errors.unidentifiable), json(fit.at_bound),
+                     covariance);
 }
 
-void report_warnings(const Fit& fit, const FitData& data) {
+void report_warnings(const Fit& fit, const FitErrors& errors, const FitData& data) {
   if (data.rows_skipped() > 0) report(fmt::format("rows skipped for a missing cell: {}", data.rows_skipped()));
-  if (!fit.unidentifiable.empty()) report("the data do not determine " + json(fit.unidentifiable));
+  if (!errors.unidentifiable.empty()) report("the data do not determine " + json(errors.unidentifiable));
   if (!fit.at_bound.empty()) report("at a bound, and so with no standard error: " + json(fit.at_bound));
 }
 

@@ -9,10 +9,24 @@ namespace spool::cli {
 
 std::string explain(const Minimum& minimum);
 
-/// The results, with intervals at `level`. `free` are the parameters that were fitted.
-std::string results_json(const Fit& fit, const FitData& data, const Vars& free, double level);
+/// The uncertainties of some of a fit's elements.
+struct FitErrors {
+  /// `free` are the parameters that were fitted, and `positions` ascend.
+  FitErrors(const Fit& fit, const Vars& free, std::vector<std::int64_t> positions, double level);
+
+  std::vector<std::int64_t> positions;
+  double level;
+  /// These follow `positions`.
+  std::vector<double> standard_errors;
+  Band intervals;
+  Tensor covariance;
+  /// In a large fit, only those among `positions` are known.
+  std::vector<std::string> unidentifiable;
+};
+
+std::string results_json(const Fit& fit, const FitErrors& errors, const FitData& data);
 
 /// Notices of skipped rows, and of parameters that have no standard error.
-void report_warnings(const Fit& fit, const FitData& data);
+void report_warnings(const Fit& fit, const FitErrors& errors, const FitData& data);
 
 }  // namespace spool::cli

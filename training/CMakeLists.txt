@@ -15,14 +15,33 @@ spool_layer(training USES serialization SOURCES
   rows/loss_form.cpp
   rows/sharing.cpp
   schedules.cpp
-  solvers/dense.cpp
+  solvers/box.cpp
+  solvers/compiled_evaluator.cpp
+  solvers/cut_graph.cpp
   solvers/flat_function.cpp
+  solvers/gathered_jacobian.cpp
+  solvers/jacobian.cpp
   solvers/lbfgs.cpp
   solvers/least_squares.cpp
   solvers/levenberg_marquardt.cpp
+  solvers/linear/assembled.cpp
+  solvers/linear/factored_svd.cpp
+  solvers/linear/normal_model.cpp
+  solvers/linear/ordering.cpp
+  solvers/linear/supernodal.cpp
+  solvers/linear/svd_model.cpp
+  solvers/linear/switching_model.cpp
   solvers/on_vectors.cpp
+  solvers/probed_jacobian.cpp
+  solvers/problem.cpp
   solvers/quantiles.cpp
+  solvers/robust.cpp
+  solvers/rotations.cpp
+  solvers/scalar_record.cpp
   solvers/stall.cpp
+  solvers/stepping.cpp
+  solvers/taped_evaluator.cpp
+  solvers/unknowns.cpp
   trainer/batch_function.cpp
   trainer/checkpoint.cpp
   trainer/dataset.cpp
@@ -34,6 +53,6 @@ spool_layer(training USES serialization SOURCES
   trainer/team.cpp
   trainer/trainer.cpp)
 target_link_libraries(spool_training PRIVATE Eigen3::Eigen)
-spool_eigen_sources(solvers/dense.cpp)
+spool_eigen_sources(solvers/linear/factored_svd.cpp solvers/linear/ordering.cpp)
 
 include(cluster/mpi.cmake)

@@ -91,6 +91,45 @@ TEST_CASE_FIXTURE(LineShell, "fit weighs by sigmas and maps columns") {
   CHECK(near(number(result["parameters"]["w[0]"]["value"]), 4, 1e-5));
 }
 
+TEST_CASE_FIXTURE(LineShell, "fit takes a robust loss") {
+  write("wild.csv", "x,y\n0,1\n0,2\n0,3\n0,100\n");
+  const std::string words = "line.json --data wild.csv --fix b --robust ";
+  // The outlier pulls with the scale, so 3 (a - 2) = 3. In one block with the others it is an ordinary square.
+  const ordered_json result = fit(words + "huber:3");
+  CHECK(has(result, "a", "value", 3));
+  CHECK(near(number(result["loss"]), 5 + 2 * 3 * 97 - 9, 1e-9));
+  CHECK(near(number(result["sum_of_squares"]), 5 + 97 * 97, 1e-9));
+  CHECK(has(fit(words + "huber:1.5 --sigma 2"), "a", "value", 3));
+  CHECK(has(fit(words + "soft_l1 --block 4"), "a", "value", 26.5));
+  CHECK(near(number(fit(words + "cauchy")["parameters"]["a"]["value"]), 2, 1e-2));
+  check_fails("fit " + words + "tukey", 2, "\"tukey\"");
+  check_fails("fit " + words + "huber:0", 2, "scale");
+  check_fails("fit " + words + "huber --block 3", 1, "4 residuals");
+  check_fails("fit line.json --data wild.csv --block 2", 2, "--robust");
+}
+
+TEST_CASE_FIXTURE(LineShell, "a large fit gives the errors that are asked for") {
+  std::string table = "x,y\n";
+  for (int row = 0; row < 600; ++row) table += fmt::format("{},{}\n", row, row % 2);
+  write("long.csv", table);
+  const Var shifts = parameter(zeros({600}, float64), "shifts");
+  save_model("wide.json", [&](const Var& x, const Var& y) { return concat({a + shifts - y, shifts + 0 * x}); });
+  const ordered_json plain = fit("wide.json --data long.csv");
+  CHECK(has(plain, "shifts[1]", "value", 0.25));
+  CHECK(!plain["parameters"]["a"].contains("standard_error"));
+  CHECK(plain["covariance"].empty());
+
+  const ordered_json chosen = fit("wide.json --data long.csv --sigma 1 --errors a");
+  CHECK(has(chosen, "a", "standard_error", std::sqrt(2.0 / 600)));
+  CHECK(near(number(chosen["covariance"][0][0]), 2.0 / 600, 1e-9));
+  CHECK(!chosen["parameters"]["shifts[0]"].contains("interval"));
+  check_fails("fit wide.json --data long.csv --fix a --errors a", 1, "not being fitted");
+
+  save_model("exact.json", [&](const Var& x, const Var& y) { return shifts - x - y; });
+  fit("exact.json --data long.csv --plot fit.svg");
+  CHECK(contains(contents(*this / "fit.svg"), ">fit<"));
+}
+
 TEST_CASE_FIXTURE(LineShell, "fit skips and counts missing observations") {
   write("gaps.csv", "x,y\n0,1\n1,3\n7,\n2,2\nNA,9\n3,5\n4,4\n");
   check_fails("fit line.json --data gaps.csv", 1, "line 6");

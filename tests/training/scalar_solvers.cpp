@@ -38,7 +38,7 @@ TEST_CASE("lbfgs compiles a function of scalars, and keeps the vector up to date
   const Minimum minimum = lbfgs(counted, x, {.on_progress = on_progress});
   CHECK(minimum.converged());
   CHECK(near(tensor(x), numbers({1, 1}), 1e-8));
-  CHECK(calls == 2);
+  CHECK(calls == 1);
 
   x = {-1.2, 1};
   const Minimum early = lbfgs(banana<Real>, x, {.on_progress = [](std::int64_t i, double) { return i < 3; }});

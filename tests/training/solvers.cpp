@@ -1,6 +1,5 @@
 // L-BFGS, least squares and their statistics, against answers in closed form.
 #include <numbers>
-#include <spool/ode.hpp>
 #include <spool/solvers.hpp>
 
 #include "engine/expect.hpp"
@@ -118,6 +117,7 @@ TEST_CASE("bounds hold at every evaluation, and name who is on them") {
   CHECK(std::isnan(fit.standard_errors[1]));
   CHECK(near(number(fit.standard_errors[0]), std::sqrt(4.5 / 4 / 5)));
 
+  line.intercept.assign(number(2));
   const Fit released = line.fit({.bounds = {{line.slope, 0.5}, {.parameter = line.intercept, .upper = 2}}});
   CHECK(near(tensor(released.values), numbers({1.4, 0.8})));
   CHECK(released.at_bound.empty());
@@ -196,18 +196,18 @@ TEST_CASE("a stall at rounding level is convergence, in float32 too") {
 TEST_CASE("a function is compiled unless it reads values") {
   const Var times = numbers({0, 0.5, 1, 2}), y = numbers({2, 1.5, 0.9, 0.5});
   std::vector<Fit> fits;
-  for (const OdeMethod method : {OdeMethod::rk4, OdeMethod::dormand_prince}) {
+  for (const bool reads : {false, true}) {
     const Var start = unknown(1), rate = unknown(0.1);
     int calls = 0;
     const auto residuals = [&] {
       ++calls;
-      return odeint([&](const Var&, const Var& u) { return -rate * u; }, start, times, {.method = method}) - y;
+      return (reads && rate.item() > 1e3 ? start : start * exp(-rate * times)) - y;
     };
     fits.push_back(least_squares(residuals, {start, rate}));
     CHECK(fits.back().converged());
-    CHECK((calls == 2) == (method == OdeMethod::rk4));
+    CHECK((calls > 1) == reads);
   }
-  CHECK(near(tensor(fits[0].values), tensor(fits[1].values), 1e-5));
+  CHECK(near(tensor(fits[0].values), tensor(fits[1].values), 1e-9));
   CHECK(near(fits[0].covariance, fits[1].covariance, 1e-6));
 }
 
@@ -229,6 +229,26 @@ TEST_CASE("L-BFGS takes strong-Wolfe steps down a valley") {
   CHECK(minimum.stop == StopReason::tolerance);
   CHECK(minimum.evaluations < 150);
   CHECK(near(p, ones({6}, float64), 1e-8));
+}
+
+TEST_CASE("L-BFGS meets the optimality conditions within bounds, and never leaves them") {
+  for (std::int64_t seed = 0; seed < 10; ++seed) {
+    const Var a = noise(seed, {30, 1}) + 0.3 * noise(seed + 100, {30, 20}), b = noise(seed + 200, {30});
+    const auto loss = [&](const Var& q) { return sum(cosh(matmul(a, q) - b)); };
+    const Var p = parameter(zeros({20}, float64));
+    CHECK(lbfgs([&] { return loss(p); }, {p}, {.bounds = {{p, 0, 0.5}}}).converged());
+    CHECK(near(clip(p - grad(loss)(p), 0, 0.5), p, 1e-6));
+  }
+
+  Numbers x = {-1.2, 1};
+  const auto valley = [](const std::vector<Real>& at) {
+    if (at[0] > 0.5) throw std::logic_error("outside the bounds");
+    return square(1 - at[0]) + 100 * square(at[1] - square(at[0]));
+  };
+  CHECK(lbfgs(valley, x, {.upper = {0.5, INFINITY}}).converged());
+  CHECK(near(tensor(x), numbers({0.5, 0.25}), 1e-8));
+  CHECK(lbfgs(valley, x, {.lower = {0.5, 0.25}, .upper = {0.5, 0.25}}).iterations == 0);
+  CHECK_REFUSES(lbfgs(valley, x, {.upper = {0, 1}}), "x[0] starts at 0.5, outside");
 }
 
 TEST_CASE("solvers stop at their limit or when cancelled, at the last accepted point") {

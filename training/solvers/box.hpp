@@ -1,7 +1,7 @@
 // Limits on the unknowns.
 #pragma once
 
-#include "solvers/dense.hpp"
+#include "solvers/unknowns.hpp"
 
 namespace spool::detail {
 
@@ -28,5 +28,9 @@ struct Box {
     return x;
   }
 };
+
+/// Checks the start `x` against a solver's bounds, and pulls in what only rounding to float32 has put outside.
+Box confine(std::string_view solver, const Unknowns& unknowns, const std::vector<Bound>& bounds, const Vector& lowers,
+            const Vector& uppers, Vector& x);
 
 }  // namespace spool::detail

@@ -3,8 +3,8 @@
 // a bound sit a step out, and a step that crosses a bound is projected onto it.
 #include "solvers/levenberg_marquardt.hpp"
 
-#include "runtime/text.hpp"
 #include "solvers/stall.hpp"
+#include "solvers/stepping.hpp"
 
 namespace spool::detail {
 namespace {
@@ -13,78 +13,58 @@ namespace {
 constexpr double kAcceptable = 1e-4;
 constexpr double kPoor = 0.25;
 constexpr double kGood = 0.75;
+/// Stands for the ratio of a step that has met only noise.
+constexpr double kNoiseRatio = -kInfinity;
 
 /// Keeps a start near zero from making the first region too small for any gain to show.
 constexpr double kMinFirstRadius = 1e-3;
 /// How far a column may fall below its scale before a stop is distrusted.
 constexpr double kStaleScale = 1e3;
 
-struct TrialStep {
-  Vector change;
-  /// |D·change|.
-  double size = 0;
-  /// The fall in the sum of squares that the linear model promises.
-  double gain = 0;
-  bool damped = false;
-};
-
-// The step is Σ -s·u / (s² + damping) along the singular directions. The reciprocal of its size is concave and nearly
-// linear in the damping, so Newton's method from zero rises to the radius in a few rounds.
-TrialStep step_within(const Decomposition& model, std::size_t unknowns, double radius) {
-  constexpr int kMaxRounds = 50;
-  constexpr double kSlack = 1.01;
-  const Vector& s = model.singular_values;
-  Vector weights(s.size());
-  double damping = 0;
-  for (int round = 0; round < kMaxRounds; ++round) {
-    for (std::size_t k = 0; k < s.size(); ++k) weights[k] = -model.projections[k] / (s[k] + damping / s[k]);
-    const double size = length(weights);
-    if (size <= kSlack * radius) break;
-    double rate = 0;
-    for (std::size_t k = 0; k < s.size(); ++k) rate += std::pow(weights[k] / size, 2) / (s[k] * s[k] + damping);
-    damping += (size / radius - 1) / rate;
-  }
-  TrialStep step{.change = Vector(unknowns), .size = length(weights), .damped = damping > 0};
-  for (std::size_t k = 0; k < s.size(); ++k) {
-    step.change = add_scaled(std::move(step.change), weights[k], model.directions[k]);
-    step.gain -= s[k] * weights[k] * (2 * model.projections[k] + s[k] * weights[k]);
-  }
-  return step;
-}
-
 // |r|² - |r + change|², without the cancellation.
 double gain_from(const Vector& residuals, const Vector& change) {
-  return -dot(change, add_scaled(change, 2, residuals));
+  double gain = 0;
+  for (std::size_t i = 0; i < change.size(); ++i) gain -= change[i] * (change[i] + 2 * residuals[i]);
+  return gain;
 }
 
 class Solver {
  public:
-  Solver(const FlatFunction& objective, const Box& box, const FitOptions& options, Linearisation& point)
-      : objective_(objective), box_(box), options_(options), here_(point), start_(point.x) {}
+  Solver(const FitProblem& problem, LinearModel& model, const FitOptions& options, Linearisation& point)
+      : problem_(problem), model_(model), options_(options), here_(point), start_(point.x) {}
 
   Minimum run() {
     state_.evaluations = 1;
-    state_.loss = dot(here_.residuals, here_.residuals);
-    cancelled_ = !publish(objective_.unknowns(), here_.x, state_, options_.on_progress);
+    state_.loss = here_.loss;
+    cancelled_ = !publish(problem_.unknowns(), here_.x, state_, options_.on_progress);
     if (!cancelled_ && options_.max_iterations > 0) wake_inert_unknowns();
-    do {
-      reset_region();
-      state_.stop = descend();
-    } while ((state_.converged() && has_stale_scale()) || (stuck_ && leave_plateau()));
-    if (state_.stop == StopReason::stalled) state_.stop = polish();
-    if (state_.stop == StopReason::stalled || state_.stop == StopReason::non_finite) state_.stop = judge_stall();
+    std::optional<StopReason> stop;
+    while (!stop) {
+      do {
+        reset_region();
+        state_.stop = descend();
+      } while ((state_.converged() && has_stale_scale()) || (stuck_ && leave_plateau()));
+      stop = state_.stop == StopReason::stalled ? polish() : state_.stop;
+      if (stop == StopReason::stalled || stop == StopReason::non_finite) stop = judge_stall();
+    }
+    state_.stop = *stop;
     if (state_.converged() || state_.stop == StopReason::cancelled) state_.cause.clear();
     return state_;
   }
 
  private:
+  /// The last of a run of conjugate directions, with the gradient where it began and the plain step's slope there.
+  struct Conjugate {
+    Vector direction;
+    Vector gradient;
+    double slope;
+  };
+
   void reset_region() {
-    scales_ = column_scales(here_.jacobian);
-    Vector extent = here_.x;
-    for (std::size_t j = 0; j < extent.size(); ++j) extent[j] *= length(here_.jacobian[j]);
+    scales_ = column_scales(here_);
     // The first step may change the unknowns by about their own size. A bolder one can land on a plateau.
-    const double size = length(extent), misfit = length(here_.residuals);
-    radius_ = size > 0 && std::isfinite(size) ? std::max(size, kMinFirstRadius * misfit) : misfit;
+    const double size = effect_of(here_.x);
+    radius_ = size > 0 && std::isfinite(size) ? std::max(size, kMinFirstRadius * misfit()) : misfit();
   }
 
   // An unknown whose effect is multiplied by a tiny one has almost none at the start, so a step would throw it very
@@ -92,24 +72,26 @@ class Solver {
   void wake_inert_unknowns() {
     constexpr double kFar = 1e6;
     reset_region();
-    std::vector<std::size_t> free = free_unknowns(here_), inert;
-    const double misfit = length(here_.residuals);
-    std::erase_if(free, [&](std::size_t j) {
-      if (kFar * std::max(std::abs(here_.x[j]), 1.0) * scales_[j] >= misfit) return false;
+    std::vector<bool> free = free_unknowns(here_);
+    std::vector<std::size_t> inert;
+    const double least_effect = misfit() / kFar;
+    for (std::size_t j = 0; j < free.size(); ++j) {
+      if (!free[j] || std::max(std::abs(here_.x[j]), 1.0) * scales_[j] >= least_effect) continue;
       inert.push_back(j);
-      return true;
-    });
-    if (inert.empty() || free.empty()) return;
-    Linearisation trial{.x = moved_by(step_within(model_of(here_, free), here_.x.size(), radius_).change)};
-    const auto woke = [&](std::size_t j) { return length(trial.jacobian[j]) > kStaleScale * scales_[j]; };
-    if (try_step(trial) >= kAcceptable && std::ranges::any_of(inert, woke)) accept(std::move(trial));
+      free[j] = false;
+    }
+    if (inert.empty()) return;
+    model_.reset(here_, scales_, free);
+    const auto woke = [&](std::size_t j) { return trial_.column_norms[j] > kStaleScale * scales_[j]; };
+    if (try_step(moved_by(model_.step_within(radius_).change)) >= kAcceptable && std::ranges::any_of(inert, woke))
+      accept();
   }
 
   // A scale that was set far from this point can be so large that its unknown barely moves. Convergence under such a
   // scale is checked by restarting with fresh scales.
   bool has_stale_scale() const {
     for (std::size_t j = 0; j < scales_.size(); ++j) {
-      const double norm = length(here_.jacobian[j]);
+      const double norm = here_.column_norms[j];
       if (std::isnormal(norm) && scales_[j] > kStaleScale * norm) return true;
     }
     return false;
@@ -119,196 +101,225 @@ class Solver {
   // other unknowns too. This descends with each unknown limited to about its own magnitude, and returns whether the
   // loss fell.
   bool leave_plateau() {
+    const double before = state_.loss;
+    radius_ = misfit();
     for (std::size_t j = 0; j < scales_.size(); ++j) {
-      const double relative = length(here_.residuals) / std::abs(here_.x[j]);
+      const double relative = radius_ / std::abs(here_.x[j]);
       if (std::isfinite(relative)) scales_[j] = std::max(scales_[j], relative);
     }
-    const double before = state_.loss;
-    radius_ = length(here_.residuals);
     const StopReason reason = descend();
     return reason == StopReason::cancelled || reason == StopReason::max_iterations || before - state_.loss > noise();
   }
 
-  std::optional<StopReason> reason_to_stop(const Decomposition& model) const {
+  std::optional<StopReason> reason_to_stop() {
     if (cancelled_) return StopReason::cancelled;
-    if (length(model.projections) <= options_.tolerance * length(here_.residuals)) return StopReason::tolerance;
+    const double small = options_.tolerance.value_or(0) * misfit();
+    if (model_.removable(small) <= small) return StopReason::tolerance;
     if (state_.iterations == options_.max_iterations) return StopReason::max_iterations;
     return std::nullopt;
   }
 
   StopReason descend() {
     stuck_ = false;
-    while (true) {
-      std::vector<std::size_t> free = free_unknowns(here_);
-      Decomposition model = model_of(here_, free);
-      if (const auto reason = reason_to_stop(model)) return *reason;
-      // An unknown on a bound whose gradient points inward may still be pushed outward by the others' moves.
-      while (true) {
-        const Vector change = step_within(model, here_.x.size(), radius_).change;
-        if (std::erase_if(free, [&](std::size_t j) { return box_.blocks(j, here_.x[j], change[j]); }) == 0) break;
-        model = model_of(here_, free);
-      }
-      if (advance(model)) continue;
-      stuck_ = !is_negligible(model_of(here_, free_unknowns(here_)));
+    while (!cancelled_) {
+      std::vector<bool> free = free_unknowns(here_);
+      model_.reset(here_, scales_, free);
+      if (const auto reason = reason_to_stop()) return *reason;
+      TrialStep step = feasible_step(std::move(free));
+      if (advance_conjugately(step) || advance(std::move(step))) continue;
+      stuck_ = !is_settled();
       return blocked_ && stuck_ ? StopReason::non_finite : StopReason::stalled;
+    }
+    return StopReason::cancelled;
+  }
+
+  // An unknown on a bound whose gradient points inward may still be pushed outward by the others' moves.
+  TrialStep feasible_step(std::vector<bool> free) {
+    constexpr int kMaxRounds = 10;
+    for (int round = 1;; ++round) {
+      TrialStep step = model_.step_within(radius_);
+      bool pushed = false;
+      for (std::size_t j = 0; j < free.size(); ++j) {
+        if (!problem_.box().blocks(j, here_.x[j], step.change[j])) continue;
+        pushed = true;
+        free[j] = false;
+      }
+      if (!pushed || round == kMaxRounds) return step;
+      model_.reset(here_, scales_, free);
     }
   }
 
+  // Reweighting overstates a robust loss's curvature, so close to the minimum its steps fall short by a steady share.
+  // They then serve as the preconditioned gradients of Polak and Ribière's method, with a parabola for its line search.
+  // False unless that gains at least what `step` promises.
+  bool advance_conjugately(const TrialStep& step) {
+    constexpr double kClose = 1e-2, kResolved = 1e3, kMaxStretch = 30;
+    const std::optional<Conjugate> last = std::exchange(conjugate_, std::nullopt);
+    const double share = step.gain / state_.loss;
+    if (problem_.losses().empty() || step.damped || !(share < kClose && share > kResolved * problem_.epsilon()))
+      return false;
+    Conjugate next{step.change, here_.gradient, dot(step.change, here_.gradient)};
+    const double weight = last ? (next.slope - dot(step.change, last->gradient)) / last->slope : 0;
+    if (weight > 0) next.direction = add_scaled(step.change, weight, last->direction);
+    const auto reach = [&](double stretch) {
+      return evaluate(problem_.with_short_rotations(moved_by(scaled(next.direction, stretch))));
+    };
+    const double slope = 2 * dot(next.direction, here_.gradient);
+    if (!(slope < 0) || !reach(1)) return false;
+    const double curvature = std::max(trial_.loss - state_.loss - slope, -slope / (2 * kMaxStretch));
+    if (!reach(-slope / (2 * curvature)) || state_.loss - trial_.loss < step.gain || !differentiate()) return false;
+    conjugate_ = std::move(next);
+    accept();
+    return true;
+  }
+
   // Shrinks the region until a step gains. False once the steps are lost in rounding.
-  bool advance(const Decomposition& model) {
-    while (true) {
-      const TrialStep step = step_within(model, here_.x.size(), radius_);
-      if (!(step.gain > objective_.epsilon() * state_.loss)) return false;
-      Linearisation trial{.x = moved_by(step.change)};
-      if (trial.x == here_.x) return false;
-      const double ratio = try_step(trial);
+  bool advance(TrialStep step) {
+    for (;; step = model_.step_within(radius_)) {
+      if (!(step.gain > problem_.epsilon() * state_.loss)) return false;
+      Vector x = moved_by(step.change);
+      if (x == here_.x) return false;
+      const double ratio = try_step(std::move(x));
       if (ratio < kPoor) {
-        radius_ = std::min(radius_, step.size) / (ratio < 0 ? 4 : 2);
+        radius_ = std::min(radius_, step.size) / (ratio == kNoiseRatio ? 1000 : ratio < 0 ? 4 : 2);
       } else if (ratio > kGood || !step.damped) {
         radius_ = std::max(radius_, 2 * step.size);
       }
       if (ratio < kAcceptable) continue;
       blocked_ = blocked_ && step.damped;
       if (!blocked_) state_.cause.clear();
-      accept(std::move(trial));
+      accept();
       return true;
     }
   }
 
-  // Gives the ratio of actual to promised gain, or -1 for a useless point. Completes `trial` if it is acceptable.
-  double try_step(Linearisation& trial) {
-    Vector linear_change(here_.residuals.size());
-    for (std::size_t j = 0; j < trial.x.size(); ++j) {
-      linear_change = add_scaled(std::move(linear_change), trial.x[j] - here_.x[j], here_.jacobian[j]);
-    }
-    const double promised = gain_from(here_.residuals, linear_change);
+  // Gives the ratio of actual to promised gain, or -1 for a useless point. Completes `trial_` if it is acceptable.
+  double try_step(Vector x) {
+    const Vector change = add_scaled(x, -1, here_.x), predicted = here_.jacobian.times(change);
+    const double promised = gain_from(here_.residuals, predicted);
     if (!(promised > 0)) return -1;
-    if (add_residuals(trial)) {
-      const double ratio = gain_from(here_.residuals, add_scaled(trial.residuals, -1, here_.residuals)) / promised;
-      if (ratio < kAcceptable || add_jacobian(trial)) return ratio;
+    if (evaluate(problem_.with_short_rotations(std::move(x)))) {
+      const Vector actual = add_scaled(trial_.raw_residuals, -1, here_.raw_residuals);
+      if (is_noise(change, predicted, actual)) return kNoiseRatio;
+      const double gain = problem_.losses().empty() ? gain_from(here_.residuals, actual) : here_.loss - trial_.loss;
+      if (gain / promised < kAcceptable || differentiate()) return gain / promised;
     }
     blocked_ = true;
     return -1;
+  }
+
+  // Whether a minute step has changed the residuals far more than their slopes explain. It may gain by luck, and
+  // accepting such steps would go on for as long as the noise has dips.
+  bool is_noise(const Vector& change, const Vector& predicted, Vector actual) const {
+    constexpr double kMinute = 1e-6, kUnexplained = 5;
+    const Vector sizes = typical_sizes(here_.x, start_);
+    for (std::size_t j = 0; j < change.size(); ++j) {
+      if (std::abs(change[j]) > kMinute * sizes[j]) return false;
+    }
+    const Vector weights = problem_.losses().weights(here_.raw_residuals);
+    for (std::size_t i = 0; i < actual.size(); ++i) actual[i] *= std::sqrt(weights[i]);
+    return length(actual) > kUnexplained * length(predicted);
   }
 
   // The loss is flat at a minimum, so comparing losses settles only half of the digits. Gauss-Newton steps find the
   // rest, for as long as they shrink the part of the residuals that is left to remove.
   StopReason polish() {
     constexpr double kContraction = 0.9;
-    Decomposition model = model_of(here_, free_unknowns(here_));
+    model_.reset(here_, scales_, free_unknowns(here_));
     while (true) {
-      if (const auto reason = reason_to_stop(model)) {
+      if (const auto reason = reason_to_stop())
         return reason == StopReason::max_iterations ? StopReason::stalled : *reason;
-      }
-      const TrialStep step = step_within(model, here_.x.size(), std::numeric_limits<double>::infinity());
-      Linearisation trial{.x = moved_by(step.change)};
-      if (step.gain > noise() || !add_residuals(trial)) return StopReason::stalled;
-      if (dot(trial.residuals, trial.residuals) > state_.loss + noise() || !add_jacobian(trial)) break;
-      Decomposition next = model_of(trial, free_unknowns(trial));
-      if (length(next.projections) > kContraction * length(model.projections)) break;
-      model = std::move(next);
-      accept(std::move(trial));
+      const double left = model_.removable(kInfinity);
+      const TrialStep step = model_.step_within(kInfinity);
+      if (step.gain > noise() || !evaluate(moved_by(step.change))) break;
+      if (trial_.loss > state_.loss + noise() || !differentiate()) break;
+      model_.reset(trial_, scales_, free_unknowns(trial_));
+      if (model_.removable(kInfinity) > kContraction * left) break;
+      accept();
+      model_.reset(here_, scales_, free_unknowns(here_));
     }
     return StopReason::stalled;
   }
 
   // Whether all that a step could remove from the residuals is lost in their rounding, or in that of the unknowns.
-  bool is_negligible(const Decomposition& model) const {
-    const double removable = length(model.projections);
-    return removable * removable <= noise() || removable <= 4 * objective_.epsilon() * effect_of(here_.x);
-  }
-
-  // About how much the residuals would change if each unknown changed by this much.
-  double effect_of(Vector changes) const {
-    for (std::size_t j = 0; j < changes.size(); ++j) changes[j] *= length(here_.jacobian[j]);
-    return length(changes);
+  bool is_settled() {
+    model_.reset(here_, scales_, free_unknowns(here_));
+    const double lost = std::max(std::sqrt(noise()), 4 * problem_.epsilon() * effect_of(here_.x));
+    return model_.removable(lost) <= lost;
   }
 
   // The linear model promises too much at a minimum where J is singular, and where the residuals carry a solver's
-  // error. Each of the directions can hide a slope that another shows.
-  StopReason judge_stall() {
+  // error. Each of the directions can hide a slope that another shows. Gives nothing if they lead to a far lower point.
+  std::optional<StopReason> judge_stall() {
     constexpr double kResidualError = 1e-5;
-    scales_ = column_scales(here_.jacobian);
-    const Decomposition model = model_of(here_, free_unknowns(here_));
-    if (is_negligible(model)) return StopReason::stalled;
+    scales_ = column_scales(here_);
+    if (is_settled()) return StopReason::stalled;
 
-    const StopReason failure = blocked_ ? StopReason::non_finite : StopReason::no_progress;
-    const auto sample = [&](const Vector& x) -> std::optional<Sample> {
-      Linearisation trial{.x = box_.clamped(objective_.unknowns().rounded(x))};
-      return add_residuals(trial) && add_jacobian(trial) ? std::optional(sample_of(trial)) : std::nullopt;
+    const auto sample_of = [](const Linearisation& point) {
+      return Sample{point.x, point.loss, scaled(point.gradient, 2)};
+    };
+    const auto sample = [&](const Vector& x) {
+      return evaluate(problem_.allowed(x)) && differentiate() ? std::optional(sample_of(trial_)) : std::nullopt;
     };
     const double error = kResidualError * effect_of(typical_sizes(here_.x, start_));
-    StallCheck check(sample, box_, sample_of(here_), start_, scales_,
-                     noise() + error * (2 * length(here_.residuals) + error));
-    if (!check.follow(step_within(model, here_.x.size(), kInfinity).change)) return failure;
+    const double negligible = noise() + error * (2 * misfit() + error);
+    StallCheck check(sample, problem_.box(), sample_of(here_), start_, scales_, negligible);
+    const StopReason failure = blocked_ ? StopReason::non_finite : StopReason::no_progress;
+    if (!check.follow(model_.step_within(kInfinity).change)) return failure;
     for (const Vector& scales : {scales_, Vector(scales_.size(), largest_magnitude(scales_))}) {
       Vector downhill = check.point().gradient;
       for (std::size_t j = 0; j < scales.size(); ++j) downhill[j] = -downhill[j] / scales[j] / scales[j] / 2;
       if (!check.follow(downhill)) return failure;
     }
-    Linearisation lower{.x = check.point().x};
-    if (check.point().loss < state_.loss && state_.iterations < options_.max_iterations && add_residuals(lower) &&
-        add_jacobian(lower)) {
-      accept(std::move(lower));
-    }
-    return StopReason::stalled;
-  }
-
-  static Sample sample_of(const Linearisation& point) {
-    Sample sample{point.x, dot(point.residuals, point.residuals), {}};
-    for (const Vector& column : point.jacobian) sample.gradient.push_back(2 * dot(column, point.residuals));
-    return sample;
+    const double gain = state_.loss - check.point().loss;
+    if (gain > 0 && state_.iterations < options_.max_iterations && sample(check.point().x)) accept();
+    return gain > negligible ? std::nullopt : std::optional(StopReason::stalled);
   }
 
   // A generous limit on what rounding in the residuals does to the loss.
-  double noise() const { return std::sqrt(objective_.epsilon()) * state_.loss; }
+  double noise() const { return std::sqrt(problem_.epsilon()) * state_.loss; }
+  double misfit() const { return length(here_.residuals); }
 
-  void accept(Linearisation trial) {
-    here_ = std::move(trial);
-    for (std::size_t j = 0; j < scales_.size(); ++j) scales_[j] = std::max(scales_[j], length(here_.jacobian[j]));
-    state_.loss = dot(here_.residuals, here_.residuals);
-    ++state_.iterations;
-    cancelled_ = !publish(objective_.unknowns(), here_.x, state_, options_.on_progress);
+  // About how much the residuals would change if each unknown changed by this much.
+  double effect_of(Vector changes) const {
+    for (std::size_t j = 0; j < changes.size(); ++j) changes[j] *= here_.column_norms[j];
+    return length(changes);
   }
 
-  bool add_residuals(Linearisation& trial) {
+  bool evaluate(Vector x) {
     ++state_.evaluations;
-    if (!within_domain([&] { trial.residuals = objective_.values(trial.x); }, state_.cause)) return false;
-    if (trial.residuals.size() != here_.residuals.size()) {
-      fail("least_squares: the number of residuals changed from {} to {}", here_.residuals.size(),
-           trial.residuals.size());
-    }
-    return all_finite(trial.x) && std::isfinite(dot(trial.residuals, trial.residuals));
+    trial_.x = std::move(x);
+    return problem_.add_residuals(trial_, state_.cause);
   }
 
-  bool add_jacobian(Linearisation& trial) {
-    if (!within_domain([&] { trial.jacobian = objective_.jacobian(trial.x); }, state_.cause)) return false;
-    return std::all_of(trial.jacobian.begin(), trial.jacobian.end(), all_finite);
+  bool differentiate() { return problem_.add_jacobian(trial_, state_.cause); }
+
+  void accept() {
+    std::swap(here_, trial_);
+    for (std::size_t j = 0; j < scales_.size(); ++j) scales_[j] = std::max(scales_[j], here_.column_norms[j]);
+    state_.loss = here_.loss;
+    ++state_.iterations;
+    cancelled_ = !publish(problem_.unknowns(), here_.x, state_, options_.on_progress);
   }
 
-  std::vector<std::size_t> free_unknowns(const Linearisation& point) const {
-    std::vector<std::size_t> free;
-    for (std::size_t j = 0; j < point.x.size(); ++j) {
-      if (!box_.blocks(j, point.x[j], -dot(point.jacobian[j], point.residuals))) free.push_back(j);
-    }
+  std::vector<bool> free_unknowns(const Linearisation& point) const {
+    std::vector<bool> free(point.x.size());
+    for (std::size_t j = 0; j < free.size(); ++j) free[j] = !problem_.box().blocks(j, point.x[j], -point.gradient[j]);
     return free;
   }
 
-  Decomposition model_of(const Linearisation& point, const std::vector<std::size_t>& free) const {
-    return decompose(point.jacobian, point.residuals, scales_, free, rank_cutoff(objective_.epsilon()));
-  }
+  Vector moved_by(const Vector& change) const { return problem_.allowed(add_scaled(here_.x, 1, change)); }
 
-  Vector moved_by(const Vector& change) const {
-    return box_.clamped(objective_.unknowns().rounded(add_scaled(here_.x, 1, change)));
-  }
-
-  const FlatFunction& objective_;
-  const Box& box_;
+  const FitProblem& problem_;
+  LinearModel& model_;
   const FitOptions& options_;
   Linearisation& here_;
+  /// The latest point to be evaluated. It trades memory with `here_`.
+  Linearisation trial_;
   const Vector start_;
   Vector scales_;
   double radius_ = 0;
+  std::optional<Conjugate> conjugate_;
   Minimum state_;
   bool cancelled_ = false;
   /// Whether the last descent found no step though the linear model promised much.
@@ -319,9 +330,9 @@ class Solver {
 
 }  // namespace
 
-Minimum levenberg_marquardt(const FlatFunction& objective, const Box& box, const FitOptions& options,
+Minimum levenberg_marquardt(const FitProblem& problem, LinearModel& model, const FitOptions& options,
                             Linearisation& point) {
-  return Solver(objective, box, options, point).run();
+  return Solver(problem, model, options, point).run();
 }
 
 }  // namespace spool::detail

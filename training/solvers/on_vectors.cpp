@@ -1,11 +1,11 @@
 // The solvers on a vector of doubles, for which a parameter stands in.
-#include <spool/solvers.hpp>
+#include "solvers/flat_function.hpp"
 
 namespace spool::detail {
 namespace {
 
 template <class Result, class Options>
-Result solve_in_place(Result (*solver)(const Function&, const Trainables&, const Options&), const Function& f,
+Result solve_in_place(Result (*solver)(const Objective&, const Vars&, const Options&), const ScalarFunction& f,
                       std::vector<double>& x, const Options& options) {
   const Var unknowns = parameter(tensor(x), "x");
   Options watched = options;
@@ -13,17 +13,17 @@ Result solve_in_place(Result (*solver)(const Function&, const Trainables&, const
     x = unknowns.to_vector();
     return !options.on_progress || options.on_progress(iteration, loss);
   };
-  return solver([&] { return f(unknowns); }, {unknowns}, watched);
+  return solver(objective_of(f, Unknowns({unknowns})), {unknowns}, watched);
 }
 
 }  // namespace
 
-Minimum lbfgs_of_vector(const Function& loss, std::vector<double>& x, const LbfgsOptions& options) {
-  return solve_in_place<Minimum, LbfgsOptions>(lbfgs, loss, x, options);
+Minimum lbfgs_of_vector(const ScalarFunction& loss, std::vector<double>& x, const LbfgsOptions& options) {
+  return solve_in_place(minimise, loss, x, options);
 }
 
-Fit least_squares_of_vector(const Function& residuals, std::vector<double>& x, const FitOptions& options) {
-  return solve_in_place<Fit, FitOptions>(least_squares, residuals, x, options);
+Fit least_squares_of_vector(const ScalarFunction& residuals, std::vector<double>& x, const FitOptions& options) {
+  return solve_in_place(fit_residuals, residuals, x, options);
 }
 
 }  // namespace spool::detail

@@ -7,6 +7,8 @@
 
 #include <limits>
 #include <memory>
+#include <optional>
+#include <span>
 #include <spool/function.hpp>
 #include <spool/graph.hpp>
 #include <spool/optimizers.hpp>
@@ -19,12 +21,23 @@ namespace spool {
 namespace detail {
 struct Uncertainty;
 
-/// A function of a vector of Reals as one of a Var. It refers to `f`.
+using ScalarFunction = std::function<std::vector<Real>(const std::vector<Real>&)>;
+
 template <class F>
-Function through_scalars(F& f) {
-  return [&f](const Var& x) {
-    const std::vector<Real> scalars = unpack(x);
-    return pack(f(scalars));
+inline constexpr bool kGivesOneScalar = std::convertible_to<std::invoke_result_t<F&, const std::vector<Real>&>, Real>;
+
+/// A function that gives a Real, or any range of them. It refers to `f`.
+template <class F>
+ScalarFunction as_scalar_function(F& f) {
+  return [&f](const std::vector<Real>& x) -> std::vector<Real> {
+    if constexpr (kGivesOneScalar<F>) {
+      return {f(x)};
+    } else if constexpr (std::same_as<decltype(f(x)), std::vector<Real>>) {
+      return f(x);
+    } else {
+      const auto& results = f(x);
+      return std::vector<Real>(std::begin(results), std::end(results));
+    }
   };
 }
 }  // namespace detail
@@ -53,7 +66,7 @@ using SolverProgress = std::function<bool(std::int64_t iteration, double loss)>;
 
 /// How a solver ended. The point itself is in the parameters.
 struct Minimum {
-  /// For a fit, the sum of the squared residuals.
+  /// For a fit, the sum of the squared residuals, or of their robust losses.
   double loss = 0;
   StopReason stop = StopReason::tolerance;
   /// The steps that were accepted.
@@ -67,6 +80,13 @@ struct Minimum {
   bool converged() const { return stop == StopReason::tolerance || stop == StopReason::stalled; }
 };
 
+/// Limits on every element of one parameter.
+struct Bound {
+  Var parameter;
+  double lower = -std::numeric_limits<double>::infinity();
+  double upper = std::numeric_limits<double>::infinity();
+};
+
 /// Options of lbfgs().
 struct LbfgsOptions {
   std::int64_t max_iterations = 5000;
@@ -75,17 +95,50 @@ struct LbfgsOptions {
   /// The number of past steps that estimate the curvature.
   int history = 10;
   SolverProgress on_progress = {};
+  /// As in FitOptions. The tolerance ignores an element of the gradient that only presses against a bound.
+  std::vector<Bound> bounds = {};
+  std::vector<double> lower = {};
+  std::vector<double> upper = {};
 };
 
 /// Minimises `loss`, which gives one float, by L-BFGS with a strong-Wolfe line search.
 Minimum lbfgs(const Function& loss, const Trainables& parameters, const LbfgsOptions& options = {});
 
-/// Limits on every element of one parameter.
-struct Bound {
-  Var parameter;
-  double lower = -std::numeric_limits<double>::infinity();
-  double upper = std::numeric_limits<double>::infinity();
+/// A loss ρ(s) in place of the square s of a residual, or of the norm of a block of them. Each is about s up to
+/// s = scale², and then grows more slowly, so that outliers pull less.
+struct RobustLoss {
+  /// With a scale of 1: s up to 1 and then 2√s - 1; 2(√(1 + s) - 1); and log(1 + s).
+  enum Kind { huber, soft_l1, cauchy };
+
+  Kind kind = huber;
+  /// The norm at which a block starts to count as an outlier.
+  double scale = 1;
+  /// How many consecutive residuals make a block, such as the two coordinates of a point in an image.
+  std::int64_t block = 1;
+  /// The range of Fit::residuals that it covers. By default it reaches to the last.
+  std::int64_t begin = 0;
+  std::int64_t end = std::numeric_limits<std::int64_t>::max();
 };
+
+/// Another library's Cholesky factorisation, for sparse matrices that all have one pattern. See spool/cholmod.hpp.
+class CholeskySolver {
+ public:
+  CholeskySolver() = default;
+  CholeskySolver(const CholeskySolver&) = delete;
+  CholeskySolver& operator=(const CholeskySolver&) = delete;
+  virtual ~CholeskySolver() = default;
+
+  /// Takes a value for each entry of the pattern. False unless the matrix is positive definite.
+  virtual bool factorize(std::span<const double> values) = 0;
+  /// Multiplies `b` by the inverse of the latest matrix.
+  virtual void solve(std::span<double> b) = 0;
+  /// The natural logarithm of that matrix's determinant.
+  virtual double log_determinant() const = 0;
+};
+
+/// Makes one for the lower triangle of a pattern in compressed columns, which outlives it. Each column's rows ascend.
+using CholeskyFactory =
+    std::function<std::unique_ptr<CholeskySolver>(std::span<const int> starts, std::span<const int> rows)>;
 
 /// Options of least_squares().
 struct FitOptions {
@@ -94,12 +147,21 @@ struct FitOptions {
   /// Says that each residual is divided by its true standard deviation. Otherwise their scatter estimates the noise.
   bool absolute_sigma = false;
   std::int64_t max_iterations = 5000;
-  /// Converged once the part of the residuals that a step could remove is within this fraction of their norm.
-  double tolerance = 1e-10;
+  /// Converged once the part of the residuals that a step could remove is within this fraction of their norm. The
+  /// default is 1e-10, or 1e-5 for more than Fit::kMaxSmall unknowns.
+  std::optional<double> tolerance = {};
   SolverProgress on_progress = {};
   /// Limits on single elements, in the order of Fit::values. Each is empty, or has one for every element.
   std::vector<double> lower = {};
   std::vector<double> upper = {};
+  /// Losses for separate ranges of the residuals. Any other residual is squared.
+  std::vector<RobustLoss> robust = {};
+  /// Parameters that hold rotation vectors along their last axis, and the first positions in Fit::values of any other
+  /// such vectors. A step replaces one that is longer than π by its shorter equivalent. They cannot have bounds.
+  Vars rotations = {};
+  std::vector<std::int64_t> rotation_positions = {};
+  /// Replaces spool's own factorisation in a sparse fit.
+  CholeskyFactory cholesky = {};
 };
 
 /// float64 values with the limits of their confidence intervals.
@@ -112,6 +174,10 @@ struct Band {
 /// The outcome of least_squares(). Its vectors run over the elements of all the parameters, in order.
 class Fit : public Minimum {
  public:
+  /// A fit of more unknowns leaves `standard_errors`, `covariance` and `unidentifiable` empty. Ask for the elements
+  /// that you need instead.
+  static constexpr std::int64_t kMaxSmall = 500;
+
   /// Such as "rate", or "w[1,0]" for an element.
   std::vector<std::string> names;
   std::vector<double> values;
@@ -123,10 +189,17 @@ class Fit : public Minimum {
   std::vector<std::string> unidentifiable;
   /// The elements that ended on a bound. The uncertainties treat them as fixed there.
   std::vector<std::string> at_bound;
-  /// A float64 vector.
+  /// Float64 vectors: the residuals, and the weight of each under FitOptions::robust, which is 1 for a plain square.
   Tensor residuals;
-  /// The number of residuals, less the number of directions that they determine.
+  Tensor weights;
+  /// The number of residuals, less the number of directions that they determine. Beyond kMaxSmall unknowns it takes
+  /// each element that is not on a bound for such a direction.
   std::int64_t degrees_of_freedom = 0;
+
+  /// The standard errors, and the covariance matrix, of the elements at these positions in `values`. Each element costs
+  /// a few solves with the Jacobian's factor. They throw for a position that is out of range.
+  std::vector<double> standard_errors_of(const std::vector<std::int64_t>& positions) const;
+  Tensor covariance_of(const std::vector<std::int64_t>& positions) const;
 
   /// Pointwise confidence intervals for any function of the parameters with one result, linearised at the fit.
   /// They use Student's t, or the normal distribution under FitOptions::absolute_sigma.
@@ -135,17 +208,18 @@ class Fit : public Minimum {
   template <class F>
   requires(!std::invocable<F&> && std::invocable<F&, const std::vector<Real>&>) Band
       band(F&& prediction, double level = 0.95)
-  const { return band_of_vector(detail::through_scalars(prediction), level); }
+  const { return band_of_vector(detail::as_scalar_function(prediction), detail::kGivesOneScalar<F>, level); }
 
  private:
-  friend Fit least_squares(const Function&, const Trainables&, const FitOptions&);
+  friend struct detail::Uncertainty;
   Fit() = default;
-  Band band_of_vector(const Function& prediction, double level) const;
+  Band band_of_vector(const detail::ScalarFunction& prediction, bool is_scalar, double level) const;
 
-  std::shared_ptr<const detail::Uncertainty> uncertainty_;
+  std::shared_ptr<detail::Uncertainty> uncertainty_;
 };
 
 /// Minimises the sum of the squares of all that `residuals` gives, by a trust-region Levenberg-Marquardt method.
+/// It finds and uses the sparsity of their Jacobian.
 /// Throws if the start is out of bounds, or the residuals or their derivatives are not finite there.
 Fit least_squares(const Function& residuals, const Trainables& parameters, const FitOptions& options = {});
 
@@ -157,21 +231,21 @@ std::vector<std::string> element_names(const Vars& parameters);
 Graph residual_graph(const Graph& graph, const std::string& name = {});
 
 namespace detail {
-Minimum lbfgs_of_vector(const Function& loss, std::vector<double>& x, const LbfgsOptions& options);
-Fit least_squares_of_vector(const Function& residuals, std::vector<double>& x, const FitOptions& options);
+Minimum lbfgs_of_vector(const ScalarFunction& loss, std::vector<double>& x, const LbfgsOptions& options);
+Fit least_squares_of_vector(const ScalarFunction& residuals, std::vector<double>& x, const FitOptions& options);
 }  // namespace detail
 
 /// For a function from a `const std::vector<Real>&` to a Real. `x` holds the start, and ends at the best point found.
 template <class F>
 Minimum lbfgs(F&& loss, std::vector<double>& x, const LbfgsOptions& options = {}) {
-  return detail::lbfgs_of_vector(detail::through_scalars(loss), x, options);
+  return detail::lbfgs_of_vector(detail::as_scalar_function(loss), x, options);
 }
 
 /// For a function from a `const std::vector<Real>&` to a vector of Reals. `x` holds the start, and ends at the best
 /// point found. Its elements are named like "x[0]".
 template <class F>
 Fit least_squares(F&& residuals, std::vector<double>& x, const FitOptions& options = {}) {
-  return detail::least_squares_of_vector(detail::through_scalars(residuals), x, options);
+  return detail::least_squares_of_vector(detail::as_scalar_function(residuals), x, options);
 }
 
 }  // namespace spool

@@ -5,13 +5,12 @@
 #include <cmath>
 #include <limits>
 #include <numeric>
+#include <utility>
 #include <vector>
 
 namespace spool::detail {
 
 using Vector = std::vector<double>;
-/// A matrix, column by column.
-using Columns = std::vector<Vector>;
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
@@ -34,6 +33,7 @@ inline double largest_magnitude(const Vector& a) {
 
 /// The Euclidean norm, even where its square is out of range.
 inline double length(const Vector& a) {
+  if (const double square = dot(a, a); square > 1e-280 && square < kInfinity) return std::sqrt(square);
   const double unit = largest_magnitude(a);
   if (unit == 0 || std::isinf(unit)) return unit;
   double total = 0;
@@ -55,27 +55,5 @@ inline std::size_t first_non_finite(const Vector& a) {
 }
 
 inline bool all_finite(const Vector& a) { return first_non_finite(a) == a.size(); }
-
-/// A linear least-squares problem J·p ≈ -r, diagonalised: J·D⁻¹ = U·S·Vᵀ for a diagonal scaling D.
-struct Decomposition {
-  /// The singular values that stand out from rounding, largest first.
-  Vector singular_values;
-  /// For each of those, its column of D⁻¹·V, and its element of Uᵀ·r.
-  Columns directions;
-  Vector projections;
-  /// The other columns of D⁻¹·V, along which J is zero.
-  Columns null_directions;
-};
-
-/// Decomposes the columns `free` of `jacobian`. Directions have an element for every column, and are zero in the
-/// others. Singular values within `cutoff` times the largest count as zero.
-Decomposition decompose(const Columns& jacobian, const Vector& residuals, const Vector& scales,
-                        const std::vector<std::size_t>& free, double cutoff);
-
-/// The `cutoff` for a Jacobian that was computed with this rounding unit.
-inline double rank_cutoff(double epsilon) { return std::pow(epsilon, 0.75); }
-
-/// The scales that give each column unit length. A zero column gets 1.
-Vector column_scales(const Columns& jacobian);
 
 }  // namespace spool::detail
