@@ -17,7 +17,7 @@ string(REGEX REPLACE "[][().*+?^$|]" "\\\\\\0" readme_pattern "${readme_output}"
 set_tests_properties(example.readme PROPERTIES PASS_REGULAR_EXPRESSION "^${readme_pattern}$")
 
 foreach(example dosing eigen_solve learned_drag option_greeks
-                pendulum per_sample_gradients realtime_jacobian robot_arm sparse_jacobian)
+                pendulum per_sample_gradients pose_graph realtime_jacobian robot_arm sparse_jacobian)
   spool_program(${example} ${example}.cpp)
   add_test(NAME example.${example} COMMAND ${example})
 endforeach()
