@@ -26,7 +26,7 @@ std::string json(const std::vector<T>& items) {
   return "[" + list + "]";
 }
 
-std::string_view explain(StopReason reason) {
+std::string_view meaning_of(StopReason reason) {
   switch (reason) {
     case StopReason::tolerance: return "no step can remove more of the residuals than the tolerance";
     case StopReason::stalled: return "no step improves the fit by more than rounding or noise";
@@ -43,7 +43,7 @@ std::string_view explain(StopReason reason) {
 }  // namespace
 
 std::string explain(const Minimum& minimum) {
-  const std::string reason(explain(minimum.stop));
+  const std::string reason(meaning_of(minimum.stop));
   return minimum.cause.empty() ? reason : fmt::format("{}. A trial failed with: {}", reason, minimum.cause);
 }
 

@@ -110,6 +110,6 @@ TEST_CASE("a fitted rotation may pass through a half turn") {
   CHECK_REFUSES(least_squares(misfit, x, {.rotation_positions = {0, 1}}), "x[1] is part of two");
   CHECK_REFUSES(least_squares(misfit, x, {.lower = Numbers(4, -9), .rotation_positions = {1}}), "cannot have bounds");
   const Var pair = parameter(numbers({1, 2}));
-  CHECK_REFUSES(least_squares([&] { return pair; }, {pair}, {.rotations = {pair}}), "last axis");
-  CHECK_REFUSES(least_squares([&] { return pair; }, {pair}, {.rotations = {truth}}), "not one of the parameters");
+  CHECK_REFUSES(least_squares([&] { return pair - 1; }, {pair}, {.rotations = {pair}}), "last axis");
+  CHECK_REFUSES(least_squares([&] { return pair - 1; }, {pair}, {.rotations = {truth}}), "not one of the parameters");
 }
