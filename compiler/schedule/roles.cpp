@@ -2,17 +2,24 @@
 
 #include "core/builtins.hpp"
 #include "tensor/elements.hpp"
+#include "tensor/outside_writes.hpp"
 
 namespace spool::detail {
 namespace {
 
-// A larger constant is not searched for zeros.
-constexpr std::int64_t kMaxSeedElements = 1 << 16, kMaxSeedMatrix = 256;
+// A larger factor of a product is taken for weights.
+constexpr std::int64_t kMaxSeedMatrix = 256;
+// A larger constant is not worth fetching from a device.
+constexpr std::int64_t kMaxFetchedSeed = 1 << 16;
 
+// The seeds of a sparse Jacobian grow with its columns, so there is no limit on the host.
 bool could_be_seed(const Tensor& constant) {
-  if (constant.size() < 2 || constant.size() > kMaxSeedElements) return false;
-  const std::vector<double> numbers = constant.to_vector();
-  return std::ranges::find(numbers, 0.0) != numbers.end();
+  if (constant.size() < 2 || (!constant.device().is_cpu() && constant.size() > kMaxFetchedSeed)) return false;
+  const Tensor distinct = unbroadcast(constant).to(Device()).contiguous();
+  return visit_float(distinct.dtype(), [&]<class T>(T zero) {
+    const T *first = elements<T>(distinct), *last = first + distinct.size();
+    return std::find(first, last, zero) != last;
+  });
 }
 
 class RoleFinder {
