@@ -52,6 +52,7 @@ add_subdirectory(codegen)
 add_subdirectory(training)
 add_subdirectory(capi)
 include(cmake/library.cmake)
+add_subdirectory(ipopt)
 
 if(SPOOL_BUILD_PROGRAMS OR SPOOL_BUILD_TESTS)
   enable_language(C)

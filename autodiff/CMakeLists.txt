@@ -24,6 +24,7 @@ spool_layer(autodiff USES ops SOURCES
   jacobian/reroll.cpp
   jacobian/sparse.cpp
   jacobian/sparsity.cpp
+  jacobian/traced_function.cpp
   jacobian/traces.cpp
   linalg/exponential.cpp
   linalg/least_squares.cpp

@@ -31,6 +31,12 @@ if(Ceres_FOUND)
   add_test(NAME example.ceres_cost COMMAND ceres_cost)
 endif()
 
+if(TARGET spool_ipopt)
+  spool_program(mpc mpc/main.cpp)
+  target_link_libraries(mpc PRIVATE spool::ipopt)
+  add_test(NAME example.mpc COMMAND mpc)
+endif()
+
 spool_program(fashion_mnist fashion_mnist/main.cpp)
 target_compile_options(fashion_mnist PRIVATE $<$<CONFIG:Release>:-O3>)  # It is also a benchmark.
 

@@ -41,7 +41,11 @@ spool_use_precompiled(spool_test_headers spool_table)
 add_custom_target(suites)
 add_custom_target(threaded_suites)
 
-foreach(folder engine ops autodiff compiler serialization onnx codegen training capi guest faults devices)
+set(folders engine ops autodiff compiler serialization onnx codegen training capi guest faults devices)
+if(TARGET spool_ipopt)
+  list(APPEND folders ipopt)
+endif()
+foreach(folder IN LISTS folders)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "/conformance\\.cpp$")  # It is a program of its own.
   list(REMOVE_ITEM sources ${table_sources})

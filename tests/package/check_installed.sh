@@ -24,12 +24,14 @@ if grep -rIlF -e "$root/" -e "$work" "$prefix"; then
   exit 1
 fi
 
-readme_block() { awk -v fence="\`\`\`$1" '$0 == fence { on = 1; next } on && /^```/ { exit } on' "$root/README.md"; }
+first_block() { awk -v fence="\`\`\`$1" '$0 == fence { on = 1; next } on && /^```/ { exit } on' "$root/$2"; }
 
 cp -r "$root/tests/package/consumer" source
 cp -r "$root/examples/fashion_mnist" source
-readme_block cpp >source/readme.cpp
-readme_block text >expected.txt
+first_block cpp README.md >source/readme.cpp
+first_block text README.md >expected.txt
+first_block cpp docs/constraints.md >source/constrained.cpp
+first_block text docs/constraints.md >constrained.txt
 cat >source/cluster.cpp <<'CPP'
 #include <spool/cluster.hpp>
 int main() { return spool::mpi_cluster() ? 1 : 0; }
@@ -49,6 +51,13 @@ export PKG_CONFIG_PATH
 read -ra flags < <(pkg-config --cflags --libs spool)
 "${CXX:-c++}" -std=c++20 -Wall -Wextra -Werror source/readme.cpp "${flags[@]}" -o readme
 LD_LIBRARY_PATH=$(pkg-config --variable=libdir spool) ./readme | diff expected.txt -
+
+if [[ -e $PKG_CONFIG_PATH/spool-ipopt.pc ]]; then
+  build/constrained | diff constrained.txt -
+  read -ra ipopt_flags < <(pkg-config --libs spool-ipopt)
+  "${CXX:-c++}" build/CMakeFiles/constrained.dir/constrained.cpp.o "${ipopt_flags[@]}" -o constrained
+  LD_LIBRARY_PATH=$(pkg-config --variable=libdir spool) ./constrained | diff constrained.txt -
+fi
 
 # The same two routes for a program in C, whose project has no C++ at all.
 cp -r "$root/tests/package/c_consumer" c_source

@@ -18,3 +18,8 @@ target_link_libraries(fashion_mnist PRIVATE spool::spool)
 
 add_executable(cluster cluster.cpp)
 target_link_libraries(cluster PRIVATE spool::mpi)
+
+if(TARGET spool::ipopt)
+  add_executable(constrained constrained.cpp)
+  target_link_libraries(constrained PRIVATE spool::ipopt)
+endif()

@@ -1,0 +1,32 @@
+# spool::ipopt is a library of its own, so that only programs that use it need Ipopt.
+set(by_default ON)
+if(CMAKE_CROSSCOMPILING)
+  set(by_default OFF)  # Debian puts the host's Ipopt where a cross build would find it.
+endif()
+option(SPOOL_USE_IPOPT "Build spool::ipopt, if Ipopt is installed" ${by_default})
+if(SPOOL_USE_IPOPT)
+  find_path(ipopt_include IpTNLP.hpp PATH_SUFFIXES coin-or coin NO_CACHE)
+  find_library(ipopt_library ipopt NO_CACHE)
+endif()
+if(NOT ipopt_include OR NOT ipopt_library)
+  return()
+endif()
+
+add_library(spool_ipopt active_set.cpp application.cpp problem.cpp sensitivity.cpp solver.cpp)
+add_library(spool::ipopt ALIAS spool_ipopt)
+spool_target_defaults(spool_ipopt)
+spool_library_flags(spool_ipopt)
+spool_batch_sources(spool_ipopt)
+spool_use_precompiled(spool_layer_headers spool_ipopt)
+spool_soname(spool_ipopt)
+target_compile_options(spool_ipopt PRIVATE ${spool_O2})
+target_compile_definitions(spool_ipopt PRIVATE HAVE_CSTDDEF)  # Ipopt 3.11's headers need it.
+target_include_directories(spool_ipopt PUBLIC $<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>)
+target_include_directories(spool_ipopt SYSTEM PRIVATE ${ipopt_include})
+# Once installed it names this very library, so that find_package(spool) need not look for one.
+target_link_libraries(spool_ipopt PUBLIC spool::spool PRIVATE ${ipopt_library})
+spool_link_by_name(link ipopt ${ipopt_library})
+set_target_properties(spool_ipopt PROPERTIES EXPORT_NAME ipopt SPOOL_IPOPT_LINK "${link}")
+if(NOT SPOOL_INSTALL)
+  set_target_properties(spool_ipopt PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
