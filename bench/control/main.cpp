@@ -6,37 +6,18 @@
 // folder gets each model's graph, from which race.py builds the peer's, and the arm's derivatives as C.
 #include <fmt/format.h>
 
-#include <chrono>
 #include <numeric>
 #include <spool/c_export.hpp>
 
+#include "measure.hpp"
 #include "models.hpp"
 #include "robot_arm.hpp"
 
 namespace spool::bench {
 namespace {
 
-using Clock = std::chrono::steady_clock;
 using robot_arm::Joints;
 using robot_arm::kJoints;
-
-double microseconds_since(Clock::time_point start) {
-  return std::chrono::duration<double, std::micro>(Clock::now() - start).count();
-}
-
-// A call is too short to time alone, so this is the quickest of many runs of calls, each of at least 2 ms.
-template <class Action>
-double least_microseconds(const Action& action) {
-  double least = INFINITY;
-  for (std::int64_t calls = 1, runs = 0; runs < 100;) {
-    const Clock::time_point start = Clock::now();
-    for (std::int64_t i = 0; i < calls; ++i) action();
-    const double elapsed = microseconds_since(start);
-    least = std::min(least, elapsed / static_cast<double>(calls));
-    elapsed < 2000 ? calls *= 2 : ++runs;
-  }
-  return least;
-}
 
 // The sum of squares does not depend on the order of the elements, or on whether zeros are stored.
 void report(const std::string& name, std::span<const double> results, double microseconds, double milliseconds) {

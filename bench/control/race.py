@@ -67,7 +67,7 @@ def point(size: int) -> Any:
 
 
 def least_microseconds(repeat: Callable[[int], object]) -> float:
-    """As in main.cpp."""
+    """As in measure.hpp."""
     least, calls, runs = math.inf, 1, 0
     while runs < 100:
         start = time.perf_counter()
