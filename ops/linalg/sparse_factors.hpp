@@ -46,7 +46,7 @@ class SparseCholesky {
   std::unique_ptr<Solver> solver_;
 };
 
-/// Supernodal LU with partial pivoting, for any regular matrix.
+/// Supernodal LU with partial pivoting, for any regular matrix. A few dense rows and columns cause no fill-in.
 class SparseLu {
  public:
   explicit SparseLu(const CompressedColumns& pattern);
@@ -59,6 +59,7 @@ class SparseLu {
 
  private:
   struct Solver;
+  /// Null if every matrix with the pattern is singular.
   std::unique_ptr<Solver> solver_;
 };
 

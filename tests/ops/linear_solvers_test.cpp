@@ -54,6 +54,32 @@ TEST_SUITE("linear solvers") {
                    {noise(1, {6, 4}), noise(2, {6, 3})});
   }
 
+  TEST_CASE("a band with a dense row and column is solved to rounding, even if the band alone is singular") {
+    constexpr std::int64_t kBand = 400;
+    IndexList rows, columns;
+    for (std::int64_t i = 0; i < kBand; ++i) {
+      rows.insert(rows.end(), {i, i, (i + 1) % kBand, i, kBand});
+      columns.insert(columns.end(), {i, (i + 1) % kBand, i, kBand, i});
+    }
+    const Var b = noise(1, {kBand + 1});
+    const auto each = [](const Line& values) { return expand(tensor(values), {kBand, 5}); };
+    const Var border = noise(2, {kBand, 5}) * tensor<double>({0, 0, 0, 1, 1});
+    for (const Var& values :
+         {noise(3, {kBand, 5}), each({2, -1, -1, 1, 1}), each({2 + 1e-9, -1, -1, 1, 1}),
+          each({1, -2, 0, 0, 0}) + border, each({1e-7, 3e-8, 0, 0, 0}) + border, each({1, 1, 0, 1, 1e9}) + border}) {
+      const Csr a = sparse_matrix(kBand + 1, kBand + 1, rows, columns, reshape(values, {-1}));
+      const auto check_solves = [&](const Csr& matrix, X x) {
+        Csr sizes = matrix;
+        sizes.values = abs(matrix.values);
+        const Var scales = sparse_matmul(sizes, ones_like(x)) * reduce_max(abs(x)) + abs(b);
+        CHECK(reduce_max(abs(sparse_matmul(matrix, x) - b) / scales).item() < 1e-12);
+      };
+      const Pullback solved = vjp([&](X right) { return sparse_solve(a, right); }, {b});
+      check_solves(a, solved.values[0]);
+      check_solves(sparse_transpose(a), solved.pull(b));
+    }
+  }
+
   TEST_CASE("a plan solves with the matrix that it is given, on each of several threads") {
     const Function f = compile([](X v, X b) { return sparse_solve(ring(v), b); });
     const Var b = noise(4, {6});
