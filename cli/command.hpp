@@ -31,7 +31,7 @@ Command show_command();
 Command ops_command();
 
 inline constexpr std::string_view kGraphOperands = "GRAPH [NAME=FILE.npy ...]";
-inline constexpr Option kInputs{"--inputs", "FILE.json", "Input values: a tensor object, list or number for each name"};
+inline constexpr Option kInputs{"--inputs", "FILE", "Input values by name, as JSON, .npz or .safetensors"};
 inline constexpr Option kSizes{"--sizes", "NAME=N,...", "The named sizes to compile for, in place of input values"};
 inline constexpr Option kEager{"--eager", "", "Go operator by operator, and not through a compiled plan"};
 inline constexpr Option kSingleFile{"--single-file", "", "With -o, keep large tensors in the JSON too"};

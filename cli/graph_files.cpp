@@ -41,7 +41,7 @@ void write_graph(const Graph& graph, const std::filesystem::path& path, SaveOpti
 }
 
 void check_format(const Graph& graph, const std::filesystem::path& path) {
-  if (names_onnx(path)) to_onnx(graph);
+  if (names_onnx(path)) check_onnx_export(graph);
 }
 
 }  // namespace spool::cli

@@ -1,6 +1,7 @@
 spool_layer(serialization USES compiler SOURCES
   files/atomic_write.cpp
   files/compression.cpp
+  files/contents.cpp
   files/file_bytes.cpp
   files/files.cpp
   files/limits.cpp
@@ -8,6 +9,7 @@ spool_layer(serialization USES compiler SOURCES
   files/saving.cpp
   files/zip.cpp
   format/attribute_text.cpp
+  format/file_pair.cpp
   format/graph_files.cpp
   format/precheck.cpp
   format/reader.cpp

@@ -14,9 +14,7 @@ Type type_of(const Tensor& tensor) { return {tensor.dtype(), tensor.shape()}; }
 
 std::string constant_key(const Tensor& tensor) {
   if (tensor.size() > kMaxKnownElements) return to_text(reinterpret_cast<std::uintptr_t>(&header(tensor)));
-  std::string key = describe(tensor.dtype(), tensor.shape());
-  append_bytes(key, tensor);
-  return key;
+  return describe(tensor.dtype(), tensor.shape()) + elements_of(tensor).joined();
 }
 
 Vars translated(const Export& node) {

@@ -6,7 +6,7 @@
 namespace spool::detail::onnx {
 
 // clang-format off
-enum class ModelField : std::uint32_t { ir_version = 1, producer_name = 2, graph = 7, opset_import = 8, metadata_props = 14, functions = 25 };
+enum class ModelField : std::uint32_t { ir_version = 1, producer_name = 2, doc_string = 6, graph = 7, opset_import = 8, metadata_props = 14, functions = 25 };
 enum class OpsetField : std::uint32_t { domain = 1, version = 2 };
 enum class EntryField : std::uint32_t { key = 1, value = 2 };
 enum class GraphField : std::uint32_t { node = 1, name = 2, initializer = 5, input = 11, output = 12, value_info = 13, sparse_initializer = 15, metadata_props = 16 };

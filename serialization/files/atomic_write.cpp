@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdlib>
 #include <utility>
 
 #include "files/permissions.hpp"
@@ -45,6 +46,13 @@ bool write_all(int file, std::string_view bytes) {
   return true;
 }
 
+void write_contents(int file, const Contents& contents, const fs::path& path) {
+  if (!is_within_size_limit(contents.size())) fail_errno("write", path);
+  contents.write([&](std::string_view bytes) {
+    if (!write_all(file, bytes)) fail_errno("write", path);
+  });
+}
+
 bool flush_to_disk(int file) {
   while (::fsync(file) != 0) {
     if (errno != EINTR) return false;
@@ -54,7 +62,16 @@ bool flush_to_disk(int file) {
 
 }  // namespace
 
-void write_file(const fs::path& path, std::string_view contents) { StagedFile(resolved(path), contents).commit(); }
+void write_file(const fs::path& path, const Contents& contents) { StagedFile(resolved(path), contents).commit(); }
+
+FileBytes write_unnamed_file(const fs::path& folder, const Contents& contents) {
+  std::string name = folder / ".spool-XXXXXX";
+  const auto file = std::make_shared<std::optional<Descriptor>>();
+  const int number = file->emplace(::mkostemp(name.data(), O_CLOEXEC)).get();
+  if (number < 0 || ::unlink(name.c_str()) != 0) fail_errno("write into", folder);
+  write_contents(number, contents, name);
+  return {file, number, contents.size()};
+}
 
 StagedFile::Temporary::Temporary(const Descriptor& parent, std::string own_name, int flags)
     : folder(parent.get()),
@@ -78,10 +95,10 @@ bool StagedFile::Temporary::is_still_linked() const {
          opened.st_ino == named.st_ino;
 }
 
-StagedFile::StagedFile(const fs::path& target, std::string_view contents)
+StagedFile::StagedFile(const fs::path& target, const Contents& contents)
     : StagedFile(target, contents, target, target.filename().native()) {}
 
-StagedFile::StagedFile(fs::path target, std::string_view contents, const fs::path& main_file, std::string_view series)
+StagedFile::StagedFile(fs::path target, const Contents& contents, const fs::path& main_file, std::string_view series)
     : target_(std::move(target)), name_(target_.filename()), folder_(open_folder(target_.parent_path())) {
   for (const fs::path* path : {&main_file, &std::as_const(target_)}) {
     struct stat old {};
@@ -92,8 +109,8 @@ StagedFile::StagedFile(fs::path target, std::string_view contents, const fs::pat
   create_temporary(series);
   const int file = temporary_->file.get();
   copy_permissions(main_file, file);  // First, so that private contents are never open to others.
-  if (!is_within_size_limit(contents.size()) || !write_all(file, contents) || !flush_to_disk(file))
-    fail_errno("write", target_);
+  write_contents(file, contents, target_);
+  if (!flush_to_disk(file)) fail_errno("write", target_);
 }
 
 // Every save of a file tries the same temporary names, so it finds what a killed save left without listing the folder.

@@ -25,16 +25,10 @@ std::string ByteStream::take(std::uint64_t max_bytes) {
 
 FileBytes FileBytes::open(const std::filesystem::path& path) {
   const auto file = std::make_shared<const InputFile>(path);
-  FileBytes bytes;
-  if (file->size() > 0) {
-    bytes.owner_ = file;
-    bytes.descriptor_ = file->descriptor();
-    bytes.size_ = file->size();
-  } else {
-    const auto contents = std::make_shared<const std::string>(file->read_all());
-    bytes = FileBytes(*contents);
-    bytes.owner_ = contents;
-  }
+  if (file->size() > 0) return {file, file->descriptor(), file->size()};
+  const auto contents = std::make_shared<const std::string>(file->read_all());
+  FileBytes bytes(*contents);
+  bytes.owner_ = contents;
   return bytes;
 }
 

@@ -36,6 +36,9 @@ class FileBytes {
   FileBytes() = default;
   /// The memory must outlive the handle.
   explicit FileBytes(std::string_view memory) : memory_(memory.data()), size_(memory.size()) {}
+  /// The start of a regular file, which `owner` keeps open.
+  FileBytes(std::shared_ptr<const void> owner, int descriptor, std::uint64_t size)
+      : owner_(std::move(owner)), descriptor_(descriptor), size_(size) {}
   /// A pipe cannot be read twice, so all of it is kept in memory.
   static FileBytes open(const std::filesystem::path& path);
 

@@ -5,7 +5,9 @@
 
 namespace spool {
 
-void save_bytes(std::string_view contents, const std::filesystem::path& path) { detail::write_file(path, contents); }
+void save_bytes(std::string_view contents, const std::filesystem::path& path) {
+  detail::write_file(path, detail::Contents::borrowing(contents));
+}
 
 std::filesystem::path save_target(const std::filesystem::path& path) { return detail::resolved(path); }
 

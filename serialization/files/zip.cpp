@@ -184,13 +184,14 @@ ByteStream ZipMember::contents() const {
           }};
 }
 
-void ZipWriter::add(std::string_view name, std::string_view contents, bool compress) {
+void ZipWriter::add(std::string_view name, const Contents& contents, bool compress) {
   constexpr U16 kFirstDayOf1980 = 0x21;
   if (name.size() > UINT16_MAX) fail("its name is too long for a zip archive");
-  const std::string shrunk = compress ? deflated(contents) : std::string();
-  const std::string_view packed = compress ? shrunk : contents;
+  Contents packed = compress ? deflated(contents.joined()) : contents;
+  U32 crc = 0;
+  contents.write([&](std::string_view bytes) { crc = bytes.empty() ? crc : crc32_of(bytes, crc); });
   const std::string shared = pack(kZip64Version, kUtf8Flag, compress ? kDeflated : kStored, U16{0}, kFirstDayOf1980,
-                                  crc32_of(contents), kSeeZip64, kSeeZip64, static_cast<U16>(name.size()));
+                                  crc, kSeeZip64, kSeeZip64, static_cast<U16>(name.size()));
   const std::string sizes = pack(U64{contents.size()}, U64{packed.size()});
 
   const std::string entry_extra = pack(kZip64Extra, U16{24}) + sizes + pack(U64{archive_.size()});
@@ -200,24 +201,24 @@ void ZipWriter::add(std::string_view name, std::string_view contents, bool compr
   directory_.append(name).append(entry_extra);
 
   const std::string local_extra = pack(kZip64Extra, U16{16}) + sizes;
-  archive_.append(kLocalHeader).append(shared).append(pack(static_cast<U16>(local_extra.size())));
-  archive_.append(name).append(local_extra).append(packed);
+  archive_.append(std::string(kLocalHeader)).append(shared).append(pack(static_cast<U16>(local_extra.size())));
+  archive_.append(std::string(name)).append(local_extra).append(std::move(packed));
   ++count_;
 }
 
-std::string ZipWriter::finish() && {
+Contents ZipWriter::finish() && {
   constexpr U64 kRestOfEnd64 = 44;
   const U64 offset = archive_.size();
   const U64 size = directory_.size();
   // NumPy knows an empty archive only by the plain end record at its start.
   if (count_ > 0) {
-    archive_.append(directory_).append(kEnd64);
+    archive_.append(directory_).append(std::string(kEnd64));
     archive_.append(pack(kRestOfEnd64, kZip64Version, kZip64Version, U32{0}, U32{0}, count_, count_, size, offset));
-    archive_.append(kEnd64Locator).append(pack(U32{0}, offset + size, U32{1}));
+    archive_.append(std::string(kEnd64Locator)).append(pack(U32{0}, offset + size, U32{1}));
   }
   const auto count = static_cast<U16>(std::min<U64>(count_, UINT16_MAX));
   const auto capped = [](U64 value) { return static_cast<U32>(std::min<U64>(value, kSeeZip64)); };
-  archive_.append(kEnd).append(pack(U16{0}, U16{0}, count, count, capped(size), capped(offset), U16{0}));
+  archive_.append(std::string(kEnd)).append(pack(U16{0}, U16{0}, count, count, capped(size), capped(offset), U16{0}));
   return std::move(archive_);
 }
 

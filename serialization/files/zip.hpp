@@ -9,6 +9,7 @@
 #include <string_view>
 #include <vector>
 
+#include "files/contents.hpp"
 #include "files/file_bytes.hpp"
 
 namespace spool::detail {
@@ -35,11 +36,11 @@ std::vector<ZipMember> zip_members(const FileBytes& archive);
 /// Always writes zip64, as NumPy does for its members. The same members give the same bytes.
 class ZipWriter {
  public:
-  void add(std::string_view name, std::string_view contents, bool compress);
-  std::string finish() &&;
+  void add(std::string_view name, const Contents& contents, bool compress);
+  Contents finish() &&;
 
  private:
-  std::string archive_;
+  Contents archive_;
   std::string directory_;
   std::uint64_t count_ = 0;
 };

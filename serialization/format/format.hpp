@@ -22,4 +22,7 @@ using OpenSideFile = std::function<NamedTensors(const std::string&)>;
 
 Graph read_graph(std::string_view source, const OpenSideFile& open_side_file);
 
+/// load(), with `read` for each tensor of the side file. It may give a broadcast scalar for one that it reads later.
+Graph load_graph(const std::filesystem::path& path, const ReadTensor& read);
+
 }  // namespace spool::detail

@@ -1,13 +1,8 @@
-// A graph file and its side file.
-//
-// A side file's name holds a hash of its contents, so new tensors never overwrite those that the old graph needs.
-// Renaming the graph file into place is then the one step that switches from the old pair to the new.
-#include <fmt/format.h>
-
+// Saving and loading a graph file and its side file.
 #include <spool/io.hpp>
 
-#include "files/atomic_write.hpp"
 #include "files/files.hpp"
+#include "format/file_pair.hpp"
 #include "format/format.hpp"
 #include "format/precheck.hpp"
 #include "format/side_file_names.hpp"
@@ -19,31 +14,28 @@ namespace fs = std::filesystem;
 
 namespace {
 
-// 64-bit FNV-1a.
-std::string hash_of(const FileBytes& bytes) {
-  constexpr std::size_t kPiece = 1 << 16;
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (ByteStream stream = bytes.stream(); stream.left() > 0;) {
-    for (const char byte : stream.take(kPiece)) hash = (hash ^ static_cast<unsigned char>(byte)) * 0x100000001b3;
-  }
-  return fmt::format("{:0{}x}", hash, kHashDigits);
+Contents in_pieces(const FileBytes& file) {
+  return {file.size(), [file](const Contents::Sink& sink) {
+            constexpr std::size_t kPiece = 1 << 16;
+            for (ByteStream stream = file.stream(); stream.left() > 0;) sink(stream.take(kPiece));
+          }};
 }
 
 bool is_bare(std::string_view name) { return name.find_first_of(std::string_view("/\\\0", 3)) == std::string::npos; }
 
-SavedGraph encode_graph(const Graph& graph, std::string_view name) {
-  SavedGraph saved;
-  saved.json = write_graph(data_of(graph), [&](const NamedTensors& tensors) {
-    saved.side_file = encode_safetensors(tensors);
-    return saved.side_file_name = side_file_name(name, hash_of(FileBytes(saved.side_file)));
+FilePair encode_graph(const Graph& graph, std::string_view name) {
+  FilePair files;
+  files.main = write_graph(data_of(graph), [&](const NamedTensors& tensors) {
+    files.side = encode_safetensors(tensors);
+    return files.side_name = side_file_name(name, hash_of(files.side));
   });
-  return saved;
+  return files;
 }
 
-NamedTensors decode_side_file(const std::string& name, const FileBytes& bytes) {
+NamedTensors decode_side_file(const std::string& name, const FileBytes& bytes, const ReadTensor& read = {}) {
   // The hash comes second, so that a large file that is cut short is refused at once.
-  NamedTensors tensors = within(name, [&] { return decode_safetensors(bytes); });
-  if (!hash_in(name).empty() && hash_in(name) != hash_of(bytes)) {
+  NamedTensors tensors = within(name, [&] { return decode_safetensors(bytes, {}, read); });
+  if (!hash_in(name).empty() && hash_in(name) != hash_of(in_pieces(bytes))) {
     fail("the side file \"{}\" is stale or damaged: its contents do not match the hash in its name", name);
   }
   return tensors;
@@ -54,7 +46,7 @@ struct MissingSideFile {
   std::string name;
 };
 
-NamedTensors open_side_file(const fs::path& graph_path, const std::string& name) {
+NamedTensors open_side_file(const fs::path& graph_path, const std::string& name, const ReadTensor& read) {
   const fs::path folder = resolved(graph_path).parent_path();
   const bool bare = is_bare(name);
   FileBytes bytes;
@@ -71,7 +63,7 @@ NamedTensors open_side_file(const fs::path& graph_path, const std::string& name)
     if (std::error_code error; bare && !fs::exists(folder / name, error)) throw MissingSideFile{name};
     throw;
   }
-  return decode_side_file(name, bytes);
+  return decode_side_file(name, bytes, read);
 }
 
 }  // namespace
@@ -94,28 +86,20 @@ Graph from_json(std::string_view json, std::string_view side_file) {
 
 SavedGraph save_to_memory(const Graph& graph, std::string_view name) {
   if (!is_bare(name)) fail("save_to_memory: \"{}\" must be a file's name, with no folder", name);
-  return encode_graph(graph, name);
+  const FilePair files = encode_graph(graph, name);
+  return {files.main.joined(), files.side.joined(), files.side_name};
 }
 
 void save(const Graph& graph, const fs::path& path, SaveOptions options) {
-  const fs::path target = resolved(path);
-  const std::string name = target.filename();
-  if (name.empty()) fail("cannot write {}: it names a folder", path.native());
-  const auto [json, side_bytes, side_name] =
-      options.single_file ? SavedGraph{to_json(graph)} : encode_graph(graph, name);
-
-  const fs::path parent = target.parent_path();
-  const FolderLock lock(parent);
-  std::optional<StagedFile> side;
-  if (!side_name.empty()) side.emplace(parent / side_name, side_bytes, target, side_file_name(name, ""));
-  StagedFile main(target, json);
-  if (side) side->commit();
-  main.commit();
-  remove_unused_side_files(parent, name, side_name);
+  save_pair(path, [&](const std::string& name) {
+    return options.single_file ? FilePair{to_json(graph)} : encode_graph(graph, name);
+  });
 }
 
-Graph load(const fs::path& path) {
-  const auto open_beside = [&](const std::string& name) { return open_side_file(path, name); };
+Graph load(const fs::path& path) { return load_graph(path, {}); }
+
+Graph detail::load_graph(const fs::path& path, const ReadTensor& read) {
+  const auto open_beside = [&](const std::string& name) { return open_side_file(path, name, read); };
   // A file with too many nodes may not even fit in memory. A pipe can be read only once.
   if (std::error_code error; fs::is_regular_file(path, error)) {
     const FileBytes file = FileBytes::open(path);

@@ -39,7 +39,8 @@ class SideTensors {
       fail("it is {}, but the side file holds {}", describe(dtype, shape), describe(tensor.dtype(), tensor.shape()));
     }
     memory_.add(byte_size(tensor), "the graph");
-    return taken_.insert(&tensor).second ? tensor : tensor.clone();
+    const bool stands_in = !header(tensor).contiguous;  // See load_graph().
+    return taken_.insert(&tensor).second || stands_in ? tensor : tensor.clone();
   }
 
  private:

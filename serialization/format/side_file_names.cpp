@@ -27,16 +27,16 @@ std::vector<std::string> names_in(const std::filesystem::path& folder) {
   return names;
 }
 
-// A copy may have any name, so this goes by the first bytes, where the writer names the format.
-bool is_graph_file(const std::filesystem::path& path) {
+// Empty unless it is a regular file that may be read.
+std::string head_of(const std::filesystem::path& path) {
   struct stat status {};
-  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return false;
+  if (::stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
   const Descriptor file(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
-  if (file.get() < 0 && (errno == ENOENT || errno == EACCES)) return false;
-  std::array<char, 256> head{};
+  if (file.get() < 0 && (errno == ENOENT || errno == EACCES)) return {};
+  std::array<char, 512> head{};
   const ssize_t count = file.get() < 0 ? -1 : ::read(file.get(), head.data(), head.size());
   if (count < 0) fail_errno("read", path);
-  return std::string_view(head.data(), count).find(kFormatName) != std::string_view::npos;
+  return {head.data(), static_cast<std::size_t>(count)};
 }
 
 }  // namespace
@@ -64,9 +64,14 @@ void remove_unused_side_files(const std::filesystem::path& folder, std::string_v
   for (const std::string& name : names) {
     if (unused.empty()) return;
     // A hidden name that starts like this is a temporary file.
-    if (name == graph_name || name.starts_with(".spool-") || !is_graph_file(folder / name)) continue;
-    const std::string graph = read_file(folder / name);
-    std::erase_if(unused, [&](const std::string& side) { return graph.find(json_of(side)) != std::string::npos; });
+    if (name == graph_name || name.starts_with(".spool-")) continue;
+    // A copy may have any name, so this goes by its first bytes. There a graph file names its format, and an ONNX model
+    // its side file.
+    const std::string head = head_of(folder / name);
+    const std::string graph = head.find(kFormatName) == std::string::npos ? "" : read_file(folder / name);
+    std::erase_if(unused, [&](const std::string& side) {
+      return head.find(side) != std::string::npos || graph.find(json_of(side)) != std::string::npos;
+    });
   }
   for (const std::string& name : unused) ::unlink((folder / name).c_str());
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): see the declaration

@@ -3,10 +3,12 @@
 #include <unordered_map>
 
 #include "files/files.hpp"
+#include "files/zip.hpp"
 #include "graph/replay.hpp"
 #include "json/writing.hpp"
 #include "tensors/conversion.hpp"
 #include "tensors/json_tensor.hpp"
+#include "tensors/safetensors.hpp"
 
 namespace spool {
 
@@ -36,6 +38,11 @@ std::vector<Tensor> load_inputs(const Graph& graph, const InputFiles& files) {
     sources.push_back(path);
     const std::string source = read_file(path);
     within(path.native(), [&] {
+      if (is_zip(FileBytes(source)) || is_safetensors(FileBytes(source))) {
+        for (const auto& given : tensors_from_bytes(source))
+          feed(given.first, [&](const Port& port) { return adapted(given.second, port.dtype); });
+        return;
+      }
       const JsonDocument document(source);
       if (!document.root().is_object()) document.root().mismatch("an object with a value for each input's name");
       for (const Json::Member member : document.root().members()) {

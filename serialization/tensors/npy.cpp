@@ -94,7 +94,7 @@ StoredArray read_npy_header(ByteStream& file) {
   return array;
 }
 
-std::string encode_npy(const Tensor& tensor) {
+Contents encode_npy(const Tensor& tensor) {
   check_concrete(tensor);
   std::vector<std::string> sizes;
   for (const Dim size : tensor.shape()) sizes.push_back(to_text(size));
@@ -109,8 +109,7 @@ std::string encode_npy(const Tensor& tensor) {
   if (dictionary.size() > UINT16_MAX) fail("rank {} is too high for an .npy file", tensor.rank());
   length = dictionary.size();
   file.append(reinterpret_cast<const char*>(&length), sizeof length).append(dictionary);
-  append_bytes(file, tensor);
-  return file;
+  return Contents(file).append(elements_of(tensor));
 }
 
 }  // namespace detail

@@ -11,7 +11,7 @@ namespace spool::detail {
 
 inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 
-std::string encode_npy(const Tensor& tensor);
+Contents encode_npy(const Tensor& tensor);
 
 /// Leaves the stream at the elements, having checked that they fill it.
 StoredArray read_npy_header(ByteStream& file);

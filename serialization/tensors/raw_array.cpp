@@ -143,8 +143,16 @@ Tensor StoredArray::read(ByteStream& stream) const {
   return tensor;
 }
 
-void append_bytes(std::string& out, const Tensor& tensor) {
-  out.append(elements<char>(tensor.to(Device()).contiguous()), byte_size(tensor));
+Tensor StoredTensor::read() const {
+  ByteStream stream = bytes.stream();
+  return array.read(stream);
+}
+
+Contents elements_of(const Tensor& tensor) {
+  return {byte_size(tensor), [tensor](const Contents::Sink& sink) {
+            const Tensor dense = tensor.to(Device()).contiguous();
+            sink({elements<char>(dense), byte_size(dense)});
+          }};
 }
 
 void check_concrete(const Tensor& tensor) {

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 
+#include "files/contents.hpp"
 #include "files/file_bytes.hpp"
 
 namespace spool::detail {
@@ -47,8 +48,16 @@ struct StoredArray {
   Tensor read(ByteStream& stream) const;
 };
 
-/// Appends the elements in row-major order.
-void append_bytes(std::string& out, const Tensor& tensor);
+/// An array that has yet to be read from its file.
+struct StoredTensor {
+  StoredArray array;
+  FileBytes bytes;
+
+  Tensor read() const;
+};
+
+/// The elements in row-major order, as they are when the contents are written.
+Contents elements_of(const Tensor& tensor);
 
 /// Throws unless the tensor has elements to save.
 void check_concrete(const Tensor& tensor);

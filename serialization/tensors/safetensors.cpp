@@ -79,7 +79,7 @@ std::vector<HeaderEntry> read_header_entries(const FileBytes& header, std::uint6
 
 }  // namespace
 
-std::string encode_safetensors(const NamedTensors& tensors) {
+Contents encode_safetensors(const NamedTensors& tensors, std::map<std::string, std::uint64_t>* offsets) {
   // With the widest elements first and a padded header, every tensor is aligned for readers that map the file.
   std::vector<std::pair<std::string, Tensor>> ordered(tensors.begin(), tensors.end());
   std::sort(ordered.begin(), ordered.end(), [](const auto& a, const auto& b) {
@@ -97,25 +97,26 @@ std::string encode_safetensors(const NamedTensors& tensors) {
   header.append(-header.size() % sizeof(double), ' ');
 
   const HeaderLength length = header.size();
-  std::string bytes(reinterpret_cast<const char*>(&length), sizeof length);
-  bytes.reserve(sizeof length + length + size);
-  bytes += header;
-  for (const auto& [name, tensor] : ordered) append_bytes(bytes, tensor);
-  return bytes;
+  Contents file(std::string(reinterpret_cast<const char*>(&length), sizeof length) + header);
+  for (const auto& [name, tensor] : ordered) {
+    if (offsets) (*offsets)[name] = file.size();
+    file.append(elements_of(tensor));
+  }
+  return file;
 }
 
 bool is_safetensors(const FileBytes& file) { return file.part(sizeof(HeaderLength) - 2).starts_with({"\0\0{", 3}); }
 
-NamedTensors decode_safetensors(const FileBytes& file, const WantedTensors& wanted) {
+NamedTensors decode_safetensors(const FileBytes& file, const WantedTensors& wanted, const ReadTensor& read) {
   HeaderLength length = 0;
   if (file.has(0, sizeof length)) std::memcpy(&length, file.part(0, sizeof length).copy().data(), sizeof length);
   if (length == 0 || !file.has(sizeof length, length)) fail("it is cut short, or is not a safetensors file");
   const FileBytes data = file.part(sizeof length + length);
   NamedTensors tensors;
   for (const HeaderEntry& entry : read_header_entries(file.part(sizeof length, length), data.size(), wanted, tensors)) {
-    ByteStream stream = data.part(entry.begin, entry.end - entry.begin).stream();
+    const StoredTensor stored{entry.array, data.part(entry.begin, entry.end - entry.begin)};
     tensors.emplace(entry.name, within([&] { return text("tensor \"{}\"", entry.name); },
-                                       [&] { return entry.array.read(stream); }));
+                                       [&] { return read ? read(entry.name, stored) : stored.read(); }));
   }
   return tensors;
 }

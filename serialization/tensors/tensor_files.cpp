@@ -68,14 +68,14 @@ NamedTensors decode_tensors(const FileBytes& file, const WantedTensors& wanted =
   return is_zip(file) ? decode_npz(file, wanted) : decode_safetensors(file, wanted);
 }
 
-std::string encode_npz(const NamedTensors& tensors, bool compress) {
+Contents encode_npz(const NamedTensors& tensors, bool compress) {
   ZipWriter archive;
   for (const auto& [name, tensor] : tensors)
     archive.add(text("{}{}", name, kMemberExtension), encode_npy(tensor), compress);
   return std::move(archive).finish();
 }
 
-std::string encode(const NamedTensors& tensors, const std::filesystem::path& extension, TensorFileOptions options) {
+Contents encode(const NamedTensors& tensors, const std::filesystem::path& extension, TensorFileOptions options) {
   for (const auto& named : tensors) {
     // Both formats need names in UTF-8, which json_of() checks.
     within("tensor " + json_of(named.first), [&] { check_concrete(named.second); });

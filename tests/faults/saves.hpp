@@ -31,7 +31,7 @@ inline std::map<std::string, Save> every_kind_of_save() {
           {"weights.safetensors", tensors},
           {"weights.npz", tensors},
           {"weights.npy", [=](const Graph& graph, const fs::path& path) { save_npy(weights(graph), path); }},
-          {"model.onnx", save_onnx},
+          {"model.onnx", [](const Graph& graph, const fs::path& path) { save_onnx(graph, path); }},
           {"model.c", [](const Graph& graph, const fs::path& path) {
              save_c(graph, path, {.sizes = {{"batch", 2}}});
            }}};

@@ -23,6 +23,25 @@ class ModelFolder : public Scratch {
   }
 };
 
+TEST_CASE_FIXTURE(Scratch, "exported external data is replaced with its model, unless a copy needs it") {
+  const Var w = parameter(noise(1, {300}), "w"), v = parameter(noise(2, {300}), "v"), b = parameter(number(2), "b");
+  const Graph graph = trace([&](const Var& x) { return x * w * v + b; }, {{"x", float64, {}}});
+  const Var first = graph(number(1));
+  save_onnx(graph, *this / "model.onnx", {.external_data = true});
+  CHECK(fs::file_size(*this / "model.onnx") < 1000);
+  fs::copy(*this / "model.onnx", *this / "copy.onnx");
+  for (int round = 0; round < 2; ++round) {
+    w.assign(w + 1);
+    save_onnx(graph, *this / "model.onnx", {.external_data = true});
+  }
+  CHECK(names().size() == 4);
+  CHECK(near(load_onnx(*this / "model.onnx")(number(1)), graph(number(1))));
+  CHECK(near(load_onnx(*this / "copy.onnx")(number(1)), first));
+  fs::remove(*this / "copy.onnx");
+  save_onnx(graph, *this / "model.onnx");
+  CHECK(names() == std::set<std::string>{"model.onnx"});
+}
+
 TEST_CASE_FIXTURE(ModelFolder, "external data is read from its offset") {
   CHECK(weights("w.bin") == Numbers{2, 3});
   CHECK(weights("./data/../w.bin") == Numbers{2, 3});

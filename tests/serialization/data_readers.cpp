@@ -39,7 +39,7 @@ class FilledPipe {
 std::string zipped(const std::map<std::string, std::string>& members, bool compress) {
   detail::ZipWriter archive;
   for (const auto& member : members) archive.add(member.first, member.second, compress);
-  return std::move(archive).finish();
+  return std::move(archive).finish().joined();
 }
 
 std::string with_header(const std::string& header, const std::string& data) {
@@ -63,7 +63,7 @@ TEST_CASE("data files: memory, streams and pipes give what a path does") {
   CHECK(near(Table::load(FilledPipe(csv).path()).column("w", int32), expected));
   CHECK(near(std::get<Table>(load_data_file(FilledPipe(csv).path())).column("w", int32), expected));
   for (const std::string& bytes : {zipped({{"w.npy", array}}, false), zipped({{"w.npy", array}}, true),
-                                   detail::encode_safetensors({{"w", expected}})}) {
+                                   detail::encode_safetensors({{"w", expected}}).joined()}) {
     std::istringstream stream(bytes);
     stream.exceptions(std::ios::failbit);
     CHECK(near(tensors_from_bytes(read_stream(stream)).at("w"), expected));

@@ -17,8 +17,11 @@ TEST_CASE_FIXTURE(Shell, "run takes every form of input") {
   write("object.json", R"({"x": {"dtype": "float32", "shape": [2, 3], "data": [1, -2, 1, 0, 2, 3]}})");
   write("wide.npy", npy("'<f8'", "(2, 3)", bytes_of<double>({1, -2, 1, 0, 2, 3})));
   write("narrow.npy", npy("'|i1'", "(2, 3)", bytes_of<std::int8_t>({1, -2, 1, 0, 2, 3})));
-  for (const std::string words : {"--inputs inputs.json", "--inputs=object.json --eager", "x=wide.npy --threads 2",
-                                  "x=narrow.npy --check-finite"}) {
+  for (const char* name : {"named.npz", "named.safetensors"})
+    save_tensors({{"x", tensor<double>({1, -2, 1, 0, 2, 3}, {2, 3})}}, *this / name);
+  for (const std::string words :
+       {"--inputs named.npz", "--inputs named.safetensors", "--inputs inputs.json", "--inputs=object.json --eager",
+        "x=wide.npy --threads 2", "x=narrow.npy --check-finite"}) {
     CHECK(json("run graph.json " + words) == kLoss);
   }
   write("empty.json", R"({"x": []})");

@@ -26,12 +26,21 @@ Graph load_onnx(const std::filesystem::path& path, const OnnxOptions& options = 
 /// The same from the bytes of a model. Any external data must be in the options.
 Graph from_onnx(std::string_view bytes, const OnnxOptions& options = {});
 
+/// Options of save_onnx().
+struct OnnxSaveOptions {
+  /// Keeps the weights in a side file, as a model of over 2 GiB does anyway.
+  bool external_data = false;
+};
+
 /// Exports a graph as a model of opset 21, with its parameters as initializers. Whatever happens, the file then has
 /// either the new model or its old contents. Throws an Error that lists every node that has no ONNX form.
-void save_onnx(const Graph& graph, const std::filesystem::path& path);
+void save_onnx(const Graph& graph, const std::filesystem::path& path, OnnxSaveOptions options = {});
 
-/// The bytes of that model.
+/// The bytes of that model, which must fit in 2 GiB.
 std::string to_onnx(const Graph& graph);
+
+/// Throws the Error with which save_onnx() would refuse the graph. It copies no weights.
+void check_onnx_export(const Graph& graph);
 
 /// A Markdown page of the operators that can be imported and exported, which is docs/onnx-operators.md.
 std::string onnx_operators_markdown();
