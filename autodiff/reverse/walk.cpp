@@ -288,6 +288,7 @@ class Recorder::Walk {
     const Var read = outputs[0].vetted ? read_through(entry, call) : Var();
     if (!first_views_.empty() && !read.defined() && is_small_read(entry) && keep_as_part(call, input_slot(entry, 0)))
       return;
+    if (!checks && !read.defined() && add_to_table(call, input_slot(entry, 0))) return;
     SmallVector<Var, 3> gradients(entry.inputs);
     entry.op->derivative.vjp(call, gradients);
     for (std::uint32_t i = 0; i < entry.inputs; ++i) {
@@ -307,6 +308,18 @@ class Recorder::Walk {
     IndexedCotangent& parts = overflow_of(whole).parts;
     parts.add(call);
     if (parts.is_full()) add(whole, parts.take());
+    return true;
+  }
+
+  // A lookup in a large table adds its rows to the cotangent that the table has so far, as a tied embedding's does. Its
+  // rule would make a second table of zeros for them.
+  bool add_to_table(const Backward& call, Slot table) {
+    constexpr std::int64_t kMinElements = 1 << 16;
+    if (!is_builtin<"GatherElements">(call.op) || !is_known(call.shape()) || product(call.shape()) < kMinElements)
+      return false;
+    Var& total = states_[canonical_slot(table)].cotangent;
+    if (!total.defined() || device_of(total) != device_of(call.cotangent())) return false;
+    add(table, scatter_add(std::exchange(total, {}), call[1], call.cotangent(), static_cast<int>(call.axis())));
     return true;
   }
 

@@ -4,6 +4,7 @@
 #include "bind/device_steps.hpp"
 #include "bind/scalar_kernels.hpp"
 #include "bind/tile_fusion.hpp"
+#include "core/builtins.hpp"
 #include "passes/fused_operators.hpp"
 
 namespace spool::detail {
@@ -21,6 +22,8 @@ Step bind_single(const Schedule& schedule, const Node& node, Device device) {
     bind_control_flow(schedule, node, device, step);
   } else if (device.is_cpu()) {
     step.kernel = call.op.execution.bind(call, results);
+    if (is_builtin<"ScatterElements">(call.op) && header(tensor_of(call[0])).contiguous)
+      step.in_place.emplace_back(0, 0);
   } else {
     bind_on_device(device, call, results, step);
   }

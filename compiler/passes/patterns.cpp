@@ -1,7 +1,10 @@
 #include "passes/patterns.hpp"
 
+#include <spool/ops/linalg.hpp>
+
 #include "core/builtins.hpp"
 #include "graph/tracer.hpp"
+#include "modes/retrace.hpp"
 #include "passes/fused_operators.hpp"
 
 namespace spool::detail {
@@ -27,6 +30,14 @@ class Matcher {
 
   bool normalization(Node& node) {
     return gives_floats(node) && (softmax(node) || log_softmax(node) || standardize(node));
+  }
+
+  // The product whose transpose `id` is, if it is a large matrix that nothing else reads.
+  const Node* transposed_product(ValueId id) const {
+    constexpr std::int64_t kMinElements = 1 << 16;
+    const Node* transpose = shape(id).size() == 2 ? made_by<"Transpose">(id) : nullptr;
+    const Node* product = transpose ? made_by<"MatMul">(transpose->inputs[0]) : nullptr;
+    return product && graph_.type(id).size() >= kMinElements ? product : nullptr;
   }
 
  private:
@@ -242,9 +253,33 @@ void match_each(GraphData& graph, bool (Matcher::*rule)(Node&)) {
   if (changed) prune(graph);
 }
 
+// A result or a scatter's data must lie row by row, so (a · b)ᵀ would be copied. bᵀ · aᵀ is made that way. This is the
+// gradient of a weight that is read transposed, as a language model's head reads its embedding.
+void transpose_products(GraphData& graph) {
+  const Matcher matcher(graph);
+  std::vector<ValueId> dense = graph.outputs;
+  for (const Node& node : graph.nodes) {
+    if (is_builtin<"ScatterElements">(*node.op)) dense.push_back(node.inputs[0]);
+  }
+  std::map<ValueId, const Node*> products;
+  for (const ValueId id : dense) {
+    if (const Node* product = matcher.transposed_product(id)) products[id] = product;
+  }
+  if (products.empty()) return;
+  graph = retrace(graph, [&](const Node& node, const Call& call, const Vars& values) -> Vars {
+    const auto found = products.find(node.first_output);
+    if (found == products.end()) return as_written(call);
+    // Specialising has dropped any transpose that changes nothing.
+    return {matmul(transpose(values[found->second->inputs[1]]), transpose(values[found->second->inputs[0]]))};
+  });
+}
+
 }  // namespace
 
-void match_patterns(GraphData& graph) { match_each(graph, &Matcher::rewrite); }
+void match_patterns(GraphData& graph) {
+  transpose_products(graph);
+  match_each(graph, &Matcher::rewrite);
+}
 
 void match_normalizations(GraphData& graph) { match_each(graph, &Matcher::normalization); }
 

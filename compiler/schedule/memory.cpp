@@ -6,6 +6,8 @@ namespace spool::detail {
 namespace {
 
 constexpr std::size_t kForever = std::numeric_limits<std::size_t>::max();
+// From this size on, a result's memory also holds the values that it would have overwritten in the arena.
+constexpr std::size_t kMinSharedResultBytes = std::size_t{1} << 20;
 
 std::vector<Arena> make_arenas(Arenas kind) {
   if (kind == Arenas::by_type) return std::vector(kTypeCount, Arena(1));
@@ -37,6 +39,7 @@ class Planner {
       if (j < results) plan_.locations[graph_.outputs[j]] = {Location::Kind::output, j};
       if (j >= results) updates_[graph_.outputs[j]] = updated[j - results];
     }
+    if (arenas == Arenas::shared) start_in_results();
   }
 
   MemoryPlan run() && {
@@ -54,6 +57,7 @@ class Planner {
       std::for_each(step.outputs.begin(), step.outputs.end(), retire);
       for (const ByteRange& range : plan_.freed.back()) arenas_[range.arena].release(range.offset, range.bytes);
     }
+    for (const std::size_t j : written_early_) plan_.may_overwrite_input[j] = false;
     for (const Arena& arena : arenas_) plan_.arena_bytes.push_back(arena.size());
     return std::move(plan_);
   }
@@ -72,6 +76,24 @@ class Planner {
       if (std::find(step.in_place.begin(), step.in_place.end(), std::pair(j, i)) == step.in_place.end()) return false;
     }
     return true;
+  }
+
+  // A chain of steps in place that ends in a large result works there from its first step on, and needs no copy.
+  void start_in_results() {
+    for (std::size_t s = steps_.size(); s-- > 0;) {
+      const Step& step = steps_[s];
+      std::set<std::size_t> served;
+      for (const auto& [output, input] : step.in_place) {
+        const Location result = plan_.locations[step.outputs[output]];
+        const ValueId storage = step.inputs[input].storage;
+        if (result.kind != Location::Kind::output || plan_.locations[storage].kind != Location::Kind::arena ||
+            schedule_.bytes(storage) < kMinSharedResultBytes || !may_overwrite(s, output, storage) ||
+            !served.insert(output).second)
+          continue;
+        plan_.locations[storage] = result;
+        written_early_.push_back(result.index);
+      }
+    }
   }
 
   void place(std::size_t s, std::size_t j) {
@@ -103,6 +125,8 @@ class Planner {
   std::vector<std::size_t> last_use_;
   std::size_t first_safe_step_ = 0;
   std::map<ValueId, std::size_t> updates_;
+  /// The results that hold other values first.
+  std::vector<std::size_t> written_early_;
   std::vector<Arena> arenas_;
   MemoryPlan plan_;
 };

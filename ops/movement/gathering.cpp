@@ -110,6 +110,11 @@ Kernel bind_gather(const Call& call, const Types&) {
   });
 }
 
+// A plan may give a scatter its contiguous data as the output.
+void copy_unless_in_place(const StridedCopy& copy, const Buffers& buffers) {
+  if (buffers.inputs[0] != buffers.outputs[0]) copy(buffers.inputs[0], buffers.outputs[0]);
+}
+
 // Adds float32 updates where many may hit the same element. After every kMaxPlainTerms updates, the element's sum moves
 // into a total in double, to limit rounding error. Only such crowded elements get a total, so a large table with few
 // repeats needs no second copy.
@@ -124,7 +129,7 @@ Kernel bind_long_scatter(const Call& call) {
   const std::size_t slots_at = starts_at + max_crowded * sizeof(std::int64_t);
   const std::size_t counts_at = slots_at + places * sizeof(std::int32_t);
   const auto run = [=, copy = StridedCopy(float32, call.shape(), call.strides(), strides)](const Buffers& buffers) {
-    copy(buffers.inputs[0], buffers.outputs[0]);
+    copy_unless_in_place(copy, buffers);
     const auto* updates = buffers.in<float>(2);
     auto* out = buffers.out<float>();
     auto* totals = buffers.temporary<double>();
@@ -168,7 +173,7 @@ Kernel bind_scatter(const Call& call, const Types&) {
     return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(), strides),
              walk = IndexWalk(call, strides, call.strides(2)),
              adds = call.text("reduction") == "add"](const Buffers& buffers) {
-      copy(buffers.inputs[0], buffers.outputs[0]);
+      copy_unless_in_place(copy, buffers);
       return walk(buffers.inputs[1],
                   [adds, updates = buffers.in<T>(2), out = buffers.out<T>()](std::int64_t to, std::int64_t from) {
                     out[to] = adds ? wrapping_add(out[to], updates[from]) : updates[from];
