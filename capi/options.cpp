@@ -28,7 +28,8 @@ constexpr Named<StandardLoss> kLosses[] = {{"none", StandardLoss::none},
                                            {"mae", StandardLoss::mean_absolute_error},
                                            {"huber", StandardLoss::huber},
                                            {"cross-entropy", StandardLoss::cross_entropy},
-                                           {"binary-cross-entropy", StandardLoss::binary_cross_entropy}};
+                                           {"binary-cross-entropy", StandardLoss::binary_cross_entropy},
+                                           {"next-token", StandardLoss::next_token}};
 constexpr Named<OptimizerKind> kOptimizers[] = {{"sgd", OptimizerKind::sgd},
                                                 {"adam", OptimizerKind::adam},
                                                 {"adamw", OptimizerKind::adamw},
@@ -43,15 +44,20 @@ void set_member(TrainOptions& options, Value value) {
 }
 
 constexpr Named<Setter<std::int64_t>> kIntOptions[] = {
-    {"epochs", set_member<&TrainOptions::epochs>}, {"batch", set_member<&TrainOptions::batch>},
-    {"seed", set_member<&TrainOptions::seed>},     {"checkpoint_every", set_member<&TrainOptions::checkpoint_every>},
+    {"epochs", set_member<&TrainOptions::epochs>},
+    {"batch", set_member<&TrainOptions::batch>},
+    {"seed", set_member<&TrainOptions::seed>},
+    {"checkpoint_every", set_member<&TrainOptions::checkpoint_every>},
     {"summed", set_member<&TrainOptions::summed>},
+    {"accumulate", set_member<&TrainOptions::accumulate>},
+    {"class_axis", set_member<&TrainOptions::class_axis>},
 };
 constexpr Named<Setter<double>> kDoubleOptions[] = {
     {"rate", set_member<&TrainOptions::rate>},
     {"momentum", set_member<&TrainOptions::momentum>},
     {"weight_decay", set_member<&TrainOptions::weight_decay>},
     {"clip_norm", set_member<&TrainOptions::clip_norm>},
+    {"label_smoothing", set_member<&TrainOptions::label_smoothing>},
 };
 constexpr Named<Setter<const char*>> kStringOptions[] = {
     {"loss", set_member<&TrainOptions::loss>},

@@ -23,8 +23,11 @@ namespace fs = std::filesystem;
 constexpr Option kData{"--data", "FILE", "The training data: .npz, .safetensors, or else CSV"};
 constexpr Option kOutput{"-o", "OUT.json", "Where to write the trained graph; a name in .onnx gives ONNX"};
 constexpr Option kLoss{"--loss", "Y", "The value to minimise, or the prediction (default: the only output)"};
-constexpr Option kStandardLoss{"--standard-loss", "NAME", "mse, mae, huber, cross-entropy or binary-cross-entropy"};
+constexpr Option kStandardLoss{"--standard-loss", "NAME",
+                               "mse, mae, huber, cross-entropy, binary-cross-entropy or next-token"};
 constexpr Option kTarget{"--target", "NAME", "The data that a standard loss compares with (default: target)"};
+constexpr Option kClassAxis{"--class-axis", "N", "For cross-entropy, the prediction's axis of classes (default: 1)"};
+constexpr Option kLabelSmoothing{"--label-smoothing", "S", "For cross-entropy and next-token, from 0 (default) to 1"};
 constexpr Option kSummed{"--summed", "", "Minimise the sum of the loss's elements, and not their mean"};
 constexpr Option kColumn{"--column", "INPUT=A,B", "The columns (A:D for a run) or the tensor that feed an input"};
 constexpr Option kValidation{"--validation", "FILE", "Data to measure the loss on after each epoch"};
@@ -32,15 +35,19 @@ constexpr Option kValidationGraph{"--validation-graph", "G",
                                   "What to validate with (default: GRAPH in evaluation mode)"};
 constexpr Option kTrain{"--train", "A,B", "The only parameters to train; a final * matches any ending"};
 constexpr Option kFreeze{"--freeze", "A,B", "Parameters to leave alone"};
+constexpr Option kLora{"--lora", "A,B", "Train adapters for these matrices, and what --train names; -o merges them"};
+constexpr Option kLoraRank{"--lora-rank", "R", "The rank of each adapter (default: 8)"};
+constexpr Option kLoraAlpha{"--lora-alpha", "A", "Scales each adapter by A over its rank (default: the rank)"};
 constexpr Option kOptimizer{"--optimizer", "NAME", "sgd, adam (default), adamw or rmsprop"};
 constexpr Option kRate{"--rate", "R", "The learning rate (default: 0.001)"};
 constexpr Option kMomentum{"--momentum", "M", "For sgd and rmsprop (default: 0)"};
 constexpr Option kWeightDecay{"--weight-decay", "D", "For adamw (default: 0.01)"};
 constexpr Option kClipNorm{"--clip-norm", "C", "Scale the gradients down to this joint norm"};
 constexpr Option kEpochs{"--epochs", "N", "The passes over the data, in all (default: 10)"};
-constexpr Option kBatch{"--batch", "N", "The rows in a step, over all processes (default: 32)"};
+constexpr Option kBatch{"--batch", "N", "The rows in a batch, over all processes (default: 32)"};
+constexpr Option kAccumulate{"--accumulate", "N", "The batches whose gradients make one step (default: 1)"};
 constexpr Option kBatchAxis{"--batch-axis", "NAME", "The named size that counts the rows (default: from the graph)"};
-constexpr Option kSeed{"--seed", "N", "Decides the order of the rows (default: 0)"};
+constexpr Option kSeed{"--seed", "N", "Decides the order of the rows, and how adapters start (default: 0)"};
 constexpr Option kCheckpoint{"--checkpoint", "FILE", "Where to keep the checkpoint (default: OUT.checkpoint.json)"};
 constexpr Option kCheckpointEvery{"--checkpoint-every", "N", "Steps between checkpoints (default: every 30 seconds)"};
 constexpr Option kResume{"--resume", "", "Go on from the checkpoint, if there is one"};
@@ -79,7 +86,9 @@ std::optional<double> amount(const CommandLine& line, const Option& option) {
 void check_usage(const CommandLine& line) {
   if (line.operands().size() != 1) throw UsageError("train takes one graph file");
   for (const Option& option : {kData, kOutput}) {
-    if (!line.has(option)) throw UsageError(fmt::format("train needs {} {}", option.name, option.value));
+    const bool keeps_adapters_alone = option.name == kOutput.name && line.has(kLora) && line.has(kWeights);
+    if (!line.has(option) && !keeps_adapters_alone)
+      throw UsageError(fmt::format("train needs {} {}", option.name, option.value));
   }
   if (names_onnx(line.value(kCheckpoint))) throw UsageError("a checkpoint is JSON, so its name cannot end in .onnx");
   if (line.has(kWeights) && !is_tensor_file(line.value(kWeights))) {
@@ -88,6 +97,7 @@ void check_usage(const CommandLine& line) {
 }
 
 TrainOptions options_in(const CommandLine& line) {
+  constexpr std::int64_t kMaxAxes = 64;
   TrainOptions options;
   options.loss = line.value(kLoss);
   options.standard_loss = choose(line, kStandardLoss,
@@ -95,11 +105,15 @@ TrainOptions options_in(const CommandLine& line) {
                                   {"mae", StandardLoss::mean_absolute_error},
                                   {"huber", StandardLoss::huber},
                                   {"cross-entropy", StandardLoss::cross_entropy},
-                                  {"binary-cross-entropy", StandardLoss::binary_cross_entropy}},
+                                  {"binary-cross-entropy", StandardLoss::binary_cross_entropy},
+                                  {"next-token", StandardLoss::next_token}},
                                  options.standard_loss);
   if (line.has(kTarget)) options.target = line.value(kTarget);
+  if (line.has(kClassAxis))
+    options.class_axis = parse_count(line.value(kClassAxis), kClassAxis.name, -kMaxAxes, kMaxAxes);
+  options.label_smoothing = amount(line, kLabelSmoothing).value_or(options.label_smoothing);
   options.summed = line.has(kSummed);
-  options.train = line.items(kTrain);
+  if (!line.has(kLora)) options.train = line.items(kTrain);
   options.freeze = line.items(kFreeze);
   options.optimizer = choose(line, kOptimizer,
                              {{"sgd", OptimizerKind::sgd},
@@ -113,12 +127,23 @@ TrainOptions options_in(const CommandLine& line) {
   options.clip_norm = amount(line, kClipNorm).value_or(options.clip_norm);
   options.epochs = count(line, kEpochs, 1, options.epochs);
   options.batch = count(line, kBatch, 1, options.batch);
+  options.accumulate = count(line, kAccumulate, 1, options.accumulate);
   options.batch_axis = line.value(kBatchAxis);
   options.seed = count(line, kSeed, 0, options.seed);
   options.checkpoint = line.value(kCheckpoint);
-  if (!line.has(kCheckpoint)) options.checkpoint = fs::path(line.value(kOutput)).replace_extension(".checkpoint.json");
+  if (!line.has(kCheckpoint))
+    options.checkpoint =
+        fs::path(line.value(line.has(kOutput) ? kOutput : kWeights)).replace_extension(".checkpoint.json");
   options.checkpoint_every = count(line, kCheckpointEvery, 1, options.checkpoint_every);
   return options;
+}
+
+LoraOptions lora_options_in(const CommandLine& line, std::int64_t seed) {
+  return {.matrices = line.items(kLora),
+          .rank = count(line, kLoraRank, 1, LoraOptions().rank),
+          .alpha = amount(line, kLoraAlpha),
+          .train = line.items(kTrain),
+          .seed = seed};
 }
 
 void check_files(const CommandLine& line, const fs::path& checkpoint) {
@@ -135,15 +160,20 @@ Graph graph_to_write(const CommandLine& line, const Graph& graph) {
   return names_onnx(line.value(kOutput)) && has_modes(graph) ? evaluation_graph(graph) : graph;
 }
 
-void save_results(const CommandLine& line, const Graph& graph, const Trainer& trainer) {
-  write_graph(graph_to_write(line, graph), line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
+void save_results(const CommandLine& line, const Graph& graph, const std::optional<Lora>& lora,
+                  const Trainer& trainer) {
   if (line.has(kWeights)) trainer.save_changed(line.value(kWeights));
+  if (line.has(kOutput)) {
+    if (lora) lora->merge();
+    write_graph(graph_to_write(line, graph), line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
+  }
   plot_losses(line.value(kPlot), trainer.history());
 }
 
 void train(const CommandLine& line) {
   check_usage(line);
   TrainOptions options = options_in(line);
+  const LoraOptions adapters = lora_options_in(line, options.seed);
   const Sources sources = line.named_lists(kColumn);
   options.cluster = mpi_cluster();
   const bool is_rank_zero = !options.cluster || options.cluster->rank() == 0;
@@ -154,7 +184,8 @@ void train(const CommandLine& line) {
   const Graph graph = read_graph(line.operands()[0]);
   check_format(graph_to_write(line, graph), line.value(kOutput));
   if (line.has(kValidationGraph)) options.validation_graph = read_graph(line.value(kValidationGraph));
-  Trainer trainer(graph, options);
+  const std::optional<Lora> lora = line.has(kLora) ? std::optional(Lora(graph, adapters)) : std::nullopt;
+  Trainer trainer = lora ? Trainer(*lora, options) : Trainer(graph, options);
   const NamedTensors data = read_training_data(input_path(line.value(kData)), trainer.inputs(), sources);
   const NamedTensors validation =
       line.has(kValidation) ? read_training_data(input_path(line.value(kValidation)), trainer.inputs(), sources)
@@ -187,11 +218,12 @@ void train(const CommandLine& line) {
     }
   } catch (const Diverged& cause) {
     if (!is_rank_zero) return;
-    save_results(line, graph, trainer);
-    throw Error(fmt::format("{} in {} and {}", cause.what(), line.value(kOutput), checkpoint));
+    save_results(line, graph, lora, trainer);
+    throw Error(
+        fmt::format("{} in {} and {}", cause.what(), line.value(line.has(kOutput) ? kOutput : kWeights), checkpoint));
   }
   monitor.finish();
-  save_results(line, graph, trainer);
+  save_results(line, graph, lora, trainer);
   print_summary(trainer.history().back());
 }
 
@@ -206,12 +238,17 @@ Command train_command() {
                       kLoss,
                       kStandardLoss,
                       kTarget,
+                      kClassAxis,
+                      kLabelSmoothing,
                       kSummed,
                       kColumn,
                       kValidation,
                       kValidationGraph,
                       kTrain,
                       kFreeze,
+                      kLora,
+                      kLoraRank,
+                      kLoraAlpha,
                       kOptimizer,
                       kRate,
                       kMomentum,
@@ -219,6 +256,7 @@ Command train_command() {
                       kClipNorm,
                       kEpochs,
                       kBatch,
+                      kAccumulate,
                       kBatchAxis,
                       kSeed,
                       kCheckpoint,
@@ -233,7 +271,12 @@ Command train_command() {
                       kDevice,
                       kTf32},
           .run = train,
-          .needs = {{kTarget, kStandardLoss}, {kValidationGraph, kValidation}},
+          .needs = {{kTarget, kStandardLoss},
+                    {kClassAxis, kStandardLoss},
+                    {kLabelSmoothing, kStandardLoss},
+                    {kValidationGraph, kValidation},
+                    {kLoraRank, kLora},
+                    {kLoraAlpha, kLora}},
           .excludes = {{kStandardLoss, kSummed}}};
 }
 

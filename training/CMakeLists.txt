@@ -1,4 +1,5 @@
 spool_layer(training USES serialization SOURCES
+  adapters.cpp
   clipping.cpp
   graph_values.cpp
   layers/attention.cpp
@@ -45,8 +46,10 @@ spool_layer(training USES serialization SOURCES
   trainer/batch_function.cpp
   trainer/checkpoint.cpp
   trainer/dataset.cpp
+  trainer/loss_parts.cpp
   trainer/objective.cpp
   trainer/placement.cpp
+  trainer/snapshot.cpp
   trainer/stages.cpp
   trainer/stepper.cpp
   trainer/structure.cpp

@@ -6,6 +6,24 @@
 #include "runtime/text.hpp"
 
 namespace spool::detail {
+namespace {
+
+// Each * matches any text. Taking the earliest place for each part between two of them never loses a match.
+bool fits_pattern(std::string_view name, std::string_view pattern) {
+  std::size_t star = pattern.find('*');
+  if (star == std::string_view::npos) return name == pattern;
+  if (!name.starts_with(pattern.substr(0, star))) return false;
+  name.remove_prefix(star);
+  for (pattern.remove_prefix(star + 1); (star = pattern.find('*')) != std::string_view::npos;
+       pattern.remove_prefix(star + 1)) {
+    const std::size_t at = name.find(pattern.substr(0, star));
+    if (at == std::string_view::npos) return false;
+    name.remove_prefix(at + star);
+  }
+  return name.ends_with(pattern);
+}
+
+}  // namespace
 
 ValueId find_value(const GraphData& graph, const std::string& name, std::string_view role) {
   std::vector<std::string> names;
@@ -26,6 +44,34 @@ std::vector<bool> needed_for(const GraphData& graph, const std::vector<ValueId>&
   for (const ValueId id : results) needed[id] = true;
   mark_sources(graph, needed, barrier);
   return needed;
+}
+
+std::vector<std::string> parameter_names(const GraphData& graph) {
+  std::vector<std::string> names;
+  for (const Parameter& parameter : graph.parameters) names.push_back(graph.values[parameter.value].name);
+  return names;
+}
+
+// Every pattern must match, because one that does not is most likely misspelt.
+std::set<std::string> matching(const std::vector<std::string>& patterns, const std::vector<std::string>& names) {
+  std::set<std::string> matches;
+  for (const std::string& pattern : patterns) {
+    const auto fits = [&](const std::string& name) { return fits_pattern(name, pattern); };
+    if (std::none_of(names.begin(), names.end(), fits)) {
+      fail("the graph has no parameter \"{}\"{}", pattern, suggestion(pattern, names));
+    }
+    std::copy_if(names.begin(), names.end(), std::inserter(matches, matches.end()), fits);
+  }
+  return matches;
+}
+
+GraphData with_parameters_as_inputs(GraphData graph, const std::vector<std::string>& names) {
+  std::map<std::string_view, ValueId> ids;
+  for (const Parameter& parameter : graph.parameters) ids[graph.values[parameter.value].name] = parameter.value;
+  std::vector<bool> moved(graph.values.size());
+  for (const std::string& name : names) moved[graph.inputs.emplace_back(ids.at(name))] = true;
+  std::erase_if(graph.parameters, [&](const Parameter& parameter) { return moved[parameter.value]; });
+  return graph;
 }
 
 void drop_unneeded_inputs(GraphData& graph) {

@@ -1,5 +1,7 @@
-// One value of a graph, chosen by its name, as what to minimise.
+// The values and parameters of a graph, chosen by their names.
 #pragma once
+
+#include <set>
 
 #include "graph/graph_data.hpp"
 
@@ -11,6 +13,14 @@ ValueId find_value(const GraphData& graph, const std::string& name, std::string_
 /// Which values `results` depend on, other than through the operator `barrier`.
 std::vector<bool> needed_for(const GraphData& graph, const std::vector<ValueId>& results,
                              const OpDef* barrier = nullptr);
+
+std::vector<std::string> parameter_names(const GraphData& graph);
+
+/// The names that fit any of the patterns. Throws if one fits none.
+std::set<std::string> matching(const std::vector<std::string>& patterns, const std::vector<std::string>& names);
+
+/// The graph with these of its parameters as its last inputs, and without their updates.
+GraphData with_parameters_as_inputs(GraphData graph, const std::vector<std::string>& names);
 
 /// Keeps the inputs that the outputs depend on.
 void drop_unneeded_inputs(GraphData& graph);

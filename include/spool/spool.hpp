@@ -1,6 +1,7 @@
 // All of spool.
 #pragma once
 
+#include <spool/adapters.hpp>
 #include <spool/allocator.hpp>
 #include <spool/c_export.hpp>
 #include <spool/cluster.hpp>

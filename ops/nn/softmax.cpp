@@ -4,6 +4,7 @@
 #include "core/axis_labels.hpp"
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
+#include "nn/padding_label.hpp"
 #include "nn/row_kernel.hpp"
 #include "nn/rows_emit.hpp"
 #include "runtime/parallel.hpp"
@@ -189,7 +190,7 @@ Var log_softmax(const Operand& x, int axis) {
 Var cross_entropy(const Operand& scores, const Operand& labels, Reduction reduction) {
   const std::string name = reduction == Reduction::sum ? "sum" : "none";
   const Attrs attrs = reduction == Reduction::mean ? Attrs() : Attrs{{"reduction", name}};
-  return op<"SoftmaxCrossEntropyLoss">({var_of(scores), var_of(labels)}, attrs);
+  return op<"SoftmaxCrossEntropyLoss">({var_of(scores), var_of(labels)}, attrs.with("ignore_index", kPaddingLabel));
 }
 
 }  // namespace spool

@@ -101,6 +101,19 @@ class TrainShell : public Scratch {
 
 }  // namespace
 
+TEST_CASE_FIXTURE(TrainShell, "train writes adapters alone, and merged") {
+  const std::string words = run + " --lora 'fir*' --lora-rank 2 --lora-alpha 4 --accumulate 2 --epochs 2";
+  train(words + " --weights adapters.safetensors");
+  train(words + " --checkpoint adapters.checkpoint.json --resume -o merged.json");
+  const Graph graph = load(*this / "net.json"), merged = load(*this / "merged.json");
+  const NamedTensors adapters = load_tensors(*this / "adapters.safetensors");
+  const Var change = 2 * transpose(matmul(adapters.at("first.lora_B.weight"), adapters.at("first.lora_A.weight")));
+  CHECK(norm(change).item() > 0);
+  CHECK(near(merged.parameter("first"), graph.parameter("first") + change));
+  CHECK(near(merged.parameter("second"), graph.parameter("second"), 0));
+  check_fails(run + " --lora second -o out.json", 1, {"names no float matrix"});
+}
+
 TEST_CASE_FIXTURE(TrainShell, "train does what the Trainer does, from any form of data") {
   const Graph graph = load(*this / "net.json");
   NamedTensors data = load_tensors(*this / "data.npz");

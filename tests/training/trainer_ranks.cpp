@@ -182,8 +182,8 @@ TEST_CASE("ranks on threads send no activations of convolutions, attention or lo
     weights += is_float(entry.second.dtype()) ? entry.second.value().size() : 0;
   const NamedTensors data{{"x", noise(1, {6, 7, 2}).value()}, {"target", tensor({0, 1, 1, 0, 1, 0, 0})}};
   const Traffic traffic = check_like_one_process(network, data, {.standard_loss = StandardLoss::cross_entropy});
-  CHECK(traffic.exchanges == 2);
-  CHECK(traffic.floats == weights + 2);
+  CHECK(traffic.exchanges == 3);  // The labels that count are added up before the gradients are taken.
+  CHECK(traffic.floats == weights + 4);
 }
 
 TEST_CASE_FIXTURE(Scratch, "ranks on threads stop together, and only the first writes files") {

@@ -65,15 +65,22 @@ Var Conv::operator()(const Var& x) const {
   return y + reshape(part_["bias"], per_channel);
 }
 
-Embedding::Embedding(Module part, std::int64_t count, std::int64_t width, const Initializer& initializer)
-    : part_(std::move(part)) {
+Embedding::Embedding(Module part, std::int64_t count, std::int64_t width, const EmbeddingOptions& options)
+    : part_(std::move(part)), padding_(options.padding) {
   const LayerChecks check{"Embedding", part_};
+  check.require(!padding_ || (*padding_ >= 0 && *padding_ < count), "the padding index must be from 0 to {}, but is {}",
+                count - 1, padding_.value_or(0));
+  const auto initializer = [&](const Var& key, const Shape& shape, Fans fans) {
+    const Var rows = options.initializer(key, shape, fans);
+    return padding_ ? where(unsqueeze(arange(count) == *padding_, {1}), 0, rows) : rows;
+  };
   part_.add("weight", {check.positive("the count", count), check.positive("the width", width)}, initializer,
             {static_cast<double>(count), static_cast<double>(width)});
 }
 
 Var Embedding::operator()(const Var& indices) const {
-  return op<"Gather">({part_["weight"], indices}, {{"axis", 0}, {"from_end", false}});
+  const Var rows = op<"Gather">({part_["weight"], indices}, {{"axis", 0}, {"from_end", false}});
+  return padding_ ? where(unsqueeze(indices == *padding_, {-1}), stop_gradient(rows), rows) : rows;
 }
 
 LayerNorm::LayerNorm(Module part, std::int64_t width, double epsilon)

@@ -1,7 +1,9 @@
 #include <cmath>
 #include <spool/losses.hpp>
-#include <spool/ops/reduce.hpp>
 
+#include "core/builtins.hpp"
+#include "core/shapes.hpp"
+#include "nn/padding_label.hpp"
 #include "op/var_access.hpp"
 #include "runtime/text.hpp"
 #include "tensor/dims.hpp"
@@ -25,6 +27,41 @@ Var reduced(const Var& losses, Reduction reduction) {
 }
 
 }  // namespace
+
+Var cross_entropy(const Var& scores, const Var& labels, const CrossEntropyOptions& options) {
+  const auto& [axis, weights, smoothing, ignored, reduction] = options;
+  const int rank = scores.rank();
+  if (rank < 2 || axis < -rank || axis >= rank)
+    fail("cross_entropy: scores of shape {} need an axis for the batch, and the class axis {}", dims(scores), axis);
+  if (!(smoothing >= 0 && smoothing <= 1)) fail("cross_entropy: smoothing must be from 0 to 1, but is {}", smoothing);
+
+  const int classes = (axis + rank) % rank;
+  Vars inputs{classes == 1 ? scores : move_axis(scores, classes, 1), labels};
+  if (weights.defined()) inputs.push_back(weights);
+  const auto label_losses = [&](Reduction how) {
+    const std::string name = how == Reduction::sum ? "sum" : "none";
+    const Attrs attrs = how == Reduction::mean ? Attrs() : Attrs{{"reduction", name}};
+    return builtin<"SoftmaxCrossEntropyLoss">()(inputs,
+                                                options.ignored ? attrs.with("ignore_index", *options.ignored) : attrs);
+  };
+  if (smoothing == 0) return label_losses(reduction);
+
+  const Var own = label_losses(Reduction::none);
+  const Var left_out = ignored ? labels == *ignored : labels != labels;
+  const Var logs = log_softmax(classes == rank - 1 ? scores : move_axis(scores, classes, -1));
+  const Var spread = where(left_out, 0, mean(weights.defined() ? chain_mul(weights, logs) : logs, -1));
+  const Var losses = (1 - smoothing) * own - smoothing * spread;
+  if (reduction != Reduction::mean) return reduced(losses, reduction);
+  const Var counts = weights.defined() ? gather(weights, where(left_out, 0, labels)) : Var(ones({}, scores.dtype()));
+  return sum(losses) / sum(where(left_out, 0, counts));
+}
+
+Var next_tokens(const Var& tokens) {
+  if (tokens.rank() != 2 || !kIndices.has(tokens.dtype()))
+    fail("next_tokens: the tokens must be integers [batch, tokens], but are {}",
+         describe(tokens.dtype(), dims(tokens)));
+  return pad(tokens, {0, -1}, {0, 1}, Padding::constant, kPaddingLabel);
+}
 
 Var mean_squared_error(const Var& prediction, const Var& target, Reduction reduction) {
   check_alike("mean_squared_error", prediction, target);

@@ -8,6 +8,7 @@
 #include "graph/tracer.hpp"
 #include "graph_values.hpp"
 #include "json/writing.hpp"
+#include "trainer/dataset.hpp"
 #include "trainer/structure.hpp"
 
 namespace spool::detail {
@@ -17,8 +18,15 @@ constexpr std::int64_t kCheckpointVersion = 1;
 constexpr const char* kStateStem = "optimizer.";
 
 // In the order of their enumerations.
-constexpr std::array kLossNames{"none", "mse", "mae", "huber", "cross-entropy", "binary-cross-entropy"};
+constexpr std::array kLossNames{"none", "mse", "mae", "huber", "cross-entropy", "binary-cross-entropy", "next-token"};
 constexpr std::array kOptimizerNames{"sgd", "adam", "adamw", "rmsprop"};
+
+// The value of a setting that a checkpoint need not name.
+std::optional<std::string_view> unwritten_value(std::string_view setting) {
+  if (setting == "accumulate" || setting == "class_axis") return "1";
+  if (setting == "label_smoothing") return "0";
+  return {};
+}
 
 std::string json_of_history(const std::vector<EpochRecord>& history) {
   std::string out;
@@ -43,7 +51,9 @@ std::string json_of_tally(const LossTally& tally) {
 
 std::string json_of_settings(const Settings& settings) {
   std::vector<std::string> members;
-  for (const auto& setting : settings) members.push_back(json_of(setting.first) + ": " + json_of(setting.second));
+  for (const auto& [name, value] : settings) {
+    if (value != unwritten_value(name)) members.push_back(json_of(name) + ": " + json_of(value));
+  }
   return '{' + join(members) + '}';
 }
 
@@ -91,8 +101,11 @@ Position read_position(Json record) {
 void check_settings(Json saved, const Settings& settings) {
   std::vector<std::string> differences;
   for (const auto& setting : settings) {
+    const std::optional<std::string_view> usual = unwritten_value(setting.first);
     const std::string_view then =
-        within("\"settings\"", [&] { return read_field(saved, setting.first, &Json::string); });
+        usual && saved.is_object() && !saved.find(setting.first)
+            ? *usual
+            : within("\"settings\"", [&] { return read_field(saved, setting.first, &Json::string); });
     if (then != setting.second)
       differences.push_back(text("{} was {}, and is now {}", setting.first, then, setting.second));
   }
@@ -105,6 +118,73 @@ bool has_one_element(const GraphData& graph, const std::string& name) {
   const Tensor& type = graph.type(find_value(graph, name, "loss"));
   return is_known(type.shape()) && type.size() == 1;
 }
+
+// The prefix of the optimiser's state. The graph's own names must not change, so it is lengthened until it clashes with
+// none of them.
+std::string state_stem(const GraphData& graph) {
+  std::string stem = kStateStem;
+  const auto clashes = [&](const Value& value) { return value.name.starts_with(stem); };
+  while (std::any_of(graph.values.begin(), graph.values.end(), clashes)) stem.insert(0, "_");
+  return stem;
+}
+
+// The graph with its frozen parameters as inputs, and their hash.
+std::pair<GraphData, std::string> without_frozen(const Checkpoint& checkpoint) {
+  std::vector<std::string> names;
+  std::vector<Tensor> values;
+  for (const auto& [name, parameter] : checkpoint.graph.parameters()) {
+    if (checkpoint.changed.contains(name)) continue;
+    names.push_back(name);
+    values.push_back(parameter.value());
+  }
+  return {with_parameters_as_inputs(data_of(checkpoint.graph), names), fingerprint(values)};
+}
+
+// A checkpoint whose large parameters stay in their file until they are assigned. All of them at once would double the
+// memory that the model and its optimiser take.
+class SavedState {
+ public:
+  SavedState(const Checkpoint& checkpoint, const std::filesystem::path& path) {
+    constexpr std::uint64_t kMinBytes = 1 << 20;
+    const std::map<std::string, Var> own = checkpoint.graph.parameters();
+    const std::string stem = state_stem(data_of(checkpoint.graph));
+    graph_ = load_graph(path, [&](const std::string& name, const StoredTensor& stored) {
+      const bool can_wait = checkpoint.graph.device().is_cpu() && stored.array.type->is_native &&
+                            (own.contains(name) || name.starts_with(stem));
+      if (!can_wait || stored.bytes.size() < kMinBytes) return stored.read();
+      const Tensor mark = zeros({}, stored.array.type->dtype);
+      unread_.emplace(elements<void>(mark), std::pair(mark, stored));
+      return mark.broadcast_to(stored.array.shape);
+    });
+  }
+
+  const Graph& graph() const { return *graph_; }
+
+  /// Each value is a parameter of graph(). All that can run out of memory comes before the first write.
+  void assign(const std::vector<Assignment>& assignments) const {
+    std::vector<Assignment> read;
+    std::vector<std::pair<Tensor, ByteStream>> streams;
+    for (const auto& [target, value] : assignments) {
+      const auto unread = unread_.find(elements<void>(tensor_of(value)));
+      if (unread == unread_.end()) {
+        read.emplace_back(target, value);
+        continue;
+      }
+      unshare(tensor_of(target));
+      streams.emplace_back(tensor_of(target), unread->second.second.bytes.stream());
+    }
+    assign_all(read);
+    for (auto& [target, stream] : streams) {
+      mark_written(target);
+      stream.read({elements<char>(target), byte_size(target)});
+    }
+  }
+
+ private:
+  std::optional<Graph> graph_;
+  /// By the address of the one element that stands for each.
+  std::map<const void*, std::pair<Tensor, StoredTensor>> unread_;
+};
 
 }  // namespace
 
@@ -122,7 +202,10 @@ Settings settings_of(const TrainOptions& options, const std::string& loss, const
           {"weight_decay", options.weight_decay ? to_text(*options.weight_decay) : "default"},
           {"clip_norm", to_text(options.clip_norm)},
           {"batch", to_text(options.batch)},
-          {"seed", to_text(options.seed)}};
+          {"seed", to_text(options.seed)},
+          {"accumulate", to_text(options.accumulate)},
+          {"class_axis", to_text(options.class_axis)},
+          {"label_smoothing", options.label_smoothing == 0 ? "0" : to_text(options.label_smoothing)}};
 }
 
 Graph without_checkpoint_record(const Graph& graph) {
@@ -131,6 +214,8 @@ Graph without_checkpoint_record(const Graph& graph) {
   if (!metadata.root().is_object()) return graph;
   const std::optional<Json> record = metadata.root().find("checkpoint"), own = metadata.root().find("graph");
   if (!record || !record->is_object() || !own) return graph;
+  if (record->find("frozen"))
+    fail("the graph is a checkpoint of adapters, which lacks the frozen weights: give the original model, and resume");
 
   GraphData model = data_of(graph);
   model.metadata = own->dump() == "{}" ? "" : own->dump();
@@ -147,39 +232,29 @@ Graph without_checkpoint_record(const Graph& graph) {
 }
 
 void Checkpoint::write(const Position& position, const std::filesystem::path& path) const {
-  GraphData whole = data_of(graph);
+  auto [whole, frozen] = omits_frozen ? without_frozen(*this) : std::pair(data_of(graph), std::string());
+  const std::string stem = state_stem(whole);
   for (std::size_t i = 0; i < optimizer_state.size(); ++i) {
     const Var& state = optimizer_state[i];
     const auto id = static_cast<ValueId>(whole.values.size());
-    whole.values.push_back({{}, make_abstract(state.dtype(), state.shape())});
+    whole.values.push_back({stem + to_text(i), make_abstract(state.dtype(), state.shape())});
     whole.parameters.push_back({id, state, id});
-  }
-  // The graph's own names must not change, so the prefix is lengthened until it clashes with none of them.
-  std::string stem = kStateStem;
-  const auto clashes = [&](const Value& value) { return value.name.starts_with(stem); };
-  while (std::any_of(whole.values.begin(), whole.values.end(), clashes)) stem.insert(0, "_");
-  for (std::size_t i = 0; i < optimizer_state.size(); ++i) {
-    whole.values[data_of(graph).values.size() + i].name = stem + to_text(i);
   }
 
   whole.metadata = text(
       R"({{"checkpoint": {{"version": {}, "settings": {}, "data": {}, "validation": {}, "step": {}, "loss_sum": {}, )"
-      R"("history": {}}}, "graph": {}}})",
+      R"("history": {}{}}}, "graph": {}}})",
       kCheckpointVersion, json_of_settings(settings), json_of(position.data), json_of(position.validation),
       position.step, json_of_tally(position.loss), json_of_history(position.history),
-      whole.metadata.empty() ? "{}" : whole.metadata);
+      frozen.empty() ? "" : ", \"frozen\": " + json_of(frozen), whole.metadata.empty() ? "{}" : whole.metadata);
   save(GraphAccess::make(std::make_shared<const GraphData>(std::move(whole))), path);
 }
 
 Position Checkpoint::restore(const std::filesystem::path& path) const {
-  const Graph file = load(path);
+  const SavedState state(*this, path);
+  const Graph& file = state.graph();
   const GraphData& saved = data_of(file);
-  const GraphData& own = data_of(graph);
-  Vars targets;
-  for (const Parameter& parameter : own.parameters) targets.push_back(parameter.var);
-  targets.insert(targets.end(), optimizer_state.begin(), optimizer_state.end());
-
-  Vars values;
+  std::vector<Assignment> assignments;
   Position position = within(text("cannot resume from {}", path.native()), [&] {
     const JsonDocument metadata(saved.metadata.empty() ? "{}" : saved.metadata, "graph");
     const std::optional<Json> record = metadata.root().find("checkpoint");
@@ -187,8 +262,17 @@ Position Checkpoint::restore(const std::filesystem::path& path) const {
     suspect_misspelling(*record, {"version", "settings", "data", "validation", "step", "loss_sum", "history"});
     check_version(*record, "the checkpoint", kCheckpointVersion);
     const std::string& loss = settings.at("loss");
-    if (training_structure(saved, loss) != training_structure(own, loss))
-      fail("it was made with another graph. To go on with that one, give a copy of the checkpoint as the graph");
+    const bool is_partial = record->find("frozen").has_value();
+    const auto [own, frozen] = is_partial ? without_frozen(*this) : std::pair(data_of(graph), std::string());
+    if (training_structure(saved, loss) != training_structure(own, loss)) {
+      fail("it was made with another graph{}",
+           is_partial ? ", or other adapters" : ". To go on with that one, give a copy of the checkpoint as the graph");
+    }
+    if (is_partial && read_field(*record, "frozen", &Json::string) != frozen)
+      fail("it holds only what was trained, and the frozen weights are not those that it was made with");
+    Vars targets;
+    for (const Parameter& parameter : own.parameters) targets.push_back(parameter.var);
+    targets.insert(targets.end(), optimizer_state.begin(), optimizer_state.end());
     Settings compared = settings;
     if (has_one_element(own, loss)) compared.erase("summed");
     check_settings(record->at("settings"), compared);
@@ -196,9 +280,9 @@ Position Checkpoint::restore(const std::filesystem::path& path) const {
       fail("it has {} parameters with the optimiser's, and not {}", saved.parameters.size(), targets.size());
     }
     for (std::size_t i = 0; i < targets.size(); ++i) {
-      const Var& value =
-          values.emplace_back(i < own.parameters.size() ? file.parameter(own.values[own.parameters[i].value].name)
-                                                        : saved.parameters[i].var);
+      const Var value = i < own.parameters.size() ? file.parameter(own.values[own.parameters[i].value].name)
+                                                  : saved.parameters[i].var;
+      assignments.emplace_back(targets[i], value);
       if (value.dtype() == targets[i].dtype() && value.shape() == targets[i].shape()) continue;
       fail("it was made with another graph: \"{}\" was {}{}, and is now {}{}", value.name(), value.dtype(),
            value.shape(), targets[i].dtype(), targets[i].shape());
@@ -208,14 +292,13 @@ Position Checkpoint::restore(const std::filesystem::path& path) const {
     if ((read_field(record->at("settings"), "summed", &Json::string) == "true") != summed) {
       // `summed` has changed, so the epoch's total is rescaled. Every batch so far was full, and its loss was counted
       // either once for each row or just once.
-      const double batch = static_cast<double>(std::stoll(settings.at("batch")));
+      const double batch =
+          static_cast<double>(std::stoll(settings.at("batch")) * std::stoll(settings.at("accumulate")));
       read.loss.sum *= summed ? 1 / batch : batch;
     }
     return read;
   });
-  std::vector<Assignment> assignments;
-  for (std::size_t i = 0; i < targets.size(); ++i) assignments.emplace_back(targets[i], values[i]);
-  assign_all(assignments);
+  state.assign(assignments);
   return position;
 }
 

@@ -31,6 +31,10 @@ struct Checkpoint {
   Graph graph;
   Vars optimizer_state;
   Settings settings;
+  /// The graph's parameters that training changes.
+  std::map<std::string, Var> changed;
+  /// Whether write() leaves the others out.
+  bool omits_frozen;
 
   void write(const Position& position, const std::filesystem::path& path) const;
   /// Overwrites the parameters and the optimiser's state, unless the file does not match, and then it throws.

@@ -3,12 +3,12 @@
 #include <set>
 #include <spool/losses.hpp>
 #include <spool/ops.hpp>
-#include <spool/tape.hpp>
 
 #include "graph/replay.hpp"
 #include "graph_values.hpp"
 #include "json/document.hpp"
 #include "modes/modes.hpp"
+#include "nn/padding_label.hpp"
 #include "rows/flatten.hpp"
 
 namespace spool::detail {
@@ -25,12 +25,6 @@ GraphData with_only_loss(const Graph& graph, const std::string& name) {
   return data;
 }
 
-std::vector<std::string> parameter_names(const GraphData& graph) {
-  std::vector<std::string> names;
-  for (const Parameter& parameter : graph.parameters) names.push_back(graph.values[parameter.value].name);
-  return names;
-}
-
 GraphData own_evaluation(const GraphData& graph) {
   try {
     return in_evaluation(graph, Unmarked::switch_off);
@@ -40,21 +34,6 @@ GraphData own_evaluation(const GraphData& graph) {
     fail("cannot validate: {}, or give a validation graph, which may be this one if it is meant to run as it is",
          error.what());
   }
-}
-
-// Every pattern must match, because one that does not is most likely misspelt.
-std::set<std::string> matching(const std::vector<std::string>& patterns, const std::vector<std::string>& names) {
-  std::set<std::string> matches;
-  for (const std::string& pattern : patterns) {
-    const auto fits = [&](const std::string& name) {
-      return name == pattern || (pattern.ends_with('*') && name.starts_with(pattern.substr(0, pattern.size() - 1)));
-    };
-    if (std::none_of(names.begin(), names.end(), fits)) {
-      fail("the graph has no parameter \"{}\"{}", pattern, suggestion(pattern, names));
-    }
-    std::copy_if(names.begin(), names.end(), std::inserter(matches, matches.end()), fits);
-  }
-  return matches;
 }
 
 void refuse_undecided(const std::map<std::string, Var>& trained) {
@@ -106,8 +85,14 @@ Objective::Objective(GraphData graph, const TrainOptions& options)
     : graph_(std::move(graph)),
       loss_name_(graph_.values[graph_.outputs[0]].name),
       standard_loss_(options.standard_loss),
+      class_axis_(standard_loss_ == StandardLoss::next_token ? 2 : options.class_axis),
+      label_smoothing_(options.label_smoothing),
       adds_elements_(options.summed) {
   if (options.summed && standard_loss_ != StandardLoss::none) fail("a standard loss is a mean, and cannot be summed");
+  if (options.class_axis != 1 && standard_loss_ != StandardLoss::cross_entropy)
+    fail("the class axis is for the standard loss cross-entropy");
+  if (label_smoothing_ != 0 && !takes_labels())
+    fail("label smoothing is for the standard losses cross-entropy and next-token");
   std::map<std::string, ValueId> updates;
   for (Parameter& parameter : graph_.parameters) {
     if (parameter.update == parameter.value) continue;
@@ -122,6 +107,28 @@ Objective::Objective(GraphData graph, const TrainOptions& options)
   layout_ = choose_layout(flat, options.batch_axis, options.batch);
   if (standard_loss_ == StandardLoss::none) form_ = options.summed ? LossForm{true} : form_of_loss(flat, layout_);
   if (!form_.terms.empty()) flat_ = std::move(flat);
+  list_parts();
+}
+
+bool Objective::takes_labels() const {
+  return standard_loss_ == StandardLoss::cross_entropy || standard_loss_ == StandardLoss::next_token;
+}
+
+void Objective::list_parts() {
+  if (form_.terms.empty()) {
+    parts_ = {takes_labels() ? PartKind::weighted_by_sum : summed() ? PartKind::sum : PartKind::mean};
+    return;
+  }
+  std::vector<ValueId> weights;
+  for (const LossTerm& term : form_.terms) {
+    const PartKind weighted = term.weight_is_mean ? PartKind::weighted_by_mean : PartKind::weighted_by_sum;
+    parts_.insert(parts_.end(), flat_.type(term.value).size(), term.weight ? weighted : PartKind::mean);
+    if (term.weight) weights.push_back(*term.weight);
+  }
+  const std::vector<bool> needed = needed_for(flat_, weights);
+  has_learned_weights_ = std::any_of(flat_.parameters.begin(), flat_.parameters.end(), [&](const Parameter& parameter) {
+    return needed[parameter.value] && is_float(parameter.var.dtype());
+  });
 }
 
 // Lists the inputs that the loss needs, and returns their types.
@@ -136,16 +143,24 @@ std::vector<Tensor> Objective::list_inputs(const std::string& target) {
 
   Shape shape = graph_.type(graph_.outputs[0]).shape();
   Port port = port_of(graph_, graph_.outputs[0]);
-  const bool labels = standard_loss_ == StandardLoss::cross_entropy;
+  const bool labels = takes_labels();
+  const auto rank = std::ssize(shape);
+  if (standard_loss_ == StandardLoss::next_token && rank != 3) {
+    fail("the loss next-token needs logits of shape [batch, tokens, vocabulary], but \"{}\" is {}", port.name,
+         describe(port));
+  }
   if (port.shape.size() < (labels ? 2U : 1U)) {
     fail("the standard loss needs a prediction of shape {}, but \"{}\" is {}",
          labels ? "[batch, classes, ...]" : "[batch, ...]", port.name, describe(port));
   }
   port.name = target;
   if (labels) {
+    if (class_axis_ < -rank || class_axis_ >= rank)
+      fail("the class axis is {}, but the prediction is {}", class_axis_, describe(port_of(graph_, graph_.outputs[0])));
+    class_axis_ = (class_axis_ + rank) % rank;
     port.dtype = int64;
-    port.shape.erase(port.shape.begin() + 1);
-    shape.erase(shape.begin() + 1);
+    port.shape.erase(port.shape.begin() + class_axis_);
+    shape.erase(shape.begin() + class_axis_);
   }
   // An autoencoder's target is one of its inputs.
   const auto is_target = [&](const Port& input) { return input.name == target; };
@@ -188,12 +203,12 @@ Vars Objective::operator()(const Vars& batch) const {
   Vars results = Replay(graph_)(arguments);
   // The library applies these operators, so an error must not blame the user's most recent source line.
   const Scoped site(context.site, {});
-  results[0] =
+  Vars all =
       within([&] { return text("the loss on \"{}\"", loss_name()); }, [&] { return loss_of(results[0], batch); });
-  return results;
+  all.insert(all.end(), results.begin() + 1, results.end());
+  return all;
 }
 
-// The second result lists each term's elements, and then their weights.
 Vars Objective::with_terms(const Vars& batch) const {
   std::map<ValueId, Var> values;
   for (const LossTerm& term : form_.terms) {
@@ -204,51 +219,45 @@ Vars Objective::with_terms(const Vars& batch) const {
   Vars results = Replay(flat_)(batch, [&](ValueId id, const Var& value) {
     if (const auto wanted = values.find(id); wanted != values.end()) wanted->second = value;
   });
-  const NoGrad no_grad;
   const auto listed = [&](ValueId id) { return reshape(cast(values.at(id), float64), {-1}); };
-  Vars numbers;
+  Vars parts, weights;
   for (const LossTerm& term : form_.terms) {
     Var value = term.scale * listed(term.value);
     for (const ValueId id : term.factors) value *= listed(id);
     for (const ValueId id : term.divisors) value /= listed(id);
-    numbers.push_back(value);
-    if (term.weight) numbers.push_back(listed(*term.weight));
+    parts.push_back(value);
+    weights.push_back(term.weight ? listed(*term.weight) : zeros_like(value));
   }
-  results.insert(results.begin() + 1, concat(numbers));
+  results.insert(results.begin() + 1, {concat(parts), concat(weights)});
   return results;
 }
 
-LossTally Objective::tally(const Vars& results, std::int64_t rows) const {
-  const auto count = static_cast<double>(rows);
-  if (form_.terms.empty()) return {results[0].item() * (summed() ? 1 : count)};
-  LossTally tally;
-  const std::vector<double> numbers = results[1].to_vector();
-  auto next = numbers.begin();
-  for (const LossTerm& term : form_.terms) {
-    const std::int64_t size = flat_.type(term.value).size();
-    for (std::int64_t i = 0; i < size; ++i) {
-      if (!term.weight) {
-        tally.sum += next[i] * count;
-        continue;
-      }
-      // A batch whose weights sum to zero has no mean, and adds nothing to the mean over all the rows.
-      const double weight = next[size + i] * (term.weight_is_mean ? count : 1);
-      tally.weighted.push_back({weight == 0 ? 0 : next[i] * weight, weight, count});
-    }
-    next += term.weight ? 2 * size : size;
-  }
-  return tally;
+BatchParts Objective::parts_in(const Vars& results, std::int64_t rows) const {
+  if (!has_weights()) return {rows, {results[0].item()}, {}};
+  return {rows, results[1].to_vector(), results[2].to_vector()};
 }
 
-Var Objective::loss_of(const Var& value, const Vars& batch) const {
+Vars Objective::loss_of(const Var& value, const Vars& batch) const {
   switch (standard_loss_) {
-    case StandardLoss::none: return adds_elements_ ? sum(value) : mean(value);
-    case StandardLoss::mean_squared_error: return mean_squared_error(value, batch[target_]);
-    case StandardLoss::mean_absolute_error: return mean_absolute_error(value, batch[target_]);
-    case StandardLoss::huber: return huber_loss(value, batch[target_]);
-    case StandardLoss::cross_entropy: return cross_entropy(value, batch[target_]);
-    default: return binary_cross_entropy(value, batch[target_]);
+    case StandardLoss::none: return {adds_elements_ ? sum(value) : mean(value)};
+    case StandardLoss::mean_squared_error: return {mean_squared_error(value, batch[target_])};
+    case StandardLoss::mean_absolute_error: return {mean_absolute_error(value, batch[target_])};
+    case StandardLoss::huber: return {huber_loss(value, batch[target_])};
+    case StandardLoss::cross_entropy: return label_loss(value, batch[target_]);
+    // Moving the labels along, and not the logits, saves a copy of the largest value.
+    case StandardLoss::next_token: return label_loss(value, next_tokens(batch[target_]));
+    default: return {binary_cross_entropy(value, batch[target_])};
   }
+}
+
+// The mean over the labels that count, which is zero for a batch that is all padding.
+Vars Objective::label_loss(const Var& scores, const Var& labels) const {
+  const Var total = cross_entropy(
+      scores, labels,
+      {.axis = static_cast<int>(class_axis_), .smoothing = label_smoothing_, .reduction = Reduction::sum});
+  const Var count = sum(cast(labels != kPaddingLabel, float64));
+  const Var loss = total / cast(max(count, 1), total.dtype());
+  return {loss, reshape(cast(loss, float64), {1}), reshape(count, {1})};
 }
 
 }  // namespace spool::detail

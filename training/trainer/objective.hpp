@@ -4,7 +4,7 @@
 #include <spool/trainer.hpp>
 
 #include "rows/loss_form.hpp"
-#include "trainer/tally.hpp"
+#include "trainer/loss_parts.hpp"
 
 namespace spool::detail {
 
@@ -17,16 +17,24 @@ class Objective {
   /// of `trained`.
   static Objective validation(const Graph& trained, const TrainOptions& options);
 
-  /// From a value for each of inputs() to the loss, what tally() needs, and then the next value of each of updated().
+  /// From a value for each of inputs() to the loss, perhaps its parts and their weights, and then the next value of
+  /// each of updated().
   Vars operator()(const Vars& batch) const;
   /// The same, for as long as this lives.
   Function function() const {
     return [this](const Vars& batch) { return (*this)(batch); };
   }
   /// The position of the first of updated() among the results.
-  std::size_t first_update() const { return form_.terms.empty() ? 1 : 2; }
-  /// The loss of one batch, from the first of its results.
-  LossTally tally(const Vars& results, std::int64_t rows) const;
+  std::size_t first_update() const { return has_weights() ? 3 : 1; }
+
+  /// How the parts of the loss combine over batches. Unless it has_weights(), its only part is the loss itself.
+  const std::vector<PartKind>& parts() const { return parts_; }
+  bool has_weights() const { return parts_.size() > 1 || parts_[0] > PartKind::mean; }
+  /// Whether the weights depend on a float parameter.
+  bool has_learned_weights() const { return has_learned_weights_; }
+  /// The numbers of one batch, from its results.
+  BatchParts parts_in(const Vars& results, std::int64_t rows) const;
+  LossTally tally(const Vars& results, std::int64_t rows) const { return tally_of(parts_, parts_in(results, rows)); }
 
   const std::vector<Port>& inputs() const { return inputs_; }
   const BatchLayout& layout() const { return layout_; }
@@ -43,12 +51,17 @@ class Objective {
   Objective(GraphData graph, const TrainOptions& options);
 
   std::vector<Tensor> list_inputs(const std::string& target);
-  Var loss_of(const Var& value, const Vars& batch) const;
+  void list_parts();
+  bool takes_labels() const;
+  Vars loss_of(const Var& value, const Vars& batch) const;
+  Vars label_loss(const Var& scores, const Var& labels) const;
   Vars with_terms(const Vars& batch) const;
 
   GraphData graph_;
   std::string loss_name_;
   StandardLoss standard_loss_;
+  std::int64_t class_axis_;
+  double label_smoothing_;
   /// Whether the elements of the graph's value are added up, and not averaged.
   bool adds_elements_;
   std::vector<Port> inputs_;
@@ -59,6 +72,8 @@ class Objective {
   LossForm form_;
   /// The graph that the terms refer to, if there are any.
   GraphData flat_;
+  std::vector<PartKind> parts_;
+  bool has_learned_weights_ = false;
 };
 
 }  // namespace spool::detail

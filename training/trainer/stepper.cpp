@@ -48,8 +48,14 @@ Stepper::Stepper(const Graph& graph, const TrainOptions& options, Team team)
       options_(options),
       trained_(objective_.trained(options)),
       optimizer_(make_optimizer(trained_, options)),
-      differentiate_(team_, objective_,
-                     [this](const Function& f, const Vars& batch) { return differentiate(f, batch); }),
+      differentiate_(
+          team_, objective_,
+          [this](const Function& f, const Vars& batch) { return differentiate(f, batch, /*is_share=*/false); }),
+      slopes_(parameter(zeros({2 * std::ssize(objective_.parts())}, float64).to(graph.device()), "slopes")),
+      differentiate_share_(
+          team_, objective_,
+          [this](const Function& f, const Vars& batch) { return differentiate(f, batch, /*is_share=*/true); }),
+      weigh_(team_, objective_, [this](const Function& f, const Vars& batch) { return weigh(f, batch); }),
       write_(compile([this](const Vars& changes) { write(changes); })) {
   if (options.validation_graph) within("the validation graph", [&] { validation(); });
   if (options.schedule) optimizer_->set_schedule(*options.schedule);
@@ -65,30 +71,101 @@ const Objective& Stepper::validation() {
 
 // Returns the objective's results, with two things inserted before the updates: a value that is NaN unless the
 // gradients are finite, and the gradients.
-Vars Stepper::differentiate(const Function& objective, const Vars& batch) const {
+Vars Stepper::differentiate(const Function& objective, const Vars& batch, bool is_share) const {
   Tape tape;
   Vars results = objective(batch);
-  Vars added = tape.gradient(results[0], optimizer_->parameters());
+  Var loss = results[0];
+  if (is_share) {
+    const Vars slopes = split(slopes_, 2);
+    loss = sum(slopes[0] * (objective_.has_weights() ? results[1] : cast(loss, float64)));
+    if (objective_.has_learned_weights()) loss += sum(slopes[1] * results[2]);
+  }
+  Vars added = tape.gradient(loss, optimizer_->parameters());
   added.insert(added.begin(), nan_unless_finite(added));
   results.insert(results.begin() + static_cast<std::ptrdiff_t>(objective_.first_update()), added.begin(), added.end());
   return results;
 }
 
 void Stepper::write(const Vars& changes) {
-  auto update = changes.begin() + std::ssize(trained_);
-  const Vars gradients(changes.begin(), update);
+  const Vars gradients(changes.begin(), changes.begin() + std::ssize(trained_));
   optimizer_->step(options_.clip_norm > 0 ? clip_gradient_norm(gradients, options_.clip_norm) : gradients);
-  for (const auto& entry : objective_.updated()) entry.second.assign(*update++);
+  advance(changes);
 }
 
-Stepper::Update Stepper::prepare(const Dataset& data, const Tensor& rows) const {
-  const Vars results = differentiate_(data, rows);
+void Stepper::advance(const Vars& values) const {
+  auto next = values.end() - std::ssize(objective_.updated());
+  for (const auto& entry : objective_.updated()) entry.second.assign(*next++);
+}
+
+Stepper::Update Stepper::prepare(const Dataset& data, const Tensor& rows, std::int64_t batch) const {
+  if (rows.size() <= batch) return checked(differentiate_, data, rows, /*is_share=*/false);
+  std::vector<Tensor> batches;
+  for (std::int64_t start = 0; start < rows.size(); start += batch)
+    batches.push_back(rows.sliced(0, start, std::min(start + batch, rows.size())));
+
+  // Each batch needs the keys and statistics that the one before left, but the step has yet to be accepted.
+  Vars before;
+  for (const auto& entry : objective_.updated()) before.push_back(entry.second.value().clone());
+  try {
+    const std::vector<std::vector<double>> slopes = slopes_for(data, batches);
+    advance(before);
+    Update update = accumulate(data, batches, slopes);
+    advance(before);
+    return update;
+  } catch (...) {
+    advance(before);
+    throw;
+  }
+}
+
+Stepper::Update Stepper::checked(const BatchFunction& f, const Dataset& data, const Tensor& rows, bool is_share) const {
+  const Vars results = f(data, rows);
   const auto finite_check = results.begin() + static_cast<std::ptrdiff_t>(objective_.first_update());
   LossTally tally = objective_.tally(results, rows.size());
-  const double loss = tally.weighted.empty() ? tally.sum : results[0].item();
-  if (!std::isfinite(loss)) diverge(text("the loss is {}", name_of_non_finite(loss)), differentiate_, data, rows);
-  if (std::isnan(finite_check->item())) diverge("a gradient is not finite", differentiate_, data, rows);
+  // One of several batches may have no weights, and so no mean of its own.
+  const double loss = tally.weighted.empty() || is_share ? tally.mean(1) : results[0].item();
+  if (!std::isfinite(loss)) diverge(text("the loss is {}", name_of_non_finite(loss)), f, data, rows);
+  if (std::isnan(finite_check->item())) diverge("a gradient is not finite", f, data, rows);
   return {std::move(tally), {finite_check + 1, results.end()}};
+}
+
+// The objective's results, with zeros for what the slopes do not depend on. Weights usually come from labels and masks
+// alone, and then the plan drops the model.
+Vars Stepper::weigh(const Function& objective, const Vars& batch) const {
+  Vars results = objective(batch);
+  if (objective_.has_learned_weights()) return results;
+  for (std::size_t j = 0; j < results.size(); ++j) {
+    if (j != 2 && is_float(results[j].dtype())) results[j] = zeros_like(results[j]);
+  }
+  return results;
+}
+
+std::vector<std::vector<double>> Stepper::slopes_for(const Dataset& data, const std::vector<Tensor>& batches) const {
+  std::vector<BatchParts> parts;
+  for (const Tensor& rows : batches) {
+    if (!objective_.has_weights()) {
+      parts.push_back({rows.size(), {0}, {}});
+      continue;
+    }
+    const Vars results = weigh_(data, rows);
+    parts.push_back(objective_.parts_in(results, rows.size()));
+    advance(results);
+  }
+  return part_slopes(objective_.parts(), parts);
+}
+
+Stepper::Update Stepper::accumulate(const Dataset& data, const std::vector<Tensor>& batches,
+                                    const std::vector<std::vector<double>>& slopes) const {
+  Update total;
+  for (std::size_t k = 0; k < batches.size(); ++k) {
+    slopes_.assign(tensor(slopes[k]));
+    Update share = checked(differentiate_share_, data, batches[k], /*is_share=*/true);
+    advance(share.changes);
+    total.loss.add(share.loss);
+    for (std::size_t i = 0; k > 0 && i < trained_.size(); ++i) share.changes[i] += std::exchange(total.changes[i], {});
+    total.changes = std::move(share.changes);
+  }
+  return total;
 }
 
 double Stepper::validate(const Dataset& data, std::int64_t batch) {

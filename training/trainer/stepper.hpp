@@ -19,8 +19,8 @@ class Stepper {
     /// The gradients, and then the next values of the parameters that the graph updates.
     Vars changes;
   };
-  /// Changes nothing. Throws Diverged unless the loss and the gradients are finite.
-  Update prepare(const Dataset& data, const Tensor& rows) const;
+  /// Takes the rows `batch` at a time. Changes nothing. Throws Diverged unless the loss and the gradients are finite.
+  Update prepare(const Dataset& data, const Tensor& rows, std::int64_t batch) const;
   void apply(const Update& update) { write_(update.changes); }
 
   /// The mean loss over the rows. Changes nothing, and throws Diverged unless it is finite.
@@ -37,7 +37,14 @@ class Stepper {
   Vars optimizer_state() const { return optimizer_->state(); }
 
  private:
-  Vars differentiate(const Function& objective, const Vars& batch) const;
+  Vars differentiate(const Function& objective, const Vars& batch, bool is_share) const;
+  Update checked(const BatchFunction& f, const Dataset& data, const Tensor& rows, bool is_share) const;
+  Vars weigh(const Function& objective, const Vars& batch) const;
+  std::vector<std::vector<double>> slopes_for(const Dataset& data, const std::vector<Tensor>& batches) const;
+  Update accumulate(const Dataset& data, const std::vector<Tensor>& batches,
+                    const std::vector<std::vector<double>>& slopes) const;
+  /// Gives the parameters that the graph updates itself the last of `values`.
+  void advance(const Vars& values) const;
   void write(const Vars& changes);
   [[noreturn]] void diverge(const std::string& what, const BatchFunction& f, const Dataset& data,
                             const Tensor& rows) const;
@@ -50,6 +57,11 @@ class Stepper {
   std::map<std::string, Var> trained_;
   std::unique_ptr<Optimizer> optimizer_;
   BatchFunction differentiate_;
+  /// For a step of several batches: the part_slopes() of the batch in hand, its share of the gradients, and its
+  /// weights.
+  Var slopes_;
+  BatchFunction differentiate_share_;
+  BatchFunction weigh_;
   Function write_;
   std::optional<BatchFunction> measure_;
 };

@@ -8,6 +8,7 @@
 #include "dispatch/interpreter.hpp"
 #include "format/attribute_text.hpp"
 #include "modes/modes.hpp"
+#include "nn/padding_label.hpp"
 #include "trainer/dataset.hpp"
 
 namespace spool::detail {
@@ -47,7 +48,9 @@ Hashes hash_outputs(const Node& node, const Hashes& inputs) {
   std::uint64_t hash = hash_text(node.op->name);
   // A sum, because the order of the attributes does not matter.
   for (const Attr& attr : node.attrs.items()) {
-    if (attr.name != "from_end") hash += hash_list(hash_text(std::string(attr.name)), {hash_attribute(attr.value)});
+    const bool checks_indices =
+        attr.name == "from_end" || (attr.name == "ignore_index" && attr.value == AttrValue(kPaddingLabel));
+    if (!checks_indices) hash += hash_list(hash_text(std::string(attr.name)), {hash_attribute(attr.value)});
   }
   Hashes outputs;
   for (std::uint32_t j = 0; j < node.outputs; ++j) outputs.push_back(hash_list(hash_list(hash, inputs), {j}));

@@ -3,6 +3,7 @@
 
 #include "trainer/checkpoint.hpp"
 #include "trainer/placement.hpp"
+#include "trainer/snapshot.hpp"
 #include "trainer/stepper.hpp"
 
 namespace spool {
@@ -21,6 +22,7 @@ constexpr std::int64_t kStepsBetweenSnapshots = 64;
 TrainOptions settled(TrainOptions options, const Objective& objective) {
   if (options.epochs < 0) fail("epochs must be at least 0, but is {}", options.epochs);
   if (options.batch < 0) fail("batch must be at least 0, but is {}", options.batch);
+  if (options.accumulate < 1) fail("accumulate must be at least 1, but is {}", options.accumulate);
   if (options.checkpoint_every < 0) fail("checkpoint_every must be at least 0, but is {}", options.checkpoint_every);
   const std::int64_t fixed = objective.layout().fixed_size();
   if (options.batch == 0) options.batch = fixed == 0 ? kDefaultBatch : fixed;
@@ -33,19 +35,29 @@ TrainOptions settled(TrainOptions options, const Objective& objective) {
   if (fixed != 0 && options.batch != fixed) {
     fail("the graph takes only whole batches of {} rows: give the batch's size a name", fixed);
   }
+  if (options.accumulate > std::numeric_limits<std::int64_t>::max() / options.batch)
+    fail("a step of {} batches of {} rows is too large", options.accumulate, options.batch);
   options.summed = objective.summed();
+  return options;
+}
+
+TrainOptions for_adapters(TrainOptions options, const Lora& lora) {
+  // No gradient reaches the rest, and naming what trains settles any undecided tensors.
+  if (options.train.empty()) options.train = {"*"};
+  if (options.validation_graph) options.validation_graph = lora.adapt(*options.validation_graph);
   return options;
 }
 
 std::string identity_of(const Dataset& data) { return text("{} rows with hash {}", data.rows(), data.fingerprint()); }
 
-// The batches of all the epochs, by step.
+// The rows of all the epochs, by step.
 class Feed {
  public:
   Feed(Dataset data, const TrainOptions& options)
-      : data_(std::move(data)), batch_(options.batch), seed_(options.seed) {}
+      : data_(std::move(data)), batch_(options.batch * options.accumulate), seed_(options.seed) {}
 
   const Dataset& data() const { return data_; }
+  std::int64_t rows_per_step() const { return batch_; }
   std::int64_t steps_per_epoch() const { return (data_.rows() - 1) / batch_ + 1; }
 
   const Tensor& rows_at(std::int64_t step) {
@@ -68,13 +80,14 @@ class Feed {
 
 class TrainingRun {
  public:
-  TrainingRun(const Graph& graph, const TrainOptions& options)
+  TrainingRun(const Graph& graph, const TrainOptions& options, bool omits_frozen)
       : team_(options.cluster),
         placement_(without_checkpoint_record(graph), options.device),
         stepper_(placement_.graph(), placement_.adapted(options), team_),
         options_(settled(options, stepper_.objective())),
         checkpoint_{placement_.graph(), stepper_.optimizer_state(),
-                    settings_of(options_, stepper_.objective().loss_name(), stepper_.trained())},
+                    settings_of(options_, stepper_.objective().loss_name(), stepper_.trained()), stepper_.changed(),
+                    omits_frozen},
         state_(stepper_.optimizer_state()) {
     for (const auto& entry : stepper_.changed()) state_.push_back(entry.second);
   }
@@ -105,7 +118,7 @@ class TrainingRun {
   struct Snapshot {
     std::int64_t step;
     LossTally loss;
-    std::vector<Tensor> state;
+    StateCopy state;
   };
 
   void begin(const Feed& feed, const std::optional<Dataset>& validation) {
@@ -150,6 +163,7 @@ class TrainingRun {
     begin(feed, validation);
     try {
       const bool finished = loop(feed, validation, callbacks);
+      snapshot_.reset();
       keep();
       return finished;
     } catch (const Diverged& cause) {
@@ -181,11 +195,12 @@ class TrainingRun {
   }
 
   void advance(Feed& feed) {
-    const Stepper::Update step = stepper_.prepare(feed.data(), feed.rows_at(position_.step));
+    const Stepper::Update step = stepper_.prepare(feed.data(), feed.rows_at(position_.step), options_.batch);
     last_good_step_ = position_.step;
-    if (!snapshot_ || position_.step - snapshot_->step >= kStepsBetweenSnapshots) {
-      snapshot_ = Snapshot{position_.step, position_.loss, {}};
-      for (const Var& entry : state_) snapshot_->state.push_back(entry.value().clone());
+    if (snapshot_is_due()) {
+      snapshot_.reset();
+      const std::filesystem::path& checkpoint = options_.checkpoint;
+      snapshot_ = {position_.step, position_.loss, {state_, checkpoint.empty() ? "" : checkpoint.parent_path() / "."}};
     }
     // The new tally is computed first, because nothing may throw after the parameters have been written.
     LossTally loss = position_.step % feed.steps_per_epoch() == 0 ? LossTally() : position_.loss;
@@ -193,6 +208,14 @@ class TrainingRun {
     stepper_.apply(step);
     position_.loss = std::move(loss);
     ++position_.step;
+  }
+
+  // All processes decide alike, since they replay the steps together.
+  bool snapshot_is_due() const {
+    if (!snapshot_) return true;
+    const std::int64_t steps = position_.step - snapshot_->step;
+    if (steps == 0 || steps % kStepsBetweenSnapshots != 0) return false;
+    return !snapshot_->state.is_large() || team_.any(snapshot_->state.has_paid_off());
   }
 
   // Whether an epoch has had all its steps, but has no record yet.
@@ -211,7 +234,7 @@ class TrainingRun {
   TrainProgress progress(const Feed& feed) const {
     const std::int64_t per_epoch = feed.steps_per_epoch();
     const std::int64_t batches = (position_.step - 1) % per_epoch + 1;
-    const std::int64_t rows = batches == per_epoch ? feed.data().rows() : batches * options_.batch;
+    const std::int64_t rows = batches == per_epoch ? feed.data().rows() : batches * feed.rows_per_step();
     // A count of epochs that would overflow the count of steps means "until cancelled", so it is clamped.
     const std::int64_t epochs = std::min(options_.epochs, std::numeric_limits<std::int64_t>::max() / per_epoch);
     return {std::ssize(history()) + 1, position_.step, epochs * per_epoch, position_.loss.mean(rows)};
@@ -221,7 +244,7 @@ class TrainingRun {
   void roll_back(Feed& feed) {
     if (!snapshot_) return;
     const std::int64_t goal = last_good_step_;
-    for (std::size_t i = 0; i < state_.size(); ++i) state_[i].assign(snapshot_->state[i]);
+    snapshot_->state.restore();
     position_.step = snapshot_->step;
     position_.loss = snapshot_->loss;
     while (position_.step < goal) advance(feed);
@@ -251,7 +274,10 @@ class TrainingRun {
 }  // namespace detail
 
 Trainer::Trainer(const Graph& graph, const TrainOptions& options)
-    : run_(std::make_unique<detail::TrainingRun>(graph, options)) {}
+    : run_(std::make_unique<detail::TrainingRun>(graph, options, /*omits_frozen=*/false)) {}
+Trainer::Trainer(const Lora& lora, const TrainOptions& options)
+    : run_(std::make_unique<detail::TrainingRun>(lora.graph(), detail::for_adapters(options, lora),
+                                                 /*omits_frozen=*/true)) {}
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;

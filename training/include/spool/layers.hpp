@@ -2,6 +2,7 @@
 // The batch is always the first axis.
 #pragma once
 
+#include <optional>
 #include <spool/function.hpp>
 #include <spool/module.hpp>
 #include <spool/ops/nn.hpp>
@@ -52,14 +53,24 @@ class Conv {
   bool bias_;
 };
 
+/// Options of Embedding.
+struct EmbeddingOptions {
+  /// The index whose row starts at zero, and gets no gradient from a lookup.
+  std::optional<std::int64_t> padding = {};
+  Initializer initializer = init::normal();
+};
+
 /// A row of "weight", which is [count, width], for each integer from 0 to count - 1. Any other is an error.
 class Embedding {
  public:
-  Embedding(Module part, std::int64_t count, std::int64_t width, const Initializer& initializer = init::normal());
+  Embedding(Module part, std::int64_t count, std::int64_t width, const EmbeddingOptions& options = {});
+  Embedding(Module part, std::int64_t count, std::int64_t width, const Initializer& initializer)
+      : Embedding(std::move(part), count, width, EmbeddingOptions{.initializer = initializer}) {}
   Var operator()(const Var& indices) const;
 
  private:
   Module part_;
+  std::optional<std::int64_t> padding_;
 };
 
 /// Standardises the last axis, then scales by "weight" and shifts by "bias".

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <spool/adapters.hpp>
 #include <spool/cluster.hpp>
 #include <spool/data.hpp>
 #include <spool/device.hpp>
@@ -14,7 +15,16 @@ namespace spool {
 std::vector<Tensor> minibatches(std::int64_t rows, std::int64_t batch, std::int64_t seed, std::int64_t epoch);
 
 /// A loss of <spool/losses.hpp>, or cross_entropy(), for a graph that gives only a prediction. Huber's delta is 1.
-enum class StandardLoss { none, mean_squared_error, mean_absolute_error, huber, cross_entropy, binary_cross_entropy };
+enum class StandardLoss {
+  none,
+  mean_squared_error,
+  mean_absolute_error,
+  huber,
+  cross_entropy,
+  binary_cross_entropy,
+  /// The cross-entropy of logits [batch, tokens, vocabulary] against the next_tokens() of the target.
+  next_token,
+};
 /// An optimiser of <spool/optimizers.hpp>.
 enum class OptimizerKind { sgd, adam, adamw, rmsprop };
 
@@ -22,7 +32,7 @@ enum class OptimizerKind { sgd, adam, adamw, rmsprop };
 struct TrainOptions {
   /// The float value whose mean is minimised, or with a standard loss, the prediction. Defaults to the only output.
   std::string loss = {};
-  /// Compares that value with the data named `target`. Both cross-entropies take logits.
+  /// Compares that value with the data named `target`. The cross-entropies take logits.
   StandardLoss standard_loss = StandardLoss::none;
   std::string target = "target";
   /// Minimises the sum of that value's elements, and not their mean, and reports it as a sum over rows. A loss that the
@@ -48,7 +58,7 @@ struct TrainOptions {
 
   /// In all, those before a checkpoint included.
   std::int64_t epochs = 10;
-  /// Rows in a step, over all processes. Zero picks the size that the graph fixes, or else 32.
+  /// Rows in a batch, over all processes. Zero picks the size that the graph fixes, or else 32.
   std::int64_t batch = 0;
   /// Decides the order of the rows.
   std::int64_t seed = 0;
@@ -71,6 +81,13 @@ struct TrainOptions {
 
   /// The named size that counts the rows. By default the graph's names and structure decide.
   std::string batch_axis = {};
+
+  /// The batches whose gradients make one step. The step is that of all their rows, in the memory of one batch.
+  std::int64_t accumulate = 1;
+  /// For cross_entropy: the prediction's axis of classes.
+  std::int64_t class_axis = 1;
+  /// For cross_entropy and next_token: see CrossEntropyOptions.
+  double label_smoothing = 0;
 };
 
 /// Where training stands after a step.
@@ -120,6 +137,8 @@ class Trainer {
  public:
   /// Throws if the options do not fit the graph, or leave nothing to train.
   explicit Trainer(const Graph& graph, const TrainOptions& options = {});
+  /// Trains Lora::parameters(). Checkpoints leave the frozen weights out, and a validation graph gets the adapters.
+  explicit Trainer(const Lora& lora, const TrainOptions& options = {});
   Trainer(Trainer&&) noexcept;
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
