@@ -50,6 +50,7 @@ endif()
 spool_program(fashion_cnn fashion_mnist/cnn.cpp)
 spool_program(char_transformer char_transformer.cpp)
 spool_program(fine_tune fine_tune/main.cpp)  # `./dev fine-tune` fetches its model and runs it.
+spool_program(lora lora/main.cpp)  # So does `./dev lora`.
 
 # Both fail unless their loss falls.
 if(SPOOL_BUILD_TESTS)
