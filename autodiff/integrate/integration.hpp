@@ -190,11 +190,11 @@ class Integration final : Dynamics<Code> {
     FlagVariable<Code> has_event = new_flag(code_, "has_event");
     has_events() ? find_step_to_event(coefficients, has_event) : find_step();
     const auto is_reached = [&](Number time) { return (piece.end - time) * direction_ >= 0; };
-    const Flag may_hold_jump = stepper_.follows_rejection() && settings_.guarded > 0;
+    const Flag may_hold_jump = stepper_.follows_rejection() && settings_.refuses_jumps;
     if (!has_events())
       code_.when(may_hold_jump || is_reached(time_of(next_row())) || always, [&] { stepper_.fit(coefficients); });
     stepper_.commit();
-    if (settings_.guarded > 0) {
+    if (settings_.refuses_jumps) {
       // f may jump at an event, so the search for other jumps keeps clear of it.
       const Number end = where(has_event, piece.before - (piece.before - piece.from) / 1000, piece.end);
       const Number duration = abs(stepper_.horizon - piece.from) + abs(piece.from - times_[0]);

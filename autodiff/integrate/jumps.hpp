@@ -24,7 +24,7 @@ class JumpSearch {
       : step_(step),
         code_(step.code),
         system_(system),
-        n_(step.settings.guarded),
+        n_(step.settings.refuses_jumps ? step.settings.differentiated : 0),
         samples_(code_.array(kPoints * n_)),
         state_(code_.array(n_ > 0 ? step.settings.states() : 0)),
         slope_(code_.array(n_ > 0 ? step.settings.states() : 0)) {}

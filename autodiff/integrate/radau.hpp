@@ -151,7 +151,7 @@ class Radau {
   // The sums of an adjoint have a Jacobian of zero.
   template <class Lu, class Vector>
   void solve(Lu& lu, const Vector& x, const typename Vector::Element& shift) {
-    code_.loop(step_.settings.blocks, [&](Index block) { lu.solve(x, block * n_); });
+    lu.solve(x, step_.settings.blocks);
     code_.loop(step_.settings.states(), count_, [&](Index i) { x.set(i, x[i] * Vector::inverse(shift)); });
   }
 
@@ -191,7 +191,7 @@ class Radau {
 
   // The matrix leaves out how derivatives depend on y, so each order of them settles one iteration later.
   Flag solve_stages(Number h) {
-    const double lag = step_.settings.blocks > 2 || count_ > 2 * n_ ? 2 : count_ > n_ ? 1 : 0, most = 8 + lag;
+    const double lag = step_.settings.differentiated > n_ ? 2 : count_ > n_ ? 1 : 0, most = 8 + lag;
     const Number enough =
         larger(2 * step_.settings.epsilon / step_.rtol * step_.strictness, std::min(0.03, std::sqrt(step_.rtol)));
     NumberVariable<Code> done = new_number(code_, "iterations");

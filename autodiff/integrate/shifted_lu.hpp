@@ -86,22 +86,33 @@ class ShiftedLu {
     });
   }
 
-  /// Overwrites the elements of `x` from `first` on.
-  void solve(const Vector& x, Index first) {
-    code_.loop(n_, [&](Index k) {
-      exchange(x, first + k, first + code_.index(pivots_[k]));
-      const Element known = x[first + k];
-      code_.loop(k + 1, n_, [&](Index i) { x.set(first + i, x[first + i] - lu_[i * n_ + k] * known); });
-    });
-    code_.loop(n_, [&](Index done) {
-      const Index k = n_ - 1 - done;
-      const Element known = x[first + k] * lu_[k * (n_ + 1)];
-      x.set(first + k, known);
-      code_.loop(k, [&](Index i) { x.set(first + i, x[first + i] - lu_[i * n_ + k] * known); });
-    });
+  /// Overwrites that many vectors at the start of `x`. They are taken side by side, so that none waits for its own last
+  /// result.
+  void solve(const Vector& x, std::int64_t blocks) {
+    if (blocks == 1) return substitute(x, [](const auto& step) { step(0); });
+    substitute(x, [&](const auto& step) { code_.loop(blocks, [&](Index block) { step(block * n_); }); });
   }
 
  private:
+  template <class EachBlock>
+  void substitute(const Vector& x, const EachBlock& each_block) {
+    const auto eliminate = [&](Index i, Index k) {
+      const Element factor = lu_[i * n_ + k];
+      each_block([&](Index first) { x.set(first + i, x[first + i] - factor * x[first + k]); });
+    };
+    code_.loop(n_, [&](Index k) {
+      const Index pivot = code_.index(pivots_[k]);
+      code_.when(pivot != k, [&] { each_block([&](Index first) { exchange(x, first + k, first + pivot); }); });
+      code_.loop(k + 1, n_, [&](Index i) { eliminate(i, k); });
+    });
+    code_.loop(n_, [&](Index done) {
+      const Index k = n_ - 1 - done;
+      const Element inverse = lu_[k * (n_ + 1)];
+      each_block([&](Index first) { x.set(first + k, x[first + k] * inverse); });
+      code_.loop(k, [&](Index i) { eliminate(i, k); });
+    });
+  }
+
   static void exchange(const Vector& x, Index i, Index j) {
     const Element kept = x[i];
     x.set(i, x[j]);

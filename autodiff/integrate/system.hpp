@@ -41,8 +41,9 @@ struct Settings {
   double max_step_size = 0;
   /// False only if f is known not to read t.
   bool reads_time = true;
-  /// How many elements, from the first on, are being differentiated and must not have a slope that jumps.
-  std::int64_t guarded = 0;
+  /// How many elements, from the first on, are being differentiated, and whether to search their slopes for jumps.
+  std::int64_t differentiated = 0;
+  bool refuses_jumps = false;
   /// Whether System::along() can be called.
   bool has_jacobian = false;
 

@@ -53,7 +53,8 @@ std::vector<double> integrate(const OdeMap<double>& map, const std::vector<doubl
                                .epsilon = solve.epsilon,
                                .max_steps = options.max_steps,
                                .max_step_size = options.max_step_size,
-                               .guarded = static_cast<std::int64_t>(solve.differentiated)};
+                               .differentiated = static_cast<std::int64_t>(solve.differentiated),
+                               .refuses_jumps = solve.differentiated > 0};
   const std::unique_ptr<double[], FreeArray> memory(
       static_cast<double*>(allocate_array(ode::forward_bytes(settings), "odeint")));
   std::vector<double> rows(solve.times.size() * y0.size());

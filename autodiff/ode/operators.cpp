@@ -47,6 +47,8 @@ Shape infer_rows(const Call& call) {
                "y0 has the shape {}, but needs a first axis with a fixed number of blocks", call.shape());
   call.require(call.rank(kOdeTimes) == 1 && call.shape(kOdeTimes)[0] != 0 && call.rank(kOdeDiscontinuities) == 1,
                "the times and the discontinuities must be vectors, with at least one time");
+  call.require(call.integer("differentiated") >= 0 && call.integer("differentiated") < call.shape()[0],
+               "\"differentiated\" is {}, but y0 has {} blocks", call.integer("differentiated"), call.shape()[0]);
   check_numbers(call);
   const std::vector<Tensor> at_event = EventPoint::types(call[kOdeStart]);
   check_function(call, "slope", {at_event[3], at_event[4]}, call.shape());
@@ -80,7 +82,8 @@ OpDef solver_operator() {
                     optional_attr("stops", AttrKind::integers),
                     choice_attr("method", {"automatic", "dormand_prince", "radau"}), number_attr("rtol", 1e-6),
                     number_attr("atol", 1e-8), number_attr("epsilon", ode::kEpsilon), integer_attr("max_steps", 100000),
-                    number_attr("max_step_size", 0), choice_attr("refused_jumps", {"none", "in_state", "all"})},
+                    number_attr("max_step_size", 0), integer_attr("differentiated", 0),
+                    choice_attr("refused_jumps", {"none", "in_state", "all"})},
           .control_flow = ControlFlow::solver,
           .execution = {.evaluate = evaluate_odeint, .drive = drive_odeint, .emit = emit_odeint},
           .batch = batch_solver};

@@ -112,9 +112,9 @@ ode::Settings settings_of(const Call& call) {
                          .max_steps = call.integer("max_steps"),
                          .max_step_size = call.number("max_step_size"),
                          .reads_time = reads_time(*call.graph("slope"))};
-  // A forward solve's last half is the highest derivative.
-  if (call.text("refused_jumps") != "none")
-    settings.guarded = settings.size * (first_capture(call) > kOdeCotangent ? settings.blocks : settings.blocks / 2);
+  settings.differentiated =
+      settings.size * (first_capture(call) > kOdeCotangent ? settings.blocks : call.integer("differentiated"));
+  settings.refuses_jumps = call.text("refused_jumps") != "none";
   for (std::size_t e = 0; call.has("stops") && e < call.integers("stops").size(); ++e)
     settings.events.push_back({static_cast<Crossing>(call.integers("crossings")[e]), call.integers("stops")[e] != 0});
   return settings;

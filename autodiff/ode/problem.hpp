@@ -1,7 +1,7 @@
 // The operators Odeint and OdeintGradient, taken apart for their rules.
 //
-// A state is float64, and its first axis runs over blocks: y itself, and then its derivatives. The forward rule doubles
-// the blocks, so derivatives of any order are again one Odeint, whose error control sees them all.
+// A state is float64, and its first axis runs over blocks: y itself, and then its derivatives. The forward rule adds
+// blocks, so derivatives of any order are again one Odeint, whose error control sees them all.
 #pragma once
 
 #include "control/subgraphs.hpp"

@@ -44,29 +44,86 @@ class Direction {
   Var is_finite_, unit_;
 };
 
-// The problem whose blocks are those of `own`, and then their tangents.
-OdeProblem tangent_problem(const OdeProblem& own, const Var& start, const Vars& capture_tangents) {
+// The problem whose blocks are those of `own`, and then their tangents. `directions` are the tangents of y0 and of the
+// captures. If there is a `count`, each has a first axis of that many directions.
+OdeProblem tangent_problem(const OdeProblem& own, const Vars& directions, std::optional<std::int64_t> count) {
   const std::int64_t blocks = dims(own.y0)[0];
   const auto values = [&](const Var& y) { return slice(y, 0, 0, blocks); };
-  const auto tangents = [&](const Var& y) { return slice(y, 0, blocks, 2 * blocks); };
+  // Applies a linear function of the tangents of y and of the captures to each direction.
+  const auto pushed = [&](const Var& y, const std::function<Var(const Vars&)>& push) {
+    Vars tangents = directions;
+    tangents[0] = slice(y, 0, blocks, dims(y)[0]);
+    if (!count) return push(tangents);
+    tangents[0] = reshape(tangents[0], {*count, blocks, settled(shape_of(y, 1))});
+    const Flags moves = defined_ones(tangents);
+    std::erase_if(tangents, [](const Var& tangent) { return !tangent.defined(); });
+    const auto push_one = [&](const Vars& moving) {
+      Vars all(moves.size());
+      distribute(moving, moves, all);
+      return push(all);
+    };
+    return merge_front(map_over(push_one, tangents, Flags(tangents.size(), true))[0]);
+  };
   OdeProblem both = own;
-  both.y0 = concat({own.y0, start});
-  both.settings = for_derivative(own, defined_ones(capture_tangents));
+  both.y0 = concat({own.y0, count ? merge_front(directions[0]) : directions[0]});
+  both.settings = for_derivative(own, defined_ones(std::span(directions).subspan(1))).with("differentiated", blocks);
   both.trace(
       [&](const Var& t, const Var& y) {
-        const Pushforward slope = jvp(as_function(own.slope), joined({t, values(y)}, own.captures),
-                                      joined({Var(), tangents(y)}, capture_tangents));
-        return concat({slope.values[0], slope.tangents[0]});
+        const Vars point = joined({t, values(y)}, own.captures);
+        Var slope;
+        const Var change = pushed(y, [&](const Vars& tangents) {
+          const Pushforward result = jvp(as_function(own.slope), point, joined({Var()}, tangents));
+          slope = result.values[0];
+          return result.tangents[0];
+        });
+        return concat({slope, change});
       },
       [&](const Var& t, const Var& y) {
         return Replay(*own.watch)(joined({t, values(y)}, own.captures));
       },
       [&](const EventPoint& whole) {
         const EventPoint at{whole.event, whole.time_before, values(whole.before), whole.time, values(whole.after)};
-        return concat({Replay(*own.jump)(joined(at.list(), own.captures))[0],
-                       tangent_after_event(own, at, tangents(whole.after), capture_tangents)});
+        const auto cross = [&](const Vars& tangents) {
+          return tangent_after_event(own, at, tangents[0], sublist(tangents, 1));
+        };
+        return concat({Replay(*own.jump)(joined(at.list(), own.captures))[0], pushed(whole.after, cross)});
       });
   return both;
+}
+
+// The innermost vmap's count, if that maps all the directions and nothing else, as a Jacobian's does.
+std::optional<std::int64_t> count_of_directions(const OdeProblem& problem, const Vars& directions) {
+  // Beyond this many, sharing the work on y saves little, and each would be held to the steps of all the others.
+  constexpr std::int64_t kMostDirections = 32;
+  const Interpreter* vmap = context.top;
+  if (!vmap || !is_vmap(*vmap)) return {};
+  const auto is_mapped = [&](const Var& x) { return vmap->owns(seen_by(vmap->id(), x)); };
+  if (std::ranges::any_of(joined({problem.y0, problem.times, problem.discontinuities}, problem.captures), is_mapped) ||
+      std::ranges::any_of(directions, [&](const Var& x) { return x.defined() && !is_mapped(x); }))
+    return {};
+  const Dim count = dims(wrapper_of(seen_by(vmap->id(), directions[0]))->inner)[0];
+  return is_known(count) && count > 0 && count <= kMostDirections ? std::optional(count) : std::nullopt;
+}
+
+struct Sensitivity {
+  Var rows, tangent, counts;
+};
+
+Sensitivity solve_with_tangents(const OdeProblem& problem, Vars directions) {
+  const std::int64_t blocks = dims(problem.y0)[0];
+  const std::optional<std::int64_t> count = count_of_directions(problem, directions);
+  const Interpreter* vmap = context.top;
+  const Scoped outside(context.top, count ? vmap->below() : context.top);
+  for (Var& direction : directions) {
+    if (count && direction.defined()) direction = wrapper_of(seen_by(vmap->id(), direction))->inner;
+  }
+  const Vars both = tangent_problem(problem, directions, count).solve();
+  Var tangent = slice(both[0], 1, blocks, dims(both[0])[1]);
+  if (count) {
+    tangent = reshape(tangent, {extent(tangent, 0), *count, blocks, settled(shape_of(tangent, 2))});
+    tangent = as_example(vmap->id(), move_axis(tangent, 1, 0));
+  }
+  return {slice(both[0], 1, 0, blocks), tangent, both[1]};
 }
 
 // How each row changes with its own time. One that lies after a stop does not.
@@ -86,11 +143,10 @@ Var tangent_of_rows(const OdeProblem& problem, std::span<const Var> tangents) {
   const Direction direction(moving);
   for (Var& tangent : moving) tangent = direction.normalised(tangent);
 
-  const Vars both = tangent_problem(problem, moving[0], sublist(moving, 1)).solve();
-  const std::int64_t blocks = dims(problem.y0)[0];
-  const Var tangent = direction.restored(slice(both[0], 1, blocks, 2 * blocks));
+  const Sensitivity solved = solve_with_tangents(problem, moving);
+  const Var tangent = direction.restored(solved.tangent);
   if (!dt.defined()) return tangent;
-  const Var speeds = speed_of_rows(problem, slice(both[0], 1, 0, blocks), both[1]);
+  const Var speeds = speed_of_rows(problem, solved.rows, solved.counts);
   return tangent + chain_mul(with_example_rank(dt, problem.y0.rank()), speeds);
 }
 

@@ -29,7 +29,12 @@ TEST_CASE("a bouncing ball has the derivatives of its closed form") {
     const Var landing = sqrt(2 * x[0] / x[1]), since = 1.5 - landing * (1 + 2 * x[2]), launch = x[2] * x[2] * landing;
     return x[1] * stack({since * (launch - since / 2), launch - since});
   };
-  check_agreement(solved, exact, {numbers({1.5, 9.81, 0.7})}, 1e-7);
+  const Var x = numbers({1.5, 9.81, 0.7});
+  check_agreement(solved, exact, {x}, 1e-7);
+  const auto twice_forward = [](const Function& f) {
+    return jacobian(jacobian(f, {0}, Mode::forward), {0}, Mode::forward);
+  };
+  CHECK(near(twice_forward(solved)(x), twice_forward(exact)(x), 1e-7));
 }
 
 TEST_CASE("every bounce is found, however low, until they come infinitely fast") {
@@ -116,6 +121,9 @@ TEST_CASE("a kink in f has a first derivative, and its second needs an event") {
     };
     const Var start = number(-0.7);
     CHECK(near(grad(end(false))(start), grad(exact)(start), 1e-4));
+    CHECK(
+        near(jacobian([&](const Var& x) { return end(false)(sum(x)); }, {0}, Mode::forward)(numbers({-1, 0.1, 0.2}))[2],
+             grad(exact)(start), 1e-4));
     CHECK(near(hessian(end(true))(start), hessian(exact)(start), 1e-5));
     CHECK_REFUSES(hessian(end(false))(start), "its derivative jumps");
   }
