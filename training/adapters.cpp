@@ -79,6 +79,11 @@ bool looks_up_rows(const Node& node) {
   return is_builtin<"Gather">(*node.op) && Call{*node.op, {}, node.attrs}.integer("axis") == 0;
 }
 
+// Whether this input is a statistic that an imported batch norm updates once it is in training mode.
+bool is_tracked_statistic(const Node& node, std::size_t input) {
+  return input >= 3 && node.attrs.find("track_running_stats") != nullptr;
+}
+
 // For each matrix that is multiplied or looked up in: whether its first such use has the inputs along its first axis.
 std::map<ValueId, bool> input_axes(const GraphData& graph) {
   const std::map<ValueId, WeightView> views = weight_views(graph);
@@ -135,8 +140,7 @@ class AdapterRule {
     Vars inputs = call.from(0);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
       const auto frozen = frozen_.find(node.inputs[i]);
-      // A batch norm that will update its statistics in training needs the parameters themselves.
-      if (frozen == frozen_.end() || (i >= 3 && node.attrs.find("track_running_stats"))) continue;
+      if (frozen == frozen_.end() || is_tracked_statistic(node, i)) continue;
       if (!frozen->second.defined()) frozen->second = stop_gradient(inputs[i]);
       inputs[i] = frozen->second;
     }
@@ -200,7 +204,12 @@ LoraState make_lora(const Graph& base, const LoraOptions& options) {
   const std::map<ValueId, bool> inputs_first = input_axes(graph);
   const EagerScope apart_from_the_caller;
   LoraState lora;
-  for (const std::string& name : matching(options.train, names)) lora.trained_in_full[name] = base.parameter(name);
+  const std::set<std::string> in_full = matching(options.train, names);
+  for (const Parameter& parameter : graph.parameters) {
+    const std::string& name = graph.values[parameter.value].name;
+    if (in_full.contains(name) && is_float(parameter.var.dtype()) && parameter.update == parameter.value)
+      lora.trained_in_full[name] = parameter.var;
+  }
   for (const std::string& pattern : options.matrices) {
     const std::set<std::string> chosen = matching({pattern}, names);
     bool has_matrix = false;
@@ -261,22 +270,29 @@ std::map<std::string, Var> Lora::parameters() const {
 
 void Lora::save(const std::filesystem::path& path) const {
   NamedTensors tensors;
-  for (const auto& entry : state_->factors()) tensors[entry.first] = entry.second.value();
+  for (const auto& entry : parameters()) tensors[entry.first] = entry.second.value();
+  const GraphData& data = data_of(graph());
+  std::vector<bool> is_statistic(data.values.size());
+  for (const Node& node : data.nodes) {
+    for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+      if (is_tracked_statistic(node, i)) is_statistic[node.inputs[i]] = true;
+    }
+  }
+  for (const Parameter& parameter : data.parameters) {
+    if (is_statistic[parameter.value] || (parameter.update != parameter.value && is_float(parameter.var.dtype())))
+      tensors[data.values[parameter.value].name] = parameter.var.value();
+  }
   save_tensors(tensors, path);
 }
 
 void Lora::load(const std::filesystem::path& path) const {
   const NamedTensors tensors = load_tensors(path);
-  const std::map<std::string, Var> factors = state_->factors();
   within(path.native(), [&] {
-    for (const auto& entry : tensors) {
-      if (!factors.contains(entry.first)) fail("\"{}\" is not one of the adapters", entry.first);
+    for (const auto& entry : parameters()) {
+      if (!tensors.contains(entry.first)) fail("there is no tensor \"{}\"", entry.first);
     }
     std::vector<Assignment> assignments;
-    for (const auto& [name, factor] : factors) {
-      if (!tensors.contains(name)) fail("there is no tensor \"{}\"", name);
-      assignments.emplace_back(factor, tensors.at(name));
-    }
+    for (const auto& [name, value] : tensors) assignments.emplace_back(graph().parameter(name), value);
     assign_all(assignments);
   });
 }

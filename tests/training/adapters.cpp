@@ -99,7 +99,8 @@ TEST_CASE_FIXTURE(Scratch, "adapters are saved alone, shared with another graph,
   other.load(*this / "adapters.safetensors");
   CHECK(near(other.graph()(tokens), expected));
   CHECK_REFUSES(Lora(base, {.matrices = {"*"}}).load(*this / "adapters.safetensors"), "cannot assign");
-  CHECK_REFUSES(Lora(base, {.matrices = {"mix"}}).load(*this / "adapters.safetensors"), "not one of the adapters");
+  CHECK_REFUSES(Lora(base, {.matrices = {"mix"}}).load(*this / "adapters.safetensors"),
+                "no parameter \"down.lora_A.weight\"");
 
   lora.merge();
   CHECK(near(base(tokens), expected));
@@ -131,6 +132,10 @@ TEST_CASE_FIXTURE(Scratch, "a checkpoint of adapters leaves out the frozen weigh
   rest.resume(options.checkpoint);
   rest.train(sentences());
   CHECK(all_near(values_of(resumed.graph()), values_of(unbroken.graph()), 0));
+
+  resumed.save(*this / "trained.npz");
+  broken.load(*this / "trained.npz");
+  CHECK(all_near(values_of(broken.graph()), values_of(unbroken.graph()), 0));
 
   CHECK_REFUSES(Trainer(load(options.checkpoint), options), "lacks the frozen weights");
   resumed.merge();

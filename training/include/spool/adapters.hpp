@@ -47,9 +47,9 @@ class Lora {
   /// What an optimiser should get: the adapters, and what LoraOptions::train names.
   std::map<std::string, Var> parameters() const;
 
-  /// Writes the adapters alone, as save_tensors() does.
+  /// Writes what training changes, as save_tensors() does: parameters(), and any running statistics.
   void save(const std::filesystem::path& path) const;
-  /// Takes the adapters from such a file. Throws and changes nothing, unless it has just these, in these shapes.
+  /// Reads such a file. Throws and changes nothing if it lacks one of parameters(), or has what graph() does not.
   void load(const std::filesystem::path& path) const;
 
   /// Adds each adapter to its matrix, and sets B to zero. The base graph then computes what graph() does.
