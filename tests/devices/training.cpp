@@ -149,6 +149,21 @@ TEST_CASE_FIXTURE(FakeDevices, "a trainer on a device leaves its result in the g
   }
 }
 
+TEST_CASE_FIXTURE(FakeDevices, "adapters accumulate padded batches on a device") {
+  const Var tokens = cast((noise(2, {9, 4}) + 0.5) * 5, int64);
+  const auto merged = [&](Device home, Device device) {
+    const Var table = parameter(noise(1, {5, 3}).to(home), "table");
+    const auto logits = [&](const Var& ids) { return matmul(gather(table, ids), transpose(table)); };
+    const Lora lora(trace(logits, {{"tokens", int64, {"batch", "tokens"}}}), {.matrices = {"table"}, .rank = 2});
+    Trainer(lora,
+            {.standard_loss = StandardLoss::next_token, .epochs = 2, .batch = 2, .device = device, .accumulate = 3})
+        .train({{"tokens", tokens.value()}, {"target", where(tokens == 0, -100, tokens).value()}});
+    lora.merge();
+    return table.to(cpu);
+  };
+  for (const Device home : {cpu, gpu}) CHECK(near(merged(home, gpu), merged(cpu, cpu), 1e-10));
+}
+
 TEST_CASE_FIXTURE(FakeDevices, "a checkpoint resumes on another device") {
   TrainerCase whole;
   Trainer(*whole.graph, whole.options).train(whole.data);

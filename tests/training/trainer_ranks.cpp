@@ -162,6 +162,17 @@ TEST_CASE("ranks on threads match one process with batch norm and dropout") {
   check_like_one_process([] { return Layered().traced(); }, Layered::data(12), kRegression);
 }
 
+TEST_CASE("ranks on threads match one process when they accumulate padded batches for adapters") {
+  const auto model = [] {
+    const Var table = parameter(noise(1, {5, 3}), "table");
+    const auto logits = [&](const Var& tokens) { return matmul(gather(table, tokens), transpose(table)); };
+    return Lora(trace(logits, {{"tokens", int64, {"batch", "tokens"}}}), {.matrices = {"table"}, .rank = 2}).graph();
+  };
+  const Var tokens = cast((noise(2, {26, 4}) + 0.5) * 5, int64);
+  check_like_one_process(model, {{"tokens", tokens.value()}, {"target", where(tokens == 0, -100, tokens).value()}},
+                         {.standard_loss = StandardLoss::next_token, .accumulate = 2, .label_smoothing = 0.1});
+}
+
 TEST_CASE("ranks on threads send no activations of convolutions, attention or loops") {
   std::int64_t weights = 0;
   const auto network = [] {
