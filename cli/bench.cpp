@@ -66,7 +66,7 @@ void bench(const CommandLine& line) {
   device.synchronize();
 
   const Clock::time_point start = Clock::now();
-  const Plan plan = compile_for(graph, inputs);
+  const Plan plan = compile_for(graph, inputs, ParameterValues::fixed);
   const double compile_ms = microseconds(Clock::now() - start) / 1000;
 
   Workspace workspace(plan);

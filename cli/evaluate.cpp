@@ -26,7 +26,7 @@ std::vector<Tensor> run_eagerly(const Graph& graph, const std::vector<Tensor>& i
 
 std::vector<Tensor> run_compiled(const Graph& graph, const std::vector<Tensor>& inputs) {
   try {
-    const Plan plan = compile_for(graph, inputs);
+    const Plan plan = compile_for(graph, inputs, ParameterValues::fixed);
     Workspace workspace(plan);
     std::vector<Tensor> outputs = plan.make_outputs();
     if (const Status status = plan.run(workspace, inputs, outputs); !status.ok()) throw Error(status.message());

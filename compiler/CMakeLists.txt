@@ -16,8 +16,10 @@ spool_layer(compiler USES autodiff backends SOURCES
   lower/node.cpp
   lower/scalar_code.cpp
   lower/storages.cpp
+  passes/channels_last.cpp
   passes/constants.cpp
   passes/fused_operators.cpp
+  passes/image_operators.cpp
   passes/patterns.cpp
   passes/specialize.cpp
   plan/compiled_function.cpp

@@ -28,8 +28,10 @@ spool_layer(ops USES engine SOURCES
   movement/indexing.cpp
   movement/slicing.cpp
   movement/views.cpp
+  nn/channels_last.cpp
   nn/convolution.cpp
   nn/convolution_kernels.cpp
+  nn/depthwise.cpp
   nn/moments.cpp
   nn/normalization.cpp
   nn/pooling.cpp
@@ -38,6 +40,7 @@ spool_layer(ops USES engine SOURCES
   nn/softmax.cpp
   nn/window.cpp
   nn/windows_emit.cpp
+  nn/winograd.cpp
   pointwise/family.cpp
   pointwise/formulas.cpp
   pointwise/scalar_operators.cpp
@@ -66,8 +69,8 @@ spool_source_option($<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range> signal/fourier_
 # cpu/simd/ is compiled once for each instruction set. It is always optimised and never link-time optimised, so
 # that it defines no symbol outside its own namespace: see cpu/kernel_table.hpp.
 function(spool_instruction_set name)
-  spool_objects(spool_${name} cpu/simd/folds.cpp cpu/simd/panels.cpp cpu/simd/pointwise.cpp cpu/simd/product.cpp
-                cpu/simd/rows.cpp cpu/simd/table.cpp cpu/simd/windows.cpp)
+  spool_objects(spool_${name} cpu/simd/depthwise.cpp cpu/simd/folds.cpp cpu/simd/panels.cpp cpu/simd/pointwise.cpp
+                cpu/simd/product.cpp cpu/simd/rows.cpp cpu/simd/table.cpp cpu/simd/windows.cpp cpu/simd/winograd.cpp)
   target_include_directories(spool_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} include ${spool_SOURCE_DIR}/engine)
   target_compile_definitions(spool_${name} PRIVATE SPOOL_ISA=${name})
   target_compile_options(spool_${name} PRIVATE $<IF:$<BOOL:${spool_sanitized}>,-O1,-O3>

@@ -9,6 +9,7 @@
 #include "bind/steps.hpp"
 #include "device/accelerator.hpp"
 #include "loops/simplify.hpp"
+#include "passes/channels_last.hpp"
 #include "passes/patterns.hpp"
 #include "passes/specialize.hpp"
 #include "runtime/buffer_pool.hpp"
@@ -23,6 +24,7 @@ Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, Device 
     : device_(device) {
   GraphData specialized = specialize(graph, inputs);
   simplify_loops(specialized);
+  if (device.is_cpu()) put_channels_last(specialized);
   // The other patterns give operators that only the CPU has.
   (device.is_cpu() ? match_patterns : match_normalizations)(specialized);
   for (const ValueId output : std::span(specialized.outputs).first(specialized.outputs.size() - updated.size())) {

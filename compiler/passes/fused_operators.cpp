@@ -209,7 +209,35 @@ Kernel bind_attention(const Call& call, const Types& outputs) {
   return {std::move(attention), scratch};
 }
 
+// The sizes [matrices, rows, columns] of the storage, if a view is a batch of transposed matrices. Each may span
+// several axes, as when an image changes its layout.
+std::optional<Shape> as_transposed_matrices(const Shape& shape, const Shape& strides) {
+  Shape sizes, steps;
+  for (std::size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    const bool merges = !sizes.empty() && steps.back() == strides[axis] * shape[axis];
+    if (!merges) sizes.push_back(1), steps.push_back(0);
+    sizes.back() *= shape[axis];
+    steps.back() = strides[axis];
+  }
+  if (sizes.size() == 2)
+    return steps == Shape{1, sizes[0]} ? std::optional(Shape{1, sizes[1], sizes[0]}) : std::nullopt;
+  if (sizes.size() != 3 || steps != Shape{sizes[1] * sizes[2], 1, sizes[1]}) return std::nullopt;
+  return Shape{sizes[0], sizes[2], sizes[1]};
+}
+
 Kernel bind_copy(const Call& call, const Types&) {
+  const std::optional<Shape> matrices = as_transposed_matrices(call.shape(), call.strides());
+  if (is_float(call.dtype()) && matrices && std::min((*matrices)[1], (*matrices)[2]) >= 8) {
+    return {[sizes = *matrices, width = size_of(call.dtype()),
+             transpose = kernels(call.dtype()).transpose](const Buffers& buffers) {
+      const std::size_t bytes = sizes[1] * sizes[2] * width;
+      for (std::int64_t i = 0; i < sizes[0]; ++i)
+        transpose(buffers.in<std::byte>(0) + i * bytes, sizes[1], sizes[2], sizes[2],
+                  buffers.out<std::byte>() + i * bytes, sizes[1]);
+      return Fault();
+    }};
+  }
   return {[copy = StridedCopy(call.dtype(), call.shape(), call.strides(), contiguous_strides(call.shape()))](
               const Buffers& buffers) {
     copy(buffers.inputs[0], buffers.outputs[0]);

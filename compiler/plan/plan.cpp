@@ -211,6 +211,8 @@ std::vector<Tensor> Plan::make_outputs() const {
 
 Status Plan::run(Workspace& workspace, std::span<const Tensor> inputs, std::span<Tensor> outputs,
                  std::span<const Tensor> parameters) const noexcept {
+  if (program_->has_fixed_parameters && !parameters.empty())
+    return PlanAccess::status({"the plan's parameters are fixed, so it takes no others"});
   try {
     return PlanAccess::status(PlanAccess::run(*this, workspace, {inputs, outputs, parameters}));
   } catch (const std::exception& failure) {
@@ -228,9 +230,9 @@ std::vector<Plan::StepTime> Plan::profile(std::span<const Tensor> inputs, int ru
   Workspace workspace(*this);
   std::vector<Tensor> outputs = make_outputs(), parameters;
   for (const Tensor& weight : program_->weights) parameters.push_back(weight.clone());
-  if (const Status status = run(workspace, inputs, outputs, parameters); !status.ok()) throw Error(status.message());
-
   const PlanArguments given{inputs, outputs, parameters};
+  if (const Fault fault = PlanAccess::run(*this, workspace, given)) throw Error(PlanAccess::status(fault).message());
+
   const std::vector<std::function<Fault()>> steps = single_steps(
       *program_, device().is_cpu() ? bind_arguments(*program_, aligned(PlanAccess::memory(workspace)).data(), given)
                                    : PlanAccess::on_device(workspace)->stage(*program_, given));

@@ -13,7 +13,7 @@ struct PlanArguments {
 
 struct Program {
   /// `examples` are the inputs: concrete, or abstract if their elements are not known.
-  Program(const GraphData& graph, std::span<const Tensor> examples);
+  Program(const GraphData& graph, std::span<const Tensor> examples, ParameterValues kind = ParameterValues::live);
 
   /// Whether the inputs that decide shapes have the values that were compiled in. Gives the first that does not.
   /// It waits for one that is on a device, and may then throw.
@@ -29,6 +29,7 @@ struct Program {
   /// The inputs and then the parameters. One that decides a shape is concrete.
   std::vector<Tensor> types;
   bool has_shape_inputs = false;
+  bool has_fixed_parameters;
   /// Positions in `types`.
   std::vector<std::size_t> updated;
   std::unique_ptr<const Routine> routine;

@@ -55,8 +55,18 @@ struct Rows {
 };
 using RowLoop = void (*)(const Rows&);
 
+/// What becomes of a convolution's sums before they are stored. Without a bias, nothing does.
+struct Finish {
+  /// By channel.
+  const void* bias = nullptr;
+  /// Optional, and laid out as the output.
+  const void* addend = nullptr;
+  double low = 0;
+  double high = 0;
+};
+
 /// A product whose left operand is never laid out: its element (i, p) is a[rows[i] + depths[p]]. With the offsets of
-/// windows and of their taps, that is a convolution. Rows of b and c are padded to whole registers.
+/// windows and of their taps, that is a convolution. Rows of b are padded to whole registers.
 struct GatheredProduct {
   const void* a = nullptr;
   const std::int64_t* rows = nullptr;
@@ -71,6 +81,50 @@ struct GatheredProduct {
   /// The row of c that each row of the product goes to. Null for the same order.
   const std::int64_t* targets = nullptr;
   bool accumulate = false;
+  /// If it is not 0, b is packed: one panel after another, each k rows of this many columns, or fewer in the last.
+  std::int64_t panel_width = 0;
+  Finish finish = {};
+};
+
+/// Neighbouring windows whose padding cuts them alike, so that they share a range of taps. `output` and `input` are the
+/// positions of the first one and of its corner.
+struct WindowRun {
+  std::int64_t output, input, count, first_tap, end_tap;
+};
+/// How far a tap reads from its window's corner, and which weight it has.
+struct Tap {
+  std::int64_t offset, index;
+};
+
+/// One image, in which each channel has a filter of its own. x, y and the weights have their channels last. For the
+/// gradients, which are added to x or to the weights, those are exactly one register.
+struct Depthwise {
+  const WindowRun* runs = nullptr;
+  std::int64_t run_count = 0;
+  const Tap* taps = nullptr;
+  /// The positions from one window of a run to the next.
+  std::int64_t stride = 0;
+  std::int64_t channels = 0;
+  void* x = nullptr;
+  void* y = nullptr;
+  void* weights = nullptr;
+  Finish finish = {};
+};
+
+/// A tile of an image whose channels are last and fill whole registers. It may reach past the edges.
+struct WinogradTile {
+  float* image;
+  std::int64_t height, width, channels;
+  std::int64_t row, column;
+  /// Its channels at each point.
+  float* points;
+  std::int64_t point_step;
+  Finish finish = {};
+};
+struct WinogradLoops {
+  void (*from_image)(const WinogradTile&);
+  /// Returns whether all the sums are finite.
+  bool (*to_image)(const WinogradTile&);
 };
 
 /// Pooling over contiguous planes. Window w covers the input positions taps[starts[w]] up to taps[starts[w + 1]].
@@ -131,13 +185,22 @@ struct FloatKernels {
   /// to[c * to_step + r] = from[r * from_step + c].
   void (*transpose)(const void* from, std::int64_t rows, std::int64_t columns, std::int64_t from_step, void* to,
                     std::int64_t to_step);
-  /// The elements in one register.
+  /// The elements in one register, and the registers across a product's tile.
   std::int64_t lanes;
+  std::int64_t tile_registers;
+
+  void (*depthwise)(const Depthwise&);
+  void (*depthwise_input_gradient)(const Depthwise&);
+  void (*depthwise_weight_gradient)(const Depthwise&);
+  /// For tiles with sides of 2 and 4. Only float32 has them.
+  WinogradLoops winograd[2];
 
   PoolLoop max_pool;
   PoolLoop max_pool_gradient;
   PoolLoop average_pool;
   PoolLoop average_pool_gradient;
+  /// Of one image whose planes are its last axis. It takes maxima if there are keys. It needs no scratch.
+  void (*pool_channels_last)(const Pooling&);
 
   RowLoop softmax;
   RowLoop log_softmax;

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "cpu/dispatch.hpp"
+#include "nn/depthwise.hpp"
 #include "runtime/buffer_pool.hpp"
 #include "runtime/parallel.hpp"
 #include "tensor/elements.hpp"
@@ -288,8 +289,14 @@ Kernel bind(const Convolution& convolution) {
 
 }  // namespace
 
-Kernel bind_convolution(const Convolution& convolution) { return bind<Forward>(convolution); }
-Kernel bind_input_gradient(const Convolution& convolution) { return bind<InputGradient>(convolution); }
-Kernel bind_weight_gradient(const Convolution& convolution) { return bind<WeightGradient>(convolution); }
+Kernel bind_convolution(const Convolution& c) { return is_depthwise(c) ? bind_depthwise(c) : bind<Forward>(c); }
+
+Kernel bind_input_gradient(const Convolution& c) {
+  return is_depthwise(c) ? bind_depthwise_input_gradient(c) : bind<InputGradient>(c);
+}
+
+Kernel bind_weight_gradient(const Convolution& c) {
+  return is_depthwise(c) ? bind_depthwise_weight_gradient(c) : bind<WeightGradient>(c);
+}
 
 }  // namespace spool::detail

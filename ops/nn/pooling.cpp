@@ -159,6 +159,28 @@ Var pool(const OpDef& definition, const Operand& x, const Shape& window, WindowO
 
 }  // namespace
 
+Kernel bind_pooling_channels_last(const Call& call) {
+  const Window w = window_of(call);
+  const bool is_max = is_builtin<"MaxPool">(call.op);
+  const std::int64_t images = call.shape()[0], channels = call.shape()[1], inputs = product(w.input),
+                     windows = product(w.output);
+  const auto position_bytes = channels * static_cast<std::int64_t>(size_of(call.dtype()));
+  const int tasks = task_count(images * channels * windows * product(w.kernel), windows);
+  return {[=, tables = Tables(call, w, !is_max && call.flag("count_include_pad")),
+           loop = kernels(call.dtype()).pool_channels_last](const Buffers& buffers) {
+    parallel_for(tasks, [&](int task) {
+      const Share mine = share(windows, tasks, task);
+      for (std::int64_t image = 0; image < images; ++image) {
+        const std::byte* x = buffers.in<std::byte>(0) + image * inputs * position_bytes;
+        loop({channels, inputs, mine.end - mine.begin, tables.starts.data() + mine.begin, tables.taps.data(),
+              tables.weights.data() + mine.begin, x, is_max ? x : nullptr,
+              buffers.out<std::byte>() + (image * windows + mine.begin) * position_bytes});
+      }
+    });
+    return Fault();
+  }};
+}
+
 Window pooling_windows(const Call& call) {
   Window window = window_of(call);
   for (std::size_t axis = 0; axis < window.rank(); ++axis) spans_along(call, window, axis);

@@ -128,6 +128,23 @@ TEST_SUITE("sweeps") {
     }
   }
 
+  TEST_CASE("depthwise Conv and its gradients") {
+    Dice dice;
+    for (int trial = 0; trial < 12; ++trial) {
+      Shape image = {dice.between(1, 2), dice.among({2, 9, 16, 35})}, kernel;
+      WindowOptions options = dice.window(image, kernel, trial % 3 + 1);
+      options.groups = image[1];
+      Shape weights = {image[1], 1};
+      weights.append(kernel.begin(), kernel.end());
+      INFO(to_string(image), " with ", to_string(weights), ", ", describe(options));
+      const Array x = dice.array(image), w = dice.array(weights),
+                  dy = dice.array(convolved_shape(image, weights, options));
+      const Convolved expected = convolve(x, w, dy, options);
+      check_everywhere(with_pullback([&](X p, X q) { return conv(p, q, options); }), {x, w, dy},
+                       {expected.y, expected.dx, expected.dw});
+    }
+  }
+
   TEST_CASE("pooling and its gradients") {
     Dice dice;
     for (int trial = 0; trial < 90; ++trial) {

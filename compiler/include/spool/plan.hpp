@@ -118,12 +118,22 @@ bool native_code();
 /// It applies to the whole process, and leaves existing plans as they are.
 void set_native_code(bool allowed);
 
+/// Which values a plan uses for the parameters that its graph does not update.
+enum class ParameterValues {
+  /// Those that they have at each run.
+  live,
+  /// Those that they have when it is compiled. Convolutions are then faster, and run() takes no other parameters.
+  fixed,
+};
+
 /// Compiles a graph, with a number for each named size.
-Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& sizes = {});
+Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& sizes = {},
+             ParameterValues parameters = ParameterValues::live);
 
 /// Compiles a graph for inputs like these. An input whose elements decide a shape is fixed at its example, and run()
 /// refuses any other value for it.
-Plan compile_for(const Graph& graph, std::span<const Tensor> examples);
+Plan compile_for(const Graph& graph, std::span<const Tensor> examples,
+                 ParameterValues parameters = ParameterValues::live);
 
 /// A drop-in for `f` that traces and compiles it once for each combination of input shapes, and keeps the most
 /// recently used `capacity` plans. It compiles again once a tensor that `f` captures has been written or rebound. Under

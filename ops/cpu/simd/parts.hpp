@@ -9,6 +9,8 @@ void fill_pointwise(KernelTable& table);
 void fill_folds(KernelTable& table);
 void fill_products(KernelTable& table);
 void fill_windows(KernelTable& table);
+void fill_depthwise(KernelTable& table);
+void fill_winograd(KernelTable& table);
 void fill_rows(KernelTable& table);
 
 }  // namespace spool::detail::SPOOL_ISA

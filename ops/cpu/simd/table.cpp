@@ -7,6 +7,8 @@ void fill(KernelTable& table) {
   fill_folds(table);
   fill_products(table);
   fill_windows(table);
+  fill_depthwise(table);
+  fill_winograd(table);
   fill_rows(table);
 }
 

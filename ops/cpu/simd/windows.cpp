@@ -1,5 +1,6 @@
 // Convolution and pooling. Lanes run across channels and tables give the positions, so one loop serves every rank,
 // stride, dilation and padding.
+#include "cpu/simd/finish.hpp"
 #include "cpu/simd/math.hpp"
 #include "cpu/simd/parts.hpp"
 #include "cpu/simd/tile.hpp"
@@ -12,31 +13,51 @@ struct WindowKernels {
   using L = Lanes<T>;
   static constexpr Index kLanes = L::kCount;
 
+  // A part of a product that is one tile wide.
+  struct Block : GatheredProduct {
+    Index b_step, last_lanes;
+    /// The tiles fetch what follows this part of a packed b, so many bytes for each step of depth.
+    const char* ahead;
+    Index ahead_step;
+  };
+
   // `strips` strips of Rows rows from `row` on, against the first Registers registers of b's rows.
   template <int Rows, int Registers>
-  [[gnu::flatten, gnu::noinline]] static void multiply_tiles(const GatheredProduct& product, Index row, Index strips) {
-    const Index row_step = product.row_step;
+  [[gnu::flatten, gnu::noinline]] static void multiply_tiles(Block& product, Index row, Index strips) {
+    const Index b_step = product.b_step, ahead_step = product.ahead_step, last_lanes = product.last_lanes;
     const Index* const last = product.depths + product.k;
+    const auto lanes_in = [&](int j) { return j == Registers - 1 ? last_lanes : kLanes; };
+    const char* ahead = product.ahead;
     for (; strips > 0; --strips, row += Rows) {
       const T* a[Rows];
       for (int i = 0; i < Rows; ++i) a[i] = static_cast<const T*>(product.a) + product.rows[row + i];
       const T* b = static_cast<const T*>(product.b);
       Tile<T, Rows, Registers> tile;
 #pragma GCC unroll 2
-      for (const Index* depth = product.depths; depth != last; ++depth, b += row_step) {
+      for (const Index* depth = product.depths; depth != last; ++depth, b += b_step) {
+        if constexpr (Registers > 1) __builtin_prefetch(ahead += ahead_step, 0, 2);
         tile.add_outer_product([&, offset = *depth](int i) { return a[i][offset]; }, b);
       }
-      T* c[Rows];
-      for (int i = 0; i < Rows; ++i) {
-        c[i] = static_cast<T*>(product.c) + (product.targets ? product.targets[row + i] : row + i) * row_step;
+      T* const c = static_cast<T*>(product.c);
+      Index offsets[Rows];
+      for (int i = 0; i < Rows; ++i)
+        offsets[i] = (product.targets ? product.targets[row + i] : row + i) * product.row_step;
+      const auto add = [&](const T* terms) {
+        tile.each([&](int i, int j, L& sum) { sum = sum + L::load(terms + offsets[i] + j * kLanes, lanes_in(j)); });
+      };
+      if (product.accumulate) add(c);
+      if (product.finish.addend) add(static_cast<const T*>(product.finish.addend));
+      if (product.finish.bias) {
+        const Finisher<T> finish({product.finish.bias, nullptr, product.finish.low, product.finish.high});
+        tile.each([&](int, int j, L& sum) { sum = finish(sum, j * kLanes, 0, lanes_in(j)); });
       }
-      if (product.accumulate) tile.each([&](int i, int j, L& sum) { sum = sum + L::load(c[i] + j * kLanes); });
-      tile.each([&](int i, int j, L& sum) { sum.store(c[i] + j * kLanes); });
+      tile.each([&](int i, int j, L& sum) { sum.store(c + offsets[i] + j * kLanes, lanes_in(j)); });
     }
+    product.ahead = ahead;
   }
 
   template <int Rows = kTileRows, int Registers = kTileRegisters>
-  static void dispatch(const GatheredProduct& product, Index row, Index strips, Index rows, Index registers) {
+  static void dispatch(Block& product, Index row, Index strips, Index rows, Index registers) {
     if constexpr (Rows > 1) {
       if (rows < Rows) return dispatch<Rows - 1, Registers>(product, row, strips, rows, registers);
     }
@@ -46,18 +67,30 @@ struct WindowKernels {
     multiply_tiles<Rows, Registers>(product, row, strips);
   }
 
+  static const T* advanced(const void* elements, Index count) {
+    return elements ? static_cast<const T*>(elements) + count : nullptr;
+  }
+
   static void gathered_product(const GatheredProduct& whole) {
-    const Index depth = even_piece(whole.k, kBlockDepth);
-    for (Index column = 0; column < whole.n; column += kTileRegisters * kLanes) {
-      const Index registers = round_up(whole.n - column, kLanes) / kLanes;
+    const bool is_packed = whole.panel_width > 0;
+    const Index depth = even_piece(whole.k, kBlockDepth),
+                panel = is_packed ? whole.panel_width : kTileRegisters * kLanes;
+    for (Index column = 0; column < whole.n; column += panel) {
+      const Index width = smaller(panel, whole.n - column), registers = round_up(width, kLanes) / kLanes;
       Index first = 0;
       do {  // Once even for no depth at all, which writes zeros.
-        GatheredProduct block = whole;
+        Block block{whole, is_packed ? registers * kLanes : whole.row_step, (width - 1) % kLanes + 1};
         block.depths += first;
         block.k = smaller(depth, whole.k - first);
-        block.b = static_cast<const T*>(whole.b) + first * whole.row_step + column;
+        block.b = advanced(whole.b, first * block.b_step + column * (is_packed ? whole.k : 1));
         block.c = static_cast<T*>(whole.c) + column;
         block.accumulate = whole.accumulate || first > 0;
+        const bool is_last = first + depth >= whole.k;
+        block.finish.bias = is_last ? advanced(whole.finish.bias, column) : nullptr;
+        block.finish.addend = is_last ? advanced(whole.finish.addend, column) : nullptr;
+        const Index row_bytes = is_packed ? block.b_step * Index{sizeof(T)} : 0;
+        block.ahead = static_cast<const char*>(block.b) + block.k * row_bytes;
+        block.ahead_step = smaller(64, round_up(row_bytes * kTileRows, whole.m + 1) / (whole.m + 1));
         const Index strips = (whole.m - 4) / kTileRows;
         if (strips > 0) dispatch(block, 0, strips, kTileRows, registers);
         for (Index row = strips * kTileRows; row < whole.m; row += strip_rows(whole.m - row)) {
@@ -211,8 +244,25 @@ struct WindowKernels {
     band.write(out.sums, p.out, p.inputs);
   }
 
+  [[gnu::flatten]] static void pool_channels_last(const Pooling& given) {
+    const Pooling p = given;
+    for (Index w = 0; w < p.windows; ++w) {
+      for_each_register<T>(p.planes, [&](Index channel, Index count) {
+        const auto at = [&](Index t) {
+          return L::load(static_cast<const T*>(p.values) + p.taps[t] * p.planes + channel, count);
+        };
+        L result = at(p.starts[w]);
+        for (Index t = p.starts[w] + 1; t < p.starts[w + 1]; ++t)
+          result = p.keys ? where(beats(at(t), result), at(t), result) : result + at(t);
+        (p.keys ? result : result * p.weights[w]).store(static_cast<T*>(p.out) + w * p.planes + channel, count);
+      });
+    }
+  }
+
   static void fill(FloatKernels& kernels) {
     kernels.lanes = kLanes;
+    kernels.tile_registers = kTileRegisters;
+    kernels.pool_channels_last = pool_channels_last;
     kernels.gathered_product = gathered_product;
     kernels.transpose = transpose;
     kernels.max_pool = in_bands<max_pool>;

@@ -1,0 +1,104 @@
+// The transforms of Winograd's F(2 × 2, 3 × 3) and F(4 × 4, 3 × 3), for float32. Lanes run across channels.
+//
+// The polynomials are evaluated at 0, ±1, ±2 for the larger tile, and infinity. nn/winograd.cpp has the filters' side.
+#include "cpu/simd/finish.hpp"
+#include "cpu/simd/parts.hpp"
+
+namespace spool::detail::SPOOL_ISA {
+namespace {
+
+using L = Lanes<float>;
+
+// Each of these works on one line of a tile.
+template <int Side, class Read, class Write>
+SPOOL_INLINE void evaluate_line(const Read& d, const Write& put) {
+  const L d1 = d(1), d2 = d(2), d3 = d(3);
+  if constexpr (Side == 2) {
+    put(0, d(0) - d2);
+    put(1, d1 + d2);
+    put(2, d2 - d1);
+    put(3, d1 - d3);
+  } else {
+    const L d4 = d(4), even_at_one = d4 - 4 * d2, odd_at_one = d3 - 4 * d1, even_at_two = d4 - d2, odd_at_two = d3 - d1;
+    put(0, 4 * d(0) + (d4 - 5 * d2));
+    put(1, even_at_one + odd_at_one);
+    put(2, even_at_one - odd_at_one);
+    put(3, even_at_two + 2 * odd_at_two);
+    put(4, even_at_two - 2 * odd_at_two);
+    put(5, 4 * d1 + (d(5) - 5 * d3));
+  }
+}
+
+template <int Side, class Read, class Write>
+SPOOL_INLINE void interpolate_line(const Read& m, const Write& put) {
+  const L even = m(1) + m(2), odd = m(1) - m(2);
+  if constexpr (Side == 2) {
+    put(0, m(0) + even);
+    put(1, odd - m(3));
+  } else {
+    const L far_even = m(3) + m(4), far_odd = m(3) - m(4);
+    put(0, m(0) + even + far_even);
+    put(1, odd + 2 * far_odd);
+    put(2, even + 4 * far_even);
+    put(3, odd + 8 * far_odd + m(5));
+  }
+}
+
+template <int Side>
+[[gnu::flatten]] void transform_input(const WinogradTile& given) {
+  constexpr int kPoints = Side + 2;
+  const WinogradTile tile = given;
+  for (Index channel = 0; channel < tile.channels; channel += L::kCount) {
+    L half[kPoints][kPoints];
+    for (int j = 0; j < kPoints; ++j) {
+      const Index column = tile.column + j;
+      const auto read = [&](int i) -> L {
+        const Index row = tile.row + i;
+        if (row < 0 || row >= tile.height || column < 0 || column >= tile.width) return 0;
+        return L::load(tile.image + (row * tile.width + column) * tile.channels + channel);
+      };
+      evaluate_line<Side>(read, [&](int i, L value) { half[i][j] = value; });
+    }
+    for (int i = 0; i < kPoints; ++i) {
+      float* points = tile.points + i * kPoints * tile.point_step + channel;
+      evaluate_line<Side>([&](int j) { return half[i][j]; },
+                          [&](int j, L value) { value.store(points + j * tile.point_step); });
+    }
+  }
+}
+
+template <int Side>
+[[gnu::flatten]] bool transform_output(const WinogradTile& given) {
+  constexpr int kPoints = Side + 2;
+  const WinogradTile tile = given;
+  const Finisher<float> finish(tile.finish);
+  L zero_if_finite = 0;
+  for (Index channel = 0; channel < tile.channels; channel += L::kCount) {
+    L half[Side][kPoints];
+    for (int j = 0; j < kPoints; ++j) {
+      const float* points = tile.points + j * tile.point_step + channel;
+      interpolate_line<Side>([&](int i) { return L::load(points + i * kPoints * tile.point_step); },
+                             [&](int i, L value) { half[i][j] = value; });
+    }
+    for (int i = 0; i < Side && tile.row + i < tile.height; ++i) {
+      L total = 0;
+      const auto write = [&](int j, L value) {
+        total = total + value;
+        const Index offset = ((tile.row + i) * tile.width + tile.column + j) * tile.channels + channel;
+        if (tile.column + j < tile.width) finish(value, channel, offset).store(tile.image + offset);
+      };
+      interpolate_line<Side>([&](int j) { return half[i][j]; }, write);
+      zero_if_finite = zero_if_finite + total * 0;
+    }
+  }
+  return !(zero_if_finite != 0).any();
+}
+
+}  // namespace
+
+void fill_winograd(KernelTable& table) {
+  table.float32.winograd[0] = {transform_input<2>, transform_output<2>};
+  table.float32.winograd[1] = {transform_input<4>, transform_output<4>};
+}
+
+}  // namespace spool::detail::SPOOL_ISA
