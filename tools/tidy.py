@@ -77,7 +77,14 @@ def join_programs(targets: dict[str, Target]) -> dict[str, Target]:
     programs: dict[tuple[str, ...], Target] = {}
     for name, target in targets.items():
         source = target.sources[0]
-        if len(target.sources) > 1 or source.suffix != ".cpp" or "\nint main(" not in source.read_text():
+        text = source.read_text()
+        # A source that opens spool's namespace would open another of that name inside its own.
+        if (
+            len(target.sources) > 1
+            or source.suffix != ".cpp"
+            or "\nint main(" not in text
+            or "\nnamespace spool" in text
+        ):
             joined[name] = target
             continue
         flags = tuple(flag for flag in target.flags if not flag.startswith("-O"))

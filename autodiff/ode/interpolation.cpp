@@ -15,11 +15,12 @@ Var without_last(const Var& x) { return rows_between(x, 0, -1); }
 
 // Solves a tridiagonal system by elimination without pivots. Each argument has a row for each equation.
 Var solve_tridiagonal(const Var& below, const Var& diagonal, const Var& above, const Var& right) {
-  const auto eliminate = [](Var last_above, Var last_right, Var b, Var d, Var a, Var r) {
+  const auto eliminate = [](const Var& last_above, const Var& last_right, const Var& b, const Var& d, const Var& a,
+                            const Var& r) {
     const Var pivot = d - b * last_above, next_above = a / pivot, next_right = (r - b * last_right) / pivot;
     return Vars{next_above, next_right, next_above, next_right};
   };
-  const auto substitute = [](Var next, Var a, Var r) {
+  const auto substitute = [](const Var& next, const Var& a, const Var& r) {
     const Var x = r - a * next;
     return Vars{x, x};
   };

@@ -65,7 +65,7 @@ OdeParts::OdeParts(const Call& call)
     for (const Var& capture : problem.captures) inputs.push_back(tensor_of(capture));
     parts[part] = {graph, std::move(inputs), {Type{float64, std::move(result)}}};
   };
-  const auto derive = [&](OdePart part, const auto& derivative, const std::vector<Tensor>& own, Shape result) {
+  const auto derive = [&](OdePart part, const auto& derivative, const std::vector<Tensor>& own, const Shape& result) {
     std::vector<Tensor> inputs = own;
     for (const Var& capture : problem.captures) inputs.push_back(tensor_of(capture));
     const auto of_all = [&](const Vars& all) {
@@ -73,7 +73,7 @@ OdeParts::OdeParts(const Call& call)
       inside.captures = sublist(all, own.size());
       return derivative(call, inside, sublist(all, 0, own.size()));
     };
-    add(part, trace_part(of_all, inputs), own, std::move(result));
+    add(part, trace_part(of_all, inputs), own, result);
   };
 
   add(kSlope, problem.slope, {time, state}, state.shape());

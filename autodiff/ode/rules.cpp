@@ -144,7 +144,7 @@ Var tangent_of_rows(const OdeProblem& problem, std::span<const Var> tangents) {
   for (Var& tangent : moving) tangent = direction.normalised(tangent);
 
   const Sensitivity solved = solve_with_tangents(problem, moving);
-  const Var tangent = direction.restored(solved.tangent);
+  Var tangent = direction.restored(solved.tangent);
   if (!dt.defined()) return tangent;
   const Var speeds = speed_of_rows(problem, solved.rows, solved.counts);
   return tangent + chain_mul(with_example_rank(dt, problem.y0.rank()), speeds);

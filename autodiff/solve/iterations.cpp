@@ -38,7 +38,7 @@ Var search_line(const Function& f, const Function& solve, const Var& x, const Va
   const auto is_poor = [&](const Var& fraction) {
     const Var trial = f(x - fraction * step);
     const auto by_step = [&] { return largest(solve(x, trial)) < (1 - fraction / 2) * length; };
-    const Var is_smaller = largest(trial) < (1 - kSufficient * fraction) * size;
+    Var is_smaller = largest(trial) < (1 - kSufficient * fraction) * size;
     if (is_known(dims(x)) && product(dims(x)) == 1) return fraction > 0 && !is_smaller;
     return fraction > 0 && !cond(
                                is_smaller || !all_of(is_finite(trial)), [&] { return is_smaller; }, by_step)[0];
@@ -65,7 +65,8 @@ Var find_root(const Function& f, const Function& solve, const Var& guess, const 
     // A short step alone shows only that f is steep. The residual must agree, as it does if it collapses.
     const Var is_settled = abs(step) <= tolerance * abs(x), collapses = size_after <= size / 100;
     const auto by_surroundings = [&] { return is_in_valley(f, x, residual, std::min(100 * tolerance, 0.1)); };
-    const Var has_settled = all_of(is_settled), is_last = count + 1 == options.max_iterations;
+    Var has_settled = all_of(is_settled);
+    const Var is_last = count + 1 == options.max_iterations;
     const Var found =
         cond(has_settled && !collapses, by_surroundings, [&] { return has_settled; })[0] ||
         (is_last && size <= negligible && all_of(is_settled || has_vanished(x, largest(guess), tolerance)));

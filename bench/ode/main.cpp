@@ -1,4 +1,4 @@
-// spool's side of race.py. `bench_ode CASE RTOL ATOL` prints lines of a label and numbers.
+// spool's side of peers.py. `bench_ode CASE RTOL ATOL` prints lines of a label and numbers.
 #include <spool/spool.hpp>
 
 #include "../harness.hpp"

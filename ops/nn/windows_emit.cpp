@@ -17,7 +17,7 @@ ir::Value offset_of(ir::Builder& code, Indices indices, const Shape& shape) {
 }
 
 // Where one tap of one window falls.
-struct Tap {
+struct TapPlace {
   /// Within a plane of the image.
   ir::Value offset;
   /// Whether it is not in the padding.
@@ -34,9 +34,9 @@ struct TapBounds {
   Dim span, begin, end;
 };
 
-Tap locate_tap(ir::Builder& code, const Window& w, Indices window, Indices tap, bool padding_counts = false) {
+TapPlace locate_tap(ir::Builder& code, const Window& w, Indices window, Indices tap, bool padding_counts = false) {
   const Shape steps = contiguous_strides(w.input);
-  Tap place{code.index(0), code.typed(boolean, true)};
+  TapPlace place{code.index(0), code.typed(boolean, true)};
   Dim before = 0;
   for (std::size_t axis = 0; axis < w.rank(); ++axis) {
     const TapBounds bounds(w, axis, padding_counts);
@@ -81,7 +81,7 @@ class ConvolutionEmitter {
   void emit_input_gradient(const Position& start) const {
     const Over order[] = {Over::images, Over::filters, Over::channels, Over::windows, Over::taps};
     nest(order, start, [&](const Position& at) {
-      const Tap tap = locate_tap(code_, window_, at.window, at.tap);
+      const TapPlace tap = locate_tap(code_, window_, at.window, at.tap);
       code_.when(tap.inside, [&] { at.x[tap.offset] += *at.y * *at.w; });
     });
   }
@@ -94,7 +94,7 @@ class ConvolutionEmitter {
       const ir::Sum sum(code_, start.x.dtype(), terms);
       nest(summed, element, [&](const Position& at) {
         // Padding is multiplied like any other zero, so that an infinity meets it as IEEE says.
-        const Tap tap = locate_tap(code_, window_, at.window, at.tap);
+        const TapPlace tap = locate_tap(code_, window_, at.window, at.tap);
         const ir::Reference pixel = code_.variable("pixel", start.x.dtype(), 0);
         code_.when(tap.inside, [&] { pixel = at.x[tap.offset]; });
         sum.add(pixel * *(at.*factor));
@@ -153,7 +153,7 @@ struct Pool {
   /// Gives `body` each tap's offset in an array like the image.
   void for_each_tap(const ir::Builder::LoopBody& body, bool padding_counts = false) const {
     for_each_index(call.code, "k", window.kernel, [&](Indices taps) {
-      const Tap tap = locate_tap(call.code, window, indices, taps, padding_counts);
+      const TapPlace tap = locate_tap(call.code, window, indices, taps, padding_counts);
       call.code.when(tap.inside, [&] { body(plane + tap.offset); });
     });
   }

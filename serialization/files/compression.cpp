@@ -20,8 +20,9 @@ constexpr std::size_t kZlibChunk = 1 << 18;
 
 class Inflater {
  public:
-  Inflater(FileBytes packed, Compression compression) : packed_(std::move(packed)), compression_(compression) {
-    if (inflateInit2(&stream_, compression == Compression::gzip ? kGzip : kRawDeflate) != Z_OK) throw std::bad_alloc();
+  Inflater(FileBytes packed, CompressedFormat compression) : packed_(std::move(packed)), compression_(compression) {
+    if (inflateInit2(&stream_, compression == CompressedFormat::gzip ? kGzip : kRawDeflate) != Z_OK)
+      throw std::bad_alloc();
   }
   Inflater(const Inflater&) = delete;
   Inflater& operator=(const Inflater&) = delete;
@@ -50,7 +51,7 @@ class Inflater {
     if (status == Z_MEM_ERROR) throw std::bad_alloc();
     if (status == Z_STREAM_END) {
       // A gzip file may be several, end to end.
-      ended_ = compression_ != Compression::gzip || !is_gzipped(packed_.part(offered_ - stream_.avail_in));
+      ended_ = compression_ != CompressedFormat::gzip || !is_gzipped(packed_.part(offered_ - stream_.avail_in));
       if (!ended_) inflateReset(&stream_);
     } else if (status != Z_OK) {
       fail("its compressed data is {}", status == Z_BUF_ERROR ? "cut short" : "damaged");
@@ -59,7 +60,7 @@ class Inflater {
   }
 
   FileBytes packed_;
-  Compression compression_;
+  CompressedFormat compression_;
   z_stream stream_{};
   std::string input_;
   std::uint64_t offered_ = 0;
@@ -101,13 +102,13 @@ std::string deflated(std::string_view bytes) {
 
 bool is_gzipped(const FileBytes& file) { return file.starts_with(kGzipMagic); }
 
-std::string inflated_start(const FileBytes& packed, Compression compression, std::size_t max_bytes) {
+std::string inflated_start(const FileBytes& packed, CompressedFormat compression, std::size_t max_bytes) {
   std::string bytes(max_bytes, '\0');
   bytes.resize(Inflater(packed, compression).read(bytes));
   return bytes;
 }
 
-ByteStream inflating(const FileBytes& packed, Compression compression, std::uint64_t size) {
+ByteStream inflating(const FileBytes& packed, CompressedFormat compression, std::uint64_t size) {
   return {size, [inflater = std::make_shared<Inflater>(packed, compression), size](std::span<char> into, bool last) {
             if (inflater->read(into) < into.size()) fail_holds_less(size);
             // Reading on to the end also verifies a gzip file's checksum.
@@ -116,7 +117,7 @@ ByteStream inflating(const FileBytes& packed, Compression compression, std::uint
           }};
 }
 
-void check_inflated_size(const FileBytes& packed, Compression compression, std::uint64_t size) {
+void check_inflated_size(const FileBytes& packed, CompressedFormat compression, std::uint64_t size) {
   constexpr std::uint64_t kMaxRatio = 1032;  // A match of 258 bytes takes at least two bits.
   constexpr std::uint64_t kMaxUncheckedSize = 64 << 20;
   if (size / kMaxRatio > packed.size()) fail_holds_less(size);

@@ -171,11 +171,11 @@ std::vector<ZipMember> zip_members(const FileBytes& archive) {
 }
 
 void ZipMember::check_size() const {
-  if (is_deflated) check_inflated_size(packed, Compression::deflate, size);
+  if (is_deflated) check_inflated_size(packed, CompressedFormat::deflate, size);
 }
 
 ByteStream ZipMember::contents() const {
-  ByteStream unchecked = is_deflated ? inflating(packed, Compression::deflate, size) : packed.stream();
+  ByteStream unchecked = is_deflated ? inflating(packed, CompressedFormat::deflate, size) : packed.stream();
   return {size,
           [stream = std::move(unchecked), expected = crc, found = U32{0}](std::span<char> into, bool last) mutable {
             stream.read(into);

@@ -39,11 +39,11 @@ IdxHeader read_header(std::string_view bytes) {
 }
 
 Tensor decode_gzipped_idx(const FileBytes& file) {
-  const auto [array, header_size] = read_header(inflated_start(file, Compression::gzip, kMaxHeaderLength));
+  const auto [array, header_size] = read_header(inflated_start(file, CompressedFormat::gzip, kMaxHeaderLength));
   MemoryBudget().add(array.bytes_in_memory());
   const std::uint64_t size = header_size + product(array.shape) * array.type->size;
-  check_inflated_size(file, Compression::gzip, size);
-  ByteStream stream = inflating(file, Compression::gzip, size);
+  check_inflated_size(file, CompressedFormat::gzip, size);
+  ByteStream stream = inflating(file, CompressedFormat::gzip, size);
   stream.take(header_size);
   return array.read(stream);
 }

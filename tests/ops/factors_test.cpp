@@ -122,7 +122,8 @@ TEST_SUITE("orthogonal factors") {
                                               {[](X m) { return weighted(qr(m).q); }, low},
                                               {[](X m) { return weighted(lstsq(m, noise(1, {4}))); }, low}};
     for (const auto& [f, a] : cases) {
-      INFO(to_string(f(a)));
+      const Var value = f(a);
+      INFO(to_string(value));
       CHECK(!is_all_finite(grad(f)(a)));
       CHECK(!is_all_finite(compile(grad(f))(a)));
       if (&f > &cases[1].first) CHECK(!is_all_finite(jvp(f, {a}, {noise(2, {4, 3})}).tangents[0]));

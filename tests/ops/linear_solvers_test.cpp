@@ -1,4 +1,6 @@
 // Sparse products and solves, conjugate gradients, and roots that use them.
+#include <thread>
+
 #include "derivatives.hpp"
 
 namespace spool::test {

@@ -157,7 +157,7 @@ TEST_CASE("data files: tensors may not share their bytes") {
 TEST_CASE("data files: a false size in an archive is found before it is allocated") {
   const std::string packed = detail::deflated(bytes_of(noise(1, {50'000}).value().to_vector<float>()));
   for (const std::uint64_t size : {std::uint64_t{1} << 27, std::uint64_t{1} << 35}) {
-    CHECK_REFUSES(detail::check_inflated_size(detail::FileBytes(packed), detail::Compression::deflate, size),
+    CHECK_REFUSES(detail::check_inflated_size(detail::FileBytes(packed), detail::CompressedFormat::deflate, size),
                   "holds less");
   }
 }

@@ -31,7 +31,7 @@ class OperatorLimit final : public Interpreter {
 
 }  // namespace
 
-FlatFunction::FlatFunction(const Objective& objective, Unknowns unknowns) : unknowns_(std::move(unknowns)) {
+FlatFunction::FlatFunction(const UserFunction& objective, Unknowns unknowns) : unknowns_(std::move(unknowns)) {
   for (const Var& parameter : unknowns_.parameters()) epsilon_ = std::max(epsilon_, epsilon_of(parameter.dtype()));
   if (objective.on_scalars) {
     if (unknowns_.size() <= kMaxDenseUnknowns && try_compiling(objective.on_vars, kMaxScalarOperators)) return;
@@ -79,7 +79,7 @@ void FlatFunction::note_results(const Vars& results) {
   }
 }
 
-Objective objective_of(const ScalarFunction& f, const Unknowns& unknowns) {
+UserFunction objective_of(const ScalarFunction& f, const Unknowns& unknowns) {
   return {[f, unknowns] { return pack(f(unpack(unknowns.flattened()))); }, f};
 }
 

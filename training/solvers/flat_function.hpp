@@ -6,7 +6,7 @@
 namespace spool::detail {
 
 /// What a user passes to a solver.
-struct Objective {
+struct UserFunction {
   /// It takes no arguments, and captures the parameters.
   Function on_vars;
   /// The same as a function of the unknowns, if that is how it was written.
@@ -16,7 +16,7 @@ struct Objective {
 /// Chooses how to evaluate a function. It is compiled unless it reads values or is long, unrolled scalar code.
 class FlatFunction {
  public:
-  FlatFunction(const Objective& objective, Unknowns unknowns);
+  FlatFunction(const UserFunction& objective, Unknowns unknowns);
 
   const Unknowns& unknowns() const { return unknowns_; }
   /// The shape of each of the function's results.
@@ -36,10 +36,10 @@ class FlatFunction {
 };
 
 /// The solvers themselves.
-Minimum minimise(const Objective& loss, const Vars& parameters, const LbfgsOptions& options);
-Fit fit_residuals(const Objective& residuals, const Vars& parameters, const FitOptions& options);
+Minimum minimise(const UserFunction& loss, const Vars& parameters, const LbfgsOptions& options);
+Fit fit_residuals(const UserFunction& residuals, const Vars& parameters, const FitOptions& options);
 
-/// `f` of the unknowns as an Objective.
-Objective objective_of(const ScalarFunction& f, const Unknowns& unknowns);
+/// `f` of the unknowns as a UserFunction.
+UserFunction objective_of(const ScalarFunction& f, const Unknowns& unknowns);
 
 }  // namespace spool::detail

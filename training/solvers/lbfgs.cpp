@@ -227,7 +227,7 @@ class Lbfgs {
 
 }  // namespace
 
-Minimum detail::minimise(const Objective& loss, const Vars& parameters, const LbfgsOptions& options) {
+Minimum detail::minimise(const UserFunction& loss, const Vars& parameters, const LbfgsOptions& options) {
   check_limits("lbfgs", options.max_iterations, options.tolerance);
   if (options.history < 1) fail("lbfgs: the history is {}, but must be at least 1", options.history);
   const Unknowns unknowns(parameters);

@@ -60,7 +60,7 @@ struct detail::Uncertainty {
     return errors;
   }
 
-  Band band(const Objective& prediction, double level) {
+  Band band(const UserFunction& prediction, double level) {
     if (!(level > 0 && level < 1)) fail("band: the level is {}, but must be between 0 and 1", level);
     const FlatFunction function(prediction, unknowns);
     if (function.shapes().size() != 1)
@@ -82,7 +82,7 @@ struct detail::Uncertainty {
   }
 
   /// Fits, and fills in the result.
-  static Fit solve(const Objective& residuals, const Vars& parameters, FitOptions options) {
+  static Fit solve(const UserFunction& residuals, const Vars& parameters, FitOptions options) {
     const auto self = std::make_shared<Uncertainty>(Unknowns(parameters), options.absolute_sigma);
     const std::size_t count = self->unknowns.size();
     const bool is_small = std::cmp_less_equal(count, Fit::kMaxSmall);
@@ -135,7 +135,7 @@ struct detail::Uncertainty {
   double noise = 0;
 };
 
-Fit detail::fit_residuals(const Objective& residuals, const Vars& parameters, const FitOptions& options) {
+Fit detail::fit_residuals(const UserFunction& residuals, const Vars& parameters, const FitOptions& options) {
   return Uncertainty::solve(residuals, parameters, options);
 }
 

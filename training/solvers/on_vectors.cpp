@@ -5,7 +5,7 @@ namespace spool::detail {
 namespace {
 
 template <class Result, class Options>
-Result solve_in_place(Result (*solver)(const Objective&, const Vars&, const Options&), const ScalarFunction& f,
+Result solve_in_place(Result (*solver)(const UserFunction&, const Vars&, const Options&), const ScalarFunction& f,
                       std::vector<double>& x, const Options& options) {
   const Var unknowns = parameter(tensor(x), "x");
   Options watched = options;

@@ -7,7 +7,7 @@
 
 namespace spool::detail {
 
-FitProblem::FitProblem(const Objective& residuals, const Unknowns& unknowns, const FitOptions& options,
+FitProblem::FitProblem(const UserFunction& residuals, const Unknowns& unknowns, const FitOptions& options,
                        Linearisation& start)
     : box_(confine("least_squares", unknowns, options.bounds, options.lower, options.upper, start.x = unknowns.read())),
       function_(residuals, unknowns),

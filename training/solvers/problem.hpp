@@ -11,7 +11,7 @@ namespace spool::detail {
 class FitProblem {
  public:
   /// Checks the options, and sets `start` from the parameters. Throws unless it is finite and within the bounds.
-  FitProblem(const Objective& residuals, const Unknowns& unknowns, const FitOptions& options, Linearisation& start);
+  FitProblem(const UserFunction& residuals, const Unknowns& unknowns, const FitOptions& options, Linearisation& start);
 
   const Unknowns& unknowns() const { return function_.unknowns(); }
   double epsilon() const { return function_.epsilon(); }

@@ -7,19 +7,20 @@
 namespace spool::detail::SPOOL_ISA {
 namespace {
 
-using L = Lanes<float>;
+using Floats = Lanes<float>;
 
 // Each of these works on one line of a tile.
 template <int Side, class Read, class Write>
 SPOOL_INLINE void evaluate_line(const Read& d, const Write& put) {
-  const L d1 = d(1), d2 = d(2), d3 = d(3);
+  const Floats d1 = d(1), d2 = d(2), d3 = d(3);
   if constexpr (Side == 2) {
     put(0, d(0) - d2);
     put(1, d1 + d2);
     put(2, d2 - d1);
     put(3, d1 - d3);
   } else {
-    const L d4 = d(4), even_at_one = d4 - 4 * d2, odd_at_one = d3 - 4 * d1, even_at_two = d4 - d2, odd_at_two = d3 - d1;
+    const Floats d4 = d(4), even_at_one = d4 - 4 * d2, odd_at_one = d3 - 4 * d1, even_at_two = d4 - d2,
+                 odd_at_two = d3 - d1;
     put(0, 4 * d(0) + (d4 - 5 * d2));
     put(1, even_at_one + odd_at_one);
     put(2, even_at_one - odd_at_one);
@@ -31,12 +32,12 @@ SPOOL_INLINE void evaluate_line(const Read& d, const Write& put) {
 
 template <int Side, class Read, class Write>
 SPOOL_INLINE void interpolate_line(const Read& m, const Write& put) {
-  const L even = m(1) + m(2), odd = m(1) - m(2);
+  const Floats even = m(1) + m(2), odd = m(1) - m(2);
   if constexpr (Side == 2) {
     put(0, m(0) + even);
     put(1, odd - m(3));
   } else {
-    const L far_even = m(3) + m(4), far_odd = m(3) - m(4);
+    const Floats far_even = m(3) + m(4), far_odd = m(3) - m(4);
     put(0, m(0) + even + far_even);
     put(1, odd + 2 * far_odd);
     put(2, even + 4 * far_even);
@@ -48,21 +49,21 @@ template <int Side>
 [[gnu::flatten]] void transform_input(const WinogradTile& given) {
   constexpr int kPoints = Side + 2;
   const WinogradTile tile = given;
-  for (Index channel = 0; channel < tile.channels; channel += L::kCount) {
-    L half[kPoints][kPoints];
+  for (Index channel = 0; channel < tile.channels; channel += Floats::kCount) {
+    Floats half[kPoints][kPoints];
     for (int j = 0; j < kPoints; ++j) {
       const Index column = tile.column + j;
-      const auto read = [&](int i) -> L {
+      const auto read = [&](int i) -> Floats {
         const Index row = tile.row + i;
         if (row < 0 || row >= tile.height || column < 0 || column >= tile.width) return 0;
-        return L::load(tile.image + (row * tile.width + column) * tile.channels + channel);
+        return Floats::load(tile.image + (row * tile.width + column) * tile.channels + channel);
       };
-      evaluate_line<Side>(read, [&](int i, L value) { half[i][j] = value; });
+      evaluate_line<Side>(read, [&](int i, Floats value) { half[i][j] = value; });
     }
     for (int i = 0; i < kPoints; ++i) {
       float* points = tile.points + i * kPoints * tile.point_step + channel;
       evaluate_line<Side>([&](int j) { return half[i][j]; },
-                          [&](int j, L value) { value.store(points + j * tile.point_step); });
+                          [&](int j, Floats value) { value.store(points + j * tile.point_step); });
     }
   }
 }
@@ -72,17 +73,17 @@ template <int Side>
   constexpr int kPoints = Side + 2;
   const WinogradTile tile = given;
   const Finisher<float> finish(tile.finish);
-  L zero_if_finite = 0;
-  for (Index channel = 0; channel < tile.channels; channel += L::kCount) {
-    L half[Side][kPoints];
+  Floats zero_if_finite = 0;
+  for (Index channel = 0; channel < tile.channels; channel += Floats::kCount) {
+    Floats half[Side][kPoints];
     for (int j = 0; j < kPoints; ++j) {
       const float* points = tile.points + j * tile.point_step + channel;
-      interpolate_line<Side>([&](int i) { return L::load(points + i * kPoints * tile.point_step); },
-                             [&](int i, L value) { half[i][j] = value; });
+      interpolate_line<Side>([&](int i) { return Floats::load(points + i * kPoints * tile.point_step); },
+                             [&](int i, Floats value) { half[i][j] = value; });
     }
     for (int i = 0; i < Side && tile.row + i < tile.height; ++i) {
-      L total = 0;
-      const auto write = [&](int j, L value) {
+      Floats total = 0;
+      const auto write = [&](int j, Floats value) {
         total = total + value;
         const Index offset = ((tile.row + i) * tile.width + tile.column + j) * tile.channels + channel;
         if (tile.column + j < tile.width) finish(value, channel, offset).store(tile.image + offset);

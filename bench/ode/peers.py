@@ -113,7 +113,7 @@ def fit_with(solve: Callable[[Any], tuple[Any, Any]]) -> Callable[[], Any]:
 
 def cvodes_routes(case: str) -> dict[str, Route]:
     """Each has its right-hand side compiled by gcc."""
-    jit = {"jit": True, "compiler": "shell", "jit_options": {"flags": ["-O2", "-march=native"]}}
+    jit: dict[str, Any] = {"jit": True, "compiler": "shell", "jit_options": {"flags": ["-O2", "-march=native"]}}
     adams = jit | {"linear_multistep_method": "adams", "nonlinear_solver_iteration": "functional"}
 
     def fit(rtol: float, atol: float) -> Callable[[], Any]:
@@ -183,7 +183,9 @@ def diffrax_routes(case: str) -> dict[str, Route]:
 
     def route(f: Callable[..., Any], at: Any) -> Route:
         compiled, argument = jax.jit(f), jnp.asarray(at, dtype=float)
-        return lambda *tolerances: partial(lambda t: np.asarray(compiled(t, argument)), tuple(map(jnp.array, tolerances)))
+        return lambda *tolerances: partial(
+            lambda t: np.asarray(compiled(t, argument)), tuple(map(jnp.array, tolerances))
+        )
 
     solvers = {"Tsit5": diffrax.Tsit5(), "Dopri8": diffrax.Dopri8()}
     if case == "fit":
