@@ -67,9 +67,9 @@ void run(std::string_view name, const OdeOptions& options) {
   OdeCase prey{"", lotka_volterra, {1, 1}, {1.5, 1, 3, 1}, {}};
   for (int i = 0; i <= 20; ++i) prey.times.push_back(i / 2.0);
   if (name == "fit") return race_fit(options);
-  if (name == "gradient") {
+  if (name == "reverse" || name == "forward") {
     const auto loss = [&](const Var& p) { return sum(square(solve(prey, tensor(prey.y0), p, options) - 1)); };
-    return race_compiled(grad(loss), tensor(prey.parameters));
+    return race_compiled(name == "reverse" ? grad(loss) : jacobian(loss, {0}, Mode::forward), tensor(prey.parameters));
   }
   if (name == "trajectories") {
     const auto path = [&](const Var& y0) { return solve(prey, y0, tensor(prey.parameters), options); };

@@ -26,6 +26,7 @@ from scipy.optimize import least_squares
 # Each side runs at the loosest of these tolerances at which its result is this accurate, relative to its size.
 ACCURACY = 1e-6
 TOLERANCES = [10 ** (-k / 2) for k in range(6, 23)]
+ROUNDS = 3
 
 KINETICS = Problem(robertson, [1, 0, 0], [0.04, 3e7, 1e4], [0, *(10 ** (i / 3 - 3) for i in range(22))])
 FIRST_GUESS = np.log(np.array(KINETICS.parameters) * [2, 0.5, 3])
@@ -35,6 +36,8 @@ STARTS = 1.5 + np.cos(np.arange(2000)).reshape(1000, 2)
 
 # From rtol and atol to a function that does the work.
 Route = Callable[[float, float], Callable[[], Any]]
+# Gives the work's time in microseconds.
+Timer = Callable[[], float]
 
 
 def run_spool(program: Path, case: str, rtol: float, atol: float) -> dict[str, Any]:
@@ -230,18 +233,26 @@ def race(program: Path, case: str) -> None:
             low, high = (low, middle) if is_accurate else (middle, high)
         return ladder[high]
 
-    def fastest(routes: dict[str, Route]) -> tuple[float, str]:
-        timings = []
-        for name, route in routes.items():
-            rtol, atol = loosest(lambda *tolerances: route(*tolerances)())
-            timings.append((median_microseconds(route(rtol, atol)), f"{name}, rtol {rtol:.0e}"))
-        return min(timings)
+    def fastest(timers: list[tuple[Timer, str]]) -> tuple[Timer, str]:
+        return min(timers, key=lambda timer: timer[0]()) if len(timers) > 1 else timers[0]
 
-    peers = [fastest(cvodes_routes(case)), fastest(diffrax_routes(case))]
-    rtol, atol = loosest(lambda *tolerances: run_spool(program, case, *tolerances)["result"])
-    ours = (run_spool(program, case, rtol, atol)["microseconds"][0], f"rtol {rtol:.0e}")
-    cells = " | ".join(f"{microseconds / 1000:.3g} ms ({how})" for microseconds, how in (*peers, ours))
-    print(f"| {case} | {cells} | {min(peers)[0] / ours[0]:.1f}× |", flush=True)
+    def peer_timer(name: str, route: Route) -> tuple[Timer, str]:
+        rtol, atol = loosest(lambda *tolerances: route(*tolerances)())
+        return partial(median_microseconds, route(rtol, atol)), f"{name}, rtol {rtol:.0e}"
+
+    def spool_timer(name: str) -> tuple[Timer, str]:
+        rtol, atol = loosest(lambda *tolerances: run_spool(program, name, *tolerances)["result"])
+        return lambda: run_spool(program, name, rtol, atol)["microseconds"][0], f"{name}, rtol {rtol:.0e}"
+
+    engines = [
+        fastest([peer_timer(*route) for route in cvodes_routes(case).items()]),
+        fastest([peer_timer(*route) for route in diffrax_routes(case).items()]),
+        fastest([spool_timer(name) for name in (("forward", "reverse") if case == "gradient" else (case,))]),
+    ]
+    rounds = [[timer() for timer, _ in engines] for _ in range(ROUNDS)]
+    times = np.median(rounds, axis=0)
+    cells = " | ".join(f"{microseconds / 1000:.3g} ms ({how})" for microseconds, (_, how) in zip(times, engines))
+    print(f"| {case} | {cells} | {min(times[:2]) / times[2]:.1f}× |", flush=True)
 
 
 def main() -> None:
