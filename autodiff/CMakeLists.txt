@@ -1,6 +1,7 @@
 spool_layer(autodiff USES ops SOURCES
   batch/vmap.cpp
   catalogue.cpp
+  control/assigning.cpp
   control/branch.cpp
   control/check.cpp
   control/guards.cpp

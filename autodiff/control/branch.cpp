@@ -3,6 +3,7 @@
 
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
+#include "control/assigning.hpp"
 #include "control/guards.hpp"
 #include "dispatch/inference.hpp"
 #include "dispatch/parameters.hpp"
@@ -197,8 +198,19 @@ using namespace detail;
 
 Vars detail::choose(const Var& condition, const Function& if_true, const Function& if_false, const Vars& arguments,
                     BranchShapes shapes) {
-  const Branches both = trace_branches("If", if_true, if_false, arguments);
-  return apply_if(condition, both.first, both.second, both.inputs, shapes);
+  const AssigningClosure one = trace_assigning(if_true, types_of(arguments));
+  const AssigningClosure other = trace_assigning(if_false, types_of(arguments));
+  const Vars assigned = assigned_by_either(one, other);
+  if (assigned.empty()) {
+    const Branches both = pair_branches("If", one.closure, other.closure, arguments);
+    return apply_if(condition, both.first, both.second, both.inputs, shapes);
+  }
+  if (one.results() != other.results()) fail("If: the branches have {} and {} results", one.results(), other.results());
+  const Vars before = snapshots_of(assigned);
+  const auto pure = [&](const AssigningClosure& branch) -> Function {
+    return [&](const Vars& given) { return branch.call_with(given, assigned, before); };
+  };
+  return assign_results(choose(condition, pure(one), pure(other), arguments, shapes), one.results(), assigned);
 }
 
 Vars detail::apply_if(const Var& condition, const Subgraph& if_true, const Subgraph& if_false, const Vars& arguments,
@@ -216,7 +228,13 @@ Vars cond(const Operand& condition, const Function& if_true, const Function& if_
 Function checkpoint(Function f) {
   return [f = std::move(f)](const Vars& arguments) {
     static const OpDef& definition = *catalogue().find("Checkpoint");
-    const Closure body = trace_closure(f, types_of(arguments));
+    const AssigningClosure traced = trace_assigning(f, types_of(arguments));
+    if (!traced.assigned.empty()) {
+      const Vars before = snapshots_of(traced.assigned);
+      const auto pure = [&](const Vars& given) { return traced.call_with(given, traced.assigned, before); };
+      return assign_results(checkpoint(pure)(arguments), traced.results(), traced.assigned);
+    }
+    const Closure& body = traced.closure;
     if (body.graph->outputs.empty()) return Vars();
     return definition.apply_all(joined(arguments, body.captures), {{"body", body.graph}}, body.graph->outputs.size());
   };

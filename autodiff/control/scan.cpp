@@ -4,6 +4,7 @@
 
 #include "batch/vmap.hpp"
 #include "catalogue.hpp"
+#include "control/assigning.hpp"
 #include "control/lookups.hpp"
 #include "control/loops.hpp"
 #include "reverse/recorder.hpp"
@@ -306,7 +307,15 @@ Scanned scan(const Function& step, const Vars& state, const Vars& sequences, con
   if (options.checkpoint && !is_known(length)) fail("Scan: checkpointing needs a fixed length");
   if (options.checkpoint && length > 0) return scan_in_chunks(step, state, sequences, length, options.reverse);
 
-  const Closure body = trace_closure(step, step_types(state, sequences));
+  const AssigningClosure traced = trace_assigning(step, step_types(state, sequences));
+  if (!traced.assigned.empty()) {
+    const Vars results = with_assigned_as_state(traced, state, [&](const Function& wider_step, const Vars& wider) {
+      const Scanned scanned = scan(wider_step, wider, sequences, options);
+      return joined(scanned.state, scanned.stacked);
+    });
+    return {sublist(results, 0, state.size()), sublist(results, state.size())};
+  }
+  const Closure& body = traced.closure;
   if (body.graph->outputs.empty()) fail("Scan: the step has no results");
   Attrs attrs{
       {"body", body.graph}, {"num_scan_inputs", std::ssize(sequences)}, {"num_captures", std::ssize(body.captures)}};

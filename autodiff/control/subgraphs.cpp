@@ -1,5 +1,6 @@
 #include "control/subgraphs.hpp"
 
+#include "control/assigning.hpp"
 #include "dispatch/inference.hpp"
 
 namespace spool::detail {
@@ -56,7 +57,10 @@ Types infer_subgraph(const Call& call, std::string_view attribute, std::span<con
 
 Branches trace_branches(std::string_view op, const Function& first, const Function& second, const Vars& arguments) {
   const Closure one = trace_closure(first, types_of(arguments));
-  const Closure other = trace_closure(second, types_of(arguments));
+  return pair_branches(op, one, trace_closure(second, types_of(arguments)), arguments);
+}
+
+Branches pair_branches(std::string_view op, const Closure& one, const Closure& other, const Vars& arguments) {
   const std::size_t results = one.graph->outputs.size();
   if (results == 0 || results != other.graph->outputs.size())
     fail("{}: the branches have {} and {} results", op, results, other.graph->outputs.size());

@@ -4,6 +4,7 @@
 #include <spool/control.hpp>
 
 #include "catalogue.hpp"
+#include "control/assigning.hpp"
 #include "control/loops.hpp"
 
 namespace spool {
@@ -101,7 +102,14 @@ WhileLoop WhileLoop::of(const Call& call) {
 
 Vars WhileLoop::run() const {
   static const OpDef& definition = *catalogue().find("While");
-  const Closure step = trace_closure([&](const Vars& now) { return body(joined(now, captures)); }, state_types(state));
+  const AssigningClosure traced =
+      trace_assigning([&](const Vars& now) { return body(joined(now, captures)); }, state_types(state));
+  if (!traced.assigned.empty()) {
+    return with_assigned_as_state(traced, state, [&](const Function& wider_step, const Vars& wider) {
+      return WhileLoop{wider_step, wider, {}, max_steps, message}.run();
+    });
+  }
+  const Closure& step = traced.closure;
   Attrs attrs{{"body", step.graph}, {"num_captures", std::ssize(step.captures)}, {"max_steps", max_steps}};
   if (message) attrs = attrs.with("message", *message);
   return definition.apply_all(joined(state, step.captures), attrs, step.graph->outputs.size());

@@ -8,6 +8,7 @@
 // The integrator thus finds the solution's Taylor coefficients. The results are that polynomial in the parameters,
 // which is all that the tapes ever differentiate.
 #include <spool/ode.hpp>
+#include <spool/ops/pointwise.hpp>
 #include <unordered_map>
 
 #include "statements/real_access.hpp"

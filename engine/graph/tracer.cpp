@@ -2,6 +2,7 @@
 
 #include "dispatch/inference.hpp"
 #include "dispatch/parameters.hpp"
+#include "op/identity.hpp"
 #include "tensor/captures.hpp"
 #include "tensor/device_memory.hpp"
 
@@ -61,6 +62,8 @@ ValueId Tracer::id_of(const Var& given, bool differentiable) {
   const Tensor& tensor = tensor_of(var);
   if (is_plain(var) && is_abstract(tensor)) fail("trace: a Var {}", kEscapedValue);
   if (scope_ == Scope::subgraph) {
+    if (const auto written = parameters_.find(cell_of(var)); written != parameters_.end())
+      return graph_.parameters[written->second].update;
     // Small constants are embedded in the subgraph. Reading one from a device waits for its queue, so that is done only
     // when a whole graph is being traced, which must not depend on the device.
     const bool is_small = is_plain(var) && !has_provenance(tensor) && tensor.size() <= kMaxKnownElements;
@@ -134,7 +137,14 @@ ValueId Tracer::constant_id(const Tensor& tensor) {
 }
 
 void Tracer::assign(const Var& parameter, const Var& value) {
-  if (scope_ == Scope::subgraph) fail("cannot assign to a parameter inside scan, cond or checkpoint");
+  if (scope_ == Scope::subgraph) {
+    // A subgraph lists each write, with a value of its own, for its operator to take over before finish().
+    const Scoped innermost(context.top, this);
+    const Var written = lift(value);
+    const Parameter write{id_of(parameter), parameter, slot_of(identity_operator()({&written, 1}))};
+    parameters_[cell_of(parameter)] = graph_.parameters.size();
+    return graph_.parameters.push_back(write);
+  }
   const ValueId update = id_of(value);
   parameter_id(parameter);
   graph_.parameters[parameters_.at(cell_of(parameter))].update = update;
@@ -169,6 +179,10 @@ void Tracer::process(const Call& call, Var* outputs) {
 }
 
 GraphData Tracer::finish(const Vars& outputs) {
+  if (scope_ == Scope::subgraph && !graph_.parameters.empty()) {
+    fail("cannot assign to parameter \"{}\" inside a solver's function, a custom rule or if_training",
+         graph_.parameters[0].var.name());
+  }
   for (const Var& output : outputs) graph_.outputs.push_back(id_of(output));
   gradients_.finish();
   deactivate();

@@ -172,7 +172,11 @@ TEST_CASE("bad loops and branches are refused") {
   CHECK_REFUSES(scan(add, {x}, {number(1)}), "sequence");
   CHECK_REFUSES(scan([](const Var& v) { return sum(v); }, {x}, {}, {.length = 2}), "state", "[2]");
   CHECK_REFUSES(scan([](const Var& v) { return v * v.item(); }, {w}, {}, {.length = 2}), "cannot read");
-  CHECK_REFUSES(scan([&](const Var& v) { w.assign(v); }, {}, {x}), "assign");
+  const auto read_and_write = [&](const Var& v) {
+    w.assign(v);
+    return v * w;
+  };
+  CHECK_REFUSES(scan(read_and_write, {}, {x}), "assign");
   CHECK_REFUSES(cond(x > 0, same, same, {x}), "condition", "[2]");
   CHECK_REFUSES(cond(w, same, same, {x}), "condition", "float64");
   CHECK_REFUSES(cond(true, same, [](const Var& v) { return sum(v); }, {x}), "[2]", "[]");
