@@ -36,6 +36,8 @@ spool_layer(autodiff USES ops SOURCES
   modes/if_training.cpp
   modes/modes.cpp
   modes/retrace.cpp
+  modes/steps.cpp
+  modes/training_graph.cpp
   modes/unmarked.cpp
   reverse/grad.cpp
   reverse/graph_gradient.cpp

@@ -51,6 +51,7 @@ constexpr Named<Setter<std::int64_t>> kIntOptions[] = {
     {"summed", set_member<&TrainOptions::summed>},
     {"accumulate", set_member<&TrainOptions::accumulate>},
     {"class_axis", set_member<&TrainOptions::class_axis>},
+    {"freeze_statistics", set_member<&TrainOptions::freeze_statistics>},
 };
 constexpr Named<Setter<double>> kDoubleOptions[] = {
     {"rate", set_member<&TrainOptions::rate>},

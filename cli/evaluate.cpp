@@ -62,7 +62,8 @@ void grad(const CommandLine& line) {
   start_threads(line);
   const Device device = start_device(line);
   // A gradient graph keeps both modes.
-  const Graph graph = saved.empty() ? in_chosen_mode(read_graph(files.graph), line) : read_graph(files.graph);
+  const Graph given = read_graph(files.graph);
+  const Graph graph = saved.empty() || line.has(kTrainingMode) ? in_chosen_mode(given, line) : given;
   if (!saved.empty()) {
     if (!files.inputs.empty()) report("the input values are not used: -o writes a graph, and runs nothing");
     return write_graph(with_gradients(graph, of, wrt), saved, {.single_file = line.has(kSingleFile)});

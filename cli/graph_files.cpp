@@ -33,7 +33,8 @@ Graph read_graph(const std::filesystem::path& path) {
 }
 
 Graph in_chosen_mode(const Graph& graph, const CommandLine& line) {
-  return has_modes(graph) && !line.has(kTrainingMode) ? evaluation_graph(graph) : graph;
+  if (line.has(kTrainingMode)) return training_graph(graph);
+  return has_modes(graph) ? evaluation_graph(graph) : graph;
 }
 
 void write_graph(const Graph& graph, const std::filesystem::path& path, SaveOptions options) {

@@ -16,9 +16,9 @@ Graph read_onnx(const std::filesystem::path& path);
 
 Graph read_graph(const std::filesystem::path& path);
 
-inline constexpr Option kTrainingMode{"--training", "", "Keep dropout and batch norm layers in training mode"};
+inline constexpr Option kTrainingMode{"--training", "", "Put dropout and batch norm in training mode"};
 
-/// A graph that has both modes is used in evaluation mode, unless the command line has kTrainingMode.
+/// A graph is used in evaluation mode, unless the command line has kTrainingMode.
 Graph in_chosen_mode(const Graph& graph, const CommandLine& line);
 
 /// `options` are for JSON.

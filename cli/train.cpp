@@ -33,8 +33,9 @@ constexpr Option kColumn{"--column", "INPUT=A,B", "The columns (A:D for a run) o
 constexpr Option kValidation{"--validation", "FILE", "Data to measure the loss on after each epoch"};
 constexpr Option kValidationGraph{"--validation-graph", "G",
                                   "What to validate with (default: GRAPH in evaluation mode)"};
-constexpr Option kTrain{"--train", "A,B", "The only parameters to train; a final * matches any ending"};
+constexpr Option kTrain{"--train", "A,B", "The only parameters to train; * matches any text"};
 constexpr Option kFreeze{"--freeze", "A,B", "Parameters to leave alone"};
+constexpr Option kFreezeStatistics{"--freeze-statistics", "", "Batch norm uses its running statistics, and keeps them"};
 constexpr Option kLora{"--lora", "A,B", "Train adapters for these matrices, and what --train names; -o merges them"};
 constexpr Option kLoraRank{"--lora-rank", "R", "The rank of each adapter (default: 8)"};
 constexpr Option kLoraAlpha{"--lora-alpha", "A", "Scales each adapter by A over its rank (default: the rank)"};
@@ -47,7 +48,7 @@ constexpr Option kEpochs{"--epochs", "N", "The passes over the data, in all (def
 constexpr Option kBatch{"--batch", "N", "The rows in a batch, over all processes (default: 32)"};
 constexpr Option kAccumulate{"--accumulate", "N", "The batches whose gradients make one step (default: 1)"};
 constexpr Option kBatchAxis{"--batch-axis", "NAME", "The named size that counts the rows (default: from the graph)"};
-constexpr Option kSeed{"--seed", "N", "Decides the order of the rows, and how adapters start (default: 0)"};
+constexpr Option kSeed{"--seed", "N", "Decides the rows' order, adapters' start and imported dropout (default: 0)"};
 constexpr Option kCheckpoint{"--checkpoint", "FILE", "Where to keep the checkpoint (default: OUT.checkpoint.json)"};
 constexpr Option kCheckpointEvery{"--checkpoint-every", "N", "Steps between checkpoints (default: every 30 seconds)"};
 constexpr Option kResume{"--resume", "", "Go on from the checkpoint, if there is one"};
@@ -115,6 +116,7 @@ TrainOptions options_in(const CommandLine& line) {
   options.summed = line.has(kSummed);
   if (!line.has(kLora)) options.train = line.items(kTrain);
   options.freeze = line.items(kFreeze);
+  options.freeze_statistics = line.has(kFreezeStatistics);
   options.optimizer = choose(line, kOptimizer,
                              {{"sgd", OptimizerKind::sgd},
                               {"adam", OptimizerKind::adam},
@@ -170,6 +172,19 @@ void save_results(const CommandLine& line, const Graph& graph, const std::option
   plot_losses(line.value(kPlot), trainer.history());
 }
 
+// The importer gives these names to tensors that the exporter computed from the user's weights.
+void check_folded(const CommandLine& line, const Trainer& trainer) {
+  std::vector<std::string> folded = trainer.trained();
+  std::erase_if(folded, [](const std::string& name) { return !name.ends_with(".folded"); });
+  if (folded.empty()) return;
+  const std::string cause = fmt::format(
+      "the exporter folded weights or batch norm into {} of the trained tensors, such as \"{}\". To keep them, export "
+      "in training mode with optimize=False, or with do_constant_folding=False if dynamo=False",
+      folded.size(), folded[0]);
+  if (line.has(kWeights)) throw Error("--weights cannot give PyTorch's tensors: " + cause);
+  report(cause);
+}
+
 void train(const CommandLine& line) {
   check_usage(line);
   TrainOptions options = options_in(line);
@@ -186,6 +201,7 @@ void train(const CommandLine& line) {
   if (line.has(kValidationGraph)) options.validation_graph = read_graph(line.value(kValidationGraph));
   const std::optional<Lora> lora = line.has(kLora) ? std::optional(Lora(graph, adapters)) : std::nullopt;
   Trainer trainer = lora ? Trainer(*lora, options) : Trainer(graph, options);
+  if (is_rank_zero) check_folded(line, trainer);
   const NamedTensors data = read_training_data(input_path(line.value(kData)), trainer.inputs(), sources);
   const NamedTensors validation =
       line.has(kValidation) ? read_training_data(input_path(line.value(kValidation)), trainer.inputs(), sources)
@@ -246,6 +262,7 @@ Command train_command() {
                       kValidationGraph,
                       kTrain,
                       kFreeze,
+                      kFreezeStatistics,
                       kLora,
                       kLoraRank,
                       kLoraAlpha,

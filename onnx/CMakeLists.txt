@@ -29,6 +29,7 @@ spool_layer(onnx SMALL USES serialization SOURCES
   import/rules/mapped.cpp
   import/rules/network.cpp
   import/rules/norms.cpp
+  import/rules/random.cpp
   import/rules/recurrent.cpp
   import/rules/reduction.cpp
   import/rules/resampling.cpp
@@ -36,6 +37,7 @@ spool_layer(onnx SMALL USES serialization SOURCES
   import/rules/signal.cpp
   import/rules/windows.cpp
   import/scope.cpp
+  import/statistics.cpp
   import/uses.cpp
   import/weights.cpp
   mapping/operator_table.cpp
@@ -45,7 +47,12 @@ spool_layer(onnx SMALL USES serialization SOURCES
   proto/model_limits.cpp
   proto/outline.cpp
   proto/tensors.cpp
-  reference.cpp)
+  reference.cpp
+  restore/dynamo.cpp
+  restore/dynamo_records.cpp
+  restore/editor.cpp
+  restore/restore.cpp
+  restore/torchscript.cpp)
 target_link_libraries(spool_onnx PRIVATE spool::protozero)
 # These loop over the elements of weights.
-spool_source_option(${spool_O2} proto/fingerprint.cpp proto/tensors.cpp)
+spool_source_option(${spool_O2} proto/fingerprint.cpp proto/tensors.cpp restore/editor.cpp)

@@ -9,6 +9,7 @@
 #include "core/builtins.hpp"
 #include "dispatch/interpreter.hpp"
 #include "dispatch/parameters.hpp"
+#include "graph/imported_names.hpp"
 #include "graph/replay.hpp"
 #include "graph_values.hpp"
 #include "modes/retrace.hpp"
@@ -106,7 +107,8 @@ Adapter make_adapter(const std::string& name, const Var& matrix, bool inputs_fir
   const Var a = cast((2 * uniform - 1) / std::sqrt(static_cast<double>(inputs)), matrix.dtype());
 
   constexpr std::string_view kEnding = ".weight";
-  const std::string stem = name.substr(0, name.size() - (name.ends_with(kEnding) ? kEnding.size() : 0));
+  const std::string_view own = own_name(name);
+  const std::string stem(own.substr(0, own.size() - (own.ends_with(kEnding) ? kEnding.size() : 0)));
   const auto rank = static_cast<double>(options.rank);
   return {matrix, parameter(a.to(matrix.device()), stem + ".lora_A.weight"),
           parameter(zeros({outputs, options.rank}, matrix.dtype()).to(matrix.device()), stem + ".lora_B.weight"),
@@ -282,13 +284,18 @@ void Lora::save(const std::filesystem::path& path) const {
     if (is_statistic[parameter.value] || (parameter.update != parameter.value && is_float(parameter.var.dtype())))
       tensors[data.values[parameter.value].name] = parameter.var.value();
   }
-  save_tensors(tensors, path);
+  save_tensors(in_own_layout(tensors), path);
 }
 
 void Lora::load(const std::filesystem::path& path) const {
-  const NamedTensors tensors = load_tensors(path);
+  NamedTensors tensors = load_tensors(path);
   within(path.native(), [&] {
     for (const auto& entry : parameters()) {
+      const auto own = tensors.find(std::string(own_name(entry.first)));
+      if (!tensors.contains(entry.first) && own != tensors.end() && own->second.rank() == 2) {
+        tensors[entry.first] = own->second.transposed({1, 0});
+        tensors.erase(own);
+      }
       if (!tensors.contains(entry.first)) fail("there is no tensor \"{}\"", entry.first);
     }
     std::vector<Assignment> assignments;

@@ -2,6 +2,7 @@
 
 #include <spool/solvers.hpp>
 
+#include "graph/imported_names.hpp"
 #include "graph/marks.hpp"
 #include "runtime/text.hpp"
 
@@ -56,13 +57,28 @@ std::vector<std::string> parameter_names(const GraphData& graph) {
 std::set<std::string> matching(const std::vector<std::string>& patterns, const std::vector<std::string>& names) {
   std::set<std::string> matches;
   for (const std::string& pattern : patterns) {
-    const auto fits = [&](const std::string& name) { return fits_pattern(name, pattern); };
+    const auto fits = [&](const std::string& name) {
+      return fits_pattern(name, pattern) || fits_pattern(own_name(name), pattern);
+    };
     if (std::none_of(names.begin(), names.end(), fits)) {
       fail("the graph has no parameter \"{}\"{}", pattern, suggestion(pattern, names));
     }
     std::copy_if(names.begin(), names.end(), std::inserter(matches, matches.end()), fits);
   }
   return matches;
+}
+
+NamedTensors in_own_layout(const NamedTensors& parameters) {
+  NamedTensors tensors;
+  for (const auto& [name, value] : parameters) {
+    const std::string own(own_name(name));
+    if (own != name && value.rank() == 2 && !parameters.contains(own)) {
+      tensors[own] = value.transposed({1, 0});
+    } else if (!name.starts_with(kOwnKeyPrefix)) {
+      tensors[name] = value;
+    }
+  }
+  return tensors;
 }
 
 GraphData with_parameters_as_inputs(GraphData graph, const std::vector<std::string>& names) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <spool/data.hpp>
 
 #include "graph/graph_data.hpp"
 
@@ -21,6 +22,9 @@ std::set<std::string> matching(const std::vector<std::string>& patterns, const s
 
 /// The graph with these of its parameters as its last inputs, and without their updates.
 GraphData with_parameters_as_inputs(GraphData graph, const std::vector<std::string>& names);
+
+/// Parameters' values as the program that exported the model has them: transposes undone, and without spool's keys.
+NamedTensors in_own_layout(const NamedTensors& parameters);
 
 /// Keeps the inputs that the outputs depend on.
 void drop_unneeded_inputs(GraphData& graph);

@@ -25,19 +25,19 @@ class ModeChooser {
     if (unmarked == Unmarked::switch_off) dropout_ = find_dropout(graph);
   }
 
-  void evaluate(const std::vector<const Node*>& nodes) { evaluated_.insert(nodes.begin(), nodes.end()); }
+  void evaluate(const std::vector<const Node*>& nodes) { evaluated_->insert(nodes.begin(), nodes.end()); }
 
   GraphData rewritten() const { return retrace(graph_, std::cref(*this)); }
 
   Vars operator()(const Node& node, const Call& call, const Vars& values) const {
     if (is_mode_choice(node)) {
-      const bool evaluates = evaluates_ || evaluated_.contains(&node);
+      const bool evaluates = evaluates_ || evaluated_->contains(&node);
       const GraphData& branch = *call.graph(evaluates ? "evaluation" : "training");
       // A branch states its mode explicitly, so any dropout inside it is intended and stays.
       return values_at(apply_nodes(branch, call.inputs, ModeChooser(branch, evaluates, Unmarked::keep)),
                        branch.outputs);
     }
-    if (evaluated_.contains(&node) && uses_batch_statistics(node))
+    if (evaluated_->contains(&node) && uses_batch_statistics(node))
       return {call.op(call.inputs, {{"epsilon", call.number("epsilon")}}), call[3], call[4]};
     if (const auto found = dropout_.find(node.first_output); found != dropout_.end()) {
       const auto& [value, factor, shape] = found->second;
@@ -49,7 +49,8 @@ class ModeChooser {
     for (const Attr& attr : call.attrs.items()) {
       const auto* subgraph = std::get_if<Subgraph>(&attr.value);
       if (!subgraph) continue;
-      const ModeChooser inner(**subgraph, evaluates_, unmarked_);
+      ModeChooser inner(**subgraph, evaluates_, unmarked_);
+      inner.evaluated_ = evaluated_;
       attrs = attrs.with(attr.name, std::make_shared<const GraphData>(inner.rewritten()));
     }
     return call.op.apply_all(call.inputs, attrs, call.outputs);
@@ -59,21 +60,48 @@ class ModeChooser {
   const GraphData& graph_;
   bool evaluates_;
   Unmarked unmarked_;
-  std::set<const Node*> evaluated_;
+  /// Shared with the choosers of subgraphs.
+  std::shared_ptr<std::set<const Node*>> evaluated_ = std::make_shared<std::set<const Node*>>();
   std::map<ValueId, MaskedValue> dropout_;
 };
 
-// Drops the updates that change nothing, and the state that no output depends on, such as dropout's keys.
-void drop_idle_state(GraphData& graph) {
+// The earliest value that `id` is a copy of. A copy may pass through loops, branches and checkpoints.
+ValueId original_of(const GraphData& graph, const std::vector<const Node*>& producers, ValueId id) {
+  while (const Node* node = producers[id]) {
+    std::set<std::size_t> inputs;
+    if (node->op->structure.kind == Structure::identity) inputs.insert(0);
+    const std::size_t output = id - node->first_output;
+    for (const GraphData* inner : bodies_of(*node)) {
+      const ValueId original = original_of(*inner, producers_of(*inner), inner->outputs[output]);
+      const std::size_t input = std::find(inner->inputs.begin(), inner->inputs.end(), original) - inner->inputs.begin();
+      const bool is_loop =
+          node->op->control_flow == ControlFlow::loop || node->op->control_flow == ControlFlow::while_loop;
+      if (input == inner->inputs.size() ||
+          (is_loop && (input != output || graph.type(node->inputs[input]).shape() != inner->type(original).shape() ||
+                       graph.type(id).shape() != inner->type(original).shape())))
+        return id;
+      inputs.insert(node->inputs.size() - inner->inputs.size() + input);
+    }
+    std::set<ValueId> sources;
+    for (const std::size_t input : inputs) sources.insert(node->inputs[input]);
+    if (sources.size() != 1) break;
+    id = *sources.begin();
+  }
+  return id;
+}
+
+// Drops the updates that change nothing, and the state that no output depends on, such as dropout's keys. `before` is
+// the graph that this one was retraced from.
+void drop_idle_state(GraphData& graph, const GraphData& before) {
   const std::vector<const Node*> producers = producers_of(graph);
+  std::set<const ParameterCell*> state;
+  for (const Parameter& parameter : before.parameters) {
+    if (parameter.update != parameter.value) state.insert(cell_of(parameter.var));
+  }
   std::vector<bool> needed(graph.values.size());
   for (const ValueId id : graph.outputs) needed[id] = true;
   for (Parameter& parameter : graph.parameters) {
-    ValueId source = parameter.update;
-    while (producers[source] && producers[source]->op->structure.kind == Structure::identity) {
-      source = producers[source]->inputs[0];
-    }
-    if (source == parameter.value) parameter.update = source;
+    if (original_of(graph, producers, parameter.update) == parameter.value) parameter.update = parameter.value;
   }
   // State that is needed may depend on further state.
   for (bool grew = true; grew;) {
@@ -84,7 +112,7 @@ void drop_idle_state(GraphData& graph) {
     }
   }
   std::erase_if(graph.parameters, [&](const Parameter& parameter) {
-    return parameter.update != parameter.value && !needed[parameter.value];
+    return state.contains(cell_of(parameter.var)) && !needed[parameter.value];
   });
   prune(graph);
 }
@@ -116,8 +144,21 @@ GraphData in_evaluation(const GraphData& graph, Unmarked unmarked) {
   }
   GraphData evaluation = chooser.rewritten();
   if (unmarked == Unmarked::switch_off && !any_node(graph, is_mode_choice)) require_no_training_behaviour(evaluation);
-  drop_idle_state(evaluation);
+  drop_idle_state(evaluation, source);
   return evaluation;
+}
+
+std::optional<GraphData> with_masks_as_dropout(const GraphData& graph) {
+  const std::map<ValueId, ScaledMask> masks = find_scaled_masks(graph);
+  if (masks.empty()) return {};
+  GraphData result = retrace(graph, [&](const Node& node, const Call& call, const Vars& values) -> Vars {
+    const auto found = masks.find(node.first_output);
+    if (found == masks.end()) return as_written(call);
+    const auto& [probability, shape] = found->second;
+    return {op<"Dropout">({expand(ones({}, call.dtype()), values[shape])}, {{"ratio", 1 - probability}})};
+  });
+  drop_idle_state(result, graph);
+  return result;
 }
 
 }  // namespace detail

@@ -18,4 +18,8 @@ enum class Unmarked { keep, switch_off };
 /// The graph with the evaluation branch of each IfTraining. With `switch_off`, this is evaluation_graph().
 GraphData in_evaluation(const GraphData& graph, Unmarked unmarked);
 
+/// Turns each mask that is drawn and scaled by hand, `(uniform < p) / p`, into a Dropout of ones. PyTorch writes
+/// dropout of whole channels and stochastic depth that way. Gives no graph if there is no such mask.
+std::optional<GraphData> with_masks_as_dropout(const GraphData& graph);
+
 }  // namespace spool::detail

@@ -48,18 +48,25 @@ GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const 
     values[graph.inputs[i]] = tracer.add_input(input.name, types.empty() ? input.type : types[i]);
   }
   for (const Parameter& parameter : graph.parameters) {
-    values[parameter.value] = tracer.lift(parameter.var);
-    tracer.name(values[parameter.value]) = graph.values[parameter.value].name;
+    values[parameter.value] = parameter.var;
+    tracer.name(parameter.var) = graph.values[parameter.value].name;
   }
   for (const ValueId id : graph.constants) values[id] = tracer.add_constant(graph.values[id].name, graph.type(id));
   fill_in_nodes(graph, values, rule);
 
   for (ValueId id = 0; id < values.size(); ++id) {
-    if (values[id].defined() && tracer.name(values[id]).empty()) tracer.name(values[id]) = graph.values[id].name;
+    if (values[id].defined() && !cell_of(values[id]) && tracer.name(values[id]).empty())
+      tracer.name(values[id]) = graph.values[id].name;
+  }
+  // An output or update that is a parameter means its value before the updates below.
+  for (Var& value : values) {
+    if (cell_of(value)) value = tracer.lift(value);
   }
   // Var::assign() would count as a write to the parameter, and so upset a tape that has saved it.
-  for (std::size_t i = 0; i < graph.parameters.size(); ++i)
-    made.parameters[i].update = slot_of(tracer.lift(values[graph.parameters[i].update]));
+  for (std::size_t i = 0; i < graph.parameters.size(); ++i) {
+    const Parameter& parameter = graph.parameters[i];
+    if (parameter.update != parameter.value) made.parameters[i].update = slot_of(tracer.lift(values[parameter.update]));
+  }
 
   const Vars outputs = values_at(values, graph.outputs);
   std::vector<std::string> names;

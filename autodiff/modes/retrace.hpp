@@ -18,7 +18,7 @@ Vars apply_nodes(const GraphData& graph, std::span<const Var> arguments, const N
 Vars values_at(const Vars& values, std::span<const ValueId> ids);
 
 /// A new graph from what `rule` makes of the nodes, with the same parameters and names. Its inputs are described by
-/// the abstract tensors `types`, or else as before.
+/// the abstract tensors `types`, or else as before. The rule may assign to parameters that had no update.
 GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const Tensor> types = {});
 
 /// For each value, the node that gives it, or null.

@@ -13,6 +13,9 @@ namespace {
 constexpr std::string_view kSayTheMode =
     "and does not say what it does in evaluation mode: trace that part under if_training()";
 
+// How far two probabilities may differ if one was rounded to float32.
+constexpr double kSinglePrecision = 2e-7;
+
 std::optional<double> scalar_constant(const GraphData& graph, ValueId id) {
   if (!graph.is_constant(id) || graph.type(id).size() != 1) return {};
   return graph.type(id).item();
@@ -47,10 +50,56 @@ MaskedValue without_rescaling(const GraphData& graph, const Node* product, Maske
   if (!product || !is_builtin<"Mul">(*product->op)) return masked;
   for (const int side : {0, 1}) {
     const std::optional<double> scale = scalar_constant(graph, product->inputs[side]);
-    if (scale && (*scale == 0 ? masked.factor == 0 : std::abs(1 / *scale - masked.factor) < 2e-7))
+    if (scale && (*scale == 0 ? masked.factor == 0 : std::abs(1 / *scale - masked.factor) < kSinglePrecision))
       return {product->inputs[1 - side], 1, masked.shape};
   }
   return masked;
+}
+
+void mark_carriers(const GraphData& graph, const Var& parameter, std::vector<bool>& carries);
+
+// The same marks for a body of `node`.
+std::vector<bool> carriers_in(const GraphData& body, const Node& node, const Var& parameter,
+                              const std::vector<bool>& outer) {
+  std::vector<bool> carries(body.values.size());
+  const std::size_t first = node.inputs.size() - body.inputs.size();
+  for (std::size_t i = 0; i < body.inputs.size(); ++i) carries[body.inputs[i]] = outer[node.inputs[first + i]];
+  mark_carriers(body, parameter, carries);
+  return carries;
+}
+
+// Also marks the values that are computed from marked ones, and have the parameter's type and shape.
+void mark_carriers(const GraphData& graph, const Var& parameter, std::vector<bool>& carries) {
+  for (const Node& node : graph.nodes) {
+    if (std::none_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return carries[id]; })) continue;
+    const std::vector<const GraphData*> bodies = bodies_of(node);
+    std::vector<bool> computed(node.outputs, bodies.empty());
+    for (const GraphData* body : bodies) {
+      const std::vector<bool> inner = carriers_in(*body, node, parameter, carries);
+      for (std::size_t j = 0; j < node.outputs; ++j) computed[j] = computed[j] || inner[body->outputs[j]];
+    }
+    for (ValueId j = 0; j < node.outputs; ++j) {
+      const Tensor& type = graph.type(node.first_output + j);
+      carries[node.first_output + j] =
+          computed[j] && type.dtype() == parameter.dtype() && type.shape() == parameter.shape();
+    }
+  }
+}
+
+void add_path(const GraphData& graph, const Var& parameter, const std::vector<bool>& carries,
+              std::vector<bool>& reaches, std::vector<const Node*>& path) {
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (!has_marked_output(*node, carries) || !has_marked_output(*node, reaches)) continue;
+    path.push_back(&*node);
+    for (const GraphData* body : bodies_of(*node)) {
+      std::vector<bool> inner(body->values.size());
+      for (ValueId j = 0; j < node->outputs; ++j) {
+        if (reaches[node->first_output + j]) inner[body->outputs[j]] = true;
+      }
+      add_path(*body, parameter, carriers_in(*body, *node, parameter, carries), inner, path);
+    }
+    for (const ValueId id : node->inputs) reaches[id] = reaches[id] || carries[id];
+  }
 }
 
 }  // namespace
@@ -82,22 +131,38 @@ std::map<ValueId, MaskedValue> find_dropout(const GraphData& graph) {
   return found;
 }
 
+std::map<ValueId, ScaledMask> find_scaled_masks(const GraphData& graph) {
+  const std::vector<const Node*> producers = producers_of(graph);
+  std::map<ValueId, ScaledMask> found;
+  for (const Node& node : graph.nodes) {
+    if (!is_builtin<"Div">(*node.op) || graph.type(node.inputs[0]).shape() != graph.type(node.first_output).shape())
+      continue;
+    const Node* cast = producers[node.inputs[0]];
+    if (!cast || !is_builtin<"Cast">(*cast->op) || !is_float(graph.type(node.first_output).dtype())) continue;
+    const std::optional<RandomMask> mask = as_random_mask(graph, producers, cast->inputs[0]);
+    const std::optional<double> divisor = scalar_constant(graph, node.inputs[1]);
+    if (mask && divisor && std::abs(*divisor - mask->probability) < kSinglePrecision)
+      found.emplace(node.first_output, ScaledMask{mask->probability, mask->shape});
+  }
+  return found;
+}
+
+std::vector<const GraphData*> bodies_of(const Node& node) {
+  const Call call{*node.op, {}, node.attrs};
+  switch (node.op->control_flow) {
+    case ControlFlow::none:
+    case ControlFlow::solver: return {};
+    case ControlFlow::branch: return {call.graph("then_branch").get(), call.graph("else_branch").get()};
+    default: return {call.graph("body").get()};
+  }
+}
+
 std::vector<const Node*> update_path(const GraphData& graph, const Parameter& parameter) {
-  const auto is_alike = [&](ValueId id) {
-    return graph.type(id).dtype() == parameter.var.dtype() && graph.type(id).shape() == parameter.var.shape();
-  };
   std::vector<bool> carries(graph.values.size()), reaches(graph.values.size());
   carries[parameter.value] = reaches[parameter.update] = true;
-  for (const Node& node : graph.nodes) {
-    if (std::none_of(node.inputs.begin(), node.inputs.end(), [&](ValueId id) { return carries[id]; })) continue;
-    for (ValueId id = node.first_output; id < node.first_output + node.outputs; ++id) carries[id] = is_alike(id);
-  }
+  mark_carriers(graph, parameter.var, carries);
   std::vector<const Node*> path;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (!has_marked_output(*node, carries) || !has_marked_output(*node, reaches)) continue;
-    path.push_back(&*node);
-    for (const ValueId id : node->inputs) reaches[id] = reaches[id] || carries[id];
-  }
+  add_path(graph, parameter.var, carries, reaches, path);
   return path;
 }
 

@@ -19,7 +19,20 @@ struct MaskedValue {
 /// The graph's dropout, by the output of each Where.
 std::map<ValueId, MaskedValue> find_dropout(const GraphData& graph);
 
-/// The nodes that carry a parameter's value to its update.
+/// Zeros and ones that are divided by the probability of a one, so that their expectation is 1.
+struct ScaledMask {
+  double probability;
+  /// The shape that it is drawn in.
+  ValueId shape;
+};
+
+/// The graph's scaled masks, by the output of each Div.
+std::map<ValueId, ScaledMask> find_scaled_masks(const GraphData& graph);
+
+/// The subgraphs of a loop, a branch or a checkpoint. Each takes the node's last inputs, and gives its outputs.
+std::vector<const GraphData*> bodies_of(const Node& node);
+
+/// The nodes that carry a parameter's value to its update, those inside bodies_of() them included.
 std::vector<const Node*> update_path(const GraphData& graph, const Parameter& parameter);
 
 /// Throws if the outputs depend on random numbers that change between runs, or if an update keeps a statistic of the

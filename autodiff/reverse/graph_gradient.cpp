@@ -2,6 +2,7 @@
 #include <set>
 #include <spool/tape.hpp>
 
+#include "core/builtins.hpp"
 #include "core/shapes.hpp"
 #include "graph/replay.hpp"
 #include "graph/trace.hpp"
@@ -26,14 +27,25 @@ ValueId find_float(const GraphData& graph, const std::string& name, const std::v
   fail("the graph has no {} \"{}\"{}", kind, name, suggestion(name, names));
 }
 
+std::set<ValueId> running_statistics(const GraphData& graph) {
+  std::set<ValueId> statistics;
+  for (const Node& node : graph.nodes) {
+    if (is_builtin<"BatchNormalization">(*node.op) && Call{*node.op, {}, node.attrs}.flag("track_running_stats"))
+      statistics.insert({node.inputs[3], node.inputs[4]});
+  }
+  return statistics;
+}
+
 class Request {
  public:
   Request(const Graph& graph, const std::string& of, const std::vector<std::string>& wrt) : graph_(data_of(graph)) {
     std::vector<ValueId> leaves = graph_.inputs;
+    const std::set<ValueId> statistics = running_statistics(graph_);
     for (Parameter& parameter : graph_.parameters) {
       parameter.update = parameter.value;
       leaves.push_back(parameter.value);
-      if (wrt.empty() && is_float(parameter.var.dtype())) targets_.push_back(parameter.value);
+      if (wrt.empty() && is_float(parameter.var.dtype()) && !statistics.contains(parameter.value))
+        targets_.push_back(parameter.value);
     }
     for (const std::string& name : wrt) targets_.push_back(find_float(graph_, name, leaves, "input or parameter"));
     if (targets_.empty())

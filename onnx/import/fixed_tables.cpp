@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "restore/editor.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool::detail::onnx {
@@ -83,11 +84,6 @@ int non_unit_axes(const Tensor& tensor) {
   return tensor.rank() - static_cast<int>(std::count(tensor.shape().begin(), tensor.shape().end(), 1));
 }
 
-bool is_uniform(const Tensor& tensor) {
-  return test_elements(tensor,
-                       [](auto x) { return std::adjacent_find(x.begin(), x.end(), std::not_equal_to()) == x.end(); });
-}
-
 bool is_mask(const Tensor& tensor) {
   return test_elements(tensor, [&](auto x) {
     constexpr double kHugelyNegative = -1e9;
@@ -113,18 +109,6 @@ bool is_sinusoidal(const Tensor& tensor) {
 bool is_positive_and_decreasing(const Tensor& tensor) {
   return test_elements(tensor, [](auto x) {
     return x.back() > 0 && std::adjacent_find(x.begin(), x.end(), std::less_equal()) == x.end();
-  });
-}
-
-bool is_transpose(const Tensor& a, const Tensor& b) {
-  if (a.dtype() != b.dtype() || a.rank() != 2 || b.shape() != Shape{a.shape()[1], a.shape()[0]}) return false;
-  return test_elements(a, [&]<class T>(std::span<const T> x) {
-    const std::span<const T> y = b.data<T>();
-    const std::int64_t rows = a.shape()[0], columns = a.shape()[1];
-    for (std::int64_t i = 0; i < a.size(); ++i) {
-      if (x[i] != y[i % columns * rows + i / columns]) return false;
-    }
-    return true;
   });
 }
 

@@ -9,8 +9,6 @@ namespace spool::detail::onnx {
 /// The number of axes whose size is not 1.
 int non_unit_axes(const Tensor& tensor);
 
-bool is_uniform(const Tensor& tensor);
-
 /// It has an infinite or hugely negative element, or is a table of zeros and one other value.
 bool is_mask(const Tensor& tensor);
 
@@ -19,8 +17,5 @@ bool is_sinusoidal(const Tensor& tensor);
 
 /// Positive and decreasing, as the frequencies of those encodings are.
 bool is_positive_and_decreasing(const Tensor& tensor);
-
-/// Whether one matrix is the other's transpose.
-bool is_transpose(const Tensor& a, const Tensor& b);
 
 }  // namespace spool::detail::onnx

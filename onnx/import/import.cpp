@@ -1,6 +1,9 @@
 #include "import/import.hpp"
 
+#include <bit>
+
 #include "dispatch/parameters.hpp"
+#include "graph/imported_names.hpp"
 #include "import/expansion.hpp"
 #include "proto/tensors.hpp"
 #include "tensors/raw_array.hpp"
@@ -39,8 +42,9 @@ Import::Import(const ModelProto& model, std::optional<std::filesystem::path> fil
   }
   check_expansion(model.graph, *this);
   check_initializers(model.graph);
-  weights_.emplace(model, provenance_,
-                   Dataflow(model.graph, [&](const NodeProto& node) { return function_for(node); }));
+  const Dataflow flow(model.graph, [&](const NodeProto& node) { return function_for(node); });
+  weights_.emplace(model, provenance_, flow);
+  read_outputs_ = find_read_outputs(flow);
   for (const auto* values : {&model.graph.inputs, &model.graph.outputs, &model.graph.values}) {
     for (const ValueProto& value : *values) {
       if (!value.shape) continue;
@@ -91,8 +95,14 @@ Var Import::initializer(const TensorProto& proto) {
   if (role == Role::constant) return value = elements;
   value = parameter_owning(elements, std::string(proto.name));
   cell_of(value)->undecided = role == Role::undecided;
-  if (role != Role::weight) trained_everywhere_.insert(cell_of(value));
+  if (role != Role::weight) (role == Role::statistic ? statistics_ : trained_everywhere_).insert(cell_of(value));
   return value;
+}
+
+Var Import::add_key(std::optional<double> seed) {
+  const std::int64_t number = keys_++;
+  return parameter_owning(scalar(seed ? std::bit_cast<std::int64_t>(*seed) : -1 - number),
+                          text("{}{}", kOwnKeyPrefix, number));
 }
 
 Var Import::frozen(const Var& value) {

@@ -6,6 +6,7 @@
 #include <spool/onnx.hpp>
 
 #include "graph/tracer.hpp"
+#include "import/statistics.hpp"
 #include "import/weights.hpp"
 #include "proto/external.hpp"
 
@@ -36,6 +37,10 @@ class Import {
   Var initializer(const TensorProto& proto);
   /// Whether a value is a parameter that may be trained even where an operator reads it as a setting.
   bool is_trained_everywhere(const Var& value) const { return trained_everywhere_.contains(cell_of(value)); }
+  bool is_statistic(const Var& value) const { return statistics_.contains(cell_of(value)); }
+  bool is_read(const NodeProto& node, std::size_t output) const { return read_outputs_.contains({&node, output}); }
+  /// A new parameter that holds a random key.
+  Var add_key(std::optional<double> seed);
   /// A constant in place of a parameter. Any other value stays as it is.
   Var frozen(const Var& value);
 
@@ -68,7 +73,9 @@ class Import {
   MemoryBudget memory_;
   std::map<const TensorProto*, Var> initializers_;
   std::map<const ParameterCell*, Var> frozen_;
-  std::set<const ParameterCell*> trained_everywhere_;
+  std::set<const ParameterCell*> trained_everywhere_, statistics_;
+  ReadOutputs read_outputs_;
+  std::int64_t keys_ = 0;
   std::set<Dim> sizes_;
   std::set<std::string, std::less<>> size_names_;
   std::set<std::string> notices_;

@@ -3,9 +3,11 @@
 #include "graph/trace.hpp"
 #include "import/scope.hpp"
 #include "json/writing.hpp"
+#include "modes/modes.hpp"
 #include "passes/patterns.hpp"
 #include "proto/fingerprint.hpp"
 #include "proto/tensors.hpp"
+#include "restore/restore.hpp"
 #include "text/error_context.hpp"
 
 namespace spool {
@@ -59,9 +61,11 @@ Graph with_named_origins(GraphData graph) {
 
 Graph import_model(const FileBytes& bytes, std::optional<std::filesystem::path> file, const OnnxOptions& options) {
   catalogue();  // Rules look up operators of every layer.
-  const ModelProto model = decode_model(bytes);
+  ModelProto model = decode_model(bytes);
   if (model.graph.outputs.empty()) fail("the model has no outputs");
   const EagerScope eager;
+  ExternalFiles files(file, options.external_data);
+  restore_weights(model, files);
   Import import(model, std::move(file), options);
   Vars outputs;
   try {
@@ -83,6 +87,7 @@ Graph import_model(const FileBytes& bytes, std::optional<std::filesystem::path> 
   import.check();
   import.tracer().graph().metadata = metadata_json(model.metadata, import);
   GraphData graph = data_of(finish_graph(import.tracer(), outputs, names));
+  if (std::optional<GraphData> marked = with_masks_as_dropout(graph)) graph = std::move(*marked);
   match_normalizations(graph);  // Older opsets have no layer norm, so exporters write it out.
   return with_named_origins(std::move(graph));
 }

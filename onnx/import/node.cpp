@@ -1,3 +1,6 @@
+#include <spool/ops/index.hpp>
+#include <spool/ops/random.hpp>
+
 #include "import/rule.hpp"
 #include "import/scope.hpp"
 
@@ -22,6 +25,20 @@ Vars OnnxNode::from(std::size_t first) const {
 }
 
 Var OnnxNode::statistic(std::size_t i) const { return scope_.import().frozen((*this)[i]); }
+
+bool OnnxNode::is_running_statistic(std::size_t i) const { return scope_.import().is_statistic((*this)[i]); }
+
+bool OnnxNode::is_read(std::size_t j) const { return has_output(j) && scope_.import().is_read(proto_, j); }
+
+Var OnnxNode::key() {
+  // Dropout's seed is an integer, and those of the other operators are floats.
+  std::optional<double> seed;
+  if (has("seed")) seed = op() == "Dropout" ? static_cast<double>(integer("seed")) : number("seed");
+  const Var state = scope_.import().add_key(seed);
+  const Var keys = split_key(state);
+  state.assign(keys[0]);
+  return example_key(keys[1]);
+}
 
 Var OnnxNode::literal(std::size_t i) const {
   return scope_.import().is_trained_everywhere((*this)[i]) ? (*this)[i] : statistic(i);
@@ -116,6 +133,10 @@ bool OnnxNode::is_size(Dim symbol) const { return scope_.import().sizes().contai
 
 void OnnxNode::notice(const std::string& what) const { scope_.import().notice(what); }
 
+void OnnxNode::note_training_mode() const {
+  notice("the model is in training mode: its dropout and batch norm will be so only while it is trained");
+}
+
 void OnnxNode::check_attributes() const {
   for (const AttributeProto& attribute : proto_.attributes) {
     if (scope_.resolved(attribute) && std::find(read_.begin(), read_.end(), attribute.name) == read_.end())
@@ -126,9 +147,9 @@ void OnnxNode::check_attributes() const {
 const std::map<std::string_view, Rule>& import_rules() {
   static const std::map<std::string_view, Rule> rules = [] {
     std::map<std::string_view, Rule> all;
-    for (const auto family :
-         {elementwise_rules, reduction_rules, shape_rules, indexing_rules, signal_rules, network_rules, window_rules,
-          norm_rules, attention_rules, grid_rules, resampling_rules, recurrent_rules, control_rules, mapped_rules}) {
+    for (const auto family : {elementwise_rules, reduction_rules, shape_rules, indexing_rules, signal_rules,
+                              network_rules, random_rules, window_rules, norm_rules, attention_rules, grid_rules,
+                              resampling_rules, recurrent_rules, control_rules, mapped_rules}) {
       for (const Rule& rule : family()) all.emplace(rule.op, rule);
     }
     return all;

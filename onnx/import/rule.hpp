@@ -33,6 +33,8 @@ class OnnxNode {
   Vars from(std::size_t first) const;
   /// An input that is never trained, even if it is a parameter elsewhere.
   Var statistic(std::size_t i) const;
+  /// Whether an input is a parameter that only this batch norm reads, as a running statistic.
+  bool is_running_statistic(std::size_t i) const;
   /// An input that is a hyperparameter, such as an exponent. It is trained only if the exporter or the user says that
   /// it is a weight.
   Var literal(std::size_t i) const;
@@ -43,6 +45,11 @@ class OnnxNode {
 
   std::size_t outputs() const { return proto_.outputs.size(); }
   bool has_output(std::size_t j) const { return j < outputs() && !proto_.outputs[j].empty(); }
+  /// Whether anything reads an output other than the first.
+  bool is_read(std::size_t j) const;
+
+  /// A random key that differs at each run of the graph. It starts from the attribute "seed", if there is one.
+  Var key();
 
   /// Attributes. One with no fallback is required.
   bool has(std::string_view name) const { return find(name) != nullptr; }
@@ -71,6 +78,8 @@ class OnnxNode {
 
   /// Tells the user that the import differs from the model. Each text is told once.
   void notice(const std::string& what) const;
+  /// The notice for a node that is written in training mode, and imported in evaluation mode.
+  void note_training_mode() const;
 
   /// Throws if there is an attribute that the rule has not read.
   void check_attributes() const;
@@ -114,6 +123,7 @@ Rules shape_rules();
 Rules indexing_rules();
 Rules signal_rules();
 Rules network_rules();
+Rules random_rules();
 Rules window_rules();
 Rules norm_rules();
 Rules attention_rules();

@@ -45,13 +45,6 @@ bool blocks_gradient(const FlowCall& call, std::size_t i) {
              "Round",  "Shape",  "Sign", "Size"});
 }
 
-// PyTorch's TorchScript exporter records the module that made a node in the node's name, as in "/encoder/fc/MatMul".
-// Empty for a node with no such record.
-std::string_view module_of(const FlowCall& call) {
-  const std::string_view name = call.proto->name;
-  return name.starts_with('/') ? name.substr(0, name.rfind('/') + 1) : std::string_view();
-}
-
 struct Facts {
   const FlowCall* producer = nullptr;
   /// It depends on the elements of an input.
@@ -116,7 +109,7 @@ class UseFinder {
 
   // Whether a node does all the work of its module, as in nn.Linear. Where modules are not recorded, every node does.
   bool is_own_module(const FlowCall& call) const {
-    const std::string_view path = module_of(call);
+    const std::string_view path = scope_of(*call.proto);
     const auto first = std::lower_bound(computing_nodes_.begin(), computing_nodes_.end(), path);
     return path.empty() || computing_nodes_.end() - first < 2 || !first[1].starts_with(path);
   }
@@ -187,7 +180,7 @@ class UseFinder {
   bool takes_bias_from(const Facts& product, const FlowCall& sum) const {
     const FlowCall* layer = product.producer;
     return layer && multiplies(*layer) && layer->input(2) == Dataflow::kAbsent && is_layer(*layer) &&
-           module_of(*layer) == module_of(sum);
+           scope_of(*layer->proto) == scope_of(*sum.proto);
   }
 
   // `later` is the uses of the node's results.

@@ -1,26 +1,13 @@
 #include "import/weights.hpp"
 
+#include "graph/imported_names.hpp"
 #include "import/fixed_tables.hpp"
+#include "import/statistics.hpp"
+#include "restore/dynamo_records.hpp"
+#include "restore/editor.hpp"
 
 namespace spool::detail::onnx {
 namespace {
-
-// PyTorch's dynamo exporter writes both. The signature has lines such as `p_w: PARAMETER target='w'`, and the
-// sources of a folded tensor read `['w', 'val_3']`.
-constexpr std::string_view kSignatureKey = "pkg.torch.export.ExportedProgram.graph_signature";
-constexpr std::string_view kFoldedFromKey = "pkg.onnxscript.optimizer.folded_from";
-
-// Calls `visit(before, quoted)` for each text in single quotes.
-template <class Visit>
-void for_each_quoted(const Entries& metadata, std::string_view key, const Visit& visit) {
-  const auto entry = metadata.find(key);
-  for (std::string_view rest = entry == metadata.end() ? std::string_view() : entry->second;;) {
-    const std::size_t open = rest.find('\''), close = rest.find('\'', open + 1);
-    if (close == std::string_view::npos) return;
-    visit(rest.substr(0, open), rest.substr(open + 1, close - open - 1));
-    rest.remove_prefix(close + 1);
-  }
-}
 
 // PyTorch's TorchScript exporter writes literals as Constant nodes. Simplifiers turn those into initializers, the
 // integer ones too.
@@ -45,43 +32,50 @@ bool fits_a_weight(Uses uses, const Tensor& elements) {
 
 WeightFinder::WeightFinder(const ModelProto& model, const Provenance& provenance, const Dataflow& flow)
     : uses_(find_uses(flow)),
+      statistics_(find_statistics(flow)),
       all_are_weights_(model.producer == "spool" && !provenance.exists()),
       stores_literals_(may_store_literals(model)),
       has_one_candidate_(
-          std::count_if(uses_.begin(), uses_.end(), [](const auto& entry) { return !entry.second.empty(); }) == 1) {
+          std::count_if(uses_.begin(), uses_.end(), [](const auto& entry) { return !entry.second.empty(); }) == 1),
+      is_from_pytorch_(model.producer == "pytorch") {
   read_dynamo_records(model.graph);
   for (const std::string_view name : provenance.weights) recorded_[name] = Role::recorded_weight;
   for (const std::string_view name : provenance.undecided) recorded_[name] = Role::undecided;
 }
 
 void WeightFinder::read_dynamo_records(const GraphProto& graph) {
-  for_each_quoted(graph.metadata, kSignatureKey, [&](std::string_view before, std::string_view name) {
-    recorded_[name] = before.ends_with(": PARAMETER target=") ? Role::recorded_weight : Role::constant;
-  });
   is_from_dynamo_ = graph.metadata.contains(kSignatureKey);
   if (!is_from_dynamo_) return;
   stores_literals_ = true;
-  std::map<std::string_view, Role> folded;
-  for (const ValueProto& value : graph.values) {
-    for_each_quoted(value.metadata, kFoldedFromKey, [&](std::string_view, std::string_view source) {
-      Role& role = folded.try_emplace(value.name, Role::constant).first->second;
-      if (recorded_.contains(source) && recorded_.at(source) != Role::constant) role = Role::recorded_weight;
-    });
-  }
-  records_folding_ = !folded.empty();
-  recorded_.merge(folded);
+  const DynamoRecords records(graph);
+  const auto role = [](bool is_parameter) { return is_parameter ? Role::recorded_weight : Role::constant; };
+  for (const auto& [name, is_parameter] : records.tensors) recorded_[name] = role(is_parameter);
+  for (const auto& entry : records.folded)
+    recorded_.emplace(entry.first, role(!records.folded_parameter(entry.first).empty()));
+  records_folding_ = !records.folded.empty();
 }
 
-Role WeightFinder::role_of(const TensorProto& proto, const Tensor& elements) {
-  if (!is_float(elements.dtype())) return Role::constant;
+// PyTorch's layers call their matrices and kernels "weight". A module that multiplies or convolves by a tensor of
+// another name may well hold a buffer, such as a blur's kernel, and the TorchScript exporter does not say.
+bool WeightFinder::may_be_a_filter(const TensorProto& proto, Uses uses) const {
+  const std::size_t dot = own_name(proto.name).rfind('.');
+  return is_from_pytorch_ && uses.has(Use::layer) && proto.dims.size() >= 2 && dot != std::string_view::npos &&
+         proto.name.find("weight", dot) == std::string_view::npos && !proto.name.ends_with(kFoldedSuffix);
+}
+
+Role WeightFinder::role_of(const TensorProto& proto, const Tensor& elements) const {
+  if (!is_float(elements.dtype()) || proto.is_literal) return Role::constant;
+  if (statistics_.contains(&proto)) return Role::statistic;
   if (all_are_weights_) return Role::weight;
-  if (const auto entry = recorded_.find(proto.name); entry != recorded_.end()) return entry->second;
+  if (const auto entry = recorded_.find(is_from_dynamo_ ? own_name(proto.name) : proto.name); entry != recorded_.end())
+    return entry->second;
+  if (const auto entry = recorded_.find(proto.copied_from); entry != recorded_.end() && !proto.copied_from.empty())
+    return entry->second;
   if (elements.size() == 0) return Role::constant;
   // Only a graph that is a function's default attribute is not analysed.
   const Uses uses = uses_.contains(&proto) ? uses_.at(&proto) : Use::other;
   if (!is_from_dynamo_) {
-    const Role role = role_by_use(uses, elements);
-    if (role == Role::weight && uses.has(Use::lookup)) tables_.push_back(elements);
+    const Role role = may_be_a_filter(proto, uses) ? Role::undecided : role_by_use(uses, elements);
     return role == Role::undecided && has_one_candidate_ ? Role::weight : role;
   }
   // Dynamo lists every parameter, so any other tensor is a literal, or was made by its constant folding. Folding may
@@ -94,8 +88,6 @@ Role WeightFinder::role_by_use(Uses uses, const Tensor& elements) const {
   if (uses.has(Use::layer) || uses.has(Use::norm_input)) return Role::weight;
   if (uses.empty() || is_mask(elements) || is_sinusoidal(elements)) return Role::constant;
   if (fits_a_weight(uses, elements)) return Role::weight;
-  const auto is_tied = [&](const Tensor& table) { return is_transpose(elements, table); };
-  if (uses.has(Use::product) && std::any_of(tables_.begin(), tables_.end(), is_tied)) return Role::weight;
 
   if (elements.size() == 1) uses = uses.without(Use::epsilon);
   if (stores_literals_ && is_uniform(elements)) uses = uses.without(Use::setting);

@@ -136,6 +136,12 @@ NodeProto node_proto(std::string_view message) {
       case NodeField::domain: node.domain = field.domain(); break;
       case NodeField::overload: node.overload = field.name(); break;
       case NodeField::attribute: node.attributes.push_back(attribute_proto(field.bytes())); break;
+      case NodeField::metadata_props: {
+        Entries entry;
+        add_entry(field.bytes(), entry);
+        if (entry.begin()->first == "pkg.torch.onnx.fx_node") node.fx_node = entry.begin()->second;
+        break;
+      }
       default: field.skip();
     }
   });

@@ -1,6 +1,7 @@
-// An ONNX file's messages, decoded but not yet checked. Every string_view points into the model's `bytes`.
+// An ONNX file's messages, decoded but not yet checked. Every string_view points into the model's own strings.
 #pragma once
 
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -30,6 +31,12 @@ struct TensorProto {
   std::vector<std::int64_t> integers;
   Entries external;
   bool is_external = false;
+
+  // restore_weights() sets these on the tensors that it adds.
+  /// The file's tensor that has the elements.
+  std::string_view copied_from;
+  /// It is a number of the program, which the exporter merged with an equal weight.
+  bool is_literal = false;
 };
 
 struct ValueProto {
@@ -65,11 +72,22 @@ struct AttributeProto {
 };
 
 struct NodeProto {
-  std::string_view name, op, domain, overload;
+  std::string_view name = {}, op = {}, domain = {}, overload = {};
   /// An empty name stands for one that is left out.
-  Names inputs, outputs;
-  std::vector<AttributeProto> attributes;
+  Names inputs = {}, outputs = {};
+  std::vector<AttributeProto> attributes = {};
+  /// The call that PyTorch's dynamo exporter made the node from.
+  std::string_view fx_node = {};
 };
+
+/// PyTorch's TorchScript exporter starts a node's name with the module that made it, as in "/encoder/fc/MatMul". This
+/// is that part, or empty.
+inline std::string_view scope_of(const NodeProto& node) {
+  return node.name.starts_with('/') ? node.name.substr(0, node.name.rfind('/') + 1) : std::string_view();
+}
+
+/// Whether that exporter made the name up, for a tensor that it computed.
+inline bool is_anonymous(std::string_view name) { return name.starts_with("onnx::"); }
 
 struct GraphProto {
   std::vector<NodeProto> nodes;
@@ -88,6 +106,8 @@ struct FunctionProto {
 
 struct ModelProto {
   std::unique_ptr<const std::string> bytes;
+  /// Holds the names that are not in the file.
+  std::deque<std::string> added_names;
   /// What the messages take, without the tensors that will be read from them.
   MemoryBudget memory;
   std::string_view producer;

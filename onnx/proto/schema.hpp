@@ -11,7 +11,7 @@ enum class OpsetField : std::uint32_t { domain = 1, version = 2 };
 enum class EntryField : std::uint32_t { key = 1, value = 2 };
 enum class GraphField : std::uint32_t { node = 1, name = 2, initializer = 5, input = 11, output = 12, value_info = 13, sparse_initializer = 15, metadata_props = 16 };
 enum class FunctionField : std::uint32_t { name = 1, input = 4, output = 5, node = 7, opset_import = 9, domain = 10, attribute_proto = 11, overload = 13 };
-enum class NodeField : std::uint32_t { input = 1, output = 2, name = 3, op_type = 4, attribute = 5, domain = 7, overload = 8 };
+enum class NodeField : std::uint32_t { input = 1, output = 2, name = 3, op_type = 4, attribute = 5, domain = 7, overload = 8, metadata_props = 9 };
 enum class AttributeField : std::uint32_t { name = 1, f = 2, i = 3, s = 4, t = 5, g = 6, floats = 7, ints = 8, strings = 9, type = 20, ref_attr_name = 21 };
 enum class TensorField : std::uint32_t { dims = 1, data_type = 2, segment = 3, float_data = 4, int32_data = 5, int64_data = 7, name = 8, raw_data = 9, double_data = 10, external_data = 13, data_location = 14 };
 enum class ValueField : std::uint32_t { name = 1, type = 2, metadata_props = 4 };

@@ -47,8 +47,12 @@ Vars lower_batch_norm(const Call& call) {
   const Axes others = concatenated({0}, axis_range(2, call.rank()));
   const double epsilon = call.number("epsilon"), momentum = call.number("momentum");
   const auto per_channel = [&](const Var& values) { return unsqueeze(values, others); };
-  if (!training)
-    return {(x - per_channel(call[3])) * per_channel(call[1] / sqrt(call[4] + epsilon)) + per_channel(call[2])};
+  const bool tracks = call.flag("track_running_stats");
+  call.require(!training || !tracks, "track_running_stats is only for outside of training_mode");
+  if (!training) {
+    const Var centre = tracks ? stop_gradient(call[3]) : call[3], spread = tracks ? stop_gradient(call[4]) : call[4];
+    return {(x - per_channel(centre)) * per_channel(call[1] / sqrt(spread + epsilon)) + per_channel(call[2])};
+  }
   const Moments moments(x, others, epsilon);
   const Var factor = per_channel(call[1]) / moments.scaled_deviation(epsilon);
   const auto blended = [&](const Var& running, const Var& own) {
@@ -105,12 +109,14 @@ OpList normalization_operators() {
        .lower = lower_layer_norm},
       {.name = "BatchNormalization",
        .doc = "Each channel standardised, scaled and shifted. In training_mode it uses the batch's own statistics, and "
-              "also gives the new running mean and variance.",
+              "also gives the new running mean and variance. With track_running_stats, no gradient reaches the "
+              "statistics, and training_graph() updates them.",
        .signature = "x, scale, bias, mean, variance",
        .inputs = {5},
        .outputs = {1, 3},
        .types = kFloats,
-       .attrs = {epsilon, number_attr("momentum", 0.9), flag_attr("training_mode", false)},
+       .attrs = {epsilon, number_attr("momentum", 0.9), flag_attr("training_mode", false),
+                 flag_attr("track_running_stats", false)},
        .lower = lower_batch_norm},
   };
 }

@@ -56,6 +56,12 @@ Var random_floats(const char* distribution, const Operand& key, const Sizes& sha
                       {{"distribution", distribution}, {"dtype", std::string(to_string(dtype))}});
 }
 
+Vars lower_dropout(const Call& call) {
+  const double ratio = call.number("ratio");
+  call.require(ratio >= 0 && ratio <= 1, "the ratio is {}, but must be from 0 to 1", ratio);
+  return {op<"Identity">({call[0]})};
+}
+
 AxisLabels random_axes(const Call& call, const Types& outputs) { return label_leading(call, outputs, call.rank()); }
 
 }  // namespace
@@ -83,7 +89,13 @@ OpList random_operators() {
            .infer = same_as_input,
            .lower = [](const Call& call) { return Vars{call[0]}; },
            .derivative = {.kind = Derivative::none},
-           .batch = batch_as_leading_axis}};
+           .batch = batch_as_leading_axis},
+          {.name = "Dropout",
+           .doc = "x itself. In training_graph(), the share `ratio` of its elements is dropped.",
+           .signature = "x",
+           .types = kFloats,
+           .attrs = {number_attr("ratio", 0.5)},
+           .lower = lower_dropout}};
 }
 
 }  // namespace detail

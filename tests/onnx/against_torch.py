@@ -2,11 +2,13 @@
 
 Exporters rename, transpose, reorder and join weights. So every trained number is given a value of its own, and is
 found again by that value. A number that is missing from spool's parameters fails the check, and so does a stranger
-among them, such as a running statistic or a literal. Each model must also train with no --train or --freeze, unless its
+among them, such as a mask or a literal. Each model must also train with no --train or --freeze, unless its
 case says that the older exporter leaves a tensor undecided.
 """
 
 import argparse
+import copy
+import itertools
 import json
 import logging
 import subprocess
@@ -14,6 +16,7 @@ import sys
 import tempfile
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
@@ -258,7 +261,9 @@ def check(spool: Path, case: Case, folder: Path, dynamo: bool, fold: bool) -> st
     export(model, case, folder / "model.onnx", dynamo, fold)
     call(spool, "import", folder / "model.onnx", "-o", folder / "graph.json", "--single-file")
     graph = json.loads((folder / "graph.json").read_text())
-    positions = locate(model, graph["parameters"])
+    # Running statistics are parameters too, but have no gradient.
+    statistics = {name for node in graph["nodes"] if node["op"] == "BatchNormalization" for name in node["inputs"][3:]}
+    positions = locate(model, [parameter for parameter in graph["parameters"] if parameter["name"] not in statistics])
     check_training(spool, case, folder, graph["parameters"], dynamo)
     shape = graph["inputs"][0]["shape"]
     named = [isinstance(shape[axis], str) for axis in case.named_axes]
@@ -283,25 +288,84 @@ def check(spool: Path, case: Case, folder: Path, dynamo: bool, fold: bool) -> st
     return f"x {shape}, output {max(outputs):.1e}, {len(expected)} gradients {max(gradients):.1e}"
 
 
+class Repeated(nn.Module):
+    """Its layers start equal, one is called twice, and its head is tied."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.tokens = nn.Embedding(11, 8)
+        block = nn.Sequential(
+            nn.Linear(8, 8), nn.LayerNorm(8), nn.Tanh(), nn.BatchNorm1d(5), nn.Linear(8, 8, bias=False)
+        )
+        self.blocks = nn.ModuleList(copy.deepcopy(block) for _ in range(3))
+        self.head = nn.Linear(8, 11, bias=False)
+        self.head.weight = self.tokens.weight
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.tokens(x)
+        for block in (*self.blocks, self.blocks[0]):
+            y = y + block(y)
+        return self.head(y)
+
+
+def check_weights(spool: Path, folder: Path, dynamo: bool, fold: bool, training: bool) -> str:
+    """Three steps in spool, loaded back from --weights, must give the state that three steps in PyTorch do."""
+    torch.manual_seed(0)
+    model = WithLoss(Repeated()).train(training)
+    x = torch.randint(11, (40, 5))
+    options: dict[str, Any] = {"dynamic_shapes": ({0: "batch"},), "optimize": fold, "verbose": False}
+    if not dynamo:
+        mode = torch.onnx.TrainingMode.PRESERVE
+        options = {"dynamic_axes": {"x": {0: "batch"}}, "do_constant_folding": fold, "training": mode}
+    path = folder / "model.onnx"
+    torch.onnx.export(model, (x[:2],), path, input_names=["x"], output_names=["y", "loss"], dynamo=dynamo, **options)
+    np.savez(folder / "data.npz", x=x.numpy())
+    settings = "--loss loss --optimizer sgd --rate 0.1 --epochs 3 --batch 40 --quiet".split()
+    files = ["--data", folder / "data.npz", "-o", folder / "tuned.onnx", "--weights", folder / "weights.npz"]
+    call(spool, "train", path, *settings, *files)
+    tuned = copy.deepcopy(model)
+    weights = {name: torch.tensor(values) for name, values in np.load(folder / "weights.npz").items()}
+    if unexpected := tuned.load_state_dict(weights, strict=False).unexpected_keys:
+        raise Mismatch(f"PyTorch has no {', '.join(unexpected)}")
+
+    optimizer = torch.optim.SGD(model.train().parameters(), 0.1)
+    for _ in range(3):
+        optimizer.zero_grad()
+        model(x)[1].backward()
+        optimizer.step()
+    # PyTorch's running variance divides by the count less 1, and ONNX's by the count.
+    compared = [name for name in model.state_dict() if not name.endswith(("running_var", "num_batches_tracked"))]
+    errors = [error(name, tuned.state_dict()[name].numpy(), model.state_dict()[name]) for name in compared]
+    return f"{len(errors)} tensors {max(errors):.1e}"
+
+
+def passes(label: str, run: Callable[[Path], str]) -> bool:
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"{label}: {run(Path(folder))}", flush=True)
+    except Mismatch as mismatch:
+        print(f"{label}: FAILED: {mismatch}", flush=True)
+        return False
+    return True
+
+
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spool", type=Path, help="the program, such as build/bin/spool")
-    parser.add_argument("--only", choices=CASES, help="check one model")
+    parser.add_argument("--only", choices=[*CASES, "weights"], help="check one model")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    failures = 0
-    for name in [arguments.only] if arguments.only else CASES:
-        for dynamo in (False, True):
-            for fold in (False, True) if CASES[name].survives_folding else (False,):
-                try:
-                    with tempfile.TemporaryDirectory() as folder:
-                        outcome = check(arguments.spool, CASES[name], Path(folder), dynamo, fold)
-                except Mismatch as mismatch:
-                    outcome = f"FAILED: {mismatch}"
-                    failures += 1
-                print(f"{name}, dynamo={dynamo}, fold={fold}: {outcome}", flush=True)
-    return 1 if failures else 0
+    results = []
+    for (name, case), dynamo, fold in itertools.product(CASES.items(), (False, True), (False, True)):
+        if arguments.only in (None, name) and (case.survives_folding or not fold):
+            run = partial(check, arguments.spool, case, dynamo=dynamo, fold=fold)
+            results.append(passes(f"{name}, dynamo={dynamo}, fold={fold}", run))
+    for dynamo, fold, training in itertools.product((False, True), repeat=3):
+        if arguments.only in (None, "weights"):
+            run = partial(check_weights, arguments.spool, dynamo=dynamo, fold=fold, training=training)
+            results.append(passes(f"weights, dynamo={dynamo}, fold={fold}, training={training}", run))
+    return 0 if all(results) else 1
 
 
 if __name__ == "__main__":

@@ -39,6 +39,15 @@ TEST_CASE_FIXTURE(OnnxShell, "every command takes an ONNX model") {
   CHECK(json("bench m.onnx --inputs x.json").contains("median_us"));
 }
 
+TEST_CASE_FIXTURE(OnnxShell, "--weights refuses a tensor that is not one of PyTorch's") {
+  write("folded.onnx",
+        model(graph({input("x", {"batch", 2})}, {named("/gate/Mul", node("Mul", {"x", "onnx::Mul_3"}, {"y"}))}, {"y"},
+                    {floats("onnx::Mul_3", {2}, {2, 3})})) +
+            field(2, "pytorch"));
+  check_fails("train folded.onnx --data rows.csv --standard-loss mse -o t.json --weights w.npz", 1,
+              "gate.Mul_3.folded");
+}
+
 TEST_CASE_FIXTURE(OnnxShell, "a graph file is read even if its name ends in .onnx") {
   write("graph.onnx", kExample);
   CHECK(result("run graph.onnx --inputs inputs.json", "loss") == Numbers{37.5});

@@ -61,11 +61,14 @@ void compare_elements(const Tensor& got, const Tensor& expected) {
   }
 }
 
-void compare(const Tensor& got, const Tensor& expected) {
+enum class Compared { values, shapes };
+
+void compare(const Tensor& got, const Tensor& expected, Compared compared) {
   if (got.dtype() != expected.dtype() || got.shape() != expected.shape()) {
     fail("it is {}, not {}", detail::describe(got.dtype(), got.shape()),
          detail::describe(expected.dtype(), expected.shape()));
   }
+  if (compared == Compared::shapes) return;
   is_float(got.dtype()) ? compare_elements<double>(got, expected) : compare_elements<std::int64_t>(got, expected);
 }
 
@@ -92,13 +95,13 @@ Tensors run_reloaded(const Graph& graph, const Tensors& inputs) {
   return run_eagerly(from_json(to_json(graph)), inputs);
 }
 
-void check_data_set(const Graph& graph, const fs::path& folder) {
+void check_data_set(const Graph& graph, const fs::path& folder, Compared compared) {
   const Tensors inputs = read_tensors(folder, "input"), expected = read_tensors(folder, "output");
   const auto check = [&](std::string_view way, Tensors (*run)(const Graph&, const Tensors&)) {
     const Tensors got = within(way, [&] { return run(graph, inputs); });
     if (got.size() != expected.size()) fail("{}: there are {} outputs, not {}", way, got.size(), expected.size());
     for (std::size_t j = 0; j < got.size(); ++j)
-      within(fmt::format("{}: output {}", way, j), [&] { compare(got[j], expected[j]); });
+      within(fmt::format("{}: output {}", way, j), [&] { compare(got[j], expected[j], compared); });
   };
   check("eager", run_eagerly);
   check("plan", run_compiled);
@@ -129,7 +132,16 @@ Verdict judge(const fs::path& folder) {
     }
     const std::set<fs::path> data_sets = folders_in(folder);
     if (data_sets.empty()) fail("the case has no data");
-    for (const fs::path& data_set : data_sets) check_data_set(*graph, data_set);
+    for (const fs::path& data_set : data_sets) {
+      try {
+        check_data_set(*graph, data_set, Compared::values);
+      } catch (const Error&) {
+        // The case holds the numbers that NumPy drew, and the specification fixes no generator.
+        if (!graph->parameters().contains("spool.key.0")) throw;
+        check_data_set(*graph, data_set, Compared::shapes);
+        return {"random"};
+      }
+    }
     return {"passed"};
   } catch (const std::exception& error) {
     return {"WRONG", error.what()};
@@ -180,7 +192,8 @@ std::pair<std::set<std::string>, int> run_cases(const Request& request) {
     if (verdict.word == "passed") passed.insert(name);
   }
   if (tally.empty()) fail("{} holds no such case", request.suite.native());
-  fmt::print("{} pass, {} are refused and {} are wrong\n", tally["passed"], tally["refused"], tally["WRONG"]);
+  fmt::print("{} pass, {} draw other random numbers, {} are refused and {} are wrong\n", tally["passed"],
+             tally["random"], tally["refused"], tally["WRONG"]);
   std::fflush(stdout);
   return {passed, tally["WRONG"]};
 }

@@ -43,7 +43,7 @@ TEST_CASE("running statistics and scales are not trained") {
   const Graph norm =
       single_node(node("BatchNormalization", {"x", "w", "b", "m", "v"}, {"y"}), 2,
                   {floats("w", {1}, {2}), floats("b", {1}, {1}), floats("m", {1}, {3}), floats("v", {1}, {4})});
-  CHECK(parameter_names(norm) == Strings{"b", "w"});
+  CHECK(Trainer(norm, {}).trained() == Strings{"b", "w"});
   CHECK(near(norm(matrix<float>({{5}})), matrix<float>({{3}}), 1e-5));
   const Graph resize =
       single_node(node("Resize", {"x", "", "s"}, {"y"}, {word("coordinate_transformation_mode", "align_corners")}), 1,
@@ -100,7 +100,6 @@ TEST_CASE("a recurrent layer treats a short sequence as if it stood alone") {
 }
 
 TEST_CASE("network operators refuse what they cannot do exactly") {
-  CHECK_REFUSES(single_node(node("Dropout", {"x", "", "t"}, {"y"}), 1, {truth("t", true)}), "Dropout", "training mode");
   CHECK_REFUSES(single_node(node("Resize", {"x", "", "s"}, {"y"}, {word("mode", "area")}), 1, {floats("s", {1}, {2})}),
                 "area");
   CHECK_REFUSES(single_node(node("Resize", {"x", "", "s"}, {"y"}), 1, {floats("s", {1}, {-2})}), "scale -2");

@@ -4,6 +4,7 @@ import argparse
 import shutil
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import onnx
@@ -31,7 +32,11 @@ def main() -> None:
     root = parser.parse_args().folder
     shutil.rmtree(root, ignore_errors=True)
     warnings.simplefilter("ignore")  # Some cases overflow on purpose.
-    for case in collect_testcases():
+    # NumPy 2 transforms complex64 in single precision, which can miss an exact zero by more than the tolerance.
+    inverse = np.fft.ifft
+    with mock.patch("numpy.fft.ifft", lambda x, **options: inverse(np.asarray(x, np.complex128), **options)):
+        cases = collect_testcases()
+    for case in cases:
         for number, (inputs, outputs) in enumerate(case.data_sets):
             folder = root / case.name / f"test_data_set_{number}"
             folder.mkdir(parents=True)

@@ -12,7 +12,7 @@ Bytes unary(const Strings& nodes, const Strings& initializers = {}) {
 
 Numbers on_square(const Bytes& bytes) { return from_onnx(bytes)(matrix<float>({{1, 2}, {3, 4}})).to_vector(); }
 
-TEST_CASE("float weights become parameters, and statistics, literals and integers do not") {
+TEST_CASE("float weights and statistics become parameters, and literals and integers do not") {
   const Bytes literal = field(1, "value") + field(20, 4) + field(5, floats("", {}, {2}));
   const Graph imported = from_onnx(
       unary({node("BatchNormalization", {"x", "norm.weight", "norm.bias", "norm.mean", "norm.var"}, {"n"}),
@@ -20,7 +20,7 @@ TEST_CASE("float weights become parameters, and statistics, literals and integer
              node("Reshape", {"m", "flat"}, {"y"})},
             {floats("norm.weight", {2}, {2, 3}), floats("norm.bias", {2}, {0.5, 1}), floats("norm.mean", {2}, {1, 2}),
              floats("norm.var", {2}, {4, 16}), integers("flat", {1}, {-1}), floats("unused", {2}, {1, 2})}));
-  CHECK(parameter_names(imported) == Strings{"norm.bias", "norm.weight"});
+  CHECK(parameter_names(imported) == Strings{"norm.bias", "norm.mean", "norm.var", "norm.weight"});
   CHECK(near(imported(matrix<float>({{1, 2}, {3, 6}})), tensor<float>({1, 2, 5, 8}), 1e-5));
 }
 

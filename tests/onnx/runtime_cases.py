@@ -311,6 +311,7 @@ def network(t: str) -> Groups:
             op("LayerNormalization", x, Input([3, "m"], t), Input([3, "m"], t), axis=1, epsilon=0.1),
             op("LayerNormalization", x, Input([1], t)),
             op("Standardize", x),
+            op("Dropout", x, ratio=0.25),
             op("BatchNormalization", x, *channels),
             op("BatchNormalization", x, *channels, training_mode=True, outputs=3),
         ],

@@ -39,7 +39,7 @@ Var sinusoids() {
   return concat({sin(angles), cos(angles)}, 1);
 }
 
-TEST_CASE("a tensor's name plays no part") {
+TEST_CASE("a tensor's name does not make it a weight or a constant") {
   for (const char* name : {"a.mask", "running_var", "inv_freq", "val_1", "final_output_bias", "/Constant_output_0"}) {
     const Strings nodes = {kFirstLayer, named("/first/Add", node("Add", {name, "h"}, {"y"}))};
     CHECK(role_in(from_onnx(network(nodes, {{name, learned({4})}})), name) == "weight");
@@ -56,12 +56,6 @@ TEST_CASE("a product's operand and its bias are weights only in a layer of their
   CHECK(role(projection, learned({4, 4})) == "undecided");
   CHECK(role({kFirstLayer, named("/Add", node("Add", {"h", "t"}, {"y"}))}, learned({4})) == "undecided");
   CHECK(role({node("Sub", {"x", "t"}, {"y"})}, learned({4})) == "undecided");
-
-  const Var table = learned({4, 4});
-  const Strings tied = {named("/tokens/Gather", node("Gather", {"a", "ids"}, {"e"})),
-                        named("/MatMul", node("MatMul", {"e", "t"}, {"y"}))};
-  CHECK(role_in(from_onnx(network(tied, {{"a", table}, {"t", transpose(table)}}))) == "weight");
-  CHECK(role_in(from_onnx(network(tied, {{"a", table}, {"t", table}}))) == "undecided");
 }
 
 TEST_CASE("a table of positions is a weight, unless a formula made it") {
@@ -121,7 +115,7 @@ TEST_CASE("PyTorch's record outweighs uses and values") {
   CHECK(role(product, learned({4, 4}), signature("b_t: BUFFER target='t' persistent=True")) == "constant");
   CHECK(role(scaled, sinusoids(), signature("p_t: PARAMETER target='t'")) == "weight");
   CHECK(role({node("Pow", {"x", "t"}, {"y"})}, scalar(3.0F), signature("p_t: PARAMETER target='t'")) == "weight");
-  CHECK(role(scaled, learned({4}), folded("['val_0', 'w']")) == "weight");
+  CHECK(role_in(from_onnx(network(scaled, {{"t", learned({4})}}, folded("['val_0', 'w']"))), "w.folded") == "weight");
   CHECK(role(product, learned({4, 4}), folded("['table']")) == "constant");
   // A literal, and a matrix that the exporter made without saying from what.
   CHECK(role(scaled, scalar(0.5F), signature("")) == "constant");

@@ -227,6 +227,7 @@ Rows movement_rows() {
       {"Pad", padding(Padding::wrap), {x}, picked(1, {2, 3, 0, 1, 2, 3, 0, 1, 2, 3, 0})},
       {"Trilu", [](X v) { return tril(v, -1); }, {data({2, kN, 3})}, triangle(-99, -1), {{4}}},
       {"Trilu", [](X v) { return triu(v, 1); }, {cube}, triangle(1, 99)},
+      direct("Dropout", {}, {x}, [](In v) { return v[0]; }),
       direct("ExampleKey", {}, {data({kN}, 0, 1e6)}, [](In v) { return v[0]; }),
       direct("Random", {}, {data({kN}, 0, 1e6), integers({6})}, philox_uniform, {{2}, {2, 2}}),
   };

@@ -1,11 +1,11 @@
 // The layers that are one operator and its parameters.
 #include <spool/layers.hpp>
-#include <spool/modes.hpp>
 #include <spool/ops.hpp>
 
 #include "core/builtins.hpp"
 #include "dispatch/parameters.hpp"
 #include "layers/checks.hpp"
+#include "modes/steps.hpp"
 
 namespace spool {
 
@@ -103,24 +103,11 @@ BatchNorm::BatchNorm(Module part, std::int64_t channels, const BatchNormOptions&
 }
 
 Var BatchNorm::operator()(const Var& x) const {
-  const auto evaluation = [&](const Var& in, const Var& weight, const Var& bias, const Var& centre, const Var& spread) {
-    return Vars{batch_norm(in, weight, bias, centre, spread, options_.epsilon), centre, spread};
-  };
-  const auto training = [&](const Var& in, const Var& weight, const Var& bias, const Var& centre, const Var& spread) {
-    const BatchNormStep step =
-        batch_norm_training(in, weight, bias, centre, spread, options_.momentum, options_.epsilon);
-    // An empty batch has NaN statistics, which would stay in the running ones for ever.
-    const Var has_elements = prod(shape_of(in)) > 0;
-    return Vars{step.output, where(has_elements, stop_gradient(step.running_mean), centre),
-                where(has_elements, stop_gradient(step.running_variance), spread)};
-  };
-  const Vars arguments{x, part_["weight"], part_["bias"], part_["running_mean"], part_["running_var"]};
-  if (!part_.training() || part_.frozen()) return Function(evaluation)(arguments)[0];
-
-  const Vars results = if_training(training, evaluation, arguments);
-  part_.parameter("running_mean").assign(results[1]);
-  part_.parameter("running_var").assign(results[2]);
-  return results[0];
+  const Var weight = part_["weight"], bias = part_["bias"];
+  if (!part_.training() || part_.frozen())
+    return batch_norm(x, weight, bias, part_["running_mean"], part_["running_var"], options_.epsilon);
+  return batch_norm_step(x, weight, bias, part_.parameter("running_mean"), part_.parameter("running_var"),
+                         options_.momentum, options_.epsilon);
 }
 
 Dropout::Dropout(Module part, double rate) : part_(std::move(part)), rate_(rate) {
@@ -130,11 +117,7 @@ Dropout::Dropout(Module part, double rate) : part_(std::move(part)), rate_(rate)
 
 Var Dropout::operator()(const Var& x) const {
   if (rate_ == 0 || !part_.training()) return detail::current_value(x);
-  const Var key = part_.parameter("key");
-  const Var keys = split_key(key);
-  key.assign(keys[0]);
-  return if_training([&](const Var& in, const Var& own_key) { return dropout(in, own_key, rate_); },
-                     [](const Var& in, const Var&) { return in; }, {x, example_key(keys[1])})[0];
+  return dropout_step(x, part_.parameter("key"), rate_);
 }
 
 }  // namespace spool

@@ -191,6 +191,7 @@ class SavedState {
 Settings settings_of(const TrainOptions& options, const std::string& loss, const std::map<std::string, Var>& trained) {
   std::vector<std::string> names;
   for (const auto& entry : trained) names.push_back(entry.first);
+  if (options.freeze_statistics) names.emplace_back("with frozen statistics");
   return {{"loss", loss},
           {"standard_loss", kLossNames.at(static_cast<std::size_t>(options.standard_loss))},
           {"summed", options.summed ? "true" : "false"},

@@ -57,7 +57,8 @@ Objective Objective::training(const Graph& graph, const TrainOptions& options) {
   std::vector<ValueId> held;
   for (const Parameter& parameter : data.parameters) {
     const bool is_statistic = parameter.update != parameter.value && is_float(parameter.var.dtype());
-    if (is_statistic && frozen.contains(data.values[parameter.value].name)) held.push_back(parameter.value);
+    if (is_statistic && (options.freeze_statistics || frozen.contains(data.values[parameter.value].name)))
+      held.push_back(parameter.value);
   }
   return {in_training(data, held), options};
 }

@@ -1,6 +1,8 @@
 // The loop over epochs and batches.
 #include <chrono>
+#include <spool/modes.hpp>
 
+#include "graph_values.hpp"
 #include "trainer/checkpoint.hpp"
 #include "trainer/placement.hpp"
 #include "trainer/snapshot.hpp"
@@ -82,7 +84,7 @@ class TrainingRun {
  public:
   TrainingRun(const Graph& graph, const TrainOptions& options, bool omits_frozen)
       : team_(options.cluster),
-        placement_(without_checkpoint_record(graph), options.device),
+        placement_(training_graph(without_checkpoint_record(graph), options.seed), options.device),
         stepper_(placement_.graph(), placement_.adapted(options), team_),
         options_(settled(options, stepper_.objective())),
         checkpoint_{placement_.graph(), stepper_.optimizer_state(),
@@ -93,6 +95,7 @@ class TrainingRun {
   }
 
   const std::vector<Port>& inputs() const { return stepper_.objective().inputs(); }
+  const std::map<std::string, Var>& trained() const { return stepper_.trained(); }
   const std::vector<EpochRecord>& history() const { return position_.history; }
 
   bool train(const NamedTensors& data, const NamedTensors& validation_data, const TrainCallbacks& callbacks) {
@@ -111,7 +114,7 @@ class TrainingRun {
   void save_changed(const std::filesystem::path& path) const {
     NamedTensors tensors;
     for (const auto& entry : stepper_.changed()) tensors[entry.first] = entry.second.value();
-    if (team_.leads()) save_tensors(tensors, path);
+    if (team_.leads()) save_tensors(in_own_layout(tensors), path);
   }
 
  private:
@@ -283,6 +286,12 @@ Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;
 
 std::vector<Port> Trainer::inputs() const { return run_->inputs(); }
+
+std::vector<std::string> Trainer::trained() const {
+  std::vector<std::string> names;
+  for (const auto& entry : run_->trained()) names.push_back(entry.first);
+  return names;
+}
 
 bool Trainer::train(const NamedTensors& data, const NamedTensors& validation, const TrainCallbacks& callbacks) {
   return run_->train(data, validation, callbacks);

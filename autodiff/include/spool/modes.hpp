@@ -7,7 +7,7 @@ SPOOL_API_BEGIN
 namespace spool {
 
 /// Calls `training` on `arguments`. A trace also records `evaluation`, which evaluation_graph() puts in its place.
-/// As in cond(), both give the same types and shapes, may capture any Var, and cannot assign to a parameter.
+/// Both give the same types and shapes, may capture any Var, and cannot assign to a parameter.
 Vars if_training(const Function& training, const Function& evaluation, const Vars& arguments = {});
 
 /// Whether the graph records an if_training(), as one with a Dropout or BatchNorm layer in training mode does.
@@ -18,6 +18,10 @@ bool has_modes(const Graph& graph);
 ///
 /// Throws if the graph has no modes, and yet adds other noise or keeps other statistics of its batches.
 Graph evaluation_graph(const Graph& graph);
+
+/// An imported model in training mode, on the same parameters: dropout draws masks from `seed`, and batch norm uses the
+/// batch and updates its running statistics. The result has both modes. Any other graph comes back as it is.
+Graph training_graph(const Graph& graph, std::int64_t seed = 0);
 
 }  // namespace spool
 SPOOL_API_END

@@ -142,7 +142,15 @@ Outputs export_layer_norm(const Export& node) {
 
 Outputs export_batch_norm(const Export& node) {
   if (node.dtype() != float32 || node.flag("training_mode")) return lowered(node);
-  return node.as("BatchNormalization", node.from(0), {{"epsilon", node.number("epsilon")}});
+  const Attrs attrs{{"epsilon", node.number("epsilon")}};
+  return node.as("BatchNormalization", node.from(0),
+                 node.flag("track_running_stats") ? attrs.with("momentum", node.number("momentum")) : attrs);
+}
+
+// Runtimes accept no ratio of 1, even outside of training.
+Outputs export_dropout(const Export& node) {
+  const auto ratio = static_cast<float>(node.number("ratio"));
+  return ratio < 1 ? Outputs(node.as("Dropout", {node[0], scalar(ratio)})) : lowered(node);
 }
 
 Outputs export_conv_transpose(const Export& node) {
@@ -162,6 +170,7 @@ Rules network_rules() {
       {"ConvWeightGradient", export_conv_weight_gradient},
       {"CrossEntropy", export_cross_entropy},
       {"CrossEntropyGradient", lowered},
+      {"Dropout", export_dropout},
       {"LayerNormalization", export_layer_norm},
       {"LogSoftmax", export_log_softmax},
       {"MaxPool", export_max_pool},

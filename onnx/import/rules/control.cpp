@@ -2,6 +2,7 @@
 #include <limits>
 #include <spool/control.hpp>
 
+#include "control/assigning.hpp"
 #include "control/while.hpp"
 #include "import/rule.hpp"
 #include "import/scope.hpp"
@@ -17,7 +18,7 @@ void check_single(const Var& value, DType dtype, std::string_view what) {
 // Returns no value instead of throwing UndefinedValue, so that the other branch's refusals are listed too.
 std::optional<Function> traced_branch(const Function& branch) {
   try {
-    return [closure = trace_closure(branch, {})] { return Replay(*closure.graph)(closure.captures); };
+    return [traced = trace_assigning(branch, {})] { return traced({}); };
   } catch (const UndefinedValue&) {
     return {};
   }
@@ -125,11 +126,11 @@ Results lower_loop(OnnxNode& node) {
     is_counted = !node.has_input(1) || (!is_abstract(holds) && holds.item<bool>());
     return sublist(results, 1);
   };
-  const Closure traced = trace_closure(step, state_types(joined(node.from(2), Vars{count})));
+  const AssigningClosure traced = trace_assigning(step, state_types(joined(node.from(2), Vars{count})));
   if (!is_counted) return loop_until_false(node, body, count);
   if (known_integer(count) == kNoLimit) fail("it has neither a trip count nor a condition that can end it");
   if (node.has_input(1)) count = where(single(node[1], boolean, "condition"), count, 0);
-  const auto replay = [&](const Vars& arguments) { return Replay(*traced.graph)(joined(arguments, traced.captures)); };
+  const auto replay = [&](const Vars& arguments) { return traced(arguments); };
   const Scanned results = scan(replay, node.from(2), {arange(count)});
   return joined(results.state, results.stacked);
 }

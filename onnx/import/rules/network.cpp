@@ -1,4 +1,4 @@
-// Products, softmaxes, dropout and losses.
+// Products, softmaxes and losses.
 #include <spool/ops.hpp>
 
 #include "import/rule.hpp"
@@ -37,16 +37,6 @@ Results lower_softmax_family(OnnxNode& node) {
   return flattens ? reshape_like(Normalize(flatten(x, axis), -1), x) : Normalize(x, axis);
 }
 
-Results lower_dropout(OnnxNode& node) {
-  node.ignore("ratio");
-  node.ignore("seed");
-  const auto is_zero = [&](std::size_t i) { return node.has_input(i) && node.known(i) && node.known(i)->item() == 0; };
-  if (node.has_input(2) && !is_zero(2) && !is_zero(1))
-    fail("training mode is not supported: \"training_mode\" or \"ratio\" must be a constant 0");
-  const Var& x = node[0];
-  return Vars{x, node.has_output(1) ? filled(1, node.opset() < 10 ? x.dtype() : boolean, shape_of(x)) : Var()};
-}
-
 Results lower_likelihood_loss(OnnxNode& node) {
   const std::string reduction = node.text("reduction", "mean");
   if (reduction != "mean" && reduction != "sum" && reduction != "none")
@@ -79,7 +69,6 @@ Results lower_einstein_sum(OnnxNode& node) { return einsum(node.text("equation")
 
 Rules network_rules() {
   return {
-      {"Dropout", {1, 3}, lower_dropout, "Inference, or a constant ratio of 0", 7},
       {"Einsum", {1, Arity::kAny}, lower_einstein_sum},
       {"Gemm", {2, 3}, lower_gemm, {}, 7},
       {"Hardmax", {1}, lower_softmax_family<first_largest>, {}, 1},

@@ -36,11 +36,20 @@ Results lower_batch_normalization(OnnxNode& node) {
   // A vector is a batch with one channel.
   const bool is_vector = node[0].rank() == 1;
   const auto as_given = [&](const Var& y) { return is_vector ? squeeze(y, {1}) : y; };
-  const Vars inputs = {is_vector ? unsqueeze(node[0], {1}) : node[0], cast(node[1], dtype), cast(node[2], dtype),
-                       cast(node.statistic(3), dtype), cast(node.statistic(4), dtype)};
+  Vars inputs = {is_vector ? unsqueeze(node[0], {1}) : node[0], cast(node[1], dtype), cast(node[2], dtype)};
   const Attrs attrs{{"epsilon", epsilon_of(node)}};
   const double momentum = node.number("momentum", 0.9);
   const bool training = node.opset() < 14 ? node.has_output(1) || node.has_output(2) : node.flag("training_mode");
+  const auto is_tracked = [&](std::size_t i) { return node.is_running_statistic(i) && node[i].dtype() == dtype; };
+  if (is_tracked(3) && is_tracked(4) && !node.is_read(1) && !node.is_read(2) && !node.is_read(3) && !node.is_read(4)) {
+    if (training) node.note_training_mode();
+    inputs.insert(inputs.end(), {node[3], node[4]});
+    const Var y =
+        builtin<"BatchNormalization">()(inputs, attrs.with("momentum", momentum).with("track_running_stats", true));
+    // Nothing reads the further outputs, which only have to exist.
+    return Vars{as_given(y), node[3], node[4], node[3], node[4]};
+  }
+  inputs.insert(inputs.end(), {cast(node.statistic(3), dtype), cast(node.statistic(4), dtype)});
   if (!training) return as_given(builtin<"BatchNormalization">()(inputs, attrs));
   const Vars results = builtin<"BatchNormalization">().apply_all(
       inputs, attrs.with("momentum", momentum).with("training_mode", true), 3);
@@ -124,7 +133,10 @@ Results lower_mean_variance_normalization(OnnxNode& node) {
 
 Rules norm_rules() {
   return {
-      {"BatchNormalization", {5}, lower_batch_normalization, "No `saved_mean` or `saved_var`"},
+      {"BatchNormalization",
+       {5},
+       lower_batch_normalization,
+       "It [uses the batch only in training](onnx.md#training-mode). Nothing may read `saved_mean` or `saved_var`"},
       {"GroupNormalization", {3}, lower_group_normalization},
       {"InstanceNormalization", {3}, lower_instance_normalization, {}, 6},
       {"LRN", {1}, lower_local_response, {}, 1},

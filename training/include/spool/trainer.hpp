@@ -39,7 +39,7 @@ struct TrainOptions {
   /// graph itself adds up needs no telling.
   bool summed = false;
 
-  /// Parameter names, where a final * matches any ending. By default, every float parameter that the loss depends on
+  /// Parameter names, where * matches any text. By default, every float parameter that the loss depends on
   /// and the graph does not update itself is trained. A batch norm with frozen statistics uses them, and keeps them.
   std::vector<std::string> train = {};
   std::vector<std::string> freeze = {};
@@ -60,7 +60,7 @@ struct TrainOptions {
   std::int64_t epochs = 10;
   /// Rows in a batch, over all processes. Zero picks the size that the graph fixes, or else 32.
   std::int64_t batch = 0;
-  /// Decides the order of the rows.
+  /// Decides the order of the rows, and the masks of an imported model's dropout.
   std::int64_t seed = 0;
 
   /// What to validate with, in place of the graph's own evaluation_graph(). Its parameters are the trained graph's,
@@ -88,6 +88,9 @@ struct TrainOptions {
   std::int64_t class_axis = 1;
   /// For cross_entropy and next_token: see CrossEntropyOptions.
   double label_smoothing = 0;
+
+  /// Every batch norm uses its running statistics, and keeps them. Dropout still draws masks.
+  bool freeze_statistics = false;
 };
 
 /// Where training stands after a step.
@@ -132,7 +135,8 @@ namespace detail {
 class TrainingRun;
 }
 
-/// Trains a graph's own parameters, so the graph that was given holds the result.
+/// Trains a graph's own parameters, so the graph that was given holds the result. An imported model is trained in its
+/// training_graph().
 class Trainer {
  public:
   /// Throws if the options do not fit the graph, or leave nothing to train.
@@ -145,6 +149,8 @@ class Trainer {
 
   /// The data that train() needs: the inputs that the loss depends on, and a standard loss's target.
   std::vector<Port> inputs() const;
+  /// The names of the parameters that the optimiser moves.
+  std::vector<std::string> trained() const;
 
   /// Trains until `epochs` are done and gives true, or until cancelled. A further call, on the same data, goes on.
   bool train(const NamedTensors& data, const NamedTensors& validation = {}, const TrainCallbacks& callbacks = {});
@@ -158,6 +164,7 @@ class Trainer {
   /// Atomic, like save().
   void save_checkpoint(const std::filesystem::path& path) const;
   /// Writes the parameters that training changes, the graph's own updates included, as save_tensors() does.
+  /// An imported matrix named "w.transposed" is written as "w", transposed back.
   void save_changed(const std::filesystem::path& path) const;
 
  private:
