@@ -36,7 +36,7 @@ class Job:
     side: int
     epochs: int
     rate: float
-    # How far below PyTorch's accuracy a run may end. From random weights, seeds alone differ by 6 points.
+    # How far below PyTorch's accuracy a run may end. From random weights, runs differ by several points.
     allowed_points: float
 
 
