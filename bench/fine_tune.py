@@ -77,11 +77,13 @@ def add_adapters(model: Any, start: Path) -> list[Any]:
     import safetensors.torch
 
     model.requires_grad_(False)
-    adapters = {name: value.requires_grad_() for name, value in safetensors.torch.load_file(start).items()}
+    tensors = safetensors.torch.load_file(start)
+    scale = float(tensors.pop("lora_alpha")) / RANK
+    adapters = {name: value.requires_grad_() for name, value in tensors.items()}
     for name, layer in model.named_modules():
         if f"{name}.lora_A.weight" in adapters:
             a, b = adapters[f"{name}.lora_A.weight"], adapters[f"{name}.lora_B.weight"]
-            layer.register_forward_hook(lambda _, x, y, a=a, b=b: y + x[0] @ a.T @ b.T * (ALPHA / RANK))
+            layer.register_forward_hook(lambda _, x, y, a=a, b=b: y + x[0] @ a.T @ b.T * scale)
     return list(adapters.values())
 
 

@@ -42,6 +42,7 @@ struct LoraState {
   std::map<std::string, Adapter> adapters;
   std::map<std::string, Var> trained_in_full;
   std::optional<Graph> graph;
+  double alpha = 0;
 
   std::map<std::string, Var> factors() const {
     std::map<std::string, Var> by_name;
@@ -99,7 +100,8 @@ std::map<ValueId, bool> input_axes(const GraphData& graph) {
   return inputs_first;
 }
 
-Adapter make_adapter(const std::string& name, const Var& matrix, bool inputs_first, const LoraOptions& options) {
+Adapter make_adapter(const std::string& name, const Var& matrix, bool inputs_first, const LoraOptions& options,
+                     double alpha) {
   const Dim inputs = matrix.shape()[inputs_first ? 0 : 1], outputs = matrix.shape()[inputs_first ? 1 : 0];
   std::uint64_t key = mix_bits(options.seed);
   for (const char letter : name) key = mix_bits(key ^ static_cast<unsigned char>(letter));
@@ -109,10 +111,9 @@ Adapter make_adapter(const std::string& name, const Var& matrix, bool inputs_fir
   constexpr std::string_view kEnding = ".weight";
   const std::string_view own = own_name(name);
   const std::string stem(own.substr(0, own.size() - (own.ends_with(kEnding) ? kEnding.size() : 0)));
-  const auto rank = static_cast<double>(options.rank);
   return {matrix, parameter(a.to(matrix.device()), stem + ".lora_A.weight"),
           parameter(zeros({outputs, options.rank}, matrix.dtype()).to(matrix.device()), stem + ".lora_B.weight"),
-          inputs_first, options.alpha.value_or(rank) / rank};
+          inputs_first, alpha / static_cast<double>(options.rank)};
 }
 
 // The NodeRule that adds the adapters, and freezes the rest.
@@ -205,7 +206,7 @@ LoraState make_lora(const Graph& base, const LoraOptions& options) {
   const std::vector<std::string> names = parameter_names(graph);
   const std::map<ValueId, bool> inputs_first = input_axes(graph);
   const EagerScope apart_from_the_caller;
-  LoraState lora;
+  LoraState lora{.alpha = options.alpha.value_or(static_cast<double>(options.rank))};
   const std::set<std::string> in_full = matching(options.train, names);
   for (const Parameter& parameter : graph.parameters) {
     const std::string& name = graph.values[parameter.value].name;
@@ -223,7 +224,7 @@ LoraState make_lora(const Graph& base, const LoraOptions& options) {
       has_matrix = true;
       if (lora.trained_in_full.contains(name)) continue;
       const bool first = !inputs_first.contains(parameter.value) || inputs_first.at(parameter.value);
-      lora.adapters.try_emplace(name, make_adapter(name, matrix, first, options));
+      lora.adapters.try_emplace(name, make_adapter(name, matrix, first, options, lora.alpha));
     }
     if (!has_matrix) fail("\"{}\" names no float matrix: only parameters with two axes get adapters", pattern);
   }
@@ -270,8 +271,10 @@ std::map<std::string, Var> Lora::parameters() const {
   return trained;
 }
 
+double Lora::alpha() const { return state_->alpha; }
+
 void Lora::save(const std::filesystem::path& path) const {
-  NamedTensors tensors;
+  NamedTensors tensors{alpha_record(*this)};
   for (const auto& entry : parameters()) tensors[entry.first] = entry.second.value();
   const GraphData& data = data_of(graph());
   std::vector<bool> is_statistic(data.values.size());
@@ -290,6 +293,7 @@ void Lora::save(const std::filesystem::path& path) const {
 void Lora::load(const std::filesystem::path& path) const {
   NamedTensors tensors = load_tensors(path);
   within(path.native(), [&] {
+    const auto record = tensors.extract(alpha_record(*this).first);
     for (const auto& entry : parameters()) {
       const auto own = tensors.find(std::string(own_name(entry.first)));
       if (!tensors.contains(entry.first) && own != tensors.end() && own->second.rank() == 2) {
@@ -300,6 +304,8 @@ void Lora::load(const std::filesystem::path& path) const {
     }
     std::vector<Assignment> assignments;
     for (const auto& [name, value] : tensors) assignments.emplace_back(graph().parameter(name), value);
+    if (record && record.mapped().item() != alpha())
+      fail("the adapters were trained with an alpha of {}, but this one is {}", record.mapped().item(), alpha());
     assign_all(assignments);
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <set>
+#include <spool/adapters.hpp>
 #include <spool/data.hpp>
 
 #include "graph/graph_data.hpp"
@@ -25,6 +26,9 @@ GraphData with_parameters_as_inputs(GraphData graph, const std::vector<std::stri
 
 /// Parameters' values as the program that exported the model has them: transposes undone, and without spool's keys.
 NamedTensors in_own_layout(const NamedTensors& parameters);
+
+/// A file of adapters holds their alpha, since they would compute something else under another.
+inline NamedTensors::value_type alpha_record(const Lora& lora) { return {"lora_alpha", scalar(lora.alpha())}; }
 
 /// Keeps the inputs that the outputs depend on.
 void drop_unneeded_inputs(GraphData& graph);

@@ -98,7 +98,8 @@ TEST_CASE_FIXTURE(Scratch, "adapters are saved alone, shared with another graph,
   lora.save(*this / "adapters.safetensors");
   other.load(*this / "adapters.safetensors");
   CHECK(near(other.graph()(tokens), expected));
-  CHECK_REFUSES(Lora(base, {.matrices = {"*"}}).load(*this / "adapters.safetensors"), "cannot assign");
+  CHECK_REFUSES(Lora(base, {.matrices = {"*"}, .alpha = 3}).load(*this / "adapters.safetensors"), "cannot assign");
+  CHECK_REFUSES(Lora(base, {.matrices = {"*"}, .rank = 2}).load(*this / "adapters.safetensors"), "an alpha of 3");
   CHECK_REFUSES(Lora(base, {.matrices = {"mix"}}).load(*this / "adapters.safetensors"),
                 "no parameter \"down.lora_A.weight\"");
 

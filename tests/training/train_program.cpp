@@ -109,6 +109,7 @@ TEST_CASE_FIXTURE(TrainShell, "train writes adapters alone, and merged") {
   const NamedTensors adapters = load_tensors(*this / "adapters.safetensors");
   const Var change = 2 * transpose(matmul(adapters.at("first.lora_B.weight"), adapters.at("first.lora_A.weight")));
   CHECK(norm(change).item() > 0);
+  CHECK(adapters.at("lora_alpha").item() == 4);
   CHECK(near(merged.parameter("first"), graph.parameter("first") + change));
   CHECK(near(merged.parameter("second"), graph.parameter("second"), 0));
   check_fails(run + " --lora second -o out.json", 1, {"names no float matrix"});

@@ -82,15 +82,16 @@ class Feed {
 
 class TrainingRun {
  public:
-  TrainingRun(const Graph& graph, const TrainOptions& options, bool omits_frozen)
+  TrainingRun(const Graph& graph, const TrainOptions& options, const Lora* lora)
       : team_(options.cluster),
         placement_(training_graph(without_checkpoint_record(graph), options.seed), options.device),
         stepper_(placement_.graph(), placement_.adapted(options), team_),
         options_(settled(options, stepper_.objective())),
         checkpoint_{placement_.graph(), stepper_.optimizer_state(),
                     settings_of(options_, stepper_.objective().loss_name(), stepper_.trained()), stepper_.changed(),
-                    omits_frozen},
+                    /*omits_frozen=*/lora != nullptr},
         state_(stepper_.optimizer_state()) {
+    if (lora) records_.insert(alpha_record(*lora));
     for (const auto& entry : stepper_.changed()) state_.push_back(entry.second);
   }
 
@@ -112,7 +113,7 @@ class TrainingRun {
   }
 
   void save_changed(const std::filesystem::path& path) const {
-    NamedTensors tensors;
+    NamedTensors tensors = records_;
     for (const auto& entry : stepper_.changed()) tensors[entry.first] = entry.second.value();
     if (team_.leads()) save_tensors(in_own_layout(tensors), path);
   }
@@ -266,6 +267,8 @@ class TrainingRun {
   Checkpoint checkpoint_;
   /// Everything that a step writes.
   Vars state_;
+  /// What a file of the changed parameters holds besides them.
+  NamedTensors records_;
 
   Position position_;
   std::optional<Snapshot> snapshot_;
@@ -277,10 +280,9 @@ class TrainingRun {
 }  // namespace detail
 
 Trainer::Trainer(const Graph& graph, const TrainOptions& options)
-    : run_(std::make_unique<detail::TrainingRun>(graph, options, /*omits_frozen=*/false)) {}
+    : run_(std::make_unique<detail::TrainingRun>(graph, options, nullptr)) {}
 Trainer::Trainer(const Lora& lora, const TrainOptions& options)
-    : run_(std::make_unique<detail::TrainingRun>(lora.graph(), detail::for_adapters(options, lora),
-                                                 /*omits_frozen=*/true)) {}
+    : run_(std::make_unique<detail::TrainingRun>(lora.graph(), detail::for_adapters(options, lora), &lora)) {}
 Trainer::Trainer(Trainer&&) noexcept = default;
 Trainer& Trainer::operator=(Trainer&&) noexcept = default;
 Trainer::~Trainer() = default;

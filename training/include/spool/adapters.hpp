@@ -47,9 +47,13 @@ class Lora {
   /// What an optimiser should get: the adapters, and what LoraOptions::train names.
   std::map<std::string, Var> parameters() const;
 
-  /// Writes what training changes, as save_tensors() does: parameters(), and any running statistics.
+  /// LoraOptions::alpha, or the rank if that was not given.
+  double alpha() const;
+
+  /// Writes parameters(), any running statistics, and alpha() as "lora_alpha", as save_tensors() does.
   void save(const std::filesystem::path& path) const;
-  /// Reads such a file. Throws and changes nothing if it lacks one of parameters(), or has what graph() does not.
+  /// Reads such a file. Throws and changes nothing if it lacks one of parameters(), has what graph() does not, or has
+  /// another alpha.
   void load(const std::filesystem::path& path) const;
 
   /// Adds each adapter to its matrix, and sets B to zero. The base graph then computes what graph() does.
