@@ -173,7 +173,7 @@ TEST_CASE("a derivative on scalars passes a jump at a fixed time, and refuses on
   using State = std::vector<Real>;
   const auto slope_of = [&](const auto& f) { return tape.gradient(odeint(f, State(1), {0, 3})[1][0], x); };
   CHECK(near(pack(slope_of([&](double t, const State&) { return State{t < 1.3 ? x : 0}; })), 1.3, 1e-5));
-  CHECK_REFUSES(slope_of([&](double t, const State&) { return State{t < x ? 1 : 0}; }), "jumps at a time");
+  CHECK_REFUSES(slope_of([&](double t, const State&) { return State{t < x ? 1.0 : 0.0}; }), "jumps at a time");
   CHECK_REFUSES(slope_of([&](double, const State& y) { return State{y[0] < 1 ? x : 2 * x + 1}; }), "where y passes");
 }
 

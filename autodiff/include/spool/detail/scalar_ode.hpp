@@ -15,7 +15,7 @@ namespace spool {
 template <class T>
 struct ScalarOdeEvent {
   std::function<T(const T& t, const std::vector<T>& y)> when;
-  std::function<std::vector<T>(const T& t, const std::vector<T>& y)> jump = {};
+  std::function<std::vector<T>(const T& t, const std::vector<T>& y)> jump{};  // GCC 12 crashes on "= {}" here.
   Crossing crossing = Crossing::either;
 };
 
