@@ -12,9 +12,9 @@
 #include "graph/imported_names.hpp"
 #include "graph/replay.hpp"
 #include "graph_values.hpp"
+#include "mix_bits.hpp"
 #include "modes/retrace.hpp"
 #include "text/error_context.hpp"
-#include "trainer/dataset.hpp"
 
 namespace spool {
 namespace detail {

@@ -20,7 +20,7 @@ ninja -t commands all >commands.txt
 
 [[ $(grep -v -- ' -c ' commands.txt | grep -Eo -- '(-o|qc) [^ ]+' | xargs) == "qc spool/libspool.a -o host" ]] ||
   fail "builds more than its library"
-if grep -- ' -o spool/.* -c ' commands.txt | grep -v -- ' -O[23]'; then fail "is not optimised"; fi
+if grep -- ' -o spool/.* -c ' commands.txt | grep -v -- ' -O[23s]'; then fail "is not optimised"; fi
 if grep -- ' -c .*/host.cpp$' commands.txt | sed 's/ -DFMT_HEADER_ONLY=1//' | grep -E -- ' -[DOWfm]'; then
   fail "adds flags to the host's sources"
 fi

@@ -94,7 +94,9 @@ TEST_CASE_FIXTURE(Scratch, "each accumulated batch advances the graph's state, a
 TEST_CASE("the gradient of a tied embedding is accumulated where it is returned") {
   const Var table = parameter(noise(1, {2048, 128}), "table");
   const auto loss = [](const Var& tokens, const Var& in, const Var& out) {
-    return sum(tanh(matmul(gather(in, tokens), transpose(out))));
+    // The lookup comes before the head, as in a model. As arguments of one call, they would have no fixed order.
+    const Var rows = gather(in, tokens);
+    return sum(tanh(matmul(rows, transpose(out))));
   };
   const Graph tied = trace([&](const Var& tokens) { return loss(tokens, table, table); }, {{"tokens", int64, {3}}});
   const Tensor tokens = tensor<std::int64_t>({5, -1, 5});

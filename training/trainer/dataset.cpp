@@ -7,6 +7,7 @@
 
 #include "graph/graph_data.hpp"
 #include "json/document.hpp"
+#include "mix_bits.hpp"
 #include "tensors/conversion.hpp"
 
 namespace spool {
@@ -64,13 +65,6 @@ std::vector<Tensor> minibatches(std::int64_t rows, std::int64_t batch, std::int6
   const std::uint64_t key = mix_bits(mix_bits(seed) + epoch);
   for (std::uint64_t left = rows; left > 1; --left) std::swap(order[left - 1], order[mix_bits(key + left) % left]);
   return cut(order, batch);
-}
-
-std::uint64_t detail::mix_bits(std::uint64_t word) {
-  word += 0x9e3779b97f4a7c15;
-  word = (word ^ (word >> 30)) * 0xbf58476d1ce4e5b9;
-  word = (word ^ (word >> 27)) * 0x94d049bb133111eb;
-  return word ^ (word >> 31);
 }
 
 std::string detail::fingerprint(const std::vector<Tensor>& tensors) {

@@ -7,9 +7,6 @@
 
 namespace spool::detail {
 
-/// SplitMix64's mixing function. The standard library's shuffle and hash differ between implementations.
-std::uint64_t mix_bits(std::uint64_t word);
-
 /// A hash of types, shapes and elements, as 16 hexadecimal digits. Checkpoints hold these, so it never changes.
 std::string fingerprint(const std::vector<Tensor>& tensors);
 

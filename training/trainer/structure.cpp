@@ -7,6 +7,7 @@
 #include "core/builtins.hpp"
 #include "dispatch/interpreter.hpp"
 #include "format/attribute_text.hpp"
+#include "mix_bits.hpp"
 #include "modes/modes.hpp"
 #include "nn/padding_label.hpp"
 #include "trainer/dataset.hpp"
