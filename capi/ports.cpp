@@ -7,8 +7,8 @@
 namespace spool::capi {
 namespace {
 
-// In the order of SPOOL_FLOAT32 to SPOOL_BOOL.
-constexpr DType kTypes[] = {float32, float64, int32, int64, boolean};
+// In the order of SPOOL_FLOAT32 to SPOOL_UINT8.
+constexpr DType kTypes[] = {float32, float64, int32, int64, boolean, float16, bfloat16, int8, uint8};
 static_assert(std::size(kTypes) == std::size(detail::kTypeTable.rows), "an element type has no spool_dtype");
 
 std::vector<Port> sorted_by_name(std::vector<Port> ports) {
@@ -23,7 +23,7 @@ spool_dtype to_c(DType dtype) {
 }
 
 DType from_c(spool_dtype dtype) {
-  if (dtype < SPOOL_FLOAT32 || dtype > SPOOL_BOOL) invalid(std::to_string(dtype) + " is not a spool_dtype");
+  if (dtype < SPOOL_FLOAT32 || dtype > SPOOL_UINT8) invalid(std::to_string(dtype) + " is not a spool_dtype");
   return kTypes[dtype - SPOOL_FLOAT32];
 }
 

@@ -17,6 +17,7 @@ spool_program(spool_cli
   limit_option.cpp
   main.cpp
   parser.cpp
+  quantize.cpp
   train.cpp
   train_data.cpp
   train_report.cpp)

@@ -61,7 +61,7 @@ void bench(const CommandLine& line) {
   const GraphFiles files(line);
   start_threads(line);
   const Device device = start_device(line);
-  const Graph graph = placed(read_graph(files.graph), device);
+  const Graph graph = placed(read_graph_to_run(files.graph, device), device);
   const std::vector<Tensor> inputs = placed(load_inputs(graph, files.inputs), device);
   device.synchronize();
 

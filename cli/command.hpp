@@ -26,6 +26,7 @@ Command train_command();
 Command fit_command();
 Command import_command();
 Command export_command();
+Command quantize_command();
 Command bench_command();
 Command show_command();
 Command ops_command();

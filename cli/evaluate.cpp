@@ -1,5 +1,6 @@
 // spool run and spool grad.
 #include <optional>
+#include <spool/data.hpp>
 #include <spool/finite_check.hpp>
 #include <spool/io.hpp>
 #include <spool/plan.hpp>
@@ -14,6 +15,7 @@ namespace {
 constexpr Option kCheckFinite{"--check-finite", "", "Stop at the first NaN or infinity, and name its node (eager)"};
 constexpr Option kOf{"--of", "Y", "The value to differentiate (default: the only output)"};
 constexpr Option kWrt{"--wrt", "A,B", "Inputs or parameters (default: the parameters)"};
+constexpr Option kResultFile{"-o", "OUT.npz", "Save the outputs as .npz or .safetensors, and print nothing"};
 constexpr Option kGradientGraph{"-o", "OUT.json", "Write the gradient as a graph, and run nothing"};
 
 bool is_eager(const CommandLine& line) { return line.has(kEager) || line.has(kCheckFinite); }
@@ -47,11 +49,15 @@ void run(const CommandLine& line) {
   const GraphFiles files(line);
   start_threads(line);
   const Device device = start_device(line);
-  const Graph graph = placed(in_chosen_mode(read_graph(files.graph), line), device);
+  const Graph graph = placed(in_chosen_mode(read_graph_to_run(files.graph, device), line), device);
   const std::vector<Tensor> inputs = placed(load_inputs(graph, files.inputs), device);
   std::optional<FiniteCheck> check;
   if (line.has(kCheckFinite)) check.emplace();
-  print_outputs(graph, is_eager(line) ? run_eagerly(graph, inputs) : run_compiled(graph, inputs));
+  const std::vector<Tensor> outputs = is_eager(line) ? run_eagerly(graph, inputs) : run_compiled(graph, inputs);
+  if (!line.has(kResultFile)) return print_outputs(graph, outputs);
+  NamedTensors results;
+  for (std::size_t j = 0; j < outputs.size(); ++j) results[graph.outputs()[j].name] = outputs[j];
+  save_tensors(results, line.value(kResultFile));
 }
 
 void grad(const CommandLine& line) {
@@ -90,7 +96,7 @@ Command run_command() {
   return {.name = "run",
           .operands = kGraphOperands,
           .help = "Print a graph's outputs",
-          .options = {kInputs, kTrainingMode, kEager, kCheckFinite, kThreads, kDevice, kTf32},
+          .options = {kInputs, kResultFile, kTrainingMode, kEager, kCheckFinite, kThreads, kDevice, kTf32},
           .run = run};
 }
 

@@ -23,13 +23,14 @@ bool names_onnx(const std::filesystem::path& path) {
   return name.ends_with(".onnx");
 }
 
-Graph read_onnx(const std::filesystem::path& path) {
-  return load_onnx(input_path(path),
-                   {.on_notice = [&](const std::string& notice) { report(path.native() + ": " + notice); }});
+Graph read_onnx(const std::filesystem::path& path, NarrowTypes halves) {
+  return load_onnx(
+      input_path(path),
+      {.on_notice = [&](const std::string& notice) { report(path.native() + ": " + notice); }, .half_weights = halves});
 }
 
-Graph read_graph(const std::filesystem::path& path) {
-  return names_onnx(path) && !holds_json(path) ? read_onnx(path) : load(input_path(path));
+Graph read_graph(const std::filesystem::path& path, NarrowTypes halves) {
+  return names_onnx(path) && !holds_json(path) ? read_onnx(path, halves) : load(input_path(path));
 }
 
 Graph in_chosen_mode(const Graph& graph, const CommandLine& line) {

@@ -12,9 +12,14 @@ namespace spool::cli {
 bool names_onnx(const std::filesystem::path& path);
 
 /// Reads an ONNX model, whatever its name, and reports the notices.
-Graph read_onnx(const std::filesystem::path& path);
+Graph read_onnx(const std::filesystem::path& path, NarrowTypes halves = NarrowTypes::widen);
 
-Graph read_graph(const std::filesystem::path& path);
+Graph read_graph(const std::filesystem::path& path, NarrowTypes halves = NarrowTypes::widen);
+
+/// For a command that only runs a graph, which on the CPU need not widen its weights.
+inline Graph read_graph_to_run(const std::filesystem::path& path, Device device) {
+  return read_graph(path, device.is_cpu() ? NarrowTypes::keep : NarrowTypes::widen);
+}
 
 inline constexpr Option kTrainingMode{"--training", "", "Put dropout and batch norm in training mode"};
 

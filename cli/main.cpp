@@ -20,7 +20,7 @@ std::string overview(const std::vector<Command>& commands) {
   std::string help =
       "Runs, differentiates and inspects spool graphs and ONNX models.\n\nUsage: spool COMMAND "
       "[OPTIONS]\n\nCommands:\n";
-  for (const Command& command : commands) help += fmt::format("  {:<8}{}\n", command.name, command.help);
+  for (const Command& command : commands) help += fmt::format("  {:<10}{}\n", command.name, command.help);
   return help +
          "\nOptions:\n"
          "  --help     Print this, or after a command, its options\n"
@@ -38,8 +38,8 @@ const Command& find_command(const std::string& name, const std::vector<Command>&
 }
 
 std::vector<Command> all_commands() {
-  std::vector<Command> commands{run_command(),    grad_command(),   train_command(), fit_command(),
-                                import_command(), export_command(), bench_command(), show_command()};
+  std::vector<Command> commands{run_command(),    grad_command(),     train_command(), fit_command(), import_command(),
+                                export_command(), quantize_command(), bench_command(), show_command()};
   for (Command& reads_files : commands) reads_files.options.push_back(kLimit);
   commands.push_back(ops_command());
   return commands;

@@ -19,6 +19,7 @@ constexpr std::ptrdiff_t kMaxArguments = 64;
 constexpr std::size_t kMaxStackArrayBytes = 64;
 
 Schedule schedule_for_c(GraphData graph) {
+  refuse_narrow_types(graph);
   for (const ValueId id : graph.constants) graph.values[id].type = graph.type(id).contiguous();
   return make_schedule(
       std::move(graph),
@@ -46,6 +47,16 @@ std::string summarize(const Call& call, const Types& results) {
 }
 
 }  // namespace
+
+void refuse_narrow_types(const GraphData& graph) {
+  for (const Value& value : graph.values) {
+    if (!is_narrow(value.type.dtype())) continue;
+    fail(
+        "cannot export as C: {} is {}, and exported C has no narrow types. Export the graph as it was before "
+        "quantising",
+        value.name.empty() ? "a value" : text("\"{}\"", value.name), value.type.dtype());
+  }
+}
 
 Block::Block(GraphData graph, std::vector<std::string>& refused, std::vector<std::size_t> updated)
     : updated_(std::move(updated)), schedule_(schedule_for_c(std::move(graph))) {
@@ -99,8 +110,8 @@ void Block::add_single(const Node& node, std::vector<std::string>& refused) {
   const Emission::Lowering call_block = [&](const Emission& parent, std::string_view attribute,
                                             std::span<const Tensor> types, const Types& expected) -> LoweredGraph {
     const auto body = std::make_shared<const Block>(specialize_subgraph(parent, attribute, types, expected), refused);
-    for (const DType dtype : kAllTypes) {
-      if (arenas.size() < kTypeCount) arenas.push_back(code.local("work", dtype, 0));
+    for (const DType dtype : kComputeTypes) {
+      if (arenas.size() < kComputeTypeCount) arenas.push_back(code.local("work", dtype, 0));
       std::int64_t& size = code.buffer(arenas[index_of(dtype)].buffer()).size;
       size = std::max(size, body->arena_size(dtype));
     }
@@ -138,7 +149,7 @@ void Block::add_step(Step step, ir::Function function, bool relaxes) {
 // The arenas come after the step's own outputs.
 void Block::pass_arenas_whole(const Step& step, ir::Function& function) const {
   const auto first_arena = static_cast<ir::BufferId>(function.buffers.size());
-  for (const DType dtype : kAllTypes) {
+  for (const DType dtype : kComputeTypes) {
     function.buffers.push_back({.kind = ir::Buffer::Kind::output,
                                 .type = dtype,
                                 .position = step.outputs.size() + index_of(dtype),

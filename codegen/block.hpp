@@ -10,6 +10,9 @@
 
 namespace spool::detail::c99 {
 
+/// Throws if any value of the graph has a narrow type.
+void refuse_narrow_types(const GraphData& graph);
+
 class Block {
  public:
   /// The graph is specialised. Its last outputs overwrite the inputs at the positions in `updated`. Nodes that have no
@@ -20,7 +23,7 @@ class Block {
   std::int64_t arena_size(DType dtype) const;
   const std::vector<bool>& may_overwrite_input() const { return memory_.may_overwrite_input; }
 
-  /// `arenas` has an array for each of kAllTypes.
+  /// `arenas` has an array for each of kComputeTypes.
   void emit(ir::Builder& code, std::span<const ir::Array> inputs, std::span<const ir::Array> outputs,
             std::span<const ir::Array> arenas) const;
 

@@ -112,6 +112,7 @@ class Exporter {
     const std::vector<bool> decides = shape_deciding_inputs(pure);
     std::vector<Tensor> types;
     ir::Arrays inputs, outputs, arenas;
+    refuse_narrow_types(graph);
     for (std::size_t i = 0; i < examples.size(); ++i) {
       types.push_back(decides[i] ? examples[i].to(Device()) : make_abstract(examples[i].dtype(), examples[i].shape()));
       inputs.push_back(array(decides[i] ? fix_input(i, examples[i]) : add_input(i, examples[i]), examples[i].dtype()));
@@ -133,7 +134,7 @@ class Exporter {
     const Block block(std::move(specialized), refused, updated);
     if (!refused.empty())
       fail("cannot export as C: these operators are defined by C++ kernels:\n  {}", join(refused, "\n  "));
-    for (const DType dtype : kAllTypes) arenas.push_back(array(arena_name(dtype), dtype));
+    for (const DType dtype : kComputeTypes) arenas.push_back(array(arena_name(dtype), dtype));
     block.emit(code_, inputs, outputs, arenas);
     print_steps(std::move(code_).finish("run"));
     define_work(block);
@@ -232,7 +233,7 @@ class Exporter {
     for (const std::string& name : argument_names_) {
       if (!used_.contains(name)) steps_.line("(void){};", name);
     }
-    if (std::ranges::none_of(kAllTypes, [&](DType dtype) { return used_.contains(arena_name(dtype)); }))
+    if (std::ranges::none_of(kComputeTypes, [&](DType dtype) { return used_.contains(arena_name(dtype)); }))
       steps_.line("(void)work;");
     unit_.print(run, frame, steps_);
     steps_.line("return {};", unit_.symbol("OK"));
@@ -240,7 +241,7 @@ class Exporter {
 
   // The widest type comes first, so that there is no padding between the arrays.
   void define_work(const Block& block) {
-    auto types = kAllTypes;
+    auto types = kComputeTypes;
     std::ranges::stable_sort(types, std::greater(), size_of);
     work_.line("typedef struct {{");
     for (const DType dtype : types) {

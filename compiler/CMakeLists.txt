@@ -1,4 +1,7 @@
 spool_layer(compiler USES autodiff backends SOURCES
+  bands/body.cpp
+  bands/fusion.cpp
+  bands/scores.cpp
   bind/control_flow.cpp
   bind/device_steps.cpp
   bind/routine.cpp
@@ -7,6 +10,7 @@ spool_layer(compiler USES autodiff backends SOURCES
   bind/steps.cpp
   bind/strips.cpp
   bind/tile_fusion.cpp
+  bind/undoable_scatter.cpp
   bind/while_kernel.cpp
   loops/blocks.cpp
   loops/bodies.cpp
@@ -20,8 +24,11 @@ spool_layer(compiler USES autodiff backends SOURCES
   passes/constants.cpp
   passes/fused_operators.cpp
   passes/image_operators.cpp
+  passes/narrow_weights.cpp
   passes/patterns.cpp
+  passes/recompute.cpp
   passes/specialize.cpp
+  passes/view_index.cpp
   plan/compiled_function.cpp
   plan/device_runner.cpp
   plan/device_workspace.cpp

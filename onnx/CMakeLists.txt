@@ -6,11 +6,13 @@ spool_layer(onnx SMALL USES serialization SOURCES
   export/rules/elementwise.cpp
   export/rules/functions.cpp
   export/rules/mapped.cpp
+  export/rules/narrow.cpp
   export/rules/network.cpp
   export/rules/reduction.cpp
   export/rules/shape.cpp
   export/save.cpp
   export/windows.cpp
+  import/bytes.cpp
   import/constant_folder.cpp
   import/dataflow.cpp
   import/expansion.cpp
@@ -29,6 +31,7 @@ spool_layer(onnx SMALL USES serialization SOURCES
   import/rules/mapped.cpp
   import/rules/network.cpp
   import/rules/norms.cpp
+  import/rules/quantized.cpp
   import/rules/random.cpp
   import/rules/recurrent.cpp
   import/rules/reduction.cpp

@@ -28,6 +28,8 @@ spool_layer(ops USES engine SOURCES
   movement/indexing.cpp
   movement/slicing.cpp
   movement/views.cpp
+  narrow/operators.cpp
+  narrow/product.cpp
   nn/channels_last.cpp
   nn/convolution.cpp
   nn/convolution_kernels.cpp
@@ -38,6 +40,8 @@ spool_layer(ops USES engine SOURCES
   nn/row_kernel.cpp
   nn/rows_emit.cpp
   nn/softmax.cpp
+  nn/taps.cpp
+  nn/weight_gradient.cpp
   nn/window.cpp
   nn/windows_emit.cpp
   nn/winograd.cpp
@@ -69,8 +73,9 @@ spool_source_option($<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range> signal/fourier_
 # cpu/simd/ is compiled once for each instruction set. It is always optimised and never link-time optimised, so
 # that it defines no symbol outside its own namespace: see cpu/kernel_table.hpp.
 function(spool_instruction_set name)
-  spool_objects(spool_${name} cpu/simd/depthwise.cpp cpu/simd/folds.cpp cpu/simd/panels.cpp cpu/simd/pointwise.cpp
-                cpu/simd/product.cpp cpu/simd/rows.cpp cpu/simd/table.cpp cpu/simd/windows.cpp cpu/simd/winograd.cpp)
+  spool_objects(spool_${name} cpu/simd/depthwise.cpp cpu/simd/folds.cpp cpu/simd/narrow.cpp cpu/simd/panels.cpp
+                cpu/simd/pointwise.cpp cpu/simd/product.cpp cpu/simd/rows.cpp cpu/simd/table.cpp cpu/simd/windows.cpp
+                cpu/simd/winograd.cpp)
   target_include_directories(spool_${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} include ${spool_SOURCE_DIR}/engine)
   target_compile_definitions(spool_${name} PRIVATE SPOOL_ISA=${name})
   target_compile_options(spool_${name} PRIVATE $<IF:$<BOOL:${spool_sanitized}>,-O1,-O3>
@@ -82,7 +87,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(cpu/simd/pointwise.cpp PROPERTIES COMPILE_OPTIONS
                               "$<$<CXX_COMPILER_ID:GNU>:-fschedule-insns;-fsched-pressure>")
   spool_instruction_set(baseline)
-  spool_instruction_set(avx2 -mavx2 -mfma)
+  spool_instruction_set(avx2 -mavx2 -mfma -mf16c)  # No processor has the first two without the third.
   target_compile_definitions(spool_ops PRIVATE SPOOL_X86_KERNELS)
   if(SPOOL_AVX512)
     spool_instruction_set(avx512 -mavx512f -mavx512dq -mavx512bw -mavx512vl -mfma -mprefer-vector-width=512)

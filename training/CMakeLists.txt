@@ -10,6 +10,7 @@ spool_layer(training USES serialization SOURCES
   layers/recurrent.cpp
   optimizers.cpp
   progress.cpp
+  quantize.cpp
   rows/flatten.cpp
   rows/flow.cpp
   rows/layout.cpp
@@ -54,7 +55,8 @@ spool_layer(training USES serialization SOURCES
   trainer/stepper.cpp
   trainer/structure.cpp
   trainer/team.cpp
-  trainer/trainer.cpp)
+  trainer/trainer.cpp
+  weight_views.cpp)
 target_link_libraries(spool_training PRIVATE Eigen3::Eigen)
 spool_eigen_sources(solvers/linear/factored_svd.cpp solvers/linear/ordering.cpp)
 

@@ -15,6 +15,7 @@
 #include "mix_bits.hpp"
 #include "modes/retrace.hpp"
 #include "text/error_context.hpp"
+#include "weight_views.hpp"
 
 namespace spool {
 namespace detail {
@@ -55,32 +56,6 @@ struct LoraState {
 
 namespace {
 
-struct WeightView {
-  ValueId parameter;
-  bool transposed;
-};
-
-// The values that are a parameter of two axes, or its transpose. A Module stops the gradient of a frozen one.
-std::map<ValueId, WeightView> weight_views(const GraphData& graph) {
-  std::map<ValueId, WeightView> views;
-  for (const Parameter& parameter : graph.parameters) {
-    if (parameter.var.rank() == 2) views[parameter.value] = {parameter.value, false};
-  }
-  for (const Node& node : graph.nodes) {
-    if (!is_builtin<"Identity", "StopGradient", "Transpose">(*node.op) || !views.contains(node.inputs[0])) continue;
-    WeightView view = views.at(node.inputs[0]);
-    const auto* order = std::get_if<Shape>(node.attrs.find("perm"));
-    if (is_builtin<"Transpose">(*node.op) && (!order || order->empty() || (*order)[0] % 2 != 0))
-      view.transposed = !view.transposed;
-    views[node.first_output] = view;
-  }
-  return views;
-}
-
-bool looks_up_rows(const Node& node) {
-  return is_builtin<"Gather">(*node.op) && Call{*node.op, {}, node.attrs}.integer("axis") == 0;
-}
-
 // Whether this input is a statistic that an imported batch norm updates once it is in training mode.
 bool is_tracked_statistic(const Node& node, std::size_t input) {
   return input >= 3 && node.attrs.find("track_running_stats") != nullptr;
@@ -88,17 +63,12 @@ bool is_tracked_statistic(const Node& node, std::size_t input) {
 
 // For each matrix that is multiplied or looked up in: whether its first such use has the inputs along its first axis.
 std::map<ValueId, bool> input_axes(const GraphData& graph) {
-  const std::map<ValueId, WeightView> views = weight_views(graph);
   std::map<ValueId, bool> inputs_first;
-  for (const Node& node : graph.nodes) {
-    const bool multiplies = is_builtin<"MatMul">(*node.op);
-    for (std::size_t i = 0; i < (multiplies ? 2U : looks_up_rows(node) ? 1U : 0U); ++i) {
-      if (const auto view = views.find(node.inputs[i]); view != views.end())
-        inputs_first.try_emplace(view->second.parameter, (i == 1 || !multiplies) != view->second.transposed);
-    }
-  }
+  for (const MatrixUse& use : matrix_uses(graph)) inputs_first.try_emplace(use.parameter, use.inputs_first);
   return inputs_first;
 }
+
+DType value_type(const Var& matrix) { return is_narrow(matrix.dtype()) ? float32 : matrix.dtype(); }
 
 Adapter make_adapter(const std::string& name, const Var& matrix, bool inputs_first, const LoraOptions& options,
                      double alpha) {
@@ -106,14 +76,19 @@ Adapter make_adapter(const std::string& name, const Var& matrix, bool inputs_fir
   std::uint64_t key = mix_bits(options.seed);
   for (const char letter : name) key = mix_bits(key ^ static_cast<unsigned char>(letter));
   const Var uniform = random_uniform(scalar(static_cast<std::int64_t>(key)), Shape{options.rank, inputs});
-  const Var a = cast((2 * uniform - 1) / std::sqrt(static_cast<double>(inputs)), matrix.dtype());
+  const DType dtype = value_type(matrix);
+  const Var a = cast((2 * uniform - 1) / std::sqrt(static_cast<double>(inputs)), dtype);
 
   constexpr std::string_view kEnding = ".weight";
   const std::string_view own = own_name(name);
   const std::string stem(own.substr(0, own.size() - (own.ends_with(kEnding) ? kEnding.size() : 0)));
   return {matrix, parameter(a.to(matrix.device()), stem + ".lora_A.weight"),
-          parameter(zeros({outputs, options.rank}, matrix.dtype()).to(matrix.device()), stem + ".lora_B.weight"),
-          inputs_first, alpha / static_cast<double>(options.rank)};
+          parameter(zeros({outputs, options.rank}, dtype).to(matrix.device()), stem + ".lora_B.weight"), inputs_first,
+          alpha / static_cast<double>(options.rank)};
+}
+
+bool widens_input(const Node& node, std::size_t input) {
+  return input == 0 ? is_builtin<"NarrowGather">(*node.op) : input == 1 && is_builtin<"NarrowMatMul">(*node.op);
 }
 
 // The NodeRule that adds the adapters, and freezes the rest.
@@ -128,7 +103,7 @@ class AdapterRule {
       const auto found = lora.adapters.find(name);
       if (found == lora.adapters.end()) continue;
       const Var& matrix = found->second.matrix;
-      if (own.dtype() != matrix.dtype() || own.shape() != matrix.shape()) {
+      if (value_type(own) != value_type(matrix) || own.shape() != matrix.shape()) {
         fail("\"{}\" is {}{}, but its adapter is for {}{}", name, own.dtype(), own.shape(), matrix.dtype(),
              matrix.shape());
       }
@@ -138,7 +113,7 @@ class AdapterRule {
     std::erase_if(views_, [&](const auto& view) { return !adapters_.contains(view.second.parameter); });
   }
 
-  Vars operator()(const Node& node, const Call& call, const Vars& values) {
+  Vars operator()(const Node& node, const Call& call, const Vars&) {
     // These hold the matrices without their adapters.
     Vars inputs = call.from(0);
     for (std::size_t i = 0; i < inputs.size(); ++i) {
@@ -149,14 +124,16 @@ class AdapterRule {
     }
     if (views_.contains(node.first_output)) return call.with_inputs(inputs);
 
-    const bool multiplies = is_builtin<"MatMul">(call.op);
+    const bool multiplies = multiplies_matrices(node);
     std::optional<std::size_t> apart;
     for (std::size_t i = inputs.size(); i-- > 0;) {
       if (!views_.contains(node.inputs[i]) || call.op.shape_only.has(i)) continue;
-      if (!apart && (multiplies || looks_up_rows(node))) {
+      if (!apart && (multiplies || looks_up_rows(node)) && (is_float(inputs[i].dtype()) || widens_input(node, i))) {
         apart = i;
       } else {
-        inputs[i] = whole(views_.at(node.inputs[i]), values);
+        call.require(is_float(inputs[i].dtype()), "it reads an adapted matrix as {}, to which nothing can be added",
+                     inputs[i].dtype());
+        inputs[i] = whole(views_.at(node.inputs[i]), inputs[i]);
       }
     }
     if (!apart) return call.with_inputs(inputs);
@@ -168,14 +145,15 @@ class AdapterRule {
     if (multiplies && *apart == 0) {
       return {base + matmul(left, adapter.scale * matmul(right, inputs[1]))};
     }
-    const Var narrow = multiplies ? matmul(inputs[0], left) : call.op(Vars{left, inputs[1]}, call.attrs);
+    const Var narrow =
+        multiplies ? matmul(inputs[0], left) : op<"Gather">({left, inputs[1]}, call.attrs.without("block_size"));
     return {base + matmul(adapter.scale * narrow, right)};
   }
 
  private:
-  Var whole(const WeightView& view, const Vars& values) {
+  Var whole(const WeightView& view, const Var& value) {
     Var& sum = sums_[view.parameter];
-    if (!sum.defined()) sum = stop_gradient(values[view.parameter]) + adapters_.at(view.parameter)->change();
+    if (!sum.defined()) sum = (view.transposed ? transpose(value) : value) + adapters_.at(view.parameter)->change();
     return view.transposed ? transpose(sum) : sum;
   }
 
@@ -219,7 +197,7 @@ LoraState make_lora(const Graph& base, const LoraOptions& options) {
     for (const Parameter& parameter : graph.parameters) {
       const std::string& name = graph.values[parameter.value].name;
       const Var& matrix = parameter.var;
-      if (!chosen.contains(name) || !is_float(matrix.dtype()) || matrix.rank() != 2) continue;
+      if (!chosen.contains(name) || !is_float(value_type(matrix)) || matrix.rank() != 2) continue;
       if (parameter.update != parameter.value) fail("cannot adapt \"{}\": the graph updates it by itself", name);
       has_matrix = true;
       if (lora.trained_in_full.contains(name)) continue;
@@ -312,6 +290,13 @@ void Lora::load(const std::filesystem::path& path) const {
 
 // One matrix at a time, so that this takes little memory, and graph() computes the same if that runs out.
 void Lora::merge() const {
+  for (const auto& [name, adapter] : state_->adapters) {
+    if (is_float(adapter.matrix.dtype())) continue;
+    fail(
+        "LoRA: cannot merge into \"{}\", which is {}: load the adapters into a Lora of the float32 graph, merge those, "
+        "and quantise again",
+        name, adapter.matrix.dtype());
+  }
   const NoGrad no_grad;
   for (const auto& entry : state_->adapters) {
     const Adapter& adapter = entry.second;

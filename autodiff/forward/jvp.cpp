@@ -65,7 +65,8 @@ void call_jvp(const Call& call, std::span<const Var> tangents, Var* outputs, Var
   const OpDef& op = call.op;
   if (op.derivative.jvp) return op.derivative.jvp(call, tangents, outputs, output_tangents);
   apply(call, outputs);
-  if (std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); })) return;
+  if (std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); }))
+    return refuse_rounded_derivative(call, outputs);
   if (!op.derivative.linear.empty()) {
     *output_tangents = linear_jvp(call, tangents);
   } else if (op.derivative.bilinear) {

@@ -1,5 +1,6 @@
 #include "modes/retrace.hpp"
 
+#include "core/builtins.hpp"
 #include "graph/trace.hpp"
 
 namespace spool::detail {
@@ -34,7 +35,8 @@ Vars apply_nodes(const GraphData& graph, std::span<const Var> arguments, const N
   return values;
 }
 
-GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const Tensor> types) {
+GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const Tensor> types,
+                  const ParameterRule& read) {
   const EagerScope apart_from_the_caller;
   Tracer tracer(Tracer::Scope::top_level);
   GraphData& made = tracer.graph();
@@ -48,8 +50,10 @@ GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const 
     values[graph.inputs[i]] = tracer.add_input(input.name, types.empty() ? input.type : types[i]);
   }
   for (const Parameter& parameter : graph.parameters) {
-    values[parameter.value] = parameter.var;
     tracer.name(parameter.var) = graph.values[parameter.value].name;
+    values[parameter.value] = read ? read(parameter.value, parameter.var) : parameter.var;
+    if (!cell_of(values[parameter.value]))
+      tracer.name(values[parameter.value]) = graph.values[parameter.value].name + ".wide";
   }
   for (const ValueId id : graph.constants) values[id] = tracer.add_constant(graph.values[id].name, graph.type(id));
   fill_in_nodes(graph, values, rule);
@@ -75,6 +79,11 @@ GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const 
   GraphData unnamed = tracer.finish(outputs);
   prune(unnamed);
   return unnamed;
+}
+
+bool swaps_matrix_axes(const Node& node) {
+  const auto* order = std::get_if<Shape>(node.attrs.find("perm"));
+  return is_builtin<"Transpose">(*node.op) && (!order || order->empty() || (*order)[0] % 2 != 0);
 }
 
 std::vector<const Node*> producers_of(const GraphData& graph) {

@@ -17,9 +17,16 @@ Vars apply_nodes(const GraphData& graph, std::span<const Var> arguments, const N
 
 Vars values_at(const Vars& values, std::span<const ValueId> ids);
 
+/// Gives what the nodes read in place of a parameter.
+using ParameterRule = std::function<Var(ValueId id, const Var& parameter)>;
+
 /// A new graph from what `rule` makes of the nodes, with the same parameters and names. Its inputs are described by
 /// the abstract tensors `types`, or else as before. The rule may assign to parameters that had no update.
-GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const Tensor> types = {});
+GraphData retrace(const GraphData& graph, const NodeRule& rule, std::span<const Tensor> types = {},
+                  const ParameterRule& read = {});
+
+/// Whether a node whose input is a matrix gives its transpose.
+bool swaps_matrix_axes(const Node& node);
 
 /// For each value, the node that gives it, or null.
 std::vector<const Node*> producers_of(const GraphData& graph);

@@ -156,8 +156,9 @@ void Recorder::process(const Call& call, Var* outputs) {
     const auto outside = suspend();
     apply({op, inputs, call.attrs, call.outputs}, outputs);
   }
-  if (!tracked || std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); }))
-    return;
+  if (!tracked) return;
+  if (std::none_of(outputs, outputs + call.outputs, [](const Var& y) { return is_float(y.dtype()); }))
+    return refuse_rounded_derivative(call, outputs);
 
   if (others_are_recording()) {
     for (const Var& input : inputs) mark_.merge(mark_from(input));

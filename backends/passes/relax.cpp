@@ -94,7 +94,7 @@ class Relaxer {
   Function fast_;
   Id zero_ = kNone;
   /// By type: the sum of the values that have not been tested yet.
-  std::array<Id, kTypeCount> sums_;
+  std::array<Id, kComputeTypeCount> sums_;
 };
 
 }  // namespace

@@ -34,7 +34,7 @@ std::optional<FloatOperation> as_float_operation(const ir::Function& function, c
 }
 
 static_assert(holds_for_all_types([](DType dtype) {
-                return is_float(dtype) ? dtype == float32 || dtype == float64 : size_of(dtype) != 2;
+                return is_float(dtype) ? dtype == float32 || dtype == float64 : is_narrow(dtype) || size_of(dtype) != 2;
               }),
               "the machine needs codes for this type");
 

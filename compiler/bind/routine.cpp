@@ -5,12 +5,15 @@
 #include <cstring>
 #include <sstream>
 
+#include "bands/fusion.hpp"
 #include "bind/device_steps.hpp"
 #include "bind/steps.hpp"
 #include "device/accelerator.hpp"
 #include "loops/simplify.hpp"
 #include "passes/channels_last.hpp"
+#include "passes/narrow_weights.hpp"
 #include "passes/patterns.hpp"
+#include "passes/recompute.hpp"
 #include "passes/specialize.hpp"
 #include "runtime/buffer_pool.hpp"
 #include "schedule/memory.hpp"
@@ -22,11 +25,20 @@ thread_local bool poison_dead_memory = false;
 Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, Device device,
                  std::span<const std::size_t> updated)
     : device_(device) {
-  GraphData specialized = specialize(graph, inputs);
+  const std::optional<GraphData> fused = with_narrow_weights_fused(graph);
+  GraphData specialized = specialize(fused ? *fused : graph, inputs);
+  for (const Value& value : specialized.values) require_type_on(device, value.type.dtype());
   simplify_loops(specialized);
-  if (device.is_cpu()) put_channels_last(specialized);
-  // The other patterns give operators that only the CPU has.
-  (device.is_cpu() ? match_patterns : match_normalizations)(specialized);
+  match_normalizations(specialized);
+  std::list<OpDef> banded_operators;
+  if (device.is_cpu()) {
+    put_channels_last(specialized);
+    transpose_products(specialized);
+    scale_before_transposing(specialized);
+    banded_operators = fuse_bands(specialized);
+    fuse_products(specialized);
+    recompute_cheap_values(specialized);
+  }
   for (const ValueId output : std::span(specialized.outputs).first(specialized.outputs.size() - updated.size())) {
     outputs_.push_back({specialized.type(output).dtype(), specialized.type(output).shape()});
   }
@@ -37,6 +49,7 @@ Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, Device 
   const Schedule& schedule = bound.schedule;
   MemoryPlan memory = plan_memory(schedule, bound.steps, updated, device.is_cpu() ? Arenas::shared : Arenas::on_device);
   arena_bytes_ = memory.arena_bytes[0];
+  overwritten_inputs_ = std::move(memory.overwritten_inputs);
   may_overwrite_input_ = std::move(memory.may_overwrite_input);
   for (const ValueId constant : schedule.graph.constants)
     memory.locations[constant].index = add_constant(schedule.graph.type(constant));
@@ -54,6 +67,7 @@ Routine::Routine(const GraphData& graph, std::span<const Tensor> inputs, Device 
     for (const ValueId output : step.outputs) writes.push_back(address({output}));
     add_step({.run = std::move(step.kernel.run), .scratch = memory.scratch[s], .origin = step.origin.get()}, reads,
              writes, std::move(step.label));
+    if (step.undo) undoable_.push_back({steps_.size() - 1, std::move(step.undo)});
     listings_.back() = std::move(step.listing);
     launches_ += step.launches;
     if (poison_dead_memory) add_poison(memory.freed[s]);
@@ -116,10 +130,20 @@ SPOOL_ALWAYS_INLINE inline Fault Routine::run_steps(const Buffers& buffers, void
     }
     if (Fault fault = step.run({table, table + step.inputs, arena + step.scratch})) {
       if (!fault.origin) fault.origin = step.origin;
+      undo(&step - steps_.data(), bases, arena);
       return fault;
     }
   }
   return {};
+}
+
+SPOOL_COLD void Routine::undo(std::size_t failed_step, void* const* const* bases, std::byte* arena) const {
+  for (auto done = undoable_.rbegin(); done != undoable_.rend(); ++done) {
+    if (done->first >= failed_step) continue;
+    const BoundStep& step = steps_[done->first];
+    const Address& output = addresses_[step.first + step.inputs];
+    done->second(static_cast<std::byte*>(bases[output.kind][output.index]) + output.offset, arena + step.scratch);
+  }
 }
 
 Fault Routine::run(const Buffers& buffers, std::size_t first_step, std::size_t end_step) const noexcept {

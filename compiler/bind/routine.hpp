@@ -28,6 +28,8 @@ class Routine {
   const std::string& label(std::size_t step) const { return labels_[step]; }
   /// Whether output j may be given the address of input j.
   bool may_overwrite_input(std::size_t j) const { return may_overwrite_input_[j]; }
+  /// The input that a caller may pass again as output j, which is then updated in place.
+  std::optional<std::size_t> overwritten_input(std::size_t j) const { return overwritten_inputs_[j]; }
 
   Fault run(const Buffers& buffers) const noexcept { return run(buffers, 0, steps_.size()); }
   Fault run(const Buffers& buffers, std::size_t first_step, std::size_t end_step) const noexcept;
@@ -59,6 +61,7 @@ class Routine {
   /// Gives the constant's position.
   std::uint32_t add_constant(const Tensor& value);
   Fault run_steps(const Buffers& buffers, void** table, std::size_t first_step, std::size_t end_step) const;
+  void undo(std::size_t failed_step, void* const* const* bases, std::byte* arena) const;
 
   Device device_;
   std::vector<BoundStep> steps_;
@@ -71,6 +74,9 @@ class Routine {
   std::size_t arena_bytes_ = 0;
   Types outputs_;
   std::vector<bool> may_overwrite_input_;
+  std::vector<std::optional<std::size_t>> overwritten_inputs_;
+  /// Steps by their position, with their Step::undo.
+  std::vector<std::pair<std::size_t, std::function<void(void*, std::byte*)>>> undoable_;
   std::vector<std::string> labels_;
   std::vector<std::function<std::string()>> listings_;
   std::vector<Tensor> constants_;

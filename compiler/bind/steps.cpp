@@ -4,6 +4,7 @@
 #include "bind/device_steps.hpp"
 #include "bind/scalar_kernels.hpp"
 #include "bind/tile_fusion.hpp"
+#include "bind/undoable_scatter.hpp"
 #include "core/builtins.hpp"
 #include "passes/fused_operators.hpp"
 
@@ -21,9 +22,10 @@ Step bind_single(const Schedule& schedule, const Node& node, Device device) {
   } else if (call.op.has_subgraphs()) {
     bind_control_flow(schedule, node, device, step);
   } else if (device.is_cpu()) {
-    step.kernel = call.op.execution.bind(call, results);
-    if (is_builtin<"ScatterElements">(call.op) && header(tensor_of(call[0])).contiguous)
-      step.in_place.emplace_back(0, 0);
+    const bool scatters_in_place = is_builtin<"ScatterElements">(call.op) && header(tensor_of(call[0])).contiguous;
+    if (scatters_in_place) step.in_place.emplace_back(0, 0);
+    if (!scatters_in_place || !bind_undoable_scatter(schedule, node, step))
+      step.kernel = call.op.execution.bind(call, results);
   } else {
     bind_on_device(device, call, results, step);
   }

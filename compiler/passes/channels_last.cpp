@@ -3,10 +3,12 @@
 #include "passes/channels_last.hpp"
 
 #include <cmath>
+#include <spool/ops/linalg.hpp>
 
 #include "core/shapes.hpp"
 #include "graph/tracer.hpp"
 #include "nn/depthwise.hpp"
+#include "nn/pooling.hpp"
 #include "nn/winograd.hpp"
 #include "passes/image_operators.hpp"
 #include "passes/specialize.hpp"
@@ -17,9 +19,12 @@ namespace {
 
 // A smaller convolution may become scalar code, and one with fewer filters leaves most lanes idle in either layout.
 bool gains_by_channels_last(const Call& call) {
-  if (!is_builtin<"Conv">(call.op) || product(call.shape(0)) == 0) return false;
+  if (!is_builtin<"Conv", "ConvInputGradient", "ConvWeightGradient">(call.op)) return false;
   const Convolution c = convolution_of(call);
-  return call.shape(1)[0] >= 8 && c.images * product(c.window.output) * product(call.shape(1)) >= 64;
+  const bool is_adjoint = is_builtin<"ConvInputGradient">(call.op);
+  return c.groups * (is_adjoint ? c.in_channels : c.out_channels) >= 8 && product(c.window.input) > 0 &&
+         c.images * product(c.window.output) * c.groups * c.in_channels * c.out_channels * product(c.window.kernel) >=
+             64;
 }
 
 bool has_elements_now(const Var& x) { return !is_abstract(tensor_of(x)); }
@@ -42,12 +47,18 @@ class LayoutChange {
       Vars types;
       for (const ValueId input : node.inputs) types.emplace_back(graph_.type(input));
       const Call call{*node.op, types, node.attrs, node.outputs};
-      if (gains_by_channels_last(call)) {
+      if (gains_by_channels_last(call) && is_builtin<"ConvWeightGradient">(call.op)) {
+        first_[node.first_output] = weight_gradient(node, convolution_of(call));
+      } else if (gains_by_channels_last(call)) {
         held_[node.first_output] = {&node, channels_first(node.inputs[1])};
       } else if (!fold_into_convolution(node) && !apply_channels_last(node, call)) {
         Vars inputs;
         for (const ValueId input : node.inputs) inputs.push_back(channels_first(input));
         apply({*node.op, inputs, node.attrs, node.outputs}, &first_[node.first_output]);
+        // Models such as ConvNeXt put the channels last themselves, between convolutions.
+        if (is_builtin<"Transpose">(call.op) && call.rank() > 2 && call.attrs.find("perm") &&
+            call.integers("perm") == to_channels_first(call.rank()) && !has_elements_now(inputs[0]))
+          last_[node.first_output] = inputs[0];
       }
     }
     Vars outputs;
@@ -87,19 +98,41 @@ class LayoutChange {
     const Node& node = *held.convolution;
     const Scoped origin(context.origin, &node.origin);
     const ValueId x = node.inputs[0];
-    const Var operands[] = {graph_.type(x), graph_.type(node.inputs[1])};
-    const Convolution convolution = convolution_of({*node.op, operands, node.attrs});
-    const bool is_fixed = has_elements_now(held.weights);
-    const std::int64_t side = is_fixed ? best_winograd_side(convolution) : 0;
-    const bool is_planar = !is_channels_last(x) && side == 0 && !is_depthwise(convolution);
-    Attrs attrs = node.attrs.with("image", shape(x)).with("filters", dims(held.weights)).with("winograd", side);
+    Vars operands;
+    for (const ValueId input : node.inputs) operands.emplace_back(graph_.type(input));
+    const PackedConvolution convolution{convolution_of({*node.op, operands, node.attrs}),
+                                        is_builtin<"ConvInputGradient">(*node.op)};
+    const bool is_fixed = has_elements_now(held.weights), is_adjoint = convolution.is_adjoint;
+    const std::int64_t side = best_winograd_side(convolution, !is_fixed);
+    const bool is_planar = !is_adjoint && !is_channels_last(x) && side == 0 && !is_depthwise(convolution);
+    Attrs attrs = node.attrs.with("image", shape(is_adjoint ? node.first_output : x))
+                      .with("filters", dims(held.weights))
+                      .with("winograd", side)
+                      .with("adjoint", is_adjoint);
     const auto pack = [&] { return pack_filters()({&held.weights, 1}, attrs); };
     Vars inputs = {is_planar ? channels_first(x) : channels_last(x), computed_if(is_fixed, pack),
-                   held.bias.defined() ? held.bias : Var(zeros({dims(held.weights)[0]}, convolution.dtype))};
+                   held.bias.defined() ? held.bias : Var(zeros({shape(node.first_output)[1]}, convolution.dtype))};
     if (held.addend.defined()) inputs.push_back(held.addend);
     if (held.low) attrs = attrs.with("low", *held.low);
     if (held.high) attrs = attrs.with("high", *held.high);
     return convolution_channels_last()(inputs, attrs.with("planar", is_planar));
+  }
+
+  Var weight_gradient(const Node& node, const Convolution& c) {
+    const ValueId dy = node.inputs[0], x = node.inputs[1];
+    const Shape& filters = shape(node.first_output);
+    // Filters of one tap that see every position are a matrix. Its longer side fills the registers best.
+    if (c.groups == 1 && product(c.window.kernel) == 1 && c.window.output == c.window.input &&
+        product(c.window.strides) == 1 && is_channels_last(x)) {
+      const Var a = flatten(channels_last(dy), -1), b = flatten(channels_last(x), -1);
+      return reshape(c.in_channels >= std::min<Dim>(c.out_channels, 64) ? matmul(transpose(a), b)
+                                                                        : transpose(matmul(transpose(b), a)),
+                     filters);
+    }
+    const bool is_planar = !is_channels_last(x) && !is_depthwise(c);
+    return weight_gradient_channels_last()(
+        Vars{channels_last(dy), is_planar ? channels_first(x) : channels_last(x)},
+        node.attrs.with("image", shape(x)).with("filters", filters).with("planar", is_planar));
   }
 
   template <class Compute>
@@ -146,7 +179,8 @@ class LayoutChange {
       return true;
     }
     const bool shifts = is_builtin<"Add">(op) || (is_builtin<"Sub">(op) && side == 0);
-    const bool scales = is_builtin<"Mul">(op) && graph_.is_constant(other) && has_elements_now(held.weights);
+    const bool scales = is_builtin<"Mul">(op) && graph_.is_constant(other) && has_elements_now(held.weights) &&
+                        is_builtin<"Conv">(*held.convolution->op);
     if (!shifts && !scales) return false;
     const Var values = channels_first(other);
     const auto as_vector = [&] { return reshape(expand(values, per_channel), {whole[1]}); };
@@ -182,6 +216,12 @@ class LayoutChange {
     } else if (is_builtin<"MaxPool">(op) ||
                (is_builtin<"AveragePool">(op) && product(call.integers("kernel_shape")) <= 256)) {
       output = pooling_channels_last()(inputs(), node.attrs.with("kind", op.name).with("image", call.shape()));
+    } else if (is_builtin<"MaxPoolGradient", "AveragePoolGradient">(op) &&
+               max_readers(pooling_windows(call)) <= kMaxPlainTerms) {
+      const bool is_max = is_builtin<"MaxPoolGradient">(op);
+      output = pooling_gradient_channels_last()(
+          is_max ? inputs() : Vars{channels_last(node.inputs[0])},
+          node.attrs.with("kind", std::string(is_max ? "MaxPool" : "AveragePool")).with("image", result));
     } else if (const std::optional<Folding> folding = as_folding(call)) {
       return reduce(node, folding->kept);
     }
@@ -195,7 +235,10 @@ class LayoutChange {
       if (kept[axis] != shape(input)[axis]) axes.push_back(to_channels_first(std::ssize(kept))[axis]);
     }
     if (axes.empty() || !is_channels_last(input)) return false;
-    const Var result = (*node.op)(Vars{channels_last(input)}, node.attrs.with("axes", axes).with("keepdims", true));
+    const Var result =
+        is_builtin<"ExpandGradient">(*node.op)
+            ? sum(channels_last(input), axes, true)
+            : (*node.op)(Vars{channels_last(input)}, node.attrs.with("axes", axes).with("keepdims", true));
     if (shape(node.first_output) == kept) {
       last_[node.first_output] = result;
     } else {
@@ -219,7 +262,7 @@ void put_channels_last(GraphData& graph) {
   const auto has = [&](const OpDef& op) {
     return std::ranges::any_of(graph.nodes, [&](const Node& node) { return node.op == &op; });
   };
-  if (!has(builtin<"Conv">()) || has(builtin<"ConvInputGradient">()) || has(builtin<"ConvWeightGradient">())) return;
+  if (!has(builtin<"Conv">()) && !has(builtin<"ConvInputGradient">())) return;
   const EagerScope apart_from_the_caller;
   std::vector<Tensor> inputs;
   for (const ValueId input : graph.inputs) inputs.push_back(graph.type(input));

@@ -7,8 +7,6 @@
 #include "movement/gathering.hpp"
 #include "op/emission.hpp"
 #include "pointwise/family.hpp"
-#include "runtime/buffer_pool.hpp"
-#include "runtime/parallel.hpp"
 
 namespace spool::detail {
 namespace {
@@ -39,24 +37,6 @@ Types infer_fused_product(const Call& call) {
                  "the activation is {}, but must be a pointwise operator with one input and a vector loop",
                  activation.name);
   }
-  return {output};
-}
-
-Types infer_attention(const Call& call) {
-  const std::size_t expected = 2 + (call.flag("masked") ? 1 : 0) + (call.flag("values") ? 1 : 0);
-  call.require(call.size() == expected, "expected {} inputs, but got {}", expected, call.size());
-  const Type weights = product_type(call, call[0], call[1]);
-  if (call.flag("masked")) {
-    const Shape& mask = call.shape(2);
-    call.require(
-        mask.size() >= 2 && mask.back() == weights.shape.back() && broadcast(mask, weights.shape) == weights.shape,
-        "the mask has shape {}, which does not fit scores of shape {}", mask, weights.shape);
-  }
-  if (!call.flag("values")) return {weights};
-  const Type output = product_type(call, make_abstract(weights.dtype, weights.shape), call.inputs.back());
-  call.require(part(output.shape, 0, output.shape.size() - 1) == part(weights.shape, 0, weights.shape.size() - 1),
-               "the values have shape {}, which has a larger batch than scores of shape {}", dims(call.inputs.back()),
-               weights.shape);
   return {output};
 }
 
@@ -105,108 +85,6 @@ Kernel bind_log_likelihood(const Call& call, const Types&) {
     };
     return {run, count * sizeof(std::int64_t)};
   });
-}
-
-// Works on bands of rows, which stay in the cache from the first product to the second.
-class Attention {
- public:
-  Attention(const Call& call, const Shape& output)
-      : kernels_(kernels(call.dtype())),
-        rescale_(vector_loop(call.flag("divides") ? builtin<"Div">() : builtin<"Mul">(), call.dtype())),
-        add_(call.flag("masked") ? vector_loop(builtin<"Add">(), call.dtype()) : nullptr),
-        scale_(full({}, call.number("scale"), call.dtype())),
-        width_(static_cast<std::int64_t>(size_of(call.dtype()))),
-        batch_(part(output, 0, output.size() - 2)),
-        rows_(output[output.size() - 2]),
-        keys_(call.shape(1).back()),
-        depth_(call.shape(0).back()),
-        columns_(output.back()),
-        values_(call.flag("values") ? call.size() - 1 : 0),
-        count_(product(batch_)),
-        tasks_(task_count(count_ * rows_ * keys_ * (depth_ + 32) / 8, count_)),
-        band_bytes_(align_up(kBand * keys_ * width_)),
-        task_bytes_(band_bytes_ +
-                    align_up(kernels_.product_scratch(std::max(keys_, columns_), std::max(keys_, depth_)))) {
-    for (const std::size_t i : {std::size_t{0}, std::size_t{1}, values_, std::size_t{add_ ? 2U : 0U}}) {
-      const Shape &shape = call.shape(i), &strides = call.strides(i);
-      const std::size_t lead = shape.size() - 2;
-      operands_.push_back({i, broadcast_strides(part(shape, 0, lead), part(strides, 0, lead), batch_),
-                           shape[lead] == 1 ? 0 : strides[lead], strides.back()});
-    }
-  }
-
-  std::size_t scratch() const { return task_bytes_ * tasks_; }
-
-  Fault operator()(const Buffers& buffers) const {
-    parallel_for(tasks_, [&](int task) {
-      const Share mine = share(count_, tasks_, task);
-      for (std::int64_t item = mine.begin; item < mine.end; ++item) {
-        for (std::int64_t row = 0; row < rows_; row += kBand)
-          attend(buffers, item, row, buffers.scratch + task * task_bytes_);
-      }
-    });
-    return {};
-  }
-
- private:
-  static constexpr std::int64_t kBand = 96;
-
-  struct Operand {
-    std::size_t input;
-    Shape batch_strides;
-    std::int64_t row_step, column_step;
-  };
-
-  void attend(const Buffers& buffers, std::int64_t item, std::int64_t row, std::byte* scratch) const {
-    const auto view = [&](const Operand& operand, std::int64_t first_row) {
-      const std::int64_t offset =
-          offset_at(item, batch_, operand.batch_strides, batch_.size()) + first_row * operand.row_step;
-      return MatrixView{buffers.in<std::byte>(operand.input) + offset * width_, operand.row_step, operand.column_step};
-    };
-    const std::int64_t rows = std::min(kBand, rows_ - row);
-    std::byte* out = buffers.out<std::byte>() + (item * rows_ + row) * columns_ * width_;
-    void* weights = values_ != 0 ? scratch : out;
-    if (keys_ > 0) {
-      kernels_.product({rows, keys_, depth_, view(operands_[0], row), view(operands_[1], 0), weights, keys_},
-                       scratch + band_bytes_);
-      const void* scaled[] = {weights, elements<void>(scale_)};
-      rescale_(scaled, weights, rows * keys_, 0b10);
-      if (add_) add_mask(view(operands_[3], row), rows, static_cast<std::byte*>(weights));
-      kernels_.softmax({rows, keys_, weights, nullptr, weights});
-    }
-    if (values_ != 0)
-      kernels_.product({rows, columns_, keys_, {weights, keys_, 1}, view(operands_[2], 0), out, columns_},
-                       scratch + band_bytes_);
-  }
-
-  // The mask is contiguous, and has either one row or all of them.
-  void add_mask(const MatrixView& mask, std::int64_t rows, std::byte* scores) const {
-    const std::int64_t together = mask.row_step == 0 ? 1 : rows;
-    for (std::int64_t row = 0; row < rows; row += together, scores += keys_ * width_) {
-      const void* operands[] = {scores, mask.data};
-      add_(operands, scores, together * keys_, 0);
-    }
-  }
-
-  const FloatKernels& kernels_;
-  Loop rescale_, add_;
-  Tensor scale_;
-  std::int64_t width_;
-  Shape batch_;
-  std::int64_t rows_, keys_, depth_, columns_;
-  /// The input that holds v, or 0.
-  std::size_t values_;
-  std::int64_t count_;
-  int tasks_;
-  std::size_t band_bytes_, task_bytes_;
-  /// q, k, v and the mask. q stands in for one that is absent.
-  std::vector<Operand> operands_;
-};
-
-Kernel bind_attention(const Call& call, const Types& outputs) {
-  Attention attention(call, outputs[0].shape);
-  const std::size_t scratch = attention.scratch();
-  return {std::move(attention), scratch};
 }
 
 // The sizes [matrices, rows, columns] of the storage, if a view is a batch of transposed matrices. Each may span
@@ -264,19 +142,6 @@ const OpDef& fused_product() {
   return definition;
 }
 
-const OpDef& fused_attention() {
-  static const OpDef definition{.name = "Attention",
-                                .signature = "q, k, [mask], [v]",
-                                .inputs = {2, 4},
-                                .types = kFloats,
-                                .attrs = {number_attr("scale", 1), flag_attr("divides", false),
-                                          flag_attr("masked", false), flag_attr("values", false)},
-                                .infer = infer_attention,
-                                .execution = {.bind = bind_attention, .strided = {0, 1, 3}},
-                                .derivative = {.kind = Derivative::missing}};
-  return definition;
-}
-
 const OpDef& fused_log_likelihood() {
   static const OpDef definition{.name = "LogLikelihood",
                                 .signature = "scores, indices",
@@ -292,6 +157,7 @@ const OpDef& fused_log_likelihood() {
 const OpDef& copy_operator() {
   static const OpDef definition{.name = "Copy",
                                 .signature = "x",
+                                .types = kAnyType,
                                 .infer = same_as_input,
                                 .execution = {.bind = bind_copy, .emit = emit_copy, .strided = {0}},
                                 .derivative = {.kind = Derivative::missing},

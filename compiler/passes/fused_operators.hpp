@@ -8,10 +8,6 @@ namespace spool::detail {
 /// activation(a · b + addend). The addend and the attribute "activation", an operator's name, are optional.
 const OpDef& fused_product();
 
-/// softmax(q · k * scale + mask) · v, one matrix at a time. The mask is there if "masked", and v if "values". The
-/// scale is a divisor if "divides".
-const OpDef& fused_attention();
-
 /// GatherElements(LogSoftmax(scores), indices), for one int64 index in each row: cross-entropy, but for its sign.
 const OpDef& fused_log_likelihood();
 

@@ -3,9 +3,11 @@
 #include <spool/ops/linalg.hpp>
 
 #include "core/builtins.hpp"
+#include "core/shapes.hpp"
 #include "graph/tracer.hpp"
 #include "modes/retrace.hpp"
 #include "passes/fused_operators.hpp"
+#include "passes/view_index.hpp"
 
 namespace spool::detail {
 namespace {
@@ -21,11 +23,8 @@ class Matcher {
     for (const ValueId output : graph.outputs) ++uses_[output];
   }
 
-  bool rewrite(Node& node) {
-    const bool normalized = normalization(node);
-    return (gives_floats(node) && (attention_weights(node) || attention(node) || log_likelihood(node) ||
-                                   add_to_product(node) || activate_product(node))) ||
-           normalized;
+  bool fusion(Node& node) {
+    return gives_floats(node) && (log_likelihood(node) || add_to_product(node) || activate_product(node));
   }
 
   bool normalization(Node& node) {
@@ -170,43 +169,6 @@ class Matcher {
     return replace(node, builtin<"Standardize">(), {subtract->inputs[0]}, {{"epsilon", *epsilon}});
   }
 
-  // softmax(q · k [* or / scale] [+ mask]), where the mask has an element for each key.
-  bool attention_weights(Node& node) const {
-    if (node.op != &builtin<"Softmax">()) return false;
-    ValueId scores = node.inputs[0];
-    const Shape& whole = shape(scores);
-    std::optional<ValueId> mask;
-    double scale = 1;
-    if (const Node* add = made_by<"Add">(scores); add && whole.size() >= 2) {
-      mask = add->inputs[1];
-      scores = add->inputs[0];
-      if (shape(*mask).size() < 2 || shape(*mask).back() != whole.back()) return false;
-    }
-    const Node* divide = made_by<"Div">(scores);
-    if (const Node* scaling = divide ? divide : made_by<"Mul">(scores); scaling && number(scaling->inputs[1])) {
-      scale = number(scaling->inputs[1]).value_or(1);
-      scores = scaling->inputs[0];
-    }
-    const Node* product = made_by<"MatMul">(scores);
-    if (!product || shape(scores) != whole || whole.size() < 3) return false;
-    SmallVector<ValueId, 4> inputs = product->inputs;
-    if (mask) inputs.push_back(*mask);
-    return replace(node, fused_attention(), inputs,
-                   {{"scale", scale}, {"divides", divide != nullptr}, {"masked", mask.has_value()}});
-  }
-
-  // Weights that only multiply the values are never stored.
-  bool attention(Node& node) const {
-    const Node* weights = node.op == &builtin<"MatMul">() ? made_by(node.inputs[0], fused_attention()) : nullptr;
-    if (!weights || weights->attrs.find("values")) return false;
-    const Shape& scores = shape(node.inputs[0]);
-    const Shape& output = shape(node.first_output);
-    if (part(scores, 0, scores.size() - 1) != part(output, 0, output.size() - 1)) return false;
-    SmallVector<ValueId, 4> inputs = weights->inputs;
-    inputs.push_back(node.inputs[1]);
-    return replace(node, fused_attention(), inputs, weights->attrs.with("values", true));
-  }
-
   // Such a product becomes scalar code, which gains nothing by fusing, and knows more of the plain operator.
   bool has_tiny_matrices(const Node& product) const {
     constexpr Dim kMaxSide = 6;
@@ -253,8 +215,8 @@ void match_each(GraphData& graph, bool (Matcher::*rule)(Node&)) {
   if (changed) prune(graph);
 }
 
-// A result or a scatter's data must lie row by row, so (a · b)ᵀ would be copied. bᵀ · aᵀ is made that way. This is the
-// gradient of a weight that is read transposed, as a language model's head reads its embedding.
+}  // namespace
+
 void transpose_products(GraphData& graph) {
   const Matcher matcher(graph);
   std::vector<ValueId> dense = graph.outputs;
@@ -274,12 +236,30 @@ void transpose_products(GraphData& graph) {
   });
 }
 
-}  // namespace
-
-void match_patterns(GraphData& graph) {
-  transpose_products(graph);
-  match_each(graph, &Matcher::rewrite);
+void scale_before_transposing(GraphData& graph) {
+  const auto scales_matrices = [&](const Node& node) {
+    constexpr std::int64_t kMinElements = 1 << 12;
+    const Tensor& result = graph.type(node.first_output);
+    return is_builtin<"Mul", "Div">(*node.op) && result.rank() >= 2 && result.size() >= kMinElements &&
+           graph.type(node.inputs[1]).size() == 1 && graph.type(node.inputs[0]).shape() == result.shape();
+  };
+  if (std::ranges::none_of(graph.nodes, scales_matrices)) return;
+  const ViewIndex index(graph);
+  const auto gains = [&](const Node& node) {
+    if (!scales_matrices(node) || index.is_output[node.first_output]) return false;
+    const Shape& strides = index.layouts[node.inputs[0]].strides;
+    return strides.back() > 1 && strides[strides.size() - 2] == 1 &&
+           std::ranges::all_of(index.readers[node.first_output],
+                               [](const Node* reader) { return is_builtin<"MatMul">(*reader->op); });
+  };
+  if (std::ranges::none_of(graph.nodes, gains)) return;
+  graph = retrace(graph, [&](const Node& node, const Call& call, const Vars&) -> Vars {
+    if (!gains(node)) return as_written(call);
+    return {matrix_transpose(call.op(Vars{matrix_transpose(call[0]), call[1]}))};
+  });
 }
+
+void fuse_products(GraphData& graph) { match_each(graph, &Matcher::fusion); }
 
 void match_normalizations(GraphData& graph) { match_each(graph, &Matcher::normalization); }
 

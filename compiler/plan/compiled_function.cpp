@@ -32,7 +32,8 @@ void report_call(bool traced, std::string_view reason) {
 class Specialization {
  public:
   /// `replaced` is the stale one for the same arguments, or null.
-  Specialization(const Function& f, const Vars& arguments, std::vector<Tensor> inputs, const Specialization* replaced) {
+  Specialization(const Function& f, const Vars& arguments, std::vector<Tensor> inputs, const Specialization* replaced)
+      : fixing_(replaced ? replaced->next_fixing() : Fixing::frozen) {
     prepare(trace_with_log(f, arguments), arguments, std::move(inputs));
     // If a parameter read concurrently has changed and the trace has not, the other threads are not working for `f`.
     if (replaced && replaced->captures_.has_stale_concurrent_read() && replaced->hash_ == hash_)
@@ -62,7 +63,7 @@ class Specialization {
            !(plan_ && PlanAccess::program(*plan_).changed_shape_input(inputs));
   }
 
-  bool is_stale() const { return captures_.is_stale(); }
+  bool is_stale() const { return captures_.is_stale() || has_stale_weights(); }
   /// False if only `f` itself gives the right results.
   bool can_run() const { return plan_ || graph_; }
   const std::string& reason() const { return reason_; }
@@ -81,6 +82,7 @@ class Specialization {
       upload(inputs);
       return graph_(Vars(inputs.begin(), inputs.end()));
     }
+    runs_.fetch_add(1, std::memory_order_relaxed);
     const Program& program = PlanAccess::program(*plan_);
     if (!device_.is_cpu()) return runner_.run(*plan_, std::move(inputs));
     std::vector<Tensor> outputs = program.allocate_outputs();
@@ -98,6 +100,14 @@ class Specialization {
     Var type;
     Device device;
   };
+
+  bool has_stale_weights() const { return plan_ && PlanAccess::program(*plan_).is_stale(); }
+
+  // Weights that change every few calls, as a moving average does, are not worth compiling again for.
+  Fixing next_fixing() const {
+    constexpr std::int64_t kMinRuns = 16;
+    return has_stale_weights() && runs_.load(std::memory_order_relaxed) < kMinRuns ? Fixing::none : fixing_;
+  }
 
   std::shared_ptr<GraphData> trace_with_log(const Function& f, const Vars& arguments) {
     Tracer tracer(Tracer::Scope::top_level);
@@ -121,7 +131,7 @@ class Specialization {
     if (!device_.is_cpu()) assign_names(*graph);  // For the error about one that is elsewhere.
     upload(inputs);
     try {
-      plan_ = PlanAccess::make(std::make_shared<const Program>(*graph, inputs));
+      plan_ = PlanAccess::make(std::make_shared<const Program>(*graph, inputs, fixing_));
     } catch (const NotCompilable& refusal) {
       reason_ = refusal.what();
       graph_ = GraphAccess::make(std::move(graph));
@@ -136,6 +146,8 @@ class Specialization {
     }
   }
 
+  Fixing fixing_;
+  mutable std::atomic<std::int64_t> runs_ = 0;
   std::vector<Argument> signature_;
   Device device_;
   int threads_ = threads();

@@ -22,19 +22,25 @@ SPOOL_ALWAYS_INLINE inline bool fits(const Tensor& tensor, DType dtype, const Sh
          header(tensor).shape == shape;
 }
 
-SPOOL_ALWAYS_INLINE inline bool overlaps(const Tensor& tensor, std::span<const Tensor> others) noexcept {
+SPOOL_ALWAYS_INLINE inline bool overlaps(const Tensor& tensor, std::span<const Tensor> others,
+                                         const Tensor* allowed = nullptr) noexcept {
   const std::byte* begin = header(tensor).data;
   const std::byte* end = begin + byte_size(tensor);
   for (const Tensor& other : others) {
     const std::byte* other_begin = header(other).data;
-    if (&other == &tensor || !std::less()(other_begin, end)) continue;
+    if (&other == &tensor || &other == allowed || !std::less()(other_begin, end)) continue;
     if (std::less()(begin, other_begin + byte_size(other)) && begin != end && byte_size(other) != 0) return true;
   }
   return false;
 }
 
-bool overlaps_any(const Tensor& written, const PlanArguments& given) noexcept {
-  return overlaps(written, given.inputs) || overlaps(written, given.outputs) || overlaps(written, given.parameters);
+// An output may be the very input that the plan updates in place.
+bool output_overlaps(const Program& program, const PlanArguments& given, std::size_t j) noexcept {
+  const Tensor& written = given.outputs[j];
+  const std::size_t i = program.routine->overwritten_input(j).value_or(given.inputs.size());
+  const bool is_same = i < given.inputs.size() && header(given.inputs[i]).data == header(written).data;
+  return overlaps(written, given.inputs, is_same ? &given.inputs[i] : nullptr) || overlaps(written, given.outputs) ||
+         overlaps(written, given.parameters);
 }
 
 // The patterns for an argument that is not on the plan's device.
@@ -98,8 +104,7 @@ Fault check(const Program& program, const PlanArguments& given) {
         !given.inputs.empty() && &given.outputs[j] >= given.inputs.data() && &given.outputs[j] <= &given.inputs.back();
     // A tensor that nothing else refers to needs no search, but a borrowed one could lie anywhere.
     const bool alone = !any_borrowed && is_only_handle(given.outputs[j]);
-    if (same_span || (!alone && overlaps_any(given.outputs[j], given)))
-      return {"output {} overlaps another argument", j};
+    if (same_span || (!alone && output_overlaps(program, given, j))) return {"output {} overlaps another argument", j};
   }
   for (const std::size_t position : program.updated) {
     const std::int64_t index = static_cast<std::int64_t>(position) - inputs;

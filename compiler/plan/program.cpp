@@ -10,6 +10,7 @@
 #include "graph/replay.hpp"
 #include "passes/specialize.hpp"
 #include "schedule/memory.hpp"
+#include "tensor/outside_writes.hpp"
 
 namespace spool {
 
@@ -21,25 +22,41 @@ Port fixed_port(const std::string& name, DType dtype, const Shape& shape) {
   return {name, dtype, {shape.begin(), shape.end()}};
 }
 
-// By value: whether a fixed parameter should be a constant, which takes a copy of it. That is so for the weights of
-// convolutions, and for the vectors that may be folded into those.
+// By value: whether a fixed parameter should be a constant, which takes a copy of it. That is so for what the weights
+// of convolutions are computed from, and for the vectors and small tables beside those.
 std::vector<bool> worth_folding(const GraphData& graph) {
-  std::vector<bool> folds(graph.values.size());
+  std::vector<bool> folds(graph.values.size()), varies(graph.values.size());
+  for (const ValueId input : graph.inputs) varies[input] = true;
   for (const Node& node : graph.nodes) {
-    if (is_builtin<"Conv">(*node.op)) folds[node.inputs[1]] = true;
+    std::fill_n(varies.begin() + node.first_output, node.outputs,
+                std::ranges::any_of(node.inputs, [&](ValueId input) { return varies[input]; }));
+    if (is_builtin<"Conv">(*node.op) && !varies[node.inputs[1]]) folds[node.inputs[1]] = true;
   }
   if (std::ranges::count(folds, true) == 0) return folds;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    for (const ValueId input : node->inputs) folds[input] = folds[input] || folds[node->first_output];
+  }
   for (const Parameter& parameter : graph.parameters) {
-    const Shape& shape = graph.type(parameter.value).shape();
-    if (std::ssize(shape) - std::count(shape.begin(), shape.end(), 1) <= 1) folds[parameter.value] = true;
+    constexpr std::int64_t kMaxSmallSize = 1 << 13;
+    if (graph.type(parameter.value).size() <= kMaxSmallSize) folds[parameter.value] = true;
   }
   return folds;
 }
 
+// By value: whether a gradient could reach it. None reaches a narrow type.
+std::vector<bool> may_train(const GraphData& graph) {
+  std::vector<bool> trains(graph.values.size());
+  for (const Node& node : graph.nodes) {
+    for (const ValueId input : node.inputs)
+      trains[input] = trains[input] || (node.op->is_differentiable() && !is_narrow(graph.type(input).dtype()));
+  }
+  return trains;
+}
+
 }  // namespace
 
-Program::Program(const GraphData& graph, std::span<const Tensor> examples, ParameterValues kind)
-    : has_fixed_parameters(kind == ParameterValues::fixed) {
+Program::Program(const GraphData& graph, std::span<const Tensor> examples, Fixing fixing)
+    : has_fixed_parameters(fixing == Fixing::all) {
   const EagerScope apart_from_the_caller;
   const Vars arguments(examples.begin(), examples.end());
   check_arguments(graph, arguments);
@@ -55,14 +72,18 @@ Program::Program(const GraphData& graph, std::span<const Tensor> examples, Param
   }
   std::vector<Tensor> compiled = types;
   const std::vector<bool> folds =
-      has_fixed_parameters && device.is_cpu() ? worth_folding(graph) : std::vector<bool>(graph.values.size());
+      fixing != Fixing::none && device.is_cpu() ? worth_folding(graph) : std::vector<bool>(graph.values.size());
+  const std::vector<bool> trains = fixing == Fixing::frozen ? may_train(graph) : std::vector<bool>();
   for (const Parameter& parameter : graph.parameters) {
     const bool is_fixed = has_fixed_parameters && parameter.update == parameter.value;
     const Tensor& weight = weights.emplace_back(is_fixed ? parameter.var.value() : tensor_of(parameter.var));
     parameters.push_back(fixed_port(graph.values[parameter.value].name, weight.dtype(), weight.shape()));
     if (parameter.update != parameter.value) updated.push_back(types.size());
     types.push_back(make_abstract(weight.dtype(), weight.shape()));
-    compiled.push_back(is_fixed && folds[parameter.value] ? weight : types.back());
+    const bool is_frozen = fixing == Fixing::frozen && folds[parameter.value] && parameter.update == parameter.value &&
+                           !trains[parameter.value] && !may_change_externally(weight);
+    if (is_frozen) folded.push_back({weight, detached(weight), version(weight)});
+    compiled.push_back(is_frozen ? folded.back().snapshot : is_fixed && folds[parameter.value] ? weight : types.back());
   }
   routine = std::make_unique<const Routine>(pure, compiled, device, updated);
   for (std::size_t i = 0; !device.is_cpu() && i < types.size(); ++i) {
@@ -72,6 +93,13 @@ Program::Program(const GraphData& graph, std::span<const Tensor> examples, Param
   for (const Type& type : routine->outputs()) {
     outputs.push_back(fixed_port(graph.values[graph.outputs[outputs.size()]].name, type.dtype, type.shape));
   }
+}
+
+bool Program::is_stale() const {
+  return std::ranges::any_of(folded, [](const Folded& own) {
+    return header(own.parameter).data != header(own.snapshot).data || version(own.snapshot) != own.version ||
+           may_change_externally(own.snapshot);
+  });
 }
 
 std::optional<std::size_t> Program::changed_shape_input(std::span<const Tensor> given) const {
@@ -90,7 +118,8 @@ std::vector<Tensor> Program::allocate_outputs() const {
 }
 
 Plan compile_for(const Graph& graph, std::span<const Tensor> examples, ParameterValues parameters) {
-  return PlanAccess::make(std::make_shared<const Program>(data_of(graph), examples, parameters));
+  return PlanAccess::make(std::make_shared<const Program>(
+      data_of(graph), examples, parameters == ParameterValues::fixed ? Fixing::all : Fixing::none));
 }
 
 std::vector<Tensor> detail::inputs_with_sizes(const Graph& graph, const std::map<std::string, std::int64_t>& sizes,

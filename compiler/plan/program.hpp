@@ -11,9 +11,21 @@ struct PlanArguments {
   std::span<const Tensor> inputs, outputs, parameters;
 };
 
+/// Which of the parameters that a graph does not update may be compiled in.
+enum class Fixing {
+  none,
+  /// Those that it reads only through StopGradient. The program is stale once one of those has changed.
+  frozen,
+  /// The program keeps the values that they have now.
+  all,
+};
+
 struct Program {
   /// `examples` are the inputs: concrete, or abstract if their elements are not known.
-  Program(const GraphData& graph, std::span<const Tensor> examples, ParameterValues kind = ParameterValues::live);
+  Program(const GraphData& graph, std::span<const Tensor> examples, Fixing fixing = Fixing::none);
+
+  /// Whether a frozen parameter that was compiled in has been written since.
+  bool is_stale() const;
 
   /// Whether the inputs that decide shapes have the values that were compiled in. Gives the first that does not.
   /// It waits for one that is on a device, and may then throw.
@@ -30,6 +42,12 @@ struct Program {
   std::vector<Tensor> types;
   bool has_shape_inputs = false;
   bool has_fixed_parameters;
+  /// A frozen parameter that was compiled in. The snapshot makes it move to new memory when it is assigned.
+  struct Folded {
+    Tensor parameter, snapshot;
+    std::uint32_t version;
+  };
+  std::vector<Folded> folded;
   /// Positions in `types`.
   std::vector<std::size_t> updated;
   std::unique_ptr<const Routine> routine;

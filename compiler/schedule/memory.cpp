@@ -10,7 +10,7 @@ constexpr std::size_t kForever = std::numeric_limits<std::size_t>::max();
 constexpr std::size_t kMinSharedResultBytes = std::size_t{1} << 20;
 
 std::vector<Arena> make_arenas(Arenas kind) {
-  if (kind == Arenas::by_type) return std::vector(kTypeCount, Arena(1));
+  if (kind == Arenas::by_type) return std::vector(kComputeTypeCount, Arena(1));
   return {Arena(kind == Arenas::on_device ? kDeviceAlignment : kAlignment)};
 }
 
@@ -34,6 +34,7 @@ class Planner {
     for (const ValueId constant : graph_.constants) plan_.locations[constant] = {Location::Kind::constant, constant};
     const std::size_t results = graph_.outputs.size() - updated.size();
     plan_.may_overwrite_input.resize(results);
+    plan_.overwritten_inputs.resize(results);
     for (std::size_t j = 0; j < graph_.outputs.size(); ++j) {
       last_use_[graph_.outputs[j]] = kForever;
       if (j < results) plan_.locations[graph_.outputs[j]] = {Location::Kind::output, j};
@@ -47,7 +48,7 @@ class Planner {
       const Step& step = steps_[s];
       for (std::size_t j = 0; j < step.outputs.size(); ++j) place(s, j);
       plan_.scratch.push_back(arenas_[0].claim(step.kernel.scratch));
-      plan_.freed.push_back({{plan_.scratch.back(), step.kernel.scratch}});
+      plan_.freed.push_back({{plan_.scratch.back(), step.undo ? 0 : step.kernel.scratch}});
       const auto retire = [&](ValueId storage) {
         if (last_use_[storage] != s || plan_.locations[storage].kind != Location::Kind::arena) return;
         last_use_[storage] = kForever;
@@ -101,9 +102,11 @@ class Planner {
     Location& location = plan_.locations[step.outputs[j]];
     if (location.kind == Location::Kind::output && location.index < graph_.inputs.size())
       plan_.may_overwrite_input[location.index] = may_overwrite(s, j, graph_.inputs[location.index]);
+    if (location.kind == Location::Kind::output && step.undo && may_overwrite(s, j, step.inputs[0].storage))
+      plan_.overwritten_inputs[location.index] = plan_.locations[step.inputs[0].storage].index;
     if (location.kind != Location::Kind::arena) return;
     if (const auto update = updates_.find(step.outputs[j]); update != updates_.end()) {
-      if (s >= first_safe_step_ && may_overwrite(s, j, graph_.inputs[update->second])) {
+      if ((s >= first_safe_step_ || step.undo) && may_overwrite(s, j, graph_.inputs[update->second])) {
         location = {Location::Kind::input, update->second};
         return;
       }

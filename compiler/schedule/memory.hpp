@@ -54,6 +54,8 @@ struct MemoryPlan {
   std::vector<std::vector<ByteRange>> freed;
   /// By result: whether it could share its memory with the input at the same position.
   std::vector<bool> may_overwrite_input;
+  /// By result: the input that a step which can be undone may overwrite with it.
+  std::vector<std::optional<std::size_t>> overwritten_inputs;
   /// By arena.
   std::vector<std::size_t> arena_bytes;
 };

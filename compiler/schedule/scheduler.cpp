@@ -14,6 +14,8 @@ namespace {
 
 // With their loads, this many nodes stay within a tile program's slots.
 constexpr std::size_t kMaxLoopNodes = 60;
+// Values of this size leave the cache if their loop waits for other steps.
+constexpr std::int64_t kMinUncachedElements = 1 << 14;
 // A larger value ends its scalar group, so that the memory planner decides how long it lives.
 constexpr std::size_t kMaxBytesWithinScalarCode = 4096;
 
@@ -67,6 +69,7 @@ class Scheduler {
       if (reads(node, i) && !node.op->execution.strided.has(i)) node.inputs[i] = contiguous(node.inputs[i]);
     }
     for (std::uint32_t j = 0; j < node.outputs; ++j) values_[node.first_output + j].computed = true;
+    if (has_narrow_values(node)) return add_single(node);
     if (std::ranges::none_of(batches_, [&](Group& batch) { return try_to_join_rows(node, batch); })) place(node);
   }
 
@@ -89,8 +92,26 @@ class Scheduler {
       return join_scalars(node, *credit, true);
     if (node.op->pointwise) return join_loop(node, graph_.type(node.first_output).shape(), false);
     if (folds) return join_loop(node, call.shape(), true);
+    add_single(node);
+  }
+
+  // The kernel IR has no narrow types.
+  bool has_narrow_values(const Node& node) const {
+    const auto is_narrow_value = [&](ValueId id) { return is_narrow(graph_.type(id).dtype()); };
+    for (std::uint32_t j = 0; j < node.outputs; ++j) {
+      if (is_narrow_value(node.first_output + j)) return true;
+    }
+    return std::ranges::any_of(node.inputs, is_narrow_value);
+  }
+
+  void add_single(const Node& node) {
     for (std::size_t i = 0; i < node.inputs.size(); ++i) {
       if (reads(node, i)) close_producer_of(node.inputs[i]);
+    }
+    // Nothing more can follow a reduction in its loop, and what it reads is still in the cache.
+    for (auto& [shape, loop] : loops_) {
+      const bool has_ended = !loop.nodes.empty() && values_[loop.nodes.back()->first_output].reduced;
+      if (has_ended && product(loop.shape) >= kMinUncachedElements) close(loop);
     }
     schedule_.groups.push_back({.kind = Group::Kind::single, .nodes = {&node}});
   }

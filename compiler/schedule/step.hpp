@@ -17,6 +17,9 @@ struct Step {
   bool reads_first = false;
   /// False only if the kernel is known never to fault.
   bool may_fail = true;
+  /// If it is set, it puts back what the kernel changed in output 0, which was input 0. It gets the kernel's scratch,
+  /// which lives to the end of the run.
+  std::function<void(void* output, std::byte* scratch)> undo;
   OriginPtr origin;
   std::string label;
   /// Gives the IR that it runs, or the steps of the graphs that it runs. May be empty.

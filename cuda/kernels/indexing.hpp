@@ -66,10 +66,14 @@ __device__ void store_as(DType dtype, void* buffer, std::int64_t index, T value)
     case int32: static_cast<std::int32_t*>(buffer)[index] = convert<std::int32_t>(value); break;
     case int64: static_cast<std::int64_t*>(buffer)[index] = convert<std::int64_t>(value); break;
     case boolean: static_cast<bool*>(buffer)[index] = convert<bool>(value); break;
+    case float16:
+    case bfloat16:
+    case int8:
+    case uint8: break;  // No device holds these.
   }
 }
 
-static_assert(kTypeCount == 5, "store_as() and the macros below must have each element type");
+static_assert(kComputeTypeCount == 5, "store_as() and the macros below must have each element type");
 
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses): `body` names a template.

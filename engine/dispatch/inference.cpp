@@ -19,7 +19,8 @@ class Inferrer final : public Interpreter {
 };
 
 bool is_small_integer(const Tensor& tensor) {
-  return !is_float(tensor.dtype()) && is_known(tensor.shape()) && tensor.size() <= kMaxKnownElements;
+  return !is_float(tensor.dtype()) && !is_narrow(tensor.dtype()) && is_known(tensor.shape()) &&
+         tensor.size() <= kMaxKnownElements;
 }
 
 // Whether inference tracks the tensor's elements. Reading them from a device waits for its queue, so that is done only

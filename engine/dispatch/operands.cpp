@@ -64,6 +64,11 @@ Var var_of(const Operand& operand) {
   return OperandAccess::resolve(operand, nullptr, OperandAccess::natural(operand));
 }
 
+DType dtype_of_operand(const Operand& operand) {
+  const Tensor* tensor = OperandAccess::tensor(operand);
+  return tensor && tensor->defined() ? tensor->dtype() : OperandAccess::natural(operand);
+}
+
 const Vars& vars_of(const Operands& operands) {
   note_site(OperandAccess::site(operands));
   return OperandAccess::vars(operands);

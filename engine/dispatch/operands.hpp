@@ -12,6 +12,8 @@ Tensor exact_scalar(const OpDef& op, const AttrValue& number, DType dtype);
 
 /// A number keeps its C++ type, except that every integer is int64.
 Var var_of(const Operand& operand);
+/// Its own type, or float64 if it holds nothing.
+DType dtype_of_operand(const Operand& operand);
 const Vars& vars_of(const Operands& operands);
 
 /// As invoke(), with attributes.

@@ -1,5 +1,7 @@
 #include "dispatch/parameters.hpp"
 
+#include <cstring>
+
 #include "dispatch/interpreter.hpp"
 #include "op/identity.hpp"
 #include "tensor/device_memory.hpp"
@@ -37,6 +39,14 @@ Var detail::parameter_owning(const Tensor& elements, std::string name) {
   Tensor own = make_alias(elements);
   header(own).is_parameter = true;
   return VarAccess::make(std::move(own), 0, 0, new ParameterCell(std::move(name)));
+}
+
+Tensor detail::stored_form(const Var& parameter) {
+  const Tensor& value = tensor_of(parameter);
+  const std::optional<DType> half = cell_of(parameter)->stored_as;
+  if (!half || !value.device().is_cpu()) return value;
+  const Tensor narrow = value.cast(*half), back = narrow.cast(value.dtype());
+  return std::memcmp(elements<void>(back), elements<void>(value), byte_size(value)) == 0 ? narrow : value;
 }
 
 void detail::unshare(const Tensor& parameter) {

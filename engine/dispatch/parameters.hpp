@@ -18,6 +18,9 @@ ParameterCell& parameter_cell(const Var& var, std::string_view method);
 /// A parameter that takes over `elements`.
 Var parameter_owning(const Tensor& elements, std::string name);
 
+/// A parameter's elements as a file should hold them: see ParameterCell::stored_as.
+Tensor stored_form(const Var& parameter);
+
 /// Gets a parameter's tensor ready to be written in place. It allocates only if the storage is shared.
 void unshare(const Tensor& parameter);
 

@@ -5,7 +5,7 @@ namespace spool::detail {
 const OpDef& identity_operator() {
   // Never destroyed, so that graphs in static storage stay usable to the end.
   static const OpDef* const instance = [] {
-    OpDef definition{.name = "Identity", .doc = "x itself.", .signature = "x"};
+    OpDef definition{.name = "Identity", .doc = "x itself.", .signature = "x", .types = kAnyType};
     definition.typed = definition.structure.moved = definition.derivative.linear = {0};
     definition.infer = [](const Call& call) { return Types{call.type()}; };
     definition.execution.view = [](const Call& call, const Shape&) { return std::optional(Layout{call.strides()}); };

@@ -51,7 +51,15 @@ void check_types(const Call& call) {
                  call.dtype(i), first, call.dtype(first));
   }
   if (first < call.size() && !call.op.types.has(call.dtype(first))) {
-    call.fail("input {} is {}, but must be one of: {}", first, call.dtype(first), describe(call.op.types));
+    call.fail("input {} is {}, but must be one of: {}{}", first, call.dtype(first), describe(call.op.types),
+              is_narrow(call.dtype(first)) ? ". A narrow type only stores values, so cast it first" : "");
+  }
+}
+
+void refuse_rounded_derivative(const Call& call, const Var* outputs) {
+  for (const Var& output : std::span(outputs, call.outputs)) {
+    call.require(!is_half(output.dtype()), "{} has no gradient, so the value must go through stop_gradient() first",
+                 output.dtype());
   }
 }
 

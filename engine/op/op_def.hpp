@@ -23,7 +23,10 @@ inline constexpr TypeSet kIndices{type_bit(int32) | type_bit(int64)};
 inline constexpr TypeSet kInt64{type_bit(int64)};
 inline constexpr TypeSet kNumeric{kFloats.bits | kTypeBits<TypeKind::integer>};
 inline constexpr TypeSet kBool{kTypeBits<TypeKind::boolean>};
-inline constexpr TypeSet kAnyType{kNumeric.bits | kBool.bits};
+inline constexpr TypeSet kComputed{kNumeric.bits | kBool.bits};
+inline constexpr TypeSet kNarrow{kTypeBits<TypeKind::half> | kTypeBits<TypeKind::byte>};
+/// For operators that only move or convert elements.
+inline constexpr TypeSet kAnyType{kComputed.bits | kNarrow.bits};
 
 std::string describe(TypeSet types);
 
@@ -143,7 +146,7 @@ struct OpDef {
   Arity inputs;
   Arity outputs;
   /// The inputs in `typed` share one type, which is in `types`. `infer` checks the rest.
-  TypeSet types = kAnyType;
+  TypeSet types = kComputed;
   InputSet typed = InputSet::all();
   std::vector<AttrSpec> attrs;
   /// Inputs whose elements are never read.
@@ -192,6 +195,10 @@ struct OpDef {
 /// Whether a call's last inputs are those of its subgraphs, whose outputs are the call's. Analyses can then follow
 /// values through it.
 inline bool passes_inputs_on(const OpDef& op) { return op.is_control_flow() && op.control_flow != ControlFlow::solver; }
+
+/// For a differentiated call that gave no float. Throws if it rounded to half precision, which would lose the
+/// derivative.
+void refuse_rounded_derivative(const Call& call, const Var* outputs);
 
 /// A `vjp` from a function that gives one input's cotangent.
 template <class Rule>

@@ -20,7 +20,7 @@ struct Pointwise {
   /// The operator's place in the tables of SIMD loops, or -1 if it has none.
   int vector_index = -1;
   /// By the type of the last input, for types that have no vector loop.
-  Loop loops[kTypeCount] = {};
+  Loop loops[kComputeTypeCount] = {};
   /// For an operator whose loop depends on more than that type.
   Loop (*choose_loop)(const Call&) = nullptr;
   /// Builds one element of the output in the kernel IR, from one of each input.
@@ -32,8 +32,8 @@ struct Pointwise {
 
   Vjp vjps[kMaxPointwiseInputs] = {};
   /// By float type, for operators that have slopes.
-  double (*scalar_values[kTypeCount])(const double* inputs) = {};
-  ScalarVjp scalar_vjps[kTypeCount][kMaxPointwiseInputs] = {};
+  double (*scalar_values[kComputeTypeCount])(const double* inputs) = {};
+  ScalarVjp scalar_vjps[kComputeTypeCount][kMaxPointwiseInputs] = {};
 };
 
 }  // namespace spool::detail

@@ -7,6 +7,7 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <spool/var.hpp>
 
 #include "runtime/context.hpp"
@@ -33,6 +34,8 @@ struct ParameterCell final : Wrapper {
   std::string name;
   /// Set if it was imported from a file that does not say whether it is a weight or a fixed buffer.
   bool undecided = false;
+  /// The half type that it was widened from, if it was. Files keep it in that type for as long as that loses nothing.
+  std::optional<DType> stored_as;
   std::mutex gradient_mutex;
   Var gradient;
 };

@@ -3,7 +3,6 @@
 #include <cstring>
 
 #include "runtime/parallel.hpp"
-#include "tensor/elements.hpp"
 
 namespace spool::detail {
 namespace {
@@ -124,10 +123,7 @@ OffsetRange offset_range(const Shape& shape, const Shape& strides) {
 void copy_block(std::size_t width, std::int64_t rows, std::int64_t columns, const void* from,
                 std::int64_t from_row_step, std::int64_t from_step, void* to, std::int64_t to_row_step,
                 std::int64_t to_step) {
-  static_assert(holds_for_all_types(
-                    [](DType dtype) { return size_of(dtype) == 4 || size_of(dtype) == 8 || size_of(dtype) == 1; }),
-                "an element type has a width that has no copy loop");
-  const auto copy = width == 4 ? copy_rows<4> : width == 8 ? copy_rows<8> : copy_rows<1>;
+  const auto copy = width == 4 ? copy_rows<4> : width == 8 ? copy_rows<8> : width == 2 ? copy_rows<2> : copy_rows<1>;
   copy(rows, columns, static_cast<const std::byte*>(from), from_row_step, from_step, static_cast<std::byte*>(to),
        to_row_step, to_step);
 }

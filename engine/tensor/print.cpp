@@ -28,7 +28,7 @@ class Printer {
 
  private:
   void print_element() {
-    const std::string cell = detail::visit(tensor_.dtype(), [&]<class T>(T) {
+    const std::string cell = detail::visit(detail::widened(tensor_.dtype()), [&]<class T>(T) {
       return fmt::format(fmt::runtime(std::is_floating_point_v<T> ? "{:.6g}" : "{}"), tensor_.at<T>(index_));
     });
     widest_ = std::max(widest_, cell.size());

@@ -84,8 +84,13 @@ Tensor allocate(DType dtype, const Shape& shape) {
   return tensor;
 }
 
+void require_type_on(Device device, DType dtype) {
+  if (!device.is_cpu() && is_narrow(dtype)) fail("only the CPU holds {}: cast it before it goes to a GPU", dtype);
+}
+
 Tensor allocate(DType dtype, const Shape& shape, Device device) {
   if (device.is_cpu()) return allocate(dtype, shape);
+  require_type_on(device, dtype);
   Tensor tensor = make_header(dtype, sizeof(DeviceBuffer));
   Header& own = header(tensor);
   own.size = checked_size(shape);

@@ -107,6 +107,9 @@ T* elements(const Tensor& tensor) {
 /// The number of elements. Throws if no tensor can have that shape.
 std::int64_t checked_size(const Shape& shape);
 
+/// Throws if the device cannot hold the type.
+void require_type_on(Device device, DType dtype);
+
 /// A contiguous tensor whose elements are not initialised.
 Tensor allocate(DType dtype, const Shape& shape);
 Tensor allocate(DType dtype, const Shape& shape, Device device);

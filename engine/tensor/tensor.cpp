@@ -21,7 +21,7 @@ template <class T>
 T read(const Tensor& tensor, std::int64_t offset) {
   note_read(tensor);
   if (!header(tensor).device.is_cpu()) return read<T>(make_view(tensor, {}, {{}, offset}).to(Device()), 0);
-  return visit(tensor.dtype(), [&]<class Stored>(Stored) { return convert<T>(elements<Stored>(tensor)[offset]); });
+  return visit_any(tensor.dtype(), [&]<class Stored>(Stored) { return convert<T>(elements<Stored>(tensor)[offset]); });
 }
 
 bool is_broadcast(const Header& own) {
@@ -133,10 +133,10 @@ Tensor Tensor::cast(DType dtype) const {
   if (!on_host) return dtype == header_->dtype ? clone() : memory_of(device()).cast(*this, dtype);
   const Tensor source = contiguous();
   Tensor result = allocate(dtype, shape());
-  visit(source.dtype(), [&]<class From>(From) {
-    visit(dtype, [&]<class To>(To) {
+  visit_any(source.dtype(), [&]<class From>(From) {
+    visit_any(dtype, [&]<class To>(To) {
       const From* from = detail::elements<From>(source);
-      std::transform(from, from + size(), detail::elements<To>(result), convert<To, From>);
+      std::transform(from, from + size(), detail::elements<To>(result), [](From x) { return convert<To>(x); });
     });
   });
   return result;
@@ -173,7 +173,7 @@ Tensor Tensor::broadcast_to(const Shape& target) const {
 
 Tensor full(const Shape& shape, double value, DType dtype) {
   Tensor tensor = allocate(dtype, shape);
-  visit(dtype, [&]<class T>(T) { std::fill_n(elements<T>(tensor), tensor.size(), convert<T>(value)); });
+  visit_any(dtype, [&]<class T>(T) { std::fill_n(elements<T>(tensor), tensor.size(), convert<T>(value)); });
   return tensor;
 }
 
@@ -196,7 +196,11 @@ SPOOL_INSTANTIATE(double);
 SPOOL_INSTANTIATE(std::int32_t);
 SPOOL_INSTANTIATE(std::int64_t);
 SPOOL_INSTANTIATE(bool);
-static_assert(kTypeCount == 5, "instantiate these for each element type");
+SPOOL_INSTANTIATE(Float16);
+SPOOL_INSTANTIATE(BFloat16);
+SPOOL_INSTANTIATE(std::int8_t);
+SPOOL_INSTANTIATE(std::uint8_t);
+static_assert(kTypeCount == 9, "instantiate these for each element type");
 SPOOL_API_END
 
 }  // namespace spool

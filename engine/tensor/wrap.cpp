@@ -52,7 +52,7 @@ bool may_repeat_elements(const Shape& shape, const Shape& strides) {
 void check_address(const void* data, DType dtype, const Shape& shape, const Shape& strides) {
   if (!data) fail("wrap: the address of {} is null", describe(dtype, shape));
   const auto address = reinterpret_cast<std::uintptr_t>(data);
-  const std::size_t alignment = visit(dtype, []<class T>(T) { return alignof(T); });
+  const std::size_t alignment = visit_any(dtype, []<class T>(T) { return alignof(T); });
   if (address % alignment != 0)
     fail("wrap: the address is not aligned to the {} bytes that {} needs", alignment, dtype);
   const OffsetRange offsets = offset_range(shape, strides);

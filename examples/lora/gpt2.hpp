@@ -17,29 +17,21 @@ class Gpt2 {
 
   /// From tokens [batch, tokens] to their logits.
   spool::Graph training_graph() const {
-    const auto whole = [&](const Var& tokens) {
-      Vars no_cache;
-      return head(states(tokens, no_cache));
-    };
+    const auto whole = [&](const Var& tokens) { return head(states(tokens, arange(shape_of(tokens)[1]), {})); };
     return spool::trace(whole, {{"tokens", spool::int64, {"batch", "tokens"}}}, {"logits"});
   }
 
-  /// From new tokens [1, tokens] and the KV cache, to the last token's logits and the longer cache.
-  spool::Graph decoding_graph() const {
-    std::vector<spool::Port> inputs{{"tokens", spool::int64, {1, "tokens"}}};
-    for (int i = 0; i < 2 * blocks_; ++i)
-      inputs.push_back({"cache" + std::to_string(i), spool::float32, {1, heads_, "past", kHeadWidth}});
-    const auto step = [&](const Vars& given) {
-      Vars results(given.begin() + 1, given.end());
-      const Var logits = head(states(given[0], results)[{0, -1}]);
-      results.insert(results.begin(), logits);
-      return results;
+  /// From one token and its position, to the next token's logits. The KV cache is parameters of this graph, which a
+  /// plan updates in place. It has room for `capacity` tokens.
+  spool::Graph decoding_graph(std::int64_t capacity) const {
+    Vars cache;
+    while (std::ssize(cache) < 2 * std::int64_t{blocks_})
+      cache.push_back(spool::parameter(spool::zeros({1, heads_, capacity, kHeadWidth})));
+    const auto step = [&](const Var& token, const Var& position) {
+      return head(states(reshape(token, {1, 1}), reshape(position, {1}), cache)[{0, 0}]);
     };
-    return spool::trace(step, inputs);
+    return spool::trace(step, {{"token", spool::int64, {}}, {"position", spool::int64, {}}});
   }
-
-  /// The keys and values of no tokens, for each block.
-  Vars empty_cache() const { return Vars(2 * std::size_t(blocks_), spool::zeros({1, heads_, 0, kHeadWidth})); }
 
  private:
   static constexpr std::int64_t kHeadWidth = 64;
@@ -59,18 +51,19 @@ class Gpt2 {
   }
   Var head(const Var& x) const { return matmul(x, transpose(weight("wte.weight"))); }
 
-  // A cache that is not empty is read, and extended by these tokens.
-  Var states(const Var& tokens, Vars& cache) const {
-    const Var past = cache.empty() ? Var(spool::scalar<std::int64_t>(0)) : shape_of(cache[0])[2];
-    const Var total = past + shape_of(tokens)[1], positions = arange(past, total);
-    const Var visible = unsqueeze(positions, {1}) >= arange(total);
+  // A cache that is not empty gains the keys and values of one token, and is read in place of those.
+  Var states(const Var& tokens, const Var& positions, const Vars& cache) const {
+    const Var visible = unsqueeze(positions, {1}) >= (cache.empty() ? positions : spool::arange(cache[0].size(2)));
     Var x = gather(weight("wte.weight"), tokens) + gather(weight("wpe.weight"), positions);
     for (int block = 0; block < blocks_; ++block) {
       const std::string name = block_name(block);
       Vars qkv = split(linear(normalized(x, name + "ln_1"), name + "attn.c_attn"), 3, -1);
       for (Var& part : qkv) part = swap_axes(reshape(part, {shape_of(tokens), heads_, kHeadWidth}), 1, 2);
-      for (int i = 0; i < 2 && !cache.empty(); ++i)
-        qkv[1 + i] = cache[2 * block + i] = spool::concat({cache[2 * block + i], qkv[1 + i]}, 2);
+      for (int i = 0; i < 2 && !cache.empty(); ++i) {
+        const Var& stored = cache[2 * block + i];
+        qkv[1 + i] = scatter(stored, expand(positions, shape_of(qkv[1 + i])), qkv[1 + i], 2);
+        stored.assign(qkv[1 + i]);
+      }
       const Var scores = where(visible, matmul(qkv[0], swap_axes(qkv[1], 2, 3)) / std::sqrt(kHeadWidth), -1e30);
       x += linear(reshape(swap_axes(matmul(softmax(scores), qkv[2]), 1, 2), shape_of(x)), name + "attn.c_proj");
 

@@ -14,21 +14,18 @@ namespace {
 
 constexpr std::int64_t kLength = 64, kBatch = 4, kSteps = 30, kValidationRows = 8;
 constexpr std::size_t kPromptLength = 8;
-constexpr int kNewTokens = 48;
 constexpr double kTemperature = 0.7;
 
-/// The prompt goes through the model once, and after that each new token does, with the cache of those before it.
-std::string generate(const Graph& decoder, Vars cache, const BytePairs& pairs, BytePairs::Tokens tokens) {
+/// Each token goes through the model once, with the cache of those before it.
+std::string generate(const Function& decoder, const BytePairs& pairs, BytePairs::Tokens tokens) {
   std::string text;
-  for (int step = 0; step <= kNewTokens && tokens[0] != pairs.end_of_text(); ++step) {
-    for (const std::int64_t token : tokens) text += pairs.decode(token);
-    cache.insert(cache.begin(), tensor(tokens, {1, std::ssize(tokens)}));
-    cache = decoder(cache);
-    const Var logits = cache[0];
-    cache.erase(cache.begin());
+  for (std::int64_t position = 0; position < kLength && tokens[position] != pairs.end_of_text(); ++position) {
+    text += pairs.decode(tokens[position]);
+    const Var logits = decoder(scalar(tokens[position]), scalar(position));
+    if (position + 1 < std::ssize(tokens)) continue;
     // With Gumbel noise, the largest logit is a sample from the softmax.
-    const Var noise = -log(-log(random_uniform(step, logits.shape())));
-    tokens = {static_cast<std::int64_t>(argmax(logits / kTemperature + noise).item())};
+    const Var noise = -log(-log(random_uniform(position, logits.shape())));
+    tokens.push_back(static_cast<std::int64_t>(argmax(logits / kTemperature + noise).item()));
   }
   return text;
 }
@@ -48,13 +45,13 @@ void run(const std::filesystem::path& folder, const std::filesystem::path& text_
 
   const Gpt2 model(folder / "model.safetensors");
   const Lora lora(model.training_graph(), {.matrices = {"*.c_attn.weight", "*.c_fc.weight"}, .rank = 8, .alpha = 16});
-  const Graph decoder = lora.adapt(model.decoding_graph());
+  const Function decoder = compile(Function(lora.adapt(model.decoding_graph(kLength))));
   const auto report = [&](const char* when) {
     double loss = 0;
     for (const Var& row : split(unseen, kValidationRows))
       loss += cross_entropy(lora.graph()(row), next_tokens(row), {.axis = -1}).item() / kValidationRows;
     std::cout << "--- " << when << ", the loss on unseen text is " << loss << ":\n"
-              << generate(decoder, model.empty_cache(), pairs, prompt) << "\n\n";
+              << generate(decoder, pairs, prompt) << "\n\n";
     return loss;
   };
   const double before = report("Before");

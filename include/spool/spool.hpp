@@ -30,6 +30,7 @@
 #include <spool/optimizers.hpp>
 #include <spool/plan.hpp>
 #include <spool/progress.hpp>
+#include <spool/quantize.hpp>
 #include <spool/rotations.hpp>
 #include <spool/saving.hpp>
 #include <spool/schedules.hpp>

@@ -1,8 +1,11 @@
 #include "export/builder.hpp"
 
 #include "dispatch/inference.hpp"
+#include "dispatch/parameters.hpp"
 #include "export/rule.hpp"
+#include "modes/retrace.hpp"
 #include "passes/specialize.hpp"
+#include "tensor/elements.hpp"
 #include "tensors/raw_array.hpp"
 
 namespace spool::detail::exporting {
@@ -38,12 +41,24 @@ bool round_trips(const OpDef& op, std::span<const OnnxNode> nodes) {
 const std::map<std::string_view, Translate>& rules() {
   static const auto table = [] {
     std::map<std::string_view, Translate> all;
-    for (const Rules& group : {elementwise_rules(), function_rules(), reduction_rules(), shape_rules(), network_rules(),
-                               control_rules(), mapped_rules(), definition_rules()})
+    for (const Rules& group : {elementwise_rules(), function_rules(), narrow_rules(), reduction_rules(), shape_rules(),
+                               network_rules(), control_rules(), mapped_rules(), definition_rules()})
       all.insert(group.begin(), group.end());
     return all;
   }();
   return table;
+}
+
+bool has_half_values(const GraphData& graph) {
+  const auto has_half = [](const GraphData& own) {
+    return std::ranges::any_of(own.values, [](const Value& value) { return is_half(value.type.dtype()); });
+  };
+  return has_half(graph) || any_node(graph, [&](const Node& node) {
+           return std::ranges::any_of(node.attrs.items(), [&](const Attr& attr) {
+             const auto* subgraph = std::get_if<Subgraph>(&attr.value);
+             return subgraph && has_half(**subgraph);
+           });
+         });
 }
 
 Translation Builder::translate(const GraphData& graph) {
@@ -60,11 +75,18 @@ Translation Builder::translate(const GraphData& graph) {
   // Parameters enter as further arguments, and their updates leave as further outputs.
   std::vector<Port> ports;
   for (const ValueId output : graph.outputs) ports.push_back(port_of(graph, output));
+  // Import widens either all of a model's half-precision values or none.
+  const bool may_narrow = !has_half_values(graph);
   for (const Parameter& parameter : graph.parameters) {
     Port port = port_of(graph, parameter.value);
-    arguments.push_back(builder.add_value(type_of(graph.type(parameter.value)), port.name));
+    const Tensor stored = may_narrow ? stored_form(parameter.var) : tensor_of(parameter.var);
+    arguments.push_back(builder.add_value(type_of(stored), port.name));
     result.parameters.push_back(slot_of(arguments.back()));
-    result.values.back().type = tensor_of(parameter.var);
+    result.values.back().type = stored;
+    if (stored.dtype() != port.dtype) {
+      arguments.back() = cast(arguments.back(), port.dtype);
+      result.values[slot_of(arguments.back())].name = builder.unused_name(port.name + ".wide");
+    }
     if (parameter.update == parameter.value) continue;
     port.name = builder.unused_name(port.name + "_updated");
     ports.push_back(std::move(port));

@@ -57,6 +57,9 @@ struct Translation {
   std::vector<Port> inputs, outputs;
 };
 
+/// Whether any value of the graph or its subgraphs is float16 or bfloat16.
+bool has_half_values(const GraphData& graph);
+
 class Builder final : public Interpreter {
  public:
   /// Throws an Error that lists every node that has no ONNX form.

@@ -6,21 +6,11 @@
 #include "graph/replay.hpp"
 #include "graph/trace.hpp"
 #include "json/writing.hpp"
+#include "modes/retrace.hpp"
 #include "proto/fingerprint.hpp"
 
 namespace spool::detail::exporting {
 namespace {
-
-template <class Test>
-bool any_node(const GraphData& graph, const Test& test) {
-  const auto inside = [&](const Attr& attr) {
-    const auto* subgraph = std::get_if<Subgraph>(&attr.value);
-    return subgraph && any_node(**subgraph, test);
-  };
-  return std::any_of(graph.nodes.begin(), graph.nodes.end(), [&](const Node& node) {
-    return test(node) || std::any_of(node.attrs.items().begin(), node.attrs.items().end(), inside);
-  });
-}
 
 // Whether an operator is defined only by its lowering, as a user's composite is.
 bool is_user_composite(const OpDef& op) {
@@ -169,8 +159,8 @@ std::string write_provenance(const GraphData& graph, const Translation& translat
   }
   ProvenanceWriter writer(translation, encoded);
   for (const auto& [source, nodes] : forms) writer.add(translation.sources[source], nodes);
-  return text(R"({{"version": {}, "weights": [{}], "undecided": [{}], {}}})", onnx::kProvenanceVersion, join(weights),
-              join(undecided), writer.members());
+  return text(R"({{"version": {}, "weights": [{}], "undecided": [{}], {}{}}})", onnx::kProvenanceVersion, join(weights),
+              join(undecided), has_half_values(graph) ? R"("halves": true, )" : "", writer.members());
 }
 
 }  // namespace spool::detail::exporting

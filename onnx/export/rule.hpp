@@ -64,6 +64,7 @@ const std::map<std::string_view, Translate>& rules();
 
 Rules elementwise_rules();
 Rules function_rules();
+Rules narrow_rules();
 Rules reduction_rules();
 Rules shape_rules();
 Rules network_rules();

@@ -1,6 +1,7 @@
 #include "import/import.hpp"
 
 #include <bit>
+#include <spool/ops/pointwise.hpp>
 
 #include "dispatch/parameters.hpp"
 #include "graph/imported_names.hpp"
@@ -66,7 +67,8 @@ void Import::check_initializers(const GraphProto& graph) {
   MemoryBudget ahead = memory_;
   for (const TensorProto& proto : graph.initializers) {
     if (!is_supported(proto.type)) continue;
-    within([&] { return text("initializer \"{}\"", proto.name); }, [&] { ahead.add(checked_memory(proto, files_)); });
+    within([&] { return text("initializer \"{}\"", proto.name); },
+           [&] { ahead.add(checked_memory(proto, files_, halves())); });
   }
 }
 
@@ -76,27 +78,39 @@ const FunctionProto* Import::function_for(const NodeProto& node) const {
 }
 
 DType Import::dtype(DataType type) const {
-  if (is_half(type) && !has_half_weights_) fail("the type {} is supported only for a model's weights", type_name(type));
-  return dtype_for(type);
+  if (is_half(type) && !has_half_weights_ && halves() == NarrowTypes::widen)
+    fail("the type {} is supported only for a model's weights", type_name(type));
+  return dtype_for(type, halves());
 }
 
 Tensor Import::tensor(const TensorProto& proto) {
-  if (is_half(proto.type)) notice(text("{} is widened to float32", type_name(proto.type)));
-  const std::uint64_t bytes = checked_memory(proto, files_);
+  if (is_half(proto.type) && halves() == NarrowTypes::widen && options_.half_weights == NarrowTypes::widen)
+    notice(text("{} is widened to float32", type_name(proto.type)));
+  const std::uint64_t bytes = checked_memory(proto, files_, halves());
   abort_on_error([&] { memory_.add(bytes); });
-  return read_tensor(proto, files_);
+  return read_tensor(proto, files_, halves());
+}
+
+Var Import::read_initializer(const TensorProto& proto) {
+  const Tensor elements = tensor(proto);
+  const Role role = weights_->role_of(proto, elements);
+  if (role == Role::constant) return elements;
+  const DType stored = dtype_for(proto.type, NarrowTypes::keep);
+  const bool is_weight = role == Role::weight || role == Role::recorded_weight;
+  const bool stays_narrow = options_.half_weights == NarrowTypes::keep && is_weight && elements.rank() >= 2;
+  Var value = parameter_owning(stays_narrow && stored != elements.dtype() ? elements.cast(stored) : elements,
+                               std::string(proto.name));
+  if (value.dtype() != stored) cell_of(value)->stored_as = stored;
+  cell_of(value)->undecided = role == Role::undecided;
+  if (role != Role::weight) (role == Role::statistic ? statistics_ : trained_everywhere_).insert(cell_of(value));
+  return value;
 }
 
 Var Import::initializer(const TensorProto& proto) {
   Var& value = initializers_[&proto];
-  if (value.defined()) return value;
-  const Tensor elements = tensor(proto);
-  const Role role = weights_->role_of(proto, elements);
-  if (role == Role::constant) return value = elements;
-  value = parameter_owning(elements, std::string(proto.name));
-  cell_of(value)->undecided = role == Role::undecided;
-  if (role != Role::weight) (role == Role::statistic ? statistics_ : trained_everywhere_).insert(cell_of(value));
-  return value;
+  if (!value.defined()) value = read_initializer(proto);
+  const DType dtype = dtype_for(proto.type, halves());
+  return value.dtype() == dtype ? value : cast(value, dtype);
 }
 
 Var Import::add_key(std::optional<double> seed) {

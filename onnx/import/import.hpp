@@ -30,7 +30,8 @@ class Import {
   std::string unused_size_name(std::string stem);
   const FunctionProto* function_for(const NodeProto& node) const;
 
-  /// Half precision becomes float32, but only in a model that has weights of that type.
+  /// Half precision becomes float32, but only in a model that has weights of that type. It stays if spool exported it
+  /// as a type of the graph.
   DType dtype(DataType type) const;
   Tensor tensor(const TensorProto& proto);
   /// A constant, or a parameter if it may be a weight. Asking again gives the same one.
@@ -60,6 +61,8 @@ class Import {
     std::set<std::string> all;
   };
 
+  NarrowTypes halves() const { return provenance_.has_halves ? NarrowTypes::keep : NarrowTypes::widen; }
+  Var read_initializer(const TensorProto& proto);
   void check_initializers(const GraphProto& graph);
 
   ExternalFiles files_;

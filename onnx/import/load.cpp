@@ -4,6 +4,7 @@
 #include "import/scope.hpp"
 #include "json/writing.hpp"
 #include "modes/modes.hpp"
+#include "passes/narrow_weights.hpp"
 #include "passes/patterns.hpp"
 #include "proto/fingerprint.hpp"
 #include "proto/tensors.hpp"
@@ -88,6 +89,7 @@ Graph import_model(const FileBytes& bytes, std::optional<std::filesystem::path> 
   import.tracer().graph().metadata = metadata_json(model.metadata, import);
   GraphData graph = data_of(finish_graph(import.tracer(), outputs, names));
   if (std::optional<GraphData> marked = with_masks_as_dropout(graph)) graph = std::move(*marked);
+  if (std::optional<GraphData> fused = with_narrow_weights_fused(graph)) graph = std::move(*fused);
   match_normalizations(graph);  // Older opsets have no layer norm, so exporters write it out.
   return with_named_origins(std::move(graph));
 }

@@ -148,8 +148,8 @@ const std::map<std::string_view, Rule>& import_rules() {
   static const std::map<std::string_view, Rule> rules = [] {
     std::map<std::string_view, Rule> all;
     for (const auto family : {elementwise_rules, reduction_rules, shape_rules, indexing_rules, signal_rules,
-                              network_rules, random_rules, window_rules, norm_rules, attention_rules, grid_rules,
-                              resampling_rules, recurrent_rules, control_rules, mapped_rules}) {
+                              network_rules, quantized_rules, random_rules, window_rules, norm_rules, attention_rules,
+                              grid_rules, resampling_rules, recurrent_rules, control_rules, mapped_rules}) {
       for (const Rule& rule : family()) all.emplace(rule.op, rule);
     }
     return all;

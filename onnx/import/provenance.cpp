@@ -82,6 +82,7 @@ void Provenance::read(Json record, const GraphProto& graph) {
   check_version(record, "the record", kProvenanceVersion);
   weights = names_in(record.at("weights"));
   undecided = names_in(record.at("undecided"));
+  has_halves = record.find("halves") && record.at("halves").flag();
   std::vector<Graph> graphs;
   for (const std::string_view json : names_in(record.at("graphs"))) graphs.push_back(read_source(json));
 

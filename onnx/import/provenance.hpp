@@ -33,6 +33,8 @@ class Provenance {
   std::vector<Source> sources;
   std::unordered_map<std::string_view, Result> results;
   bool skipped_any = false;
+  /// Whether the graph had values of half precision, which are then not widened.
+  bool has_halves = false;
 
  private:
   void read(Json record, const GraphProto& graph);

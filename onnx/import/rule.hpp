@@ -123,6 +123,7 @@ Rules shape_rules();
 Rules indexing_rules();
 Rules signal_rules();
 Rules network_rules();
+Rules quantized_rules();
 Rules random_rules();
 Rules window_rules();
 Rules norm_rules();

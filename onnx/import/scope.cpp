@@ -1,8 +1,8 @@
 #include "import/scope.hpp"
 
 #include "graph/replay.hpp"
+#include "import/bytes.hpp"
 #include "import/constant_folder.hpp"
-#include "import/rule.hpp"
 #include "text/error_context.hpp"
 
 namespace spool::detail::onnx {
@@ -158,13 +158,7 @@ Vars Scope::apply_node(const NodeProto& node) {
     return {};
   }
 
-  OnnxNode view(node, std::move(inputs), *this);
-  Vars outputs = rule->lower(view);
-  view.check_attributes();
-  for (std::size_t j = 0; j < node.outputs.size(); ++j) {
-    if (view.has_output(j) && (j >= outputs.size() || !outputs[j].defined())) fail("output {} is not supported", j);
-  }
-  return outputs;
+  return apply_rule(*rule, node, std::move(inputs), *this);
 }
 
 Vars Scope::apply_function(const FunctionProto& function, const NodeProto& call, const Vars& arguments) {

@@ -37,6 +37,7 @@ bool blocks_gradient(const FlowCall& call, std::size_t i) {
     });
   }
   if (is_one_of(call, {"BatchNormalization"})) return i >= 3;
+  if (is_one_of(call, {"DequantizeLinear", "QLinearConv", "QLinearMatMul", "QuantizeLinear"})) return i >= 1;
   if (is_one_of(call, {"NegativeLogLikelihoodLoss", "SoftmaxCrossEntropyLoss"})) return i >= 1;
   if (is_one_of(call, {"CastLike", "Dropout", "Pad", "Resize", "RotaryEmbedding", "STFT", "Upsample"})) return i >= 1;
   return is_one_of(

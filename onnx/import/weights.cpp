@@ -1,5 +1,6 @@
 #include "import/weights.hpp"
 
+#include "dispatch/inference.hpp"
 #include "graph/imported_names.hpp"
 #include "import/fixed_tables.hpp"
 #include "import/statistics.hpp"
@@ -64,6 +65,11 @@ bool WeightFinder::may_be_a_filter(const TensorProto& proto, Uses uses) const {
 }
 
 Role WeightFinder::role_of(const TensorProto& proto, const Tensor& elements) const {
+  if (is_narrow(elements.dtype())) {
+    // These never train. As parameters they have names for LoRA to choose by, and no folding widens them.
+    const bool is_large = elements.rank() >= 2 && elements.size() > kMaxKnownElements;
+    return recorded_.contains(proto.name) || (is_large && !proto.is_literal) ? Role::weight : Role::constant;
+  }
   if (!is_float(elements.dtype()) || proto.is_literal) return Role::constant;
   if (statistics_.contains(&proto)) return Role::statistic;
   if (all_are_weights_) return Role::weight;

@@ -21,7 +21,7 @@ enum class ShapeField : std::uint32_t { dim = 1 };
 enum class DimensionField : std::uint32_t { dim_value = 1, dim_param = 2 };
 
 enum class AttributeType : std::int64_t { undefined = 0, number = 1, integer = 2, text = 3, tensor = 4, graph = 5, numbers = 6, integers = 7, texts = 8 };
-enum class DataType : std::int64_t { undefined = 0, float32 = 1, int32 = 6, int64 = 7, boolean = 9, float16 = 10, float64 = 11, bfloat16 = 16 };
+enum class DataType : std::int64_t { undefined = 0, float32 = 1, uint8 = 2, int8 = 3, int32 = 6, int64 = 7, boolean = 9, float16 = 10, float64 = 11, bfloat16 = 16 };
 // clang-format on
 
 /// The default domain's versions that can be imported.

@@ -11,22 +11,21 @@ namespace spool::detail::onnx {
 namespace {
 
 // In the order of DType.
-constexpr DataType kDataTypes[] = {DataType::float32, DataType::float64, DataType::int32, DataType::int64,
-                                   DataType::boolean};
+constexpr DataType kDataTypes[] = {DataType::float32,  DataType::float64, DataType::int32,
+                                   DataType::int64,    DataType::boolean, DataType::float16,
+                                   DataType::bfloat16, DataType::int8,    DataType::uint8};
 static_assert(std::size(kDataTypes) == kTypeCount, "an element type has no ONNX type");
 
-const StoredType& stored_type_for(DataType type) {
-  if (!is_half(type)) return stored_type(dtype_for(type));
-  const std::string_view name = type == DataType::float16 ? "F16" : "BF16";
-  return *std::find_if(stored_types().begin(), stored_types().end(),
-                       [&](const StoredType& stored) { return stored.safetensors == name; });
+const StoredType& stored_type_for(DataType type, NarrowTypes halves) {
+  const StoredType& own = stored_type(dtype_for(type, NarrowTypes::keep));
+  return is_half(type) ? *std::ranges::find(stored_types(halves), own.safetensors, &StoredType::safetensors) : own;
 }
 
 bool lists_numbers(const TensorProto& proto) { return is_float(dtype_for(proto.type)) && !is_half(proto.type); }
 
 // The elements as bytes, unless the tensor lists them. Either way, throws unless they fill its shape.
 std::optional<FileBytes> checked_bytes(const TensorProto& proto, ExternalFiles& files) {
-  const StoredType& stored = stored_type_for(proto.type);
+  const StoredType& stored = stored_type_for(proto.type, NarrowTypes::keep);
   if (std::any_of(proto.dims.begin(), proto.dims.end(), [](Dim size) { return size < 0; }))
     fail("its shape has a negative size");
   const auto count = static_cast<std::size_t>(product(proto.dims));
@@ -44,9 +43,9 @@ std::optional<FileBytes> checked_bytes(const TensorProto& proto, ExternalFiles& 
   return bytes;
 }
 
-Tensor from_bytes(const TensorProto& proto, const FileBytes& bytes) {
+Tensor from_bytes(const TensorProto& proto, const FileBytes& bytes, NarrowTypes halves) {
   ByteStream stream = bytes.stream();
-  return StoredArray{&stored_type_for(proto.type), proto.dims}.read(stream);
+  return StoredArray{&stored_type_for(proto.type, halves), proto.dims}.read(stream);
 }
 
 }  // namespace
@@ -62,11 +61,11 @@ std::string type_name(DataType type) {
 }
 
 bool is_supported(DataType type) {
-  return is_half(type) || std::find(std::begin(kDataTypes), std::end(kDataTypes), type) != std::end(kDataTypes);
+  return std::find(std::begin(kDataTypes), std::end(kDataTypes), type) != std::end(kDataTypes);
 }
 
-DType dtype_for(DataType type) {
-  if (is_half(type)) return float32;
+DType dtype_for(DataType type, NarrowTypes halves) {
+  if (is_half(type) && halves == NarrowTypes::widen) return float32;
   const DataType* found = std::find(std::begin(kDataTypes), std::end(kDataTypes), type);
   if (found == std::end(kDataTypes)) fail("the type {} is not supported", type_name(type));
   return kAllTypes[found - kDataTypes];
@@ -74,17 +73,18 @@ DType dtype_for(DataType type) {
 
 DataType data_type_for(DType dtype) { return kDataTypes[index_of(dtype)]; }
 
-std::uint64_t checked_memory(const TensorProto& proto, ExternalFiles& files) {
+std::uint64_t checked_memory(const TensorProto& proto, ExternalFiles& files, NarrowTypes halves) {
   checked_bytes(proto, files);
-  return checked_size(proto.dims) * size_of(dtype_for(proto.type));
+  return checked_size(proto.dims) * size_of(dtype_for(proto.type, halves));
 }
 
-Tensor read_tensor(const TensorProto& proto, ExternalFiles& files) {
-  if (const std::optional<FileBytes> bytes = checked_bytes(proto, files)) return from_bytes(proto, *bytes);
+Tensor read_tensor(const TensorProto& proto, ExternalFiles& files, NarrowTypes halves) {
+  if (const std::optional<FileBytes> bytes = checked_bytes(proto, files)) return from_bytes(proto, *bytes, halves);
   if (lists_numbers(proto)) return tensor(proto.numbers, proto.dims).cast(dtype_for(proto.type));
   if (!is_half(proto.type)) return tensor(proto.integers, proto.dims).cast(dtype_for(proto.type));
   const std::vector<std::uint16_t> bits(proto.integers.begin(), proto.integers.end());
-  return from_bytes(proto, FileBytes({reinterpret_cast<const char*>(bits.data()), bits.size() * sizeof bits[0]}));
+  return from_bytes(proto, FileBytes({reinterpret_cast<const char*>(bits.data()), bits.size() * sizeof bits[0]}),
+                    halves);
 }
 
 }  // namespace spool::detail::onnx

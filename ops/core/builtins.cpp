@@ -16,7 +16,8 @@ Registry& registry() {
           slicing_operators,      gathering_operators,     arranging_operators,   product_operators,
           einsum_operators,       factorisation_operators, cofactor_operators,    repeated_eigenvalue_operators,
           softmax_operators,      normalization_operators, convolution_operators, pooling_operators,
-          random_operators,       orthogonal_operators,    sparse_operators,      fourier_operators}) {
+          random_operators,       orthogonal_operators,    sparse_operators,      fourier_operators,
+          narrow_operators}) {
       for (OpDef& definition : family()) filled->add(std::move(definition));
     }
     return filled.release();

@@ -41,6 +41,7 @@ OpList slicing_operators();
 OpList gathering_operators();
 OpList arranging_operators();
 OpList product_operators();
+OpList narrow_operators();
 OpList einsum_operators();
 OpList factorisation_operators();
 OpList cofactor_operators();

@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <spool/cpu.hpp>
 
-#include "cpu/panel_kernels.hpp"
 #include "runtime/text.hpp"
 #include "tensor/elements.hpp"
 
@@ -14,7 +13,6 @@ namespace {
 struct InstructionSet {
   std::string_view name;
   void (*fill)(KernelTable&);
-  void (*fill_panels)(PanelKernels&);
 };
 
 // Best first.
@@ -23,16 +21,16 @@ std::vector<InstructionSet> supported() {
 #ifdef SPOOL_AVX512_KERNELS
   if (SPOOL_CPU_SUPPORTS("avx512f") && SPOOL_CPU_SUPPORTS("avx512dq") && SPOOL_CPU_SUPPORTS("avx512bw") &&
       SPOOL_CPU_SUPPORTS("avx512vl")) {
-    sets.push_back({"avx512", avx512::fill, avx512::fill_panels});
+    sets.push_back({"avx512", avx512::fill});
   }
 #endif
 #ifdef SPOOL_X86_KERNELS
-  if (SPOOL_CPU_SUPPORTS("avx2") && SPOOL_CPU_SUPPORTS("fma")) sets.push_back({"avx2", avx2::fill, avx2::fill_panels});
+  if (SPOOL_CPU_SUPPORTS("avx2") && SPOOL_CPU_SUPPORTS("fma")) sets.push_back({"avx2", avx2::fill});
 #elif defined(__AARCH64EL__) && defined(__ARM_NEON)
   // NEON is part of AArch64's baseline, so one build has both names.
-  sets.push_back({"neon", baseline::fill, baseline::fill_panels});
+  sets.push_back({"neon", baseline::fill});
 #endif
-  sets.push_back({"baseline", baseline::fill, baseline::fill_panels});
+  sets.push_back({"baseline", baseline::fill});
   return sets;
 }
 
@@ -49,12 +47,8 @@ InstructionSet choose() {
 struct Choice {
   InstructionSet set = choose();
   KernelTable table{};
-  PanelKernels panels{};
 
-  Choice() {
-    set.fill(table);
-    set.fill_panels(panels);
-  }
+  Choice() { set.fill(table); }
 };
 
 const Choice& choice() {
@@ -69,7 +63,9 @@ const FloatKernels& kernels(DType dtype) {
   return *by_float_type(dtype, &table.float32, &table.float64);
 }
 
-const PanelKernels& panel_kernels() { return choice().panels; }
+const NarrowKernels& narrow_kernels(DType dtype) { return choice().table.narrow[index_of(dtype) - kComputeTypeCount]; }
+
+const PanelKernels& panel_kernels() { return choice().table.panels; }
 
 }  // namespace detail
 

@@ -8,5 +8,7 @@ namespace spool::detail {
 
 /// The loops for a float type on the instruction set in use. Throws for any other type.
 const FloatKernels& kernels(DType dtype);
+const NarrowKernels& narrow_kernels(DType dtype);
+const PanelKernels& panel_kernels();
 
 }  // namespace spool::detail

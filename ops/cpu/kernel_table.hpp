@@ -7,6 +7,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "cpu/panel_kernels.hpp"
 #include "kernel/fold.hpp"
 #include "op/loop.hpp"
 
@@ -42,6 +43,20 @@ struct Product {
   bool relu = false;
   /// Any other activation, applied to each strip of c while it is still in the cache.
   Loop activation = nullptr;
+};
+
+/// The most rows of a for which a product with a large b is bound by reading b.
+inline constexpr std::int64_t kMaxStreamedRows = 4;
+
+/// Element (i, j) of a narrow matrix stands for (element - zero) · scale. Those two are at row (i + first_row) /
+/// block_rows and column (j + first_column) / block_columns of their own matrices, and either may be absent.
+struct Scales {
+  const float* scales = nullptr;
+  /// Of the narrow type, and laid out as the scales.
+  const void* zeros = nullptr;
+  std::int64_t row_step = 0, column_step = 0;
+  std::int64_t block_rows = INT64_MAX / 2, block_columns = INT64_MAX / 2;
+  std::int64_t first_row = 0, first_column = 0;
 };
 
 /// Contiguous rows for the kernels that work along the last axis. Each kernel says what x and dy are.
@@ -96,14 +111,13 @@ struct Tap {
   std::int64_t offset, index;
 };
 
-/// One image, in which each channel has a filter of its own. x, y and the weights have their channels last. For the
-/// gradients, which are added to x or to the weights, those are exactly one register.
+/// One image, in which each channel has a filter of its own. x, y and the weights have their channels last.
 struct Depthwise {
   const WindowRun* runs = nullptr;
   std::int64_t run_count = 0;
   const Tap* taps = nullptr;
-  /// The positions from one window of a run to the next.
-  std::int64_t stride = 0;
+  /// The positions from one window of a run to the next, in x and in y.
+  std::int64_t stride = 0, output_stride = 0;
   std::int64_t channels = 0;
   void* x = nullptr;
   void* y = nullptr;
@@ -122,6 +136,10 @@ struct WinogradTile {
   Finish finish = {};
 };
 struct WinogradLoops {
+  /// From the nine rows of one channel's taps, each `columns` long, to a row at each point. A negative `tap_step` flips
+  /// the filters.
+  void (*from_filters)(const float* taps, std::int64_t tap_step, std::int64_t columns, float* points,
+                       std::int64_t point_step);
   void (*from_image)(const WinogradTile&);
   /// Returns whether all the sums are finite.
   bool (*to_image)(const WinogradTile&);
@@ -190,8 +208,8 @@ struct FloatKernels {
   std::int64_t tile_registers;
 
   void (*depthwise)(const Depthwise&);
-  void (*depthwise_input_gradient)(const Depthwise&);
-  void (*depthwise_weight_gradient)(const Depthwise&);
+  /// Adds to the weights of the channels in [first, end).
+  void (*depthwise_weight_gradient)(const Depthwise&, std::int64_t first, std::int64_t end);
   /// For tiles with sides of 2 and 4. Only float32 has them.
   WinogradLoops winograd[2];
 
@@ -201,6 +219,8 @@ struct FloatKernels {
   PoolLoop average_pool_gradient;
   /// Of one image whose planes are its last axis. It takes maxima if there are keys. It needs no scratch.
   void (*pool_channels_last)(const Pooling&);
+  /// Its gradient, which it adds to `out`.
+  void (*spread_channels_last)(const Pooling&);
 
   RowLoop softmax;
   RowLoop log_softmax;
@@ -215,9 +235,20 @@ struct FloatKernels {
   void (*cross_entropy_gradient)(const Rows&, const std::int64_t* labels);
 };
 
+struct NarrowKernels {
+  /// Writes b's first `rows` rows and `columns` columns as contiguous floats. Its column step is 1.
+  void (*widen)(const MatrixView& b, const Scales& scales, std::int64_t rows, std::int64_t columns, float* out);
+  /// A product of a few rows of floats with a narrow b, which it reads once, in the order of memory. One of b's steps
+  /// is 1. Along the columns, each has a scale of its own or all share one. An int8 b has no zero points.
+  void (*stream_product)(const Product&, const Scales& scales);
+};
+
 struct KernelTable {
   FloatKernels float32;
   FloatKernels float64;
+  /// In the order of the narrow types in DType.
+  NarrowKernels narrow[4];
+  PanelKernels panels;
 };
 
 namespace baseline {

@@ -42,17 +42,4 @@ struct PanelKernels {
   void (*backward)(const double* panel, std::int64_t rows, std::int64_t width, double* x);
 };
 
-/// The loops for the instruction set in use.
-const PanelKernels& panel_kernels();
-
-namespace baseline {
-void fill_panels(PanelKernels& kernels);
-}
-namespace avx2 {
-void fill_panels(PanelKernels& kernels);
-}
-namespace avx512 {
-void fill_panels(PanelKernels& kernels);
-}
-
 }  // namespace spool::detail

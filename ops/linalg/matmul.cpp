@@ -10,7 +10,8 @@
 #include "runtime/buffer_pool.hpp"
 #include "runtime/parallel.hpp"
 
-namespace spool::detail {
+namespace spool {
+namespace detail {
 namespace {
 
 Shape batch_of(const Shape& shape) { return part(shape, 0, std::max<std::size_t>(shape.size(), 2) - 2); }
@@ -184,4 +185,10 @@ OpList product_operators() {
            .kind = Structure::matrix_product, .combiner = Combiner::sum, .batches_well = true, .axes = product_axes}}};
 }
 
-}  // namespace spool::detail
+}  // namespace detail
+
+Var matmul(const Operand& a, const Operand& b) {
+  return is_narrow(detail::dtype_of_operand(b)) ? detail::call<"NarrowMatMul">(a, b) : detail::call<"MatMul">(a, b);
+}
+
+}  // namespace spool

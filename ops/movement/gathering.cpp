@@ -102,7 +102,7 @@ class IndexWalk {
 };
 
 Kernel bind_gather(const Call& call, const Types&) {
-  return visit(call.dtype(), [&]<class T>(T) -> Kernel {
+  return visit_width(call.dtype(), [&]<class T>(T) -> Kernel {
     return {[walk = IndexWalk(call, call.strides(0), contiguous_strides(call.shape(1)))](const Buffers& buffers) {
       return walk(buffers.inputs[1], [data = buffers.in<T>(0), out = buffers.out<T>()](
                                          std::int64_t from, std::int64_t to) { out[to] = data[from]; });
@@ -275,6 +275,7 @@ OpList gathering_operators() {
               "`from_end` is an error.",
        .signature = "data, indices",
        .inputs = {2},
+       .types = kAnyType,
        .typed = {0},
        .attrs = {integer_attr("axis", 0), flag_attr("from_end", true)},
        .infer = infer_gather,
@@ -284,6 +285,7 @@ OpList gathering_operators() {
        .doc = "One element for each index: at the index along the axis, and at the index's own position elsewhere.",
        .signature = "data, indices",
        .inputs = {2},
+       .types = kAnyType,
        .typed = {0},
        .attrs = {integer_attr("axis", 0), flag_attr("from_end", true)},
        .infer = [](const Call& call) -> Types {

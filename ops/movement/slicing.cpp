@@ -113,7 +113,7 @@ Types infer_concat(const Call& call) {
 Kernel bind_interleave(const Call& call) {
   Shape steps;
   for (std::size_t i = 0; i < call.size(); ++i) steps.push_back(call.strides(i)[0]);
-  return visit(call.dtype(), [&]<class T>(T) -> Kernel {
+  return visit_width(call.dtype(), [&]<class T>(T) -> Kernel {
     return {[steps, rows = call.shape()[0]](const Buffers& buffers) {
       const std::span<const std::int64_t> step(steps.data(), steps.size());
       T* out = buffers.out<T>();
@@ -213,6 +213,7 @@ OpList slicing_operators() {
        .doc = "Positions start, start + step, … before end, along each of the axes. Bounds are attributes or inputs.",
        .signature = "x, [starts], [ends], [axes], [steps]",
        .inputs = {1, 5},
+       .types = kAnyType,
        .typed = {0},
        .attrs = bounds,
        .shape_values = InputSet::from(1),
@@ -255,6 +256,7 @@ OpList slicing_operators() {
        .doc = "The inputs joined along an axis.",
        .signature = "X0, …",
        .inputs = {1, Arity::kAny},
+       .types = kAnyType,
        .attrs = {required_attr("axis", AttrKind::integer)},
        .infer = infer_concat,
        .execution = {.bind = bind_concat, .emit = emit_concat, .strided = InputSet::all()},

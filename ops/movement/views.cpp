@@ -70,6 +70,7 @@ Shape unchanged(const Call& call) { return call.shape(); }
 
 // The family of operators that keep the elements in order.
 OpDef reshaping(OpDef definition, Shape (*shape)(const Call&)) {
+  definition.types = kAnyType;
   definition.typed = definition.structure.moved = definition.derivative.linear = {0};
   definition.shape_values = {1};
   if (definition.structure.kind == Structure::general) definition.structure.kind = Structure::reshape;
@@ -111,6 +112,7 @@ OpDef transpose_operator() {
   return {.name = "Transpose",
           .doc = "Axis i of the output is axis perm[i] of the input. By default the axes are reversed.",
           .signature = "x",
+          .types = kAnyType,
           .attrs = {optional_attr("perm", AttrKind::integers)},
           .infer = [](const Call& call) -> Types {
             return {{call.dtype(), permuted(call.shape(), permutation(call, call.rank()))}};
@@ -220,6 +222,7 @@ OpList view_operators() {
        .doc = "X broadcast against `shape`, both ways. -1 keeps a size. The attribute is accepted and ignored.",
        .signature = "X, shape",
        .inputs = {2},
+       .types = kAnyType,
        .typed = {0},
        .attrs = {fast_path},
        .shape_values = {1},
@@ -259,6 +262,7 @@ OpList view_operators() {
       {.name = "Shape",
        .doc = "The sizes of axes [start, end), as an int64 vector.",
        .signature = "x",
+       .types = kAnyType,
        .attrs = {integer_attr("start", 0), optional_attr("end", AttrKind::integer)},
        .shape_only = {0},
        .infer = [](const Call& call) -> Types {

@@ -2,6 +2,7 @@
 
 #include <cstring>
 #include <map>
+#include <numeric>
 
 #include "cpu/dispatch.hpp"
 #include "runtime/buffer_pool.hpp"
@@ -10,22 +11,41 @@
 namespace spool::detail {
 namespace {
 
-// Along an axis: the first tap of a window that reads the input, and the first after those that does not.
-std::pair<Dim, Dim> taps_inside(const Window& w, std::size_t axis, Dim position) {
-  const Dim start = position * w.strides[axis] - w.before[axis], step = w.dilations[axis];
-  const auto taps_before = [&](Dim end) { return std::clamp<Dim>((end - start + step - 1) / step, 0, w.kernel[axis]); };
-  return {taps_before(0), taps_before(w.input[axis])};
+// What one result reads along one axis: `count` taps from `first_tap` on, the first of them at the position `corner`.
+struct AxisReads {
+  Dim first_tap = 0, count = 0, corner = 0;
+};
+
+// From one of those taps to the next: the step in the filter, and in the source.
+std::pair<Dim, Dim> tap_steps(const Window& w, std::size_t axis, bool is_adjoint) {
+  const Dim common = std::gcd(w.strides[axis], w.dilations[axis]);
+  return is_adjoint ? std::pair(w.strides[axis] / common, -w.dilations[axis] / common)
+                    : std::pair(Dim{1}, w.dilations[axis]);
+}
+
+AllocatedVector<AxisReads> reads_along(const Window& w, std::size_t axis, bool is_adjoint) {
+  AllocatedVector<AxisReads> reads(is_adjoint ? w.input[axis] : w.output[axis]);
+  for (Dim tap = 0; tap < w.kernel[axis]; ++tap) {
+    for (Dim output = 0; output < w.output[axis]; ++output) {
+      const Dim input = output * w.strides[axis] - w.before[axis] + tap * w.dilations[axis];
+      if (input < 0 || input >= w.input[axis]) continue;
+      AxisReads& own = reads[is_adjoint ? input : output];
+      if (own.count++ == 0) own = {tap, 1, is_adjoint ? output : input};
+    }
+  }
+  return reads;
 }
 
 // A band is one register's worth of an image's planes, turned so that each position is one register. Each task has
 // room for the bands of x, y and the weights.
 class Bands : Convolution {
  public:
-  explicit Bands(const Convolution& convolution)
+  Bands(const Convolution& convolution, bool is_adjoint)
       : Convolution(convolution),
         kernels_(kernels(dtype)),
-        runs_(window),
-        sizes_{product(window.input), product(window.output), product(window.kernel)},
+        runs_(window, is_adjoint),
+        sizes_{product(is_adjoint ? window.output : window.input), product(is_adjoint ? window.input : window.output),
+               product(window.kernel)},
         bands_((groups + kernels_.lanes - 1) / kernels_.lanes),
         tasks_(task_count(images * groups * sizes_[kY] * sizes_[kWeights], bands_)) {}
 
@@ -42,25 +62,13 @@ class Bands : Convolution {
     });
   }
 
-  void pull_to_input(const Buffers& buffers) const {
-    for_each_band(buffers, [&](const Band& band) {
-      band.read(kWeights, buffers.inputs[1], 0);
-      for (std::int64_t image = 0; image < images; ++image) {
-        band.read(kY, buffers.inputs[0], image);
-        band.clear(kX);
-        kernels_.depthwise_input_gradient(band.arguments());
-        band.write(kX, buffers.outputs[0], image);
-      }
-    });
-  }
-
   void pull_to_weights(const Buffers& buffers) const {
     for_each_band(buffers, [&](const Band& band) {
       band.clear(kWeights);
       for (std::int64_t image = 0; image < images; ++image) {
         band.read(kY, buffers.inputs[0], image);
         band.read(kX, buffers.inputs[1], image);
-        kernels_.depthwise_weight_gradient(band.arguments());
+        kernels_.depthwise_weight_gradient(band.arguments(), 0, kernels_.lanes);
       }
       band.write(kWeights, buffers.outputs[0], 0);
     });
@@ -120,8 +128,9 @@ class Bands : Convolution {
   int tasks_;
 };
 
-Kernel bind_in_bands(const Convolution& convolution, void (Bands::*run)(const Buffers&) const) {
-  Bands bands(convolution);
+Kernel bind_in_bands(const Convolution& convolution, void (Bands::*run)(const Buffers&) const,
+                     bool is_adjoint = false) {
+  Bands bands(convolution, is_adjoint);
   const std::size_t scratch = bands.scratch();
   return {[bands = std::move(bands), run](const Buffers& buffers) {
             (bands.*run)(buffers);
@@ -137,53 +146,68 @@ bool is_depthwise(const Convolution& c) {
 }
 
 // Windows whose taps are cut alike share one list of them.
-WindowRuns::WindowRuns(const Window& w) : stride(w.strides.back()) {
+WindowRuns::WindowRuns(const Window& w, bool is_adjoint)
+    : stride(is_adjoint ? 1 : w.strides.back()), output_stride(is_adjoint ? w.strides.back() : 1) {
   // This keeps the sums of a weight's gradient short, and a run's part of x in the cache.
   constexpr std::int64_t kLongestRun = 256;
-  const Shape input_steps = contiguous_strides(w.input), tap_steps = contiguous_strides(w.kernel);
-  std::map<std::vector<std::pair<Dim, Dim>>, std::pair<std::int64_t, std::int64_t>> lists;
-  std::vector<std::pair<Dim, Dim>> inside(w.rank());
-  const auto add_list = [&] {
-    Shape counts, steps;
-    std::int64_t first_offset = 0, first_index = 0;
-    for (std::size_t axis = 0; axis < w.rank(); ++axis) {
-      counts.push_back(inside[axis].second - inside[axis].first);
-      steps.push_back(w.dilations[axis] * input_steps[axis]);
-      first_offset += inside[axis].first * steps[axis];
-      first_index += inside[axis].first * tap_steps[axis];
-    }
-    const Offsets offsets = grid_offsets(counts, steps, first_offset),
-                  indices = grid_offsets(counts, tap_steps, first_index);
-    for (std::size_t k = 0; k < offsets.size(); ++k) taps.push_back({offsets[k], indices[k]});
-    return std::pair(std::ssize(taps) - std::ssize(offsets), std::ssize(taps));
-  };
+  const Shape& results = is_adjoint ? w.input : w.output;
+  const Shape source_steps = contiguous_strides(is_adjoint ? w.output : w.input),
+              filter_steps = contiguous_strides(w.kernel);
+  std::vector<AllocatedVector<AxisReads>> reads;
+  Shape index_steps, offset_steps;
+  for (std::size_t axis = 0; axis < w.rank(); ++axis) {
+    reads.push_back(reads_along(w, axis, is_adjoint));
+    index_steps.push_back(tap_steps(w, axis, is_adjoint).first * filter_steps[axis]);
+    offset_steps.push_back(tap_steps(w, axis, is_adjoint).second * source_steps[axis]);
+  }
 
-  const std::size_t last = w.rank() - 1;
-  Shape index(w.rank());
-  for (std::int64_t output = 0, outputs = product(w.output); output < outputs;) {
-    WindowRun run{.output = output, .count = 1};
+  std::map<std::pair<std::int64_t, std::vector<Dim>>, std::pair<std::int64_t, std::int64_t>> lists;
+  const auto add_run = [&](WindowRun run, const Shape& index) {
+    Shape counts;
+    std::int64_t first_index = 0;
     for (std::size_t axis = 0; axis < w.rank(); ++axis) {
-      inside[axis] = taps_inside(w, axis, index[axis]);
-      run.input += (index[axis] * w.strides[axis] - w.before[axis]) * input_steps[axis];
+      const AxisReads& own = reads[axis][index[axis]];
+      counts.push_back(own.count);
+      first_index += own.first_tap * filter_steps[axis];
+      run.input += own.corner * source_steps[axis];
     }
-    const Dim most = std::min(w.output[last] - index[last], kLongestRun);
-    while (run.count < most && taps_inside(w, last, index[last] + run.count) == inside[last]) ++run.count;
-    const auto [list, is_new] = lists.try_emplace(inside);
-    if (is_new) list->second = add_list();
+    const auto [list, is_new] = lists.try_emplace({first_index, {counts.begin(), counts.end()}});
+    if (is_new) {
+      const Offsets offsets = grid_offsets(counts, offset_steps),
+                    indices = grid_offsets(counts, index_steps, first_index);
+      for (std::size_t k = 0; k < offsets.size(); ++k) taps.push_back({offsets[k], indices[k]});
+      list->second = {std::ssize(taps) - std::ssize(offsets), std::ssize(taps)};
+    }
     std::tie(run.first_tap, run.end_tap) = list->second;
     runs.push_back(run);
-    output += run.count;
-    index[last] += run.count - 1;
-    for (std::size_t axis = w.rank(); axis-- > 0 && ++index[axis] == w.output[axis];) index[axis] = 0;
+  };
+
+  const AllocatedVector<AxisReads>& line = reads.back();
+  Shape index(w.rank());
+  for (std::int64_t start = 0; start < product(results); start += results.back()) {
+    for (Dim residue = 0; residue < std::min(output_stride, results.back()); ++residue) {
+      for (Dim first = residue, end = first; first < results.back(); first = end) {
+        WindowRun run{.output = start + first};
+        for (; end < results.back() && run.count < kLongestRun && line[end].first_tap == line[first].first_tap &&
+               line[end].count == line[first].count;
+             end += output_stride)
+          ++run.count;
+        index.back() = first;
+        add_run(run, index);
+      }
+    }
+    for (std::size_t axis = w.rank() - 1; axis-- > 0 && ++index[axis] == results[axis];) index[axis] = 0;
   }
 }
 
 Depthwise WindowRuns::part(std::int64_t first, std::int64_t end, std::int64_t channels) const {
-  return {runs.data() + first, end - first, taps.data(), stride, channels};
+  return {runs.data() + first, end - first, taps.data(), stride, output_stride, channels};
 }
 
 Kernel bind_depthwise(const Convolution& c) { return bind_in_bands(c, &Bands::convolve); }
-Kernel bind_depthwise_input_gradient(const Convolution& c) { return bind_in_bands(c, &Bands::pull_to_input); }
+Kernel bind_depthwise_input_gradient(const Convolution& c) {
+  return bind_in_bands(c, &Bands::convolve, /*is_adjoint=*/true);
+}
 Kernel bind_depthwise_weight_gradient(const Convolution& c) { return bind_in_bands(c, &Bands::pull_to_weights); }
 
 }  // namespace spool::detail

@@ -8,16 +8,17 @@ namespace spool::detail {
 
 bool is_depthwise(const Convolution& convolution);
 
-/// The windows of one image, in runs that read no padding.
+/// The windows of one image, in runs that read no padding. Those of the adjoint read dY, and there is one for each
+/// position of x.
 struct WindowRuns {
-  explicit WindowRuns(const Window& window);
+  WindowRuns(const Window& window, bool is_adjoint);
 
   /// For the runs from `first` to just before `end`. The caller sets the rest.
   Depthwise part(std::int64_t first, std::int64_t end, std::int64_t channels) const;
 
   AllocatedVector<WindowRun> runs;
   AllocatedVector<Tap> taps;
-  std::int64_t stride;
+  std::int64_t stride, output_stride;
 };
 
 /// As the functions of convolution_kernels.hpp.

@@ -1,6 +1,8 @@
 // Max and average pooling. In every operator here the last input is the image X, which fixes the windows.
 #include "nn/pooling.hpp"
 
+#include <cstring>
+
 #include "core/batching.hpp"
 #include "cpu/dispatch.hpp"
 #include "nn/windows_emit.hpp"
@@ -175,6 +177,29 @@ Kernel bind_pooling_channels_last(const Call& call) {
         loop({channels, inputs, mine.end - mine.begin, tables.starts.data() + mine.begin, tables.taps.data(),
               tables.weights.data() + mine.begin, x, is_max ? x : nullptr,
               buffers.out<std::byte>() + (image * windows + mine.begin) * position_bytes});
+      }
+    });
+    return Fault();
+  }};
+}
+
+Kernel bind_pooling_gradient_channels_last(const Call& call) {
+  const Window w = window_of(call);
+  const bool is_max = is_builtin<"MaxPool">(call.op);
+  const std::int64_t images = call.shape()[0], channels = call.shape()[1], inputs = product(w.input),
+                     windows = product(w.output);
+  const auto position_bytes = channels * static_cast<std::int64_t>(size_of(call.dtype()));
+  const int tasks = task_count(images * channels * windows * product(w.kernel), images);
+  return {[=, tables = Tables(call, w, !is_max && call.flag("count_include_pad")),
+           loop = kernels(call.dtype()).spread_channels_last](const Buffers& buffers) {
+    parallel_for(tasks, [&](int task) {
+      const Share mine = share(images, tasks, task);
+      for (std::int64_t image = mine.begin; image < mine.end; ++image) {
+        const std::int64_t skipped = image * inputs * position_bytes;
+        std::memset(buffers.out<std::byte>() + skipped, 0, inputs * position_bytes);
+        loop({channels, inputs, windows, tables.starts.data(), tables.taps.data(), tables.weights.data(),
+              buffers.in<std::byte>(0) + image * windows * position_bytes,
+              is_max ? buffers.in<std::byte>(1) + skipped : nullptr, buffers.out<std::byte>() + skipped});
       }
     });
     return Fault();

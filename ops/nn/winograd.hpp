@@ -9,8 +9,8 @@
 
 namespace spool::detail {
 
-/// The fastest side for the tiles, if the filters are packed only once. It is 0 where the direct method is better.
-std::int64_t best_winograd_side(const Convolution& convolution);
+/// The fastest side for the tiles, or 0 where the direct method is better.
+std::int64_t best_winograd_side(const PackedConvolution& convolution, bool packs_at_each_run);
 
 /// The transforms would spread an infinity or a NaN beyond the windows that hold it. So the packed weights go on with
 /// those of the direct method, which runs if a result is not finite.

@@ -36,7 +36,7 @@ void add_slope(Pointwise& pointwise, OpDef& definition) {
       return vjp_from_slope<D, I>(g,
                                   [&](std::size_t i) -> const Var& { return i < inputs.size() ? inputs[i] : output; });
     };
-    for (const DType dtype : kAllTypes) {
+    for (const DType dtype : kComputeTypes) {
       if (!is_float(dtype)) continue;
       pointwise.scalar_vjps[index_of(dtype)][I] = visit_float(dtype, []<class T>(T) -> Pointwise::ScalarVjp {
         return [](double g, const double* values) -> double {
@@ -64,9 +64,9 @@ OpDef from_definition(Pointwise& pointwise) {
                    .inputs = {kInfo.arity},
                    .types = kInfo.takes == Takes::floats    ? kFloats
                             : kInfo.takes == Takes::numbers ? kNumeric
-                                                            : kAnyType};
+                                                            : kComputed};
   if constexpr (SlopeOf<D, 0, Var>::kExists) {
-    for (const DType dtype : kAllTypes) {
+    for (const DType dtype : kComputeTypes) {
       if (!is_float(dtype)) continue;
       pointwise.scalar_values[index_of(dtype)] = visit_float(dtype, []<class T>(T) { return &scalar_value<D, T>; });
     }

@@ -123,8 +123,8 @@ OpDef cast_operator() {
   static const Pointwise pointwise{
       .choose_loop =
           [](const Call& call) {
-            return visit(call.dtype(), [&]<class From>(From) {
-              return visit(cast_target(call), []<class To>(To) -> Loop {
+            return visit_any(call.dtype(), [&]<class From>(From) {
+              return visit_any(cast_target(call), []<class To>(To) -> Loop {
                 return [](const void* const* inputs, void* output, std::int64_t count, unsigned repeated) {
                   return element_loop<To, From>([](From x) { return convert<To>(x); }, inputs, output, count, repeated);
                 };
@@ -135,7 +135,8 @@ OpDef cast_operator() {
   return pointwise_operator(
       {.name = "Cast",
        .doc = "x in another type. Floats truncate and saturate as integers, and NaN becomes 0.",
-       .attrs = {required_attr("to", AttrKind::text, {"float32", "float64", "int32", "int64", "bool"})},
+       .types = kAnyType,
+       .attrs = {required_attr("to", AttrKind::text, type_names())},
        .infer = [](const Call& call) -> Types {
          return {{cast_target(call), call.shape()}};
        },

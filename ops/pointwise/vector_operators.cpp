@@ -88,7 +88,7 @@ template <class D>
 OpDef define() {
   static Pointwise pointwise{.vector_index = index_in<D>(pointwise::VectorOperators()), .formula = formula_of<D>};
   OpDef definition = from_definition<D>(pointwise);
-  for (const DType dtype : kAllTypes) {
+  for (const DType dtype : kComputeTypes) {
     pointwise.loops[index_of(dtype)] = visit(dtype, []<class T>(T) -> Loop {
       constexpr bool kTaken =
           D::info.takes == Takes::anything || (D::info.takes == Takes::numbers && kNumeric.has(dtype_of<T>));

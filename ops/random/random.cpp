@@ -1,3 +1,5 @@
+#include "random/random.hpp"
+
 #include <spool/ops/random.hpp>
 
 #include "core/axis_labels.hpp"
@@ -65,6 +67,18 @@ Vars lower_dropout(const Call& call) {
 AxisLabels random_axes(const Call& call, const Types& outputs) { return label_leading(call, outputs, call.rank()); }
 
 }  // namespace
+
+void draw_uniform(DType dtype, std::uint64_t key, std::int64_t first, std::int64_t count, void* out) {
+  visit_float(dtype, [&]<class T>(T) {
+    using Block = Draw<T, Distribution::uniform>;
+    T* next = static_cast<T*>(out);
+    for (std::int64_t at = first, end = first + count; at < end;) {
+      const Block block(key, at / Block::kCount);
+      do *next++ = block.values[at % Block::kCount];
+      while (++at < end && at % Block::kCount != 0);
+    }
+  });
+}
 
 OpList random_operators() {
   return {{.name = "Random",

@@ -34,7 +34,7 @@ FilePair encode_graph(const Graph& graph, std::string_view name) {
 
 NamedTensors decode_side_file(const std::string& name, const FileBytes& bytes, const ReadTensor& read = {}) {
   // The hash comes second, so that a large file that is cut short is refused at once.
-  NamedTensors tensors = within(name, [&] { return decode_safetensors(bytes, {}, read); });
+  NamedTensors tensors = within(name, [&] { return decode_safetensors(bytes, NarrowTypes::keep, {}, read); });
   if (!hash_in(name).empty() && hash_in(name) != hash_of(in_pieces(bytes))) {
     fail("the side file \"{}\" is stale or damaged: its contents do not match the hash in its name", name);
   }

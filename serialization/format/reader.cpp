@@ -9,6 +9,7 @@
 #include "format/precheck.hpp"
 #include "format/wiring.hpp"
 #include "graph/tracer.hpp"
+#include "tensor/elements.hpp"
 #include "tensor/storage.hpp"
 #include "tensors/json_tensor.hpp"
 #include "tensors/raw_array.hpp"
@@ -31,14 +32,15 @@ class SideTensors {
  public:
   explicit SideTensors(NamedTensors tensors) : tensors_(std::move(tensors)) {}
 
+  /// The result has the type that the file holds, which may be narrower than `dtype`.
   Tensor take(const std::string& key, DType dtype, const Shape& shape) {
     const auto stored = tensors_.find(key);
     if (stored == tensors_.end()) fail("the side file has no tensor \"{}\"{}", key, nearest_key(key, tensors_));
     const Tensor& tensor = stored->second;
-    if (tensor.dtype() != dtype || tensor.shape() != shape) {
+    if ((tensor.dtype() != dtype && widened(tensor.dtype()) != dtype) || tensor.shape() != shape) {
       fail("it is {}, but the side file holds {}", describe(dtype, shape), describe(tensor.dtype(), tensor.shape()));
     }
-    memory_.add(byte_size(tensor), "the graph");
+    memory_.add(tensor.size() * size_of(dtype), "the graph");
     const bool stands_in = !header(tensor).contiguous;  // See load_graph().
     return taken_.insert(&tensor).second || stands_in ? tensor : tensor.clone();
   }
@@ -114,14 +116,21 @@ class Reader {
 
   Var read_parameter(Json entry, const std::string& name) {
     entry.allow_only({"name", "dtype", "shape", "data", "tensor", "undecided"});
-    const Var parameter = parameter_owning(read_tensor(entry), name);
+    const Tensor stored = read_tensor(entry);
+    const Var parameter = parameter_owning(as_declared(stored, entry), name);
+    if (is_half(stored.dtype()) && is_float(parameter.dtype())) cell_of(parameter)->stored_as = stored.dtype();
     cell_of(parameter)->undecided = entry.find("undecided") && read_field(entry, "undecided", &Json::flag);
     return tracer_.lift(parameter);
   }
 
   Var read_constant(Json entry, const std::string& name) {
     entry.allow_only({"name", "dtype", "shape", "data", "tensor"});
-    return tracer_.add_constant(name, read_tensor(entry));
+    return tracer_.add_constant(name, as_declared(read_tensor(entry), entry));
+  }
+
+  static Tensor as_declared(const Tensor& stored, Json entry) {
+    const DType dtype = read_field(entry, "dtype", read_dtype);
+    return stored.dtype() == dtype ? stored : stored.cast(dtype);
   }
 
   Tensor read_tensor(Json entry) const {

@@ -1,6 +1,7 @@
 #include <set>
 #include <spool/file_limits.hpp>
 
+#include "dispatch/parameters.hpp"
 #include "format/attribute_text.hpp"
 #include "format/format.hpp"
 #include "json/writing.hpp"
@@ -38,7 +39,7 @@ class Writer {
     write_section("inputs", graph_.inputs, [&](ValueId id) { write_input(id, size_names); });
     if (!graph_.parameters.empty()) {
       write_section("parameters", graph_.parameters, [&](const Parameter& parameter) {
-        write_tensor(parameter.value, tensor_of(parameter.var));
+        write_tensor(parameter.value, parameter.var);
         if (is_undecided(parameter.var)) out_ += ", \"undecided\": true";
       });
     }
@@ -78,7 +79,8 @@ class Writer {
                 [&](Dim dim) { out_ += is_known(dim) ? json_of(dim) : json_of(size_names.at(dim)); });
   }
 
-  void write_tensor(ValueId id, const Tensor& tensor) {
+  void write_tensor(ValueId id, const Var& value) {
+    const Tensor& tensor = tensor_of(value);
     append_json(out_ += "\"name\": ", name(id));
     append_type(out_ += ", ", tensor);
     if (side_ && tensor.size() > kMaxInlineElements) {
@@ -86,7 +88,7 @@ class Writer {
       std::string key = name(id);
       for (int copy = 2; key == kSafetensorsMetadata || side_->contains(key); ++copy)
         key = text("{}_{}", name(id), copy);
-      side_->emplace(key, tensor);
+      side_->emplace(key, cell_of(value) ? stored_form(value) : tensor);
       append_json(out_ += ", \"tensor\": ", key);
     } else {
       append_elements(out_ += ", \"data\": [", tensor.to(Device()).contiguous(), 0, tensor.size());

@@ -65,9 +65,10 @@ void append_type(std::string& out, const Tensor& tensor) {
 }
 
 void append_elements(std::string& out, const Tensor& tensor, std::int64_t begin, std::int64_t end) {
-  visit(tensor.dtype(), [&]<class T>(T) {
-    const std::span<const T> values = tensor.data<T>();
-    for (std::int64_t i = begin; i < end; ++i) append_json(i == 0 ? out : out += ", ", values[i]);
+  const Tensor stored = tensor.reshaped({tensor.size()}).sliced(0, begin, end);
+  const Tensor piece = is_narrow(stored.dtype()) ? stored.cast(widened(stored.dtype())) : stored;
+  visit(piece.dtype(), [&]<class T>(T) {
+    for (const T value : piece.data<T>()) append_json(begin++ == 0 ? out : out += ", ", value);
   });
 }
 

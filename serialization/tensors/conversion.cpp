@@ -25,9 +25,15 @@ Tensor whole_numbers(const Tensor& floats) {
 Tensor adapted(const Tensor& array, DType dtype) {
   const DType from = array.dtype();
   if (from == dtype || from == boolean || dtype == boolean) return array;
-  if (is_float(from) && !is_float(dtype)) return adapted(whole_numbers(array), dtype);
+  if (is_narrow(from)) return adapted(array.cast(widened(from)), dtype);
+  if (is_float(from) && !is_float(widened(dtype))) return adapted(whole_numbers(array), dtype);
   Tensor converted = array.cast(dtype);
-  if (from == float64) {
+  if (is_float(from) && is_half(dtype)) {
+    const std::vector<double> given = array.to_vector(), held = converted.to_vector();
+    for (std::size_t i = 0; i < given.size(); ++i) {
+      if (std::isinf(held[i]) && !std::isinf(given[i])) fail("{} does not fit {}", given[i], dtype);
+    }
+  } else if (from == float64) {
     const Tensor dense = array.to(Device()).contiguous();
     for (const double value : dense.data<double>()) narrowed(value);
   } else if (!is_float(from)) {

@@ -18,6 +18,11 @@ T read_element(Json json) {
     return json.number();
   } else if constexpr (std::is_same_v<T, float>) {
     return narrowed(json.number());
+  } else if constexpr (Half<T>) {
+    const T value = to_half<T>(json.number());
+    if (std::isinf(to_float(value)) && !std::isinf(json.number()))
+      fail("{} does not fit {}", json.number(), dtype_of<T>);
+    return value;
   } else {
     const std::int64_t value = json.integer();
     if (!std::in_range<T>(value)) fail("{} does not fit {}", value, dtype_of<T>);
@@ -57,7 +62,7 @@ void for_each_leaf(Json json, const Shape& shape, const Each& each) {
 // Fills a tensor from lists that are nested as `nesting` says.
 Tensor read_elements(Json json, const Shape& nesting, DType dtype, const Shape& shape) {
   Tensor tensor = allocate(dtype, shape);
-  visit(dtype, [&]<class T>(T) {
+  visit_any(dtype, [&]<class T>(T) {
     std::size_t i = 0;
     for_each_leaf(json, nesting, [&](Json leaf) {
       elements<T>(tensor)[i] = within([&] { return text("element {}", i); }, [&] { return read_element<T>(leaf); });
@@ -94,7 +99,7 @@ float narrowed(double value) {
 DType read_dtype(Json json) {
   const std::optional<DType> dtype = parse_dtype(json.string());
   if (dtype) return *dtype;
-  const std::vector<std::string> names{"float32", "float64", "int32", "int64", "bool"};
+  const std::vector<std::string> names = type_names();
   fail("unknown type \"{}\"{}; the types are: {}", json.string(), suggestion(json.string(), names), join(names));
 }
 

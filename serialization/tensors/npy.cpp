@@ -62,44 +62,46 @@ std::string read_dictionary(ByteStream& file) {
 }
 
 // `name` is like "<f4".
-const StoredType& numpy_type(std::string_view name) {
+const StoredType& numpy_type(std::string_view name, NarrowTypes narrow) {
   const std::string_view code = without_leading(name, "<>|=");
   if (code.starts_with('O')) {
     fail("the type '{}' holds pickled Python objects, which are never loaded: save numbers, as from astype(float)",
          name);
   }
-  for (const StoredType& type : stored_types()) {
+  for (const StoredType& type : stored_types(narrow)) {
     if (!code.empty() && type.numpy == code) return type;
   }
   fail("the type '{}' is not supported, only booleans, integers and floats of up to 64 bits", name);
 }
 
-Tensor decode_npy(const FileBytes& file) {
+Tensor decode_npy(const FileBytes& file, NarrowTypes narrow) {
   ByteStream stream = file.stream();
-  return read_npy_header(stream).read(stream);
+  return read_npy_header(stream, narrow).read(stream);
 }
 
 }  // namespace
 
-StoredArray read_npy_header(ByteStream& file) {
+StoredArray read_npy_header(ByteStream& file, NarrowTypes narrow) {
   const std::string dictionary = read_dictionary(file);
   const std::string_view type = value_of(dictionary, "descr");
   if (type.starts_with('[')) fail("structured arrays are not supported: save one field at a time");
   const std::string_view order = value_of(dictionary, "fortran_order");
   if (!order.starts_with("True") && !order.starts_with("False"))
     fail("the header's fortran_order is not True or False");
-  StoredArray array{&numpy_type(type.substr(0, type.find_first_of("'\""))), parse_tuple(value_of(dictionary, "shape")),
-                    type.starts_with('>'), order.starts_with("True")};
+  StoredArray array{&numpy_type(type.substr(0, type.find_first_of("'\"")), narrow),
+                    parse_tuple(value_of(dictionary, "shape")), type.starts_with('>'), order.starts_with("True")};
   array.check_fills(file.left());
   return array;
 }
 
 Contents encode_npy(const Tensor& tensor) {
   check_concrete(tensor);
+  if (stored_type(tensor.dtype()).numpy.empty())
+    fail("NumPy has no {}: save it as safetensors, or cast it to float32", tensor.dtype());
   std::vector<std::string> sizes;
   for (const Dim size : tensor.shape()) sizes.push_back(to_text(size));
   std::string dictionary =
-      text("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", tensor.dtype() == boolean ? "|" : "<",
+      text("{{'descr': '{}{}', 'fortran_order': False, 'shape': ({}{}), }}", size_of(tensor.dtype()) == 1 ? "|" : "<",
            stored_type(tensor.dtype()).numpy, join(sizes), sizes.size() == 1 ? "," : "");
   // Spaces and a line end bring the elements to an aligned offset.
   constexpr std::size_t kAlignment = 64;
@@ -118,11 +120,13 @@ void save_npy(const Tensor& tensor, const std::filesystem::path& path) {
   detail::write_file(path, detail::within("cannot write " + path.native(), [&] { return detail::encode_npy(tensor); }));
 }
 
-Tensor load_npy(const std::filesystem::path& path) {
+Tensor load_npy(const std::filesystem::path& path, NarrowTypes narrow) {
   const auto file = detail::FileBytes::open(path);
-  return detail::within(path.native(), [&] { return detail::decode_npy(file); });
+  return detail::within(path.native(), [&] { return detail::decode_npy(file, narrow); });
 }
 
-Tensor from_npy(std::string_view bytes) { return detail::decode_npy(detail::FileBytes(bytes)); }
+Tensor from_npy(std::string_view bytes, NarrowTypes narrow) {
+  return detail::decode_npy(detail::FileBytes(bytes), narrow);
+}
 
 }  // namespace spool

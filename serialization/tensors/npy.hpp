@@ -14,6 +14,6 @@ inline constexpr std::string_view kNpyMagic = "\x93NUMPY";
 Contents encode_npy(const Tensor& tensor);
 
 /// Leaves the stream at the elements, having checked that they fill it.
-StoredArray read_npy_header(ByteStream& file);
+StoredArray read_npy_header(ByteStream& file, NarrowTypes narrow);
 
 }  // namespace spool::detail

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstring>
 #include <utility>
 
@@ -16,27 +15,6 @@
 namespace spool::detail {
 namespace {
 
-struct Half {
-  std::uint16_t bits;
-
-  explicit operator float() const {
-    const int exponent = bits >> 10 & 0x1F;
-    const auto fraction = static_cast<float>(bits & 0x3FF);
-    const float magnitude = exponent == 0      ? fraction * 0x1p-24F
-                            : exponent != 0x1F ? std::ldexp(fraction + 1024, exponent - 25)
-                            : fraction == 0    ? INFINITY
-                                               : NAN;
-    return bits >> 15 ? -magnitude : magnitude;
-  }
-};
-
-/// The upper half of a float.
-struct BrainFloat {
-  std::uint16_t bits;
-
-  explicit operator float() const { return std::bit_cast<float>(std::uint32_t{bits} << 16); }
-};
-
 template <class Stored, Element T>
 void decode(std::string_view stored, bool big_endian, void* into, std::int64_t first) {
   T* values = static_cast<T*>(into);
@@ -48,7 +26,7 @@ void decode(std::string_view stored, bool big_endian, void* into, std::int64_t f
     if constexpr (std::is_same_v<Stored, std::uint64_t>) {
       if (!std::in_range<T>(value)) fail("element {} is {}, which does not fit int64", first + i, value);
     }
-    values[i] = static_cast<T>(value);  // NOLINT(bugprone-signed-char-misuse): an int8 is a number
+    values[i] = convert<T>(value);
   }
 }
 
@@ -57,15 +35,20 @@ constexpr StoredType stored_as(std::string_view numpy, std::string_view safetens
   return {numpy, safetensors, idx, sizeof(Stored), dtype_of<T>, std::is_same_v<Stored, T>, decode<Stored, T>};
 }
 
-// Each element type's own form comes first, in the order of DType.
+// The narrow types' own forms come first, and then those of the other element types, each in the order of DType.
+constexpr int kNarrowTypeCount = kTypeCount - kComputeTypeCount;
 constexpr StoredType kStoredTypes[] = {
+    stored_as<Float16, Float16>("f2", "F16"),
+    stored_as<BFloat16, BFloat16>("", "BF16"),
+    stored_as<std::int8_t, std::int8_t>("i1", "I8"),
+    stored_as<std::uint8_t, std::uint8_t>("u1", "U8"),
     stored_as<float, float>("f4", "F32", 0x0D),
     stored_as<double, double>("f8", "F64", 0x0E),
     stored_as<std::int32_t, std::int32_t>("i4", "I32", 0x0C),
     stored_as<std::int64_t, std::int64_t>("i8", "I64"),
     stored_as<std::uint8_t, bool>("b1", "BOOL"),
-    stored_as<Half, float>("f2", "F16"),
-    stored_as<BrainFloat, float>("", "BF16"),
+    stored_as<Float16, float>("f2", "F16"),
+    stored_as<BFloat16, float>("", "BF16"),
     stored_as<std::int8_t, std::int32_t>("i1", "I8", 0x09),
     stored_as<std::int16_t, std::int32_t>("i2", "I16", 0x0B),
     stored_as<std::uint8_t, std::int32_t>("u1", "U8", 0x08),
@@ -73,9 +56,12 @@ constexpr StoredType kStoredTypes[] = {
     stored_as<std::uint32_t, std::int64_t>("u4", "U32"),
     stored_as<std::uint64_t, std::int64_t>("u8", "U64"),
 };
+
+constexpr const StoredType& own_form(DType dtype) {
+  return kStoredTypes[(index_of(dtype) + kNarrowTypeCount) % kTypeCount];
+}
 static_assert(holds_for_all_types([](DType dtype) {
-                return kStoredTypes[index_of(dtype)].dtype == dtype &&
-                       kStoredTypes[index_of(dtype)].size == size_of(dtype);
+                return own_form(dtype).dtype == dtype && own_form(dtype).size == size_of(dtype);
               }),
               "an element type has no stored form");
 
@@ -106,9 +92,11 @@ class FortranWalk {
 
 }  // namespace
 
-std::span<const StoredType> stored_types() { return kStoredTypes; }
+std::span<const StoredType> stored_types(NarrowTypes narrow) {
+  return std::span(kStoredTypes).subspan(narrow == NarrowTypes::keep ? 0 : kNarrowTypeCount);
+}
 
-const StoredType& stored_type(DType dtype) { return kStoredTypes[index_of(dtype)]; }
+const StoredType& stored_type(DType dtype) { return own_form(dtype); }
 
 void StoredArray::check_fills(std::uint64_t bytes) const {
   require_within(&FileLimits::rank, std::ssize(shape), "the array");
@@ -138,7 +126,7 @@ Tensor StoredArray::read(ByteStream& stream) const {
     char* into = reordered ? elements<char>(piece) : elements<char>(tensor) + first * size_of(type->dtype);
     type->decode(bytes, big_endian, into, first);
     if (!reordered) continue;
-    detail::visit(type->dtype, [&]<class T>(T) { walk.put(piece.data<T>().first(bytes.size() / type->size)); });
+    visit_any(type->dtype, [&]<class T>(T) { walk.put(piece.data<T>().first(bytes.size() / type->size)); });
   }
   return tensor;
 }

@@ -20,7 +20,7 @@ struct StoredType {
   std::string_view safetensors;
   int idx;
   std::size_t size;
-  /// The narrowest that holds every value.
+  /// What it is read as, which holds every value.
   DType dtype;
   /// Whether little-endian elements are already those of `dtype`.
   bool is_native;
@@ -28,7 +28,8 @@ struct StoredType {
   void (*decode)(std::string_view bytes, bool big_endian, void* into, std::int64_t first);
 };
 
-std::span<const StoredType> stored_types();
+/// Each format's name for a type is in the list once or twice. The first is the one to read it as.
+std::span<const StoredType> stored_types(NarrowTypes narrow = NarrowTypes::widen);
 
 /// The type that holds `dtype`'s elements unchanged.
 const StoredType& stored_type(DType dtype);
@@ -42,7 +43,7 @@ struct StoredArray {
 
   /// Throws unless the elements take exactly `bytes` in the file, and the rank is within the limit.
   void check_fills(std::uint64_t bytes) const;
-  /// The elements, once they are widened.
+  /// The elements, once they are read.
   std::uint64_t bytes_in_memory() const;
   /// Takes all that is left of the stream, and needs next to no memory but the tensor's own.
   Tensor read(ByteStream& stream) const;

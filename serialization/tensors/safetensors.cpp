@@ -15,8 +15,8 @@ namespace {
 
 using HeaderLength = std::uint64_t;
 
-const StoredType* read_type(Json json) {
-  for (const StoredType& type : stored_types()) {
+const StoredType* read_type(Json json, NarrowTypes narrow) {
+  for (const StoredType& type : stored_types(narrow)) {
     if (type.safetensors == json.string()) return &type;
   }
   std::vector<std::string> known;
@@ -31,8 +31,9 @@ struct HeaderEntry {
   std::uint64_t end;
 };
 
-HeaderEntry read_header_entry(Json::Member member, std::uint64_t data_size) {
-  StoredArray array{read_field(member.value, "dtype", read_type), read_field(member.value, "shape", read_shape)};
+HeaderEntry read_header_entry(Json::Member member, std::uint64_t data_size, NarrowTypes narrow) {
+  StoredArray array{read_field(member.value, "dtype", [&](Json name) { return read_type(name, narrow); }),
+                    read_field(member.value, "shape", read_shape)};
   const Shape range = read_field(member.value, "data_offsets", [](Json offsets) {
     if (offsets.elements().size() != 2) offsets.mismatch("a start and an end");
     Shape both;
@@ -48,7 +49,7 @@ HeaderEntry read_header_entry(Json::Member member, std::uint64_t data_size) {
 }
 
 // In the order of their bytes. Those that are not wanted go to `unread` instead.
-std::vector<HeaderEntry> read_header_entries(const FileBytes& header, std::uint64_t data_size,
+std::vector<HeaderEntry> read_header_entries(const FileBytes& header, std::uint64_t data_size, NarrowTypes narrow,
                                              const WantedTensors& wanted, NamedTensors& unread) {
   const JsonDocument document(header.copy());
   std::vector<HeaderEntry> entries;
@@ -62,7 +63,7 @@ std::vector<HeaderEntry> read_header_entries(const FileBytes& header, std::uint6
     }
     within([&] { return text("tensor \"{}\"", member.key); },
            [&] {
-             entries.push_back(read_header_entry(member, data_size));
+             entries.push_back(read_header_entry(member, data_size, narrow));
              memory.add(entries.back().array.bytes_in_memory());
            });
   }
@@ -107,13 +108,15 @@ Contents encode_safetensors(const NamedTensors& tensors, std::map<std::string, s
 
 bool is_safetensors(const FileBytes& file) { return file.part(sizeof(HeaderLength) - 2).starts_with({"\0\0{", 3}); }
 
-NamedTensors decode_safetensors(const FileBytes& file, const WantedTensors& wanted, const ReadTensor& read) {
+NamedTensors decode_safetensors(const FileBytes& file, NarrowTypes narrow, const WantedTensors& wanted,
+                                const ReadTensor& read) {
   HeaderLength length = 0;
   if (file.has(0, sizeof length)) std::memcpy(&length, file.part(0, sizeof length).copy().data(), sizeof length);
   if (length == 0 || !file.has(sizeof length, length)) fail("it is cut short, or is not a safetensors file");
   const FileBytes data = file.part(sizeof length + length);
   NamedTensors tensors;
-  for (const HeaderEntry& entry : read_header_entries(file.part(sizeof length, length), data.size(), wanted, tensors)) {
+  for (const HeaderEntry& entry :
+       read_header_entries(file.part(sizeof length, length), data.size(), narrow, wanted, tensors)) {
     const StoredTensor stored{entry.array, data.part(entry.begin, entry.end - entry.begin)};
     tensors.emplace(entry.name, within([&] { return text("tensor \"{}\"", entry.name); },
                                        [&] { return read ? read(entry.name, stored) : stored.read(); }));

@@ -22,6 +22,7 @@ bool is_safetensors(const FileBytes& file);
 using ReadTensor = std::function<Tensor(const std::string& name, const StoredTensor&)>;
 
 /// Checks the whole header before it reads any tensor.
-NamedTensors decode_safetensors(const FileBytes& file, const WantedTensors& wanted = {}, const ReadTensor& read = {});
+NamedTensors decode_safetensors(const FileBytes& file, NarrowTypes narrow = NarrowTypes::widen,
+                                const WantedTensors& wanted = {}, const ReadTensor& read = {});
 
 }  // namespace spool::detail

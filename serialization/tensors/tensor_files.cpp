@@ -30,7 +30,7 @@ void for_each_member(const std::vector<ZipMember>& members, const Visit& visit) 
   }
 }
 
-NamedTensors decode_npz(const FileBytes& archive, const WantedTensors& wanted) {
+NamedTensors decode_npz(const FileBytes& archive, NarrowTypes narrow, const WantedTensors& wanted) {
   std::vector<ZipMember> members = zip_members(archive);
   // Zipping by hand adds these.
   std::erase_if(members, [](const ZipMember& member) {
@@ -52,20 +52,20 @@ NamedTensors decode_npz(const FileBytes& archive, const WantedTensors& wanted) {
   MemoryBudget memory;
   for_each_member(members, [&](const ZipMember& member) {
     ByteStream stream = member.contents();
-    memory.add(read_npy_header(stream).bytes_in_memory());
+    memory.add(read_npy_header(stream, narrow).bytes_in_memory());
   });
   for_each_member(members, std::mem_fn(&ZipMember::check_size));
   for_each_member(members, [&](const ZipMember& member) {
     ByteStream stream = member.contents();
-    if (!tensors.emplace(array_name(member), read_npy_header(stream).read(stream)).second)
+    if (!tensors.emplace(array_name(member), read_npy_header(stream, narrow).read(stream)).second)
       fail("the archive has it twice");
   });
   return tensors;
 }
 
-NamedTensors decode_tensors(const FileBytes& file, const WantedTensors& wanted = {}) {
+NamedTensors decode_tensors(const FileBytes& file, NarrowTypes narrow, const WantedTensors& wanted = {}) {
   if (file.starts_with(kNpyMagic)) fail("this is an .npy file, whose one array has no name: use numpy.savez");
-  return is_zip(file) ? decode_npz(file, wanted) : decode_safetensors(file, wanted);
+  return is_zip(file) ? decode_npz(file, narrow, wanted) : decode_safetensors(file, narrow, wanted);
 }
 
 Contents encode_npz(const NamedTensors& tensors, bool compress) {
@@ -89,18 +89,20 @@ Contents encode(const NamedTensors& tensors, const std::filesystem::path& extens
 
 }  // namespace
 
-NamedTensors load_tensors(const std::filesystem::path& path) {
+NamedTensors load_tensors(const std::filesystem::path& path, NarrowTypes narrow) {
   const FileBytes file = FileBytes::open(path);
-  return within(path.native(), [&] { return decode_tensors(file); });
+  return within(path.native(), [&] { return decode_tensors(file, narrow); });
 }
 
-NamedTensors tensors_from_bytes(std::string_view bytes) { return decode_tensors(FileBytes(bytes)); }
+NamedTensors tensors_from_bytes(std::string_view bytes, NarrowTypes narrow) {
+  return decode_tensors(FileBytes(bytes), narrow);
+}
 
 std::variant<NamedTensors, Table> load_data_file(const std::filesystem::path& path, const WantedTensors& wanted) {
   const FileBytes file = FileBytes::open(path);
   const bool named_as_tensors = path.extension() == ".npz" || path.extension() == ".safetensors";
   if (named_as_tensors || is_zip(file) || is_safetensors(file) || file.starts_with(kNpyMagic)) {
-    return within(path.native(), [&] { return decode_tensors(file, wanted); });
+    return within(path.native(), [&] { return decode_tensors(file, NarrowTypes::widen, wanted); });
   }
   return Table::from_csv(within(path.native(), [&] { return file.copy(); }), path.native());
 }

@@ -74,7 +74,9 @@ std::string schema_markdown(const OpDef& op) {
   std::string out = text("\n## {}\n\n{}\n\n", op.name, op.doc);
   out += text("- Inputs: {}\n", op.signature.empty() ? arity_words(op.inputs) : text("`{}`", op.signature));
   if (op.outputs.max != 1) out += text("- Outputs: {}\n", arity_words(op.outputs));
-  out += text("- Types: {}\n", op.types.bits == kAnyType.bits ? "any" : describe(op.types));
+  out += text("- Types: {}\n", op.types.bits == kAnyType.bits    ? "any"
+                               : op.types.bits == kComputed.bits ? "any but the narrow ones"
+                                                                 : describe(op.types));
   for (const AttrSpec& spec : op.attrs) out += attribute_markdown(spec);
   if (!op.is_differentiable()) out += "- Not differentiable: no gradient flows through it\n";
   if (op.derivative.kind == Derivative::missing) out += "- It has no gradient rule: a gradient through it is refused\n";

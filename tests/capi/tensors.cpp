@@ -93,7 +93,7 @@ TEST_CASE("bad tensors are refused") {
   CTensor made;
   const auto check = [&](auto make) {
     CHECK(is_invalid(make(0, &three, 1, values, 12, made.out()), "0 is not a spool_dtype"));
-    CHECK(is_invalid(make(6, &three, 1, values, 12, made.out()), "6 is not a spool_dtype"));
+    CHECK(is_invalid(make(10, &three, 1, values, 12, made.out()), "10 is not a spool_dtype"));
     CHECK(is_invalid(make(SPOOL_FLOAT32, &three, -1, values, 12, made.out()), "the length of shape is -1"));
     CHECK(is_invalid(make(SPOOL_FLOAT32, &negative, 1, values, 12, made.out()), "negative size"));
     CHECK(is_invalid(make(SPOOL_FLOAT32, &three, 1, values, -1, made.out()), "the length of data is -1"));
@@ -111,8 +111,20 @@ TEST_CASE("bad tensors are refused") {
   void* data = nullptr;
   std::int64_t count = -1;
   CHECK(is_refused(spool_tensor_data(c_zeros({3}), SPOOL_INT32, &data, &count), "holds float32, not int32"));
-  CHECK(is_invalid(spool_tensor_data(c_zeros({3}), 9, &data, &count), "9 is not a spool_dtype"));
+  CHECK(is_invalid(spool_tensor_data(c_zeros({3}), 10, &data, &count), "10 is not a spool_dtype"));
   CHECK(is_invalid(spool_tensor_data(c_zeros({3}), SPOOL_FLOAT32, nullptr, &count), "data is null"));
   CHECK(data == nullptr);
   CHECK(count == -1);
+}
+
+TEST_CASE("a tensor may have a narrow type") {
+  std::uint16_t bits[] = {1, 2, 3};
+  const std::int64_t three = 3;
+  for (const spool_dtype dtype : {SPOOL_FLOAT16, SPOOL_BFLOAT16, SPOOL_INT8, SPOOL_UINT8}) {
+    CTensor made;
+    spool_dtype got = 0;
+    CHECK(succeeds(spool_tensor_wrap(dtype, &three, 1, bits, dtype < SPOOL_INT8 ? 6 : 3, made.out())));
+    CHECK(succeeds(spool_tensor_dtype(made, &got)));
+    CHECK(got == dtype);
+  }
 }

@@ -40,7 +40,8 @@ TEST_CASE("every built-in operator has a C form, or is lowered before it needs o
   for (const detail::OpDef* op : detail::catalogue().all()) {
     const bool lowered = !op->execution.bind && !op->execution.view && !op->execution.evaluate;
     const bool folded = op->name == "Shape", users = op->name.starts_with("Users");
-    const bool refused = op->name == "SparseSolve";  // The memory for its factors depends on the values.
+    // The memory for sparse factors depends on the values, and the C has no narrow types.
+    const bool refused = op->name == "SparseSolve" || op->name == "NarrowMatMul";
     CHECK_MESSAGE((op->execution.emit || op->execution.view || lowered || folded || users || refused), op->name);
   }
 }

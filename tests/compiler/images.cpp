@@ -2,6 +2,7 @@
 #include <random>
 
 #include "agreement.hpp"
+#include "passes/image_operators.hpp"
 
 namespace spool::test {
 namespace {
@@ -9,7 +10,11 @@ namespace {
 // A random layer. Its weights are parameters, or else constants.
 class Layers {
  public:
-  Layers(unsigned seed, DType dtype) : random_(seed), dtype_(dtype), are_parameters_(seed % 4 < 2) {}
+  Layers(unsigned seed, DType dtype, bool is_smooth = false)
+      : random_(seed), dtype_(dtype), are_parameters_(seed % 4 < 2), is_smooth_(is_smooth) {}
+
+  /// All the weights so far.
+  Vars made;
 
   Var operator()(const Var& x) {
     const int spatial = x.rank() - 2;
@@ -30,7 +35,7 @@ class Layers {
       y = batch_norm(y, weights({filters}), weights({filters}), weights({filters}), 1 + square(weights({filters})));
     if (y.shape() == x.shape()) y = among({0, 1}) == 0 ? x + y : y + x;
     const WindowOptions pooling{.pads = Shape(spatial, 1)};
-    switch (among({0, 1, 2, 3, 4, 5, 6, 7})) {
+    switch (is_smooth_ ? among({3, 5, 6, 7, 8}) : among({0, 1, 2, 3, 4, 5, 6, 7, 8})) {
       case 0: return relu(y);
       case 1: return clip(y, -0.2, 0.5);
       case 2: return max(min(y, 0.1), 0.3 * weights(per_channel));
@@ -38,6 +43,10 @@ class Layers {
       case 4: return max_pool(y, Shape(spatial, 3), pooling);
       case 5: return average_pool(y, Shape(spatial, 2), pooling);
       case 6: return concat({y, tanh(y)[{all, Range(0, 3)}]}, 1);
+      case 7: {
+        const Var turned = softmax(transpose(y, detail::to_channels_last(y.rank())));
+        return transpose(turned, detail::to_channels_first(y.rank())) * weights(per_channel);
+      }
       default: return y;
     }
   }
@@ -49,12 +58,12 @@ class Layers {
   Var weights(const Shape& shape, double scale = 1) {
     const detail::Scoped untraced(detail::context.top, nullptr);
     const Var values = scale * noise(static_cast<std::int64_t>(random_()), shape, dtype_);
-    return are_parameters_ ? parameter(values.value()) : values;
+    return made.emplace_back(are_parameters_ ? parameter(values.value()) : values);
   }
 
   std::mt19937 random_;
   DType dtype_;
-  bool are_parameters_;
+  bool are_parameters_, is_smooth_;
 };
 
 Vars run_once(const Plan& plan, const Var& x) {
@@ -84,6 +93,48 @@ TEST_CASE("random convolutional networks agree between plan and tape") {
     check_close(run_once(plan, x), graph(Vars{x}), dtype == float32 ? 2e-5 : 1e-12);
   }
   set_threads(1);
+}
+
+// In float32, one rounding may tip a ReLU or a maximum, so that type gets only the layers that are smooth.
+TEST_CASE("the gradients of random convolutional networks agree between plan and tape") {
+  const Shape images[] = {{2, 32, 13, 10}, {3, 3, 9, 7}, {2, 48, 18, 17}, {2, 18, 21}, {1, 9, 4, 3, 5}};
+  for (unsigned seed = 0; seed < 80; ++seed) {
+    INFO("seed ", seed);
+    set_threads(seed % 3 == 0 ? 2 : 1);
+    const DType dtype = seed % 2 == 0 ? float64 : float32;
+    const auto gradients = [&](const Var& image) {
+      Layers layer(4 * seed, dtype, dtype == float32);
+      Tape tape;
+      const Var x = tape.watch(image), loss = sum(sin(layer(layer(layer(x)))));
+      if (seed % 4 < 2) layer.made.push_back(x);
+      return tape.gradient(loss, layer.made);
+    };
+    check_plan(gradients, {noise(seed, images[seed % 5], dtype)}, dtype == float32 ? 2e-4 : 1e-11);
+  }
+  set_threads(1);
+}
+
+TEST_CASE("frozen filters are packed once, and never go stale") {
+  const Var frozen = parameter(noise(1, {16, 8, 3, 3}).value()), trained = parameter(noise(2, {16, 1, 1}).value());
+  const auto gradient = [&](const Var& x) {
+    Tape tape;
+    return tape.gradient(sum(sin(conv(x, stop_gradient(frozen)) * trained)), {trained});
+  };
+  const Function compiled = compile(gradient);
+  const Vars x = {noise(3, {2, 8, 9, 9})};
+  const auto count_traces = [&](int calls, const std::function<void()>& change) {
+    int traces = 0;
+    for (int call = 0; call < calls; ++call) {
+      change();
+      check_close(compiled(x), gradient(x[0]));
+      traces += last_compiled_call().traced ? 1 : 0;
+    }
+    return traces;
+  };
+  CHECK(count_traces(20, [&] { trained.assign(trained * 0.9); }) == 1);
+  CHECK(count_traces(1, [&] { frozen.assign(frozen * 0.9); }) == 1);
+  // Filters that keep changing are read afresh instead.
+  CHECK(count_traces(20, [&] { frozen.assign(frozen * 0.9); }) == 1);
 }
 
 TEST_CASE("a residual block with fixed weights is two convolutions, and keeps an infinity in its windows") {

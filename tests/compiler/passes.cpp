@@ -1,5 +1,6 @@
 // Each pass, seen through the steps of the plan that it leads to.
 #include "agreement.hpp"
+#include "engine/expect.hpp"
 #include "passes/fused_operators.hpp"
 #include "passes/patterns.hpp"
 #include "schedule/memory.hpp"
@@ -110,27 +111,6 @@ TEST_CASE("cross-entropy is recognised when written out") {
   CHECK_THROWS_AS(compile(loss)(noise(1, {2, 11}), tensor<std::int64_t>({0, 11})), Error);
 }
 
-TEST_CASE("attention is one step, and keeps its weights only for a gradient") {
-  const Vars arguments = {noise(1, {2, 3, 101, 5}), noise(2, {2, 3, 13, 5}), noise(3, {3, 13, 7}), noise(4, {101, 13})};
-  const auto attend = [](const Vars& v) {
-    return matmul(softmax(matmul(v[0], swap_axes(v[1], 2, 3)) * 0.4 + v[3]), v[2]);
-  };
-  const std::string forward = check_plan(attend, arguments);
-  CHECK(occurrences(forward, "Attention [2, 3, 101, 7]") == 1);
-  CHECK(occurrences(forward, "MatMul") == 0);
-  const auto loss = [&](const Vars& v) { return sum(sin(attend(v))); };
-  CHECK(occurrences(check_plan(with_gradient(loss, 3), arguments), "Attention [2, 3, 101, 13]") == 1);
-}
-
-TEST_CASE("attention takes a divisor, and a mask that is broadcast along any axes but the keys") {
-  const auto attend = [](const Vars& v) { return matmul(softmax(matmul(v[0], v[1]) / 1.7 + v[3]), v[2]); };
-  for (const Shape& mask : {Shape{2, 1, 1, 13}, Shape{2, 1, 101, 13}, Shape{3, 1, 13}, Shape{1, 13}, Shape{101, 1}}) {
-    const Vars arguments = {noise(1, {2, 3, 101, 5}), noise(2, {2, 3, 5, 13}), noise(3, {3, 13, 7}), noise(4, mask)};
-    CHECK(occurrences(check_plan(attend, arguments), "Attention [2, 3, 101, 7]") == (mask.back() == 13 ? 1 : 0));
-    check_plan(with_gradient([&](const Vars& v) { return sum(sin(attend(v))); }, 4), arguments);
-  }
-}
-
 TEST_CASE("small whole powers are multiplied out, in gradients too") {
   const double infinity = std::numeric_limits<double>::infinity();
   const Tensor x = tensor<double>({std::nan(""), infinity, -infinity, -3, 0.7, -0.0, 0});
@@ -214,16 +194,11 @@ TEST_CASE("the fused operators infer their results, and refuse what their kernel
     return op.infer({op, inputs, attrs})[0].shape;
   };
   const Var q = noise(1, {2, 3, 4}), k = noise(2, {2, 4, 5});
-  const detail::OpDef &product = detail::fused_product(), &attention = detail::fused_attention();
+  const detail::OpDef& product = detail::fused_product();
   CHECK(infer(product, {q, k, noise(3, {5})}) == Shape{2, 3, 5});
   CHECK_REFUSES(infer(product, {q, k, noise(3, {3, 1})}), "the addend has shape");
   CHECK_REFUSES(infer(product, {q, noise(3, {4})}), "two axes or more");
   CHECK_REFUSES(infer(product, {q, k}, {{"activation", std::string("Softmax")}}), "must be a pointwise operator");
-  CHECK(infer(attention, {q, k, noise(3, {1, 5}), noise(4, {5, 6})}, {{"masked", true}, {"values", true}}) ==
-        Shape{2, 3, 6});
-  CHECK_REFUSES(infer(attention, {q, k}, {{"masked", true}}), "expected 3 inputs");
-  CHECK_REFUSES(infer(attention, {q, k, noise(3, {3, 1})}, {{"masked", true}}), "the mask has shape");
-  CHECK_REFUSES(infer(attention, {q, k, noise(3, {7, 2, 5, 6})}, {{"values", true}}), "a larger batch");
   CHECK(infer(detail::fused_log_likelihood(), {q, zeros({2, 3, 1}, int64)}) == Shape{2, 3, 1});
   CHECK_REFUSES(infer(detail::fused_log_likelihood(), {q, zeros({2, 3, 2}, int64)}), "one for each row");
 }
@@ -232,5 +207,5 @@ TEST_CASE("a pattern whose replacement would change a value's type is an error")
   const Function f = [](const Var& a, const Var& b) { return relu(matmul(a, b)); };
   detail::GraphData graph = detail::data_of(trace_on(f, {noise(1, {3, 4}), noise(2, {4, 5})}));
   graph.values[graph.outputs[0]].type = detail::make_abstract(float64, {3, 6});
-  CHECK_REFUSES(detail::match_patterns(graph), "FusedMatMul", "but must give");
+  CHECK_REFUSES(detail::fuse_products(graph), "FusedMatMul", "but must give");
 }

@@ -7,7 +7,7 @@ namespace spool::test::indexing {
 namespace {
 
 using detail::Attrs;
-using detail::kAllTypes;
+using detail::kComputeTypes;
 
 constexpr double kNan = std::numeric_limits<double>::quiet_NaN();
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
@@ -35,7 +35,7 @@ Vars gather_and_scatter(const Var& data, const Var& indices, const Var& updates,
 }
 
 TEST_CASE("gathers and scatters give the CPU's very bits, with repeated indices") {
-  for (const DType dtype : kAllTypes) {
+  for (const DType dtype : kComputeTypes) {
     // One thread takes the shorter lines, and the longer are sorted in one pass or in three.
     for (const std::int64_t length : {1, 32, 33, 150}) {
       const int axis = static_cast<int>(length % 3 + size_of(dtype)) % 3;
@@ -98,7 +98,7 @@ TEST_CASE("a bad index is reported with its operator, and the device goes on") {
 }
 
 TEST_CASE("Concat joins views and empty pieces of every type") {
-  for (const DType dtype : kAllTypes) {
+  for (const DType dtype : kComputeTypes) {
     CHECK(has_gpu_kernel("Concat", {values(1, {3}, dtype), values(2, {5}, dtype)}, {{"axis", 0}}));
     check_against_cpu(
         [](const Vars& x) {

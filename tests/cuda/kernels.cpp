@@ -174,7 +174,7 @@ TEST_CASE("a walk finds the offsets that division does") {
 TEST_CASE("every pointwise kernel agrees with the CPU on each pair of special values") {
   for (const OpDef* op : registry().all()) {
     if (!op->pointwise || op->name == "Cast") continue;
-    for (const DType dtype : kAllTypes) {
+    for (const DType dtype : kComputeTypes) {
       if (!op->types.has(dtype)) continue;
       Tensor a = special_values(dtype), b = a;
       if (!is_float(dtype) && op->name == "Div") b = where(b == 0, 5, b).value();
@@ -189,8 +189,8 @@ TEST_CASE("every pointwise kernel agrees with the CPU on each pair of special va
 
 TEST_CASE("a kernel casts between all types as the CPU does") {
   const Tensor edges = tensor<double>({2147483647, 2147483648, -2147483649, 4294967298, 0x1p63, -0x1p63, 1e300});
-  for (const DType from : kAllTypes) {
-    for (const DType to : kAllTypes) {
+  for (const DType from : kComputeTypes) {
+    for (const DType to : kComputeTypes) {
       const Tensor x = concat({special_values(float64), edges}).value().cast(from);
       expect_as_on_cpu("Cast", {backwards(x)}, {{"to", std::string(to_string(to))}});
     }
@@ -225,7 +225,7 @@ TEST_CASE("copies follow both layouts, and touch nothing between the elements") 
     Job(gpu().bind_copy(from.dtype(), from.shape(), from.strides(), to.strides()), {from}, to).run();
     expect_close(actual, expected);
   };
-  for (const DType dtype : kAllTypes) {
+  for (const DType dtype : kComputeTypes) {
     expect_copied(backwards(whole({3, 87}, dtype, 0, 3)));
     expect_copied(whole({33, 17}, dtype, 0, 3).transposed({1, 0}));
   }
@@ -243,7 +243,7 @@ TEST_CASE("copies follow both layouts, and touch nothing between the elements") 
 
 TEST_CASE("reduction kernels fold every set of axes of every type") {
   for (const char* name : {"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"}) {
-    for (const DType dtype : kAllTypes) {
+    for (const DType dtype : kComputeTypes) {
       if (!find_builtin(name).types.has(dtype)) continue;
       const Tensor x =
           is_float(dtype) ? fractions({3, 5, 4}, dtype) : whole({3, 5, 4}, dtype, dtype == boolean ? 0 : 1);

@@ -56,6 +56,7 @@ std::vector<TableCase> table_cases(const std::vector<std::int64_t>& sizes, unsig
   std::mt19937 random(seed.value_or(0));
   std::vector<TableCase> cases;
   for (const Row& row : table()) {
+    if (has_narrow_input(row)) continue;
     const bool has_free_size =
         std::ranges::any_of(row.inputs, [](const Input& x) { return std::count(x.shape.begin(), x.shape.end(), kN); });
     for (const DType dtype : kTypes) {

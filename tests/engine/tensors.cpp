@@ -23,7 +23,7 @@ TEST_CASE("element types keep the numbers that checkpoints hash") {
 
 TEST_CASE("code for floats rejects the other types") {
   const auto width = []<class T>(T) { return sizeof(T); };
-  for (const DType dtype : detail::kAllTypes) {
+  for (const DType dtype : detail::kComputeTypes) {
     CHECK(detail::visit(dtype, []<class T>(T) { return dtype_of<T>; }) == dtype);
     if (is_float(dtype)) {
       CHECK(detail::visit_float(dtype, width) == size_of(dtype));

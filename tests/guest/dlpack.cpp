@@ -64,7 +64,7 @@ TEST_CASE_TEMPLATE("DLPack that cannot be used is refused and deleted", Managed,
     CHECK(producer.deleted == 1);
   };
   check_refused([](DLTensor& t) { t.device.device_type = kDLCUDA; }, "device of type 2");
-  check_refused([](DLTensor& t) { t.dtype.bits = 16; }, "16 bits");
+  check_refused([](DLTensor& t) { t.dtype.bits = 8; }, "8 bits");
   check_refused([](DLTensor& t) { t.dtype.code = kDLUInt; }, "code 1");
   check_refused([](DLTensor& t) { t.dtype.lanes = 4; }, "4 lanes");
   check_refused([](DLTensor& t) { t.ndim = -1; }, "shape");
@@ -74,6 +74,16 @@ TEST_CASE_TEMPLATE("DLPack that cannot be used is refused and deleted", Managed,
   check_refused([](DLTensor& t) { t.byte_offset = 1; }, "not aligned");
   check_refused([](DLTensor& t) { t.byte_offset = UINT64_MAX - 3; }, "past any memory");
   CHECK_REFUSES(from_dlpack(static_cast<Managed*>(nullptr)), "null");
+}
+
+TEST_CASE("narrow types go through DLPack under its codes") {
+  for (const auto& kind : {std::pair{float16, kDLFloat}, {bfloat16, kDLBfloat}, {int8, kDLInt}, {uint8, kDLUInt}}) {
+    const Tensor values = tensor<float>({1, 2, 100}).cast(kind.first);
+    auto* managed = to_dlpack<DLManagedTensor>(values);
+    CHECK(managed->dl_tensor.dtype.code == kind.second);
+    CHECK(managed->dl_tensor.dtype.bits == 8 * size_of(kind.first));
+    CHECK(near(from_dlpack(managed), values, 0));
+  }
 }
 
 TEST_CASE_TEMPLATE("DLPack goes out", Managed, DLManagedTensor, DLManagedTensorVersioned) {

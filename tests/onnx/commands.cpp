@@ -86,7 +86,7 @@ TEST_CASE_FIXTURE(OnnxShell, "train asks about undecided tensors, also in a conv
 
 TEST_CASE_FIXTURE(OnnxShell, "notices and refusals go to standard error") {
   write("half.onnx", scaling(header("w", kHalf, {2}) + fields(5, Shape{0x3c00, 0x3c00})));
-  const Outcome outcome = spool("run half.onnx --inputs x.json");
+  const Outcome outcome = spool("grad half.onnx --inputs x.json");
   CHECK(outcome.status == 0);
   CHECK(outcome.errors == "spool: half.onnx: float16 is widened to float32\n");
 

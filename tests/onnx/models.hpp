@@ -32,7 +32,7 @@ Bytes fields(std::uint32_t tag, const List& values) {
   return bytes;
 }
 
-enum Type { kFloat = 1, kUint8 = 2, kInt64 = 7, kBool = 9, kHalf = 10, kBrainHalf = 16 };
+enum Type { kFloat = 1, kUint8 = 2, kUint16 = 4, kInt64 = 7, kBool = 9, kHalf = 10, kBrainHalf = 16 };
 
 inline Bytes entry(const std::string& key, const std::string& value) { return field(1, key) + field(2, value); }
 

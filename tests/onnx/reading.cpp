@@ -113,7 +113,7 @@ TEST_CASE("a function sees only its own names, and cannot call itself") {
 TEST_CASE("all that is unsupported is listed at once, by name") {
   const Bytes branch = graph({}, {named("deep", node("Hidden", {"x"}, {"h"}))}, {"h"});
   const Bytes bytes =
-      model(graph({input("x", {2}), input("pixels", {2}, kUint8)},
+      model(graph({input("x", {2}), input("pixels", {2}, kUint16)},
                   {named("first", node("Mystery", {"x"}, {"a"})), named("second", node("Mystery", {"a"}, {"b"})),
                    named("fused", node("Attention", {"b"}, {"c"})) + field(7, "com.microsoft"),
                    named("odd", node("Relu", {"x"}, {"d"}, {integer("slope", 1)})), node("Neg", {"x", "x"}, {"e"}),
@@ -121,7 +121,7 @@ TEST_CASE("all that is unsupported is listed at once, by name") {
                   {"y"}));
   CHECK_REFUSES(from_onnx(bytes), R"(Mystery "first", "second": the operator is not supported)",
                 R"(Attention "fused": the domain "com.microsoft")", R"(Relu "odd": the attribute "slope")",
-                R"(Neg "e": it cannot have 2 inputs)", R"(input "pixels": the type uint8)", R"(Hidden "deep")");
+                R"(Neg "e": it cannot have 2 inputs)", R"(input "pixels": the type uint16)", R"(Hidden "deep")");
 }
 
 TEST_CASE("a malformed model is told apart from an unsupported one") {

@@ -31,7 +31,7 @@ Function with_sine_gradients(const Function& f) {
 TEST_CASE("exported C matches the engine on every row of the table" * doctest::test_suite("c") * doctest::skip()) {
   testing::CBatch batch;
   for_each_row([&](const Row& row) {
-    if (row.op == "SparseSolve") return;  // Export refuses it.
+    if (row.op == "SparseSolve" || has_narrow_input(row)) return;  // Export refuses them.
     const auto compare = [&](DType dtype, std::int64_t n) {
       if (!definition_of(row).types.has(dtype) || (row.floats_only && !is_float(dtype))) return;
       const std::string label = fmt::format("{}, row {}, {}, n = {}", row.op, &row - table().data(), dtype, n);

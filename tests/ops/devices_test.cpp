@@ -58,6 +58,7 @@ void check_on_a_device(const std::function<Vars(const Row&, const Vars&)>& compu
   const testing::FakeDevices fake;
   for_each_row([&](const Row& row) {
     if (std::all_of(row.inputs.begin(), row.inputs.end(), [](const Input& input) { return input.fixed; })) return;
+    if (has_narrow_input(row)) return;
     const DType dtype = definition_of(row).types.has(float64) ? float64
                         : definition_of(row).types.has(int64) ? int64
                                                               : boolean;

@@ -23,7 +23,7 @@ Array draw(const Input& input, DType data_type, std::int64_t n, std::mt19937& ra
   Array array = uniform(random, shape, input.low, input.high).as(dtype);
   for (double& x : array.values) {
     if (dtype == boolean) x = x > 0 ? 1 : 0;
-    if (dtype == int32 || dtype == int64) x = input.dtype ? std::floor(x) : std::trunc(4 * x);
+    if (dtype == int32 || dtype == int64 || is_narrow(dtype)) x = input.dtype ? std::floor(x) : std::trunc(4 * x);
   }
   if (input.diagonal == 0) return array;
   for_each_index(shape, [&](const Shape& i) {
@@ -54,7 +54,8 @@ Sample draw(const Row& row, DType dtype, std::int64_t n, unsigned seed) {
 const Rows& table() {
   static const Rows rows = [] {
     Rows joined;
-    for (const auto family : {pointwise_rows, reduction_rows, movement_rows, linalg_rows, nn_rows, control_rows}) {
+    for (const auto family :
+         {pointwise_rows, reduction_rows, movement_rows, linalg_rows, nn_rows, control_rows, narrow_rows}) {
       for (Row& row : family()) joined.push_back(std::move(row));
     }
     return joined;

@@ -65,6 +65,7 @@ Rows movement_rows();
 Rows linalg_rows();
 Rows nn_rows();
 Rows control_rows();
+Rows narrow_rows();
 
 /// One set of inputs for a row.
 struct Sample {
@@ -79,6 +80,10 @@ const detail::OpDef& definition_of(const Row& row);
 inline constexpr DType kTypes[] = {float64, float32, int64, int32, boolean};
 inline constexpr std::int64_t kSizes[] = {kN, 0, 1, 37};
 bool takes(const Row& row, DType dtype);
+/// GPUs and export as C refuse such a row.
+inline bool has_narrow_input(const Row& row) {
+  return std::ranges::any_of(row.inputs, [](const Input& input) { return input.dtype && is_narrow(*input.dtype); });
+}
 /// Whether the operator decides what to do by a value, for which the host has to wait.
 inline bool reads_values(const Row& row) {
   return row.op == "If" || row.op == "While" || row.op == "Check" || row.op.starts_with("Odeint");

@@ -48,7 +48,7 @@ TEST_CASE("text that is not a graph") {
 
 TEST_CASE("bad inputs and tensors") {
   const std::string w = R"("float32", "shape": [3], "data": [0.5, -1.0, 2.0])";
-  check_faults(kExample, {{"float32", "float16", {"input \"x\"", "dtype", "float16"}},
+  check_faults(kExample, {{"float32", "float8", {"input \"x\"", "dtype", "float8"}},
                           {"float32", "float", {"did you mean \"float32\""}},
                           {"\"name\"", "\"nam\"", {"input 0", "did you mean \"name\""}},
                           {"\"batch\"", "-1", {"input \"x\"", "-1"}},

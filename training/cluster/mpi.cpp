@@ -148,7 +148,7 @@ class MpiCluster final : public Cluster {
     const bool agreed = departed_ < 0 && handshake(signature, false);
     if (departed_ >= 0) stop("process ", departed_, " has stopped, so process ", rank_, " cannot go on");
     if (!agreed) stop("the processes sum tensors of different types or shapes: do all have the same model?");
-    static_assert(detail::kTypeCount == 5, "sum each type of number, and give it an mpi_type()");
+    static_assert(detail::kComputeTypeCount == 5, "sum each type of number, and give it an mpi_type()");
     sum_type<float>(tensors);
     sum_type<double>(tensors);
     sum_type<std::int32_t>(tensors);

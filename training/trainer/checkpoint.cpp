@@ -149,8 +149,9 @@ class SavedState {
     const std::map<std::string, Var> own = checkpoint.graph.parameters();
     const std::string stem = state_stem(data_of(checkpoint.graph));
     graph_ = load_graph(path, [&](const std::string& name, const StoredTensor& stored) {
-      const bool can_wait = checkpoint.graph.device().is_cpu() && stored.array.type->is_native &&
-                            (own.contains(name) || name.starts_with(stem));
+      const bool can_wait =
+          checkpoint.graph.device().is_cpu() && stored.array.type->is_native &&
+          (own.contains(name) ? own.at(name).dtype() == stored.array.type->dtype : name.starts_with(stem));
       if (!can_wait || stored.bytes.size() < kMinBytes) return stored.read();
       const Tensor mark = zeros({}, stored.array.type->dtype);
       unread_.emplace(elements<void>(mark), std::pair(mark, stored));

@@ -197,11 +197,23 @@ std::map<std::string, Var> Objective::trained(const TrainOptions& options) const
   return trained;
 }
 
+void Objective::freeze_all_but(const std::map<std::string, Var>& trained) {
+  for (const Parameter& parameter : graph_.parameters) {
+    const std::string& name = graph_.values[parameter.value].name;
+    if (is_float(parameter.var.dtype()) && !trained.contains(name) && !updated_.contains(name))
+      frozen_.insert(cell_of(parameter.var));
+  }
+}
+
+Var Objective::unless_frozen(const Var& value) const {
+  return frozen_.contains(cell_of(value)) ? stop_gradient(value) : value;
+}
+
 Vars Objective::operator()(const Vars& batch) const {
   const std::span<const Var> arguments(batch.data(), graph_.inputs.size());
   check_arguments(graph_, arguments);
   if (!form_.terms.empty()) return with_terms(batch);
-  Vars results = Replay(graph_)(arguments);
+  Vars results = Replay(graph_)(arguments, [&](ValueId, Var& value) { value = unless_frozen(value); });
   // The library applies these operators, so an error must not blame the user's most recent source line.
   const Scoped site(context.site, {});
   Vars all =
@@ -217,7 +229,8 @@ Vars Objective::with_terms(const Vars& batch) const {
     for (const ValueId id : term.factors) values[id] = {};
     for (const ValueId id : term.divisors) values[id] = {};
   }
-  Vars results = Replay(flat_)(batch, [&](ValueId id, const Var& value) {
+  Vars results = Replay(flat_)(batch, [&](ValueId id, Var& value) {
+    value = unless_frozen(value);
     if (const auto wanted = values.find(id); wanted != values.end()) wanted->second = value;
   });
   const auto listed = [&](ValueId id) { return reshape(cast(values.at(id), float64), {-1}); };

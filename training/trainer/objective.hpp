@@ -1,6 +1,7 @@
 // A graph as a loss to minimise.
 #pragma once
 
+#include <set>
 #include <spool/trainer.hpp>
 
 #include "rows/loss_form.hpp"
@@ -45,6 +46,8 @@ class Objective {
   const std::map<std::string, Var>& updated() const { return updated_; }
   /// The parameters that the options choose for training.
   std::map<std::string, Var> trained(const TrainOptions& options) const;
+  /// Stops the gradients of the float parameters that are neither these nor updated, so that plans may compile them in.
+  void freeze_all_but(const std::map<std::string, Var>& trained);
 
  private:
   /// The graph is in one mode, and its only output is the loss or the prediction.
@@ -55,6 +58,7 @@ class Objective {
   bool takes_labels() const;
   Vars loss_of(const Var& value, const Vars& batch) const;
   Vars label_loss(const Var& scores, const Var& labels) const;
+  Var unless_frozen(const Var& value) const;
   Vars with_terms(const Vars& batch) const;
 
   GraphData graph_;
@@ -68,6 +72,7 @@ class Objective {
   /// The position of a standard loss's target among the inputs.
   std::size_t target_ = 0;
   std::map<std::string, Var> updated_;
+  std::set<const ParameterCell*> frozen_;
   BatchLayout layout_;
   LossForm form_;
   /// The graph that the terms refer to, if there are any.

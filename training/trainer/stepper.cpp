@@ -57,6 +57,7 @@ Stepper::Stepper(const Graph& graph, const TrainOptions& options, Team team)
           [this](const Function& f, const Vars& batch) { return differentiate(f, batch, /*is_share=*/true); }),
       weigh_(team_, objective_, [this](const Function& f, const Vars& batch) { return weigh(f, batch); }),
       write_(compile([this](const Vars& changes) { write(changes); })) {
+  objective_.freeze_all_but(trained_);
   if (options.validation_graph) within("the validation graph", [&] { validation(); });
   if (options.schedule) optimizer_->set_schedule(*options.schedule);
   if (!std::isfinite(options.clip_norm) || options.clip_norm < 0) {

@@ -22,7 +22,7 @@ extern "C" {
 #endif
 
 /// Rises whenever this header gains something. Nothing in it is ever removed or changed.
-#define SPOOL_INTERFACE_VERSION 1
+#define SPOOL_INTERFACE_VERSION 2
 
 /// Later versions may add statuses, so treat any that is not SPOOL_OK as a failure.
 typedef int32_t spool_status;
@@ -41,9 +41,20 @@ enum {
   SPOOL_CANCELLED = 6
 };
 
-/// The elements are float, double, int32_t, int64_t, or bytes that hold 0 or 1.
+/// The elements are float, double, int32_t, int64_t, bytes that hold 0 or 1, the two 16-bit floats as the bits of
+/// a uint16_t, int8_t, or uint8_t.
 typedef int32_t spool_dtype;
-enum { SPOOL_FLOAT32 = 1, SPOOL_FLOAT64 = 2, SPOOL_INT32 = 3, SPOOL_INT64 = 4, SPOOL_BOOL = 5 };
+enum {
+  SPOOL_FLOAT32 = 1,
+  SPOOL_FLOAT64 = 2,
+  SPOOL_INT32 = 3,
+  SPOOL_INT64 = 4,
+  SPOOL_BOOL = 5,
+  SPOOL_FLOAT16 = 6,
+  SPOOL_BFLOAT16 = 7,
+  SPOOL_INT8 = 8,
+  SPOOL_UINT8 = 9
+};
 
 /// One of the three lists of ports that a graph or a plan has. Parameters are sorted by name.
 typedef int32_t spool_port_kind;
@@ -223,8 +234,9 @@ spool_status spool_workspace_wrap(const spool_plan* plan, void* memory, int64_t 
 void spool_workspace_free(spool_workspace* workspace);
 
 /// Runs the workspace's plan, with a tensor of the planned type and shape for each input and output. It only reads the
-/// inputs, so threads can share them. The outputs overlap nothing else. A run that succeeds neither allocates nor
-/// locks, with the exceptions in docs/plans.md. After one that fails, the outputs hold nothing of use.
+/// inputs, so threads can share them. The outputs overlap nothing else, except that a KV cache may be both an input and
+/// the output that scatters into it. A run that succeeds neither allocates nor locks, with the exceptions in
+/// docs/plans.md. After one that fails, the outputs hold nothing of use.
 spool_status spool_run(spool_workspace* workspace, spool_tensor* const* inputs, int64_t input_count,
                        spool_tensor* const* outputs, int64_t output_count);
 

@@ -57,9 +57,11 @@ class Plan {
   std::vector<Tensor> make_outputs() const;
 
   /// Replays the plan, with no allocation, lock or look-up. Every tensor is contiguous and has the type and shape
-  /// of its port, and outputs are writable and overlap nothing else. `parameters` follow parameters(); if there are
-  /// none, it reads, and perhaps updates, the graph's own. Updates are written only by a run that succeeds. A parameter
-  /// of which a snapshot or a view is alive first moves to new memory, which does allocate.
+  /// of its port, and outputs are writable and overlap nothing else. The exception is an output that scatters a few
+  /// elements into an input, as for a KV cache: pass one tensor as both, and it is updated in place. `parameters`
+  /// follow parameters(); if there are none, it reads, and perhaps updates, the graph's own. Updates are written only
+  /// by a run that succeeds. A parameter of which a snapshot or a view is alive first moves to new memory, which does
+  /// allocate.
   ///
   /// On a GPU it waits for the work to finish, and allocates when the tensors' addresses are new to the workspace.
   /// Every tensor is on that GPU, except that an input or parameter of one number or a few integers need not be.

@@ -16,12 +16,16 @@ inline constexpr std::uint64_t kReadOnlyFlag = 1;
 inline constexpr int kCpu = 1, kCudaHost = 3, kRocmHost = 11;
 
 constexpr std::uint8_t type_code(DType dtype) {
-  constexpr std::uint8_t kInt = 0, kFloat = 2, kBool = 6;
+  constexpr std::uint8_t kInt = 0, kUnsigned = 1, kFloat = 2, kBrainFloat = 4, kBool = 6;
   switch (dtype) {
+    case float16:
     case float32:
     case float64: return kFloat;
+    case bfloat16: return kBrainFloat;
+    case int8:
     case int32:
     case int64: return kInt;
+    case uint8: return kUnsigned;
     case boolean: return kBool;
   }
   throw Error("to_dlpack: the tensor has no valid type");

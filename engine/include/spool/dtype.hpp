@@ -15,8 +15,8 @@ SPOOL_API_BEGIN
 namespace spool {
 
 // Checkpoints hash these numbers, so they must not change.
-/// The type of a tensor's elements.
-enum class DType : std::uint8_t { float32, float64, int32, int64, boolean };
+/// The type of a tensor's elements. The last four are narrow: they store values, and must be cast for arithmetic.
+enum class DType : std::uint8_t { float32, float64, int32, int64, boolean, float16, bfloat16, int8, uint8 };
 
 /// Short names for the types.
 inline constexpr DType float32 = DType::float32;
@@ -24,6 +24,30 @@ inline constexpr DType float64 = DType::float64;
 inline constexpr DType int32 = DType::int32;
 inline constexpr DType int64 = DType::int64;
 inline constexpr DType boolean = DType::boolean;
+inline constexpr DType float16 = DType::float16;
+inline constexpr DType bfloat16 = DType::bfloat16;
+inline constexpr DType int8 = DType::int8;
+inline constexpr DType uint8 = DType::uint8;
+
+/// An element of a float16 tensor, in IEEE 754's binary16 format. Tensor::cast() converts to and from it.
+struct Float16 {
+  /// The sign, 5 bits of exponent and 10 of fraction.
+  std::uint16_t bits;
+};
+
+/// An element of a bfloat16 tensor. Tensor::cast() converts to and from it.
+struct BFloat16 {
+  /// The upper half of a float's bits.
+  std::uint16_t bits;
+};
+
+/// What a reader does with a file's float16, bfloat16, int8 and uint8 elements.
+enum class NarrowTypes {
+  /// They become float32 and int32.
+  widen,
+  /// They stay as they are.
+  keep,
+};
 
 }  // namespace spool
 SPOOL_API_END
@@ -31,7 +55,7 @@ SPOOL_API_END
 // The table is not exported, so that the library reads it without going through the global offset table.
 namespace spool::detail {
 
-enum class TypeKind : std::uint8_t { floating, integer, boolean };
+enum class TypeKind : std::uint8_t { floating, integer, boolean, half, byte };
 
 struct TypeTraits {
   DType dtype;
@@ -57,10 +81,11 @@ struct TypeTable : TypeRow<Types>... {
 
 /// In the order of DType.
 inline constexpr TypeTable kTypeTable{
-    TypeRow<float>(float32, "float32", TypeKind::floating),   //
-    TypeRow<double>(float64, "float64", TypeKind::floating),  //
+    TypeRow<float>(float32, "float32", TypeKind::floating),   TypeRow<double>(float64, "float64", TypeKind::floating),
     TypeRow<std::int32_t>(int32, "int32", TypeKind::integer), TypeRow<std::int64_t>(int64, "int64", TypeKind::integer),
-    TypeRow<bool>(boolean, "bool", TypeKind::boolean),
+    TypeRow<bool>(boolean, "bool", TypeKind::boolean),        TypeRow<Float16>(float16, "float16", TypeKind::half),
+    TypeRow<BFloat16>(bfloat16, "bfloat16", TypeKind::half),  TypeRow<std::int8_t>(int8, "int8", TypeKind::byte),
+    TypeRow<std::uint8_t>(uint8, "uint8", TypeKind::byte),
 };
 
 constexpr const TypeTraits& traits_of(DType dtype) { return kTypeTable.rows[static_cast<int>(dtype)]; }
@@ -80,7 +105,8 @@ inline constexpr unsigned kTypeBits = [] {
 SPOOL_API_BEGIN
 namespace spool {
 
-/// The C++ types that a tensor can hold: float, double, std::int32_t, std::int64_t and bool.
+/// The C++ types that a tensor can hold: float, double, std::int32_t, std::int64_t, bool, Float16, BFloat16,
+/// std::int8_t and std::uint8_t.
 template <class T>
 concept Element = std::derived_from<decltype(detail::kTypeTable), detail::TypeRow<T>>;
 
@@ -88,15 +114,21 @@ concept Element = std::derived_from<decltype(detail::kTypeTable), detail::TypeRo
 template <Element T>
 inline constexpr DType dtype_of = static_cast<const detail::TypeRow<T>&>(detail::kTypeTable).dtype;
 
-/// The name that files use: "float32", "float64", "int32", "int64" or "bool".
+/// The name that files use, such as "float32" or "bool".
 std::string_view to_string(DType dtype);
 
 /// The bytes in one element.
 constexpr std::size_t size_of(DType dtype) { return detail::traits_of(dtype).size; }
 
-/// Whether values of this type have gradients.
+/// Whether values of this type have gradients, as those of float32 and float64 do.
 constexpr bool is_float(DType dtype) {
   return (detail::kTypeBits<detail::TypeKind::floating> & detail::type_bit(dtype)) != 0;
+}
+
+/// Whether it is float16, bfloat16, int8 or uint8.
+constexpr bool is_narrow(DType dtype) {
+  constexpr unsigned kNarrow = detail::kTypeBits<detail::TypeKind::half> | detail::kTypeBits<detail::TypeKind::byte>;
+  return (kNarrow & detail::type_bit(dtype)) != 0;
 }
 
 }  // namespace spool

@@ -90,7 +90,8 @@ class Tensor {
   Tensor clone() const;
   /// This tensor if it is contiguous, or else a copy.
   Tensor contiguous() const;
-  /// A copy in another type. Floats saturate at an integer type's limits, and NaN becomes 0.
+  /// A copy in another type. Floats round to the nearest of a narrower float type. They saturate at an integer type's
+  /// limits, and NaN becomes 0.
   Tensor cast(DType dtype) const;
 
   /// The same elements under another shape: a view where the strides allow it, or else a copy.

@@ -4,6 +4,7 @@
 
 #include "export/rule.hpp"
 #include "proto/tensors.hpp"
+#include "tensor/elements.hpp"
 
 namespace spool::detail::exporting {
 namespace {
@@ -47,6 +48,9 @@ Outputs export_cast(const Export& node) {
     return node.emit("Cast", {x}, type, {{"to", static_cast<std::int64_t>(onnx::data_type_for(type.dtype))}});
   };
   const Var& x = node[0];
+  if (detail::is_half(x.dtype()) && type.dtype != float32) return cast(cast(x, float32), type.dtype);
+  if (is_float(x.dtype()) && (type.dtype == int8 || type.dtype == uint8))
+    return plain(clip(cast(x, int32), type.dtype == int8 ? INT8_MIN : 0, type.dtype == int8 ? INT8_MAX : UINT8_MAX));
   if (!is_float(x.dtype()) || !kIndices.has(type.dtype)) return plain(x);
   const std::int64_t largest = type.dtype == int32 ? INT32_MAX : INT64_MAX;
   const double limit = static_cast<double>(largest) + 1;

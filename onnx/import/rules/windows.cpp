@@ -1,7 +1,7 @@
 // Convolution and pooling.
-#include <spool/ops.hpp>
+#include "import/rules/windows.hpp"
 
-#include "import/rule.hpp"
+#include <spool/ops.hpp>
 
 namespace spool::detail::onnx {
 namespace {
@@ -46,7 +46,7 @@ Vars convolution_operands(const OnnxNode& node) {
 }
 
 Results lower_conv(OnnxNode& node) {
-  return builtin<"Conv">()(convolution_operands(node), with_group(window_placement(node), node));
+  return builtin<"Conv">()(convolution_operands(node), convolution_attributes(node));
 }
 
 // An output of a given size is cut from the whole one. If that is too short, zeros follow it.
@@ -149,6 +149,8 @@ Results lower_global_max_pool(OnnxNode& node) {
 }
 
 }  // namespace
+
+Attrs convolution_attributes(OnnxNode& node) { return with_group(window_placement(node), node); }
 
 Rules window_rules() {
   return {

@@ -17,6 +17,9 @@ struct OnnxOptions {
   std::function<void(const std::string& notice)> on_notice = {};
   /// The contents of external data files, by the location that the model gives. These are not looked for on disk.
   std::map<std::string, std::string_view> external_data = {};
+  /// Whether float16 and bfloat16 matrices and filters become float32, which can train. If they are kept, they take
+  /// half the memory and do not train. Everything else of those types becomes float32 in either case.
+  NarrowTypes half_weights = NarrowTypes::widen;
 };
 
 /// Imports a model, with any external data that lies in its folder. Float weights become parameters under their ONNX

@@ -33,7 +33,7 @@ struct DepthwiseKernels {
 #pragma GCC unroll 8
     for (int t = 0; t < Positions * Registers; ++t) {
       const Index own = channel + t % Registers * kLanes,
-                  offset = (run.output + first + t / Registers) * d.channels + own;
+                  offset = (run.output + (first + t / Registers) * d.output_stride) * d.channels + own;
       finish(sums[t], own, offset, count).store(static_cast<T*>(d.y) + offset, count);
     }
   }
@@ -60,41 +60,48 @@ struct DepthwiseKernels {
     }
   }
 
-  // Calls `body(x, y, weight, count)` with the first of each for every tap of every run.
-  template <class Body>
-  static SPOOL_INLINE void for_each_tap(const Depthwise& d, const Body& body) {
-    for (const WindowRun* run = d.runs; run != d.runs + d.run_count; ++run) {
-      for (const Tap* tap = d.taps + run->first_tap; tap != d.taps + run->end_tap; ++tap) {
-        body(static_cast<L*>(d.x) + run->input + tap->offset, static_cast<const L*>(d.y) + run->output,
-             static_cast<L*>(d.weights)[tap->index], run->count);
+  // Either several positions or several registers give the independent sums that keep the multipliers busy.
+  template <int Positions, int Registers>
+  static SPOOL_INLINE void add_products(const Depthwise& d, const WindowRun& run, Index channel, Index count) {
+    const Index x_step = d.stride * d.channels;
+    for (const Tap* tap = d.taps + run.first_tap; tap != d.taps + run.end_tap; ++tap) {
+      const T* x = static_cast<const T*>(d.x) + (run.input + tap->offset) * d.channels + channel;
+      const T* y = static_cast<const T*>(d.y) + run.output * d.channels + channel;
+      L sums[Positions * Registers];
+#pragma GCC unroll 8
+      for (L& sum : sums) sum = 0;
+      const auto add = [&](int t, Index i) {
+        const Index j = t % Registers * kLanes;
+        sums[t] = sums[t] + L::load(x + i * x_step + j, count) * L::load(y + i * d.channels + j, count);
+      };
+      Index i = 0;
+      for (; i + Positions <= run.count; i += Positions) {
+#pragma GCC unroll 8
+        for (int t = 0; t < Positions * Registers; ++t) add(t, i + t / Registers);
       }
+      for (; Positions > 1 && i < run.count; ++i) add(0, i);
+#pragma GCC unroll 8
+      for (int t = Registers; t < Positions * Registers; ++t) sums[0] = sums[0] + sums[t];
+      T* weights = static_cast<T*>(d.weights) + tap->index * d.channels + channel;
+#pragma GCC unroll 4
+      for (int j = 0; j < Registers; ++j)
+        (L::load(weights + j * kLanes, count) + sums[j]).store(weights + j * kLanes, count);
     }
   }
 
-  [[gnu::flatten]] static void add_input_gradient(const Depthwise& given) {
+  [[gnu::flatten]] static void add_weight_gradient(const Depthwise& given, Index first, Index end) {
     const Depthwise d = given;
-    for_each_tap(d, [&](L* x, const L* y, L weight, Index count) {
-      for (Index i = 0; i < count; ++i, x += d.stride) *x = *x + y[i] * weight;
-    });
-  }
-
-  [[gnu::flatten]] static void add_weight_gradient(const Depthwise& given) {
-    const Depthwise d = given;
-    for_each_tap(d, [&](const L* x, const L* y, L& weight, Index count) {
-      L sums[4] = {0, 0, 0, 0};
-      Index i = 0;
-      for (; i + 4 <= count; i += 4) {
-#pragma GCC unroll 4
-        for (int k = 0; k < 4; ++k) sums[k] = sums[k] + x[(i + k) * d.stride] * y[i + k];
-      }
-      for (; i < count; ++i) sums[0] = sums[0] + x[i * d.stride] * y[i];
-      weight = weight + ((sums[0] + sums[1]) + (sums[2] + sums[3]));
-    });
+    for (const WindowRun* each = d.runs; each != d.runs + d.run_count; ++each) {
+      const WindowRun run = *each;
+      Index channel = first;
+      for (; channel + 4 * kLanes <= end; channel += 4 * kLanes) add_products<1, 4>(d, run, channel, kLanes);
+      for (; channel + kLanes <= end; channel += kLanes) add_products<4, 1>(d, run, channel, kLanes);
+      if (channel < end) add_products<1, 1>(d, run, channel, end - channel);
+    }
   }
 
   static void fill(FloatKernels& kernels) {
     kernels.depthwise = convolve;
-    kernels.depthwise_input_gradient = add_input_gradient;
     kernels.depthwise_weight_gradient = add_weight_gradient;
   }
 };

@@ -12,5 +12,7 @@ void fill_windows(KernelTable& table);
 void fill_depthwise(KernelTable& table);
 void fill_winograd(KernelTable& table);
 void fill_rows(KernelTable& table);
+void fill_narrow(KernelTable& table);
+void fill_panels(KernelTable& table);
 
 }  // namespace spool::detail::SPOOL_ISA

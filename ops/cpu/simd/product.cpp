@@ -7,6 +7,7 @@
 #include "cpu/simd/fold.hpp"
 #include "cpu/simd/lookahead.hpp"
 #include "cpu/simd/parts.hpp"
+#include "cpu/simd/streaming.hpp"
 #include "cpu/simd/tile.hpp"
 
 namespace spool::detail::SPOOL_ISA {
@@ -165,10 +166,10 @@ struct Multiplier {
     return smaller(kBlockBytes, round_up(n, kPanelWidth) * depth * sizeof(T)) + depth * kStripStep * sizeof(T) + 64;
   }
 
-  // Whether to prefetch B. A single strip of A has too little arithmetic to hide the fetches, and the hardware
+  // Whether to prefetch B. A few rows of A have too little arithmetic to hide the fetches, and the hardware
   // prefetcher handles a narrow B.
   static bool fetches(const Product& product) {
-    return product.k * product.n * kWidth > kBlockBytes && product.m > kTileRows && product.n * kWidth >= 512;
+    return product.k * product.n * kWidth > kBlockBytes && product.m > kMaxStreamedRows && product.n * kWidth >= 512;
   }
 
   // When A has few rows, reading B is half the work. Shallow blocks then read B in memory order, without packing it.
@@ -294,9 +295,22 @@ struct Multiplier {
     if (product.activation) activate(product, static_cast<T*>(product.c), product.m, product.n);
   }
 
+  // A very long sum is left to the other kernels, which round it less.
+  static bool is_bound_by_memory(const Product& product) {
+    const MatrixView& b = product.b;
+    return product.m <= kMaxStreamedRows && product.k * product.n * kWidth > kBlockBytes &&
+           product.a.column_step == 1 && product.k >= kLanes && product.k <= 1 << 14 && product.n >= 2 * kPanelWidth &&
+           (b.row_step == 1 || b.column_step == 1);
+  }
+
   static void multiply(const Product& product, void* scratch) {
     if (product.m == 0) return;
     const MatrixView &a = product.a, &b = product.b;
+    if (is_bound_by_memory(product)) {
+      Streaming<T, T>::multiply(product, {});
+      if (product.activation) activate(product, static_cast<T*>(product.c), product.m, product.n);
+      return;
+    }
     const bool along_k = a.column_step == 1 && b.row_step == 1;
     const bool has_vector = along_k && (product.m == 1 || product.n == 1);
     const bool is_dense = product.m == 1 || product.c_row_step == 1;

@@ -10,6 +10,8 @@ void fill(KernelTable& table) {
   fill_depthwise(table);
   fill_winograd(table);
   fill_rows(table);
+  fill_narrow(table);
+  fill_panels(table);
 }
 
 }  // namespace spool::detail::SPOOL_ISA

@@ -259,10 +259,45 @@ struct WindowKernels {
     }
   }
 
+  static SPOOL_INLINE void spread_window(const Pooling& p, Index w, Index taps) {
+    const Index* const tap = p.taps + p.starts[w];
+    for_each_register<T>(p.planes, [&](Index channel, Index count) {
+      const auto key = [&](Index t) {
+        return L::load(static_cast<const T*>(p.keys) + tap[t] * p.planes + channel, count);
+      };
+      const auto add = [&](Index t, L term) {
+        T* total = static_cast<T*>(p.out) + tap[t] * p.planes + channel;
+        (L::load(total, count) + term).store(total, count);
+      };
+      L unclaimed = L::load(static_cast<const T*>(p.values) + w * p.planes + channel, count);
+      if (!p.keys) {
+        for (Index t = 0; t < taps; ++t) add(t, unclaimed * p.weights[w]);
+        return;
+      }
+      L best = key(0);
+      for (Index t = 1; t < taps; ++t) best = where(key(t) > best || key(t) != key(t), key(t), best);
+      for (Index t = 0; t < taps; ++t) {
+        const Mask<T> wins = key(t) == best || key(t) != key(t);
+        add(t, where(wins, unclaimed, 0));
+        unclaimed = where(wins, 0, unclaimed);
+      }
+    });
+  }
+
+  // The commonest window gets unrolled loops.
+  [[gnu::flatten]] static void spread_channels_last(const Pooling& given) {
+    const Pooling p = given;
+    for (Index w = 0; w < p.windows; ++w) {
+      const Index taps = p.starts[w + 1] - p.starts[w];
+      taps == 4 ? spread_window(p, w, 4) : spread_window(p, w, taps);
+    }
+  }
+
   static void fill(FloatKernels& kernels) {
     kernels.lanes = kLanes;
     kernels.tile_registers = kTileRegisters;
     kernels.pool_channels_last = pool_channels_last;
+    kernels.spread_channels_last = spread_channels_last;
     kernels.gathered_product = gathered_product;
     kernels.transpose = transpose;
     kernels.max_pool = in_bands<max_pool>;

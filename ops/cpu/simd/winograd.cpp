@@ -1,6 +1,6 @@
 // The transforms of Winograd's F(2 × 2, 3 × 3) and F(4 × 4, 3 × 3), for float32. Lanes run across channels.
 //
-// The polynomials are evaluated at 0, ±1, ±2 for the larger tile, and infinity. nn/winograd.cpp has the filters' side.
+// The polynomials are evaluated at 0, ±1, ±2 for the larger tile, and infinity.
 #include "cpu/simd/finish.hpp"
 #include "cpu/simd/parts.hpp"
 
@@ -42,6 +42,37 @@ SPOOL_INLINE void interpolate_line(const Read& m, const Write& put) {
     put(1, odd + 2 * far_odd);
     put(2, even + 4 * far_even);
     put(3, odd + 8 * far_odd + m(5));
+  }
+}
+
+// This is scaled as the other two need.
+template <int Side, class Write>
+SPOOL_INLINE void evaluate_filter_line(Floats a, Floats b, Floats c, const Write& put) {
+  constexpr float kNear = Side == 2 ? 0.5F : -1.0F / 6;
+  put(0, Side == 2 ? a : a * 0.25F);
+  put(1, (a + c + b) * kNear);
+  put(2, (a + c - b) * kNear);
+  put(Side + 1, c);
+  if constexpr (Side == 4) {
+    put(3, (a + 4 * c + 2 * b) * (1.0F / 24));
+    put(4, (a + 4 * c - 2 * b) * (1.0F / 24));
+  }
+}
+
+template <int Side>
+[[gnu::flatten]] void transform_filters(const float* taps, Index tap_step, Index columns, float* points,
+                                        Index point_step) {
+  constexpr int kPoints = Side + 2;
+  for (Index column = 0; column < columns; column += Floats::kCount) {
+    const auto tap = [&](int t) { return Floats::load(taps + t * tap_step + column); };
+    Floats half[kPoints][3];
+    for (int j = 0; j < 3; ++j)
+      evaluate_filter_line<Side>(tap(j), tap(3 + j), tap(6 + j), [&](int i, Floats value) { half[i][j] = value; });
+    for (int i = 0; i < kPoints; ++i) {
+      evaluate_filter_line<Side>(half[i][0], half[i][1], half[i][2], [&](int j, Floats value) {
+        value.store(points + (i * kPoints + j) * point_step + column);
+      });
+    }
   }
 }
 
@@ -98,8 +129,8 @@ template <int Side>
 }  // namespace
 
 void fill_winograd(KernelTable& table) {
-  table.float32.winograd[0] = {transform_input<2>, transform_output<2>};
-  table.float32.winograd[1] = {transform_input<4>, transform_output<4>};
+  table.float32.winograd[0] = {transform_filters<2>, transform_input<2>, transform_output<2>};
+  table.float32.winograd[1] = {transform_filters<4>, transform_input<4>, transform_output<4>};
 }
 
 }  // namespace spool::detail::SPOOL_ISA

@@ -18,15 +18,15 @@ namespace spool {
 
 using NamedTensors = std::map<std::string, Tensor>;
 
-/// Reads a safetensors file or a NumPy .npz archive. float16 and bfloat16 widen to float32, and narrow and unsigned
-/// integers to int32 or int64.
-NamedTensors load_tensors(const std::filesystem::path& path);
+/// Reads a safetensors file or a NumPy .npz archive. By default float16 and bfloat16 widen to float32, and narrow
+/// and unsigned integers to int32 or int64.
+NamedTensors load_tensors(const std::filesystem::path& path, NarrowTypes narrow = NarrowTypes::widen);
 
 /// The same from a file's bytes. The tensors do not refer to them afterwards.
-NamedTensors tensors_from_bytes(std::string_view bytes);
+NamedTensors tensors_from_bytes(std::string_view bytes, NarrowTypes narrow = NarrowTypes::widen);
 
 /// What load_npy() gives, from a file's bytes.
-Tensor from_npy(std::string_view bytes);
+Tensor from_npy(std::string_view bytes, NarrowTypes narrow = NarrowTypes::widen);
 
 struct TensorFileOptions {
   /// Deflates an .npz archive, as numpy.savez_compressed does.

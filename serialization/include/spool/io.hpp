@@ -43,8 +43,8 @@ struct SavedGraph {
 /// What save() would write for a file of that name.
 SavedGraph save_to_memory(const Graph& graph, std::string_view name = "graph.json");
 
-/// Reads a NumPy array. Narrow and unsigned integers widen to int32 or int64, and float16 to float32.
-Tensor load_npy(const std::filesystem::path& path);
+/// Reads a NumPy array. By default narrow and unsigned integers widen to int32 or int64, and float16 to float32.
+Tensor load_npy(const std::filesystem::path& path, NarrowTypes narrow = NarrowTypes::widen);
 
 /// The files that hold a graph's input values. docs/command-line.md describes their forms.
 struct InputFiles {

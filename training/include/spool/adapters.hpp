@@ -35,7 +35,7 @@ struct LoraState;
 /// "name.lora_B.weight", which is [outputs, rank] and starts at zero. This is a handle, so copies share them.
 class Lora {
  public:
-  /// Shares the weights of `base`, and copies none. Throws if a pattern matches no float matrix.
+  /// Shares the weights of `base`, and copies none. They may be narrow. Throws if a pattern matches no matrix.
   Lora(const Graph& base, const LoraOptions& options);
 
   /// The base graph with the adapters. No gradient reaches its frozen parameters.
@@ -56,7 +56,8 @@ class Lora {
   /// another alpha.
   void load(const std::filesystem::path& path) const;
 
-  /// Adds each adapter to its matrix, and sets B to zero. The base graph then computes what graph() does.
+  /// Adds each adapter to its matrix, and sets B to zero. The base graph then computes what graph() does. Throws and
+  /// changes nothing if a matrix is narrow.
   void merge() const;
 
  private:

@@ -2,7 +2,7 @@
 //
 // Each panel of U is the sum of SᵀS over the groups S of J that reach its rows, less the same over the earlier panels
 // that do. So one kernel both assembles and eliminates, and JᵀJ is never stored.
-#include "cpu/panel_kernels.hpp"
+#include "cpu/dispatch.hpp"
 #include "solvers/linear/ordering.hpp"
 
 namespace spool::detail {

@@ -6,8 +6,13 @@
 SPOOL_API_BEGIN
 namespace spool {
 
-/// NumPy's matmul: batches broadcast, and a vector acts as a row on the left and a column on the right.
-inline Var matmul(const Operand& a, const Operand& b) { return detail::call<"MatMul">(a, b); }
+/// NumPy's matmul: batches broadcast, and a vector acts as a row on the left and a column on the right. `b` may
+/// also be one matrix of a narrow type, which is widened as it is read.
+Var matmul(const Operand& a, const Operand& b);
+/// `(x - zero_point) * scale` in the type of `scale`, for `x` of a narrow type or int32. The scale broadcasts, except
+/// that it may have one element for each run of `block_size` along an axis. Plans multiply by such a matrix without
+/// widening it first.
+Var dequantize(const Operand& x, const Operand& scale, std::int64_t block_size = 0, const Var& zero_point = {});
 /// NumPy's einsum, as in `einsum("bij,bjk->bik", {a, b})`. It contracts from left to right.
 Var einsum(std::string_view equation, const Operands& values);
 
