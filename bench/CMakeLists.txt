@@ -1,8 +1,8 @@
-# What `./dev bench` runs.
-add_custom_target(benchmarks)
+# What report.py runs.
+add_custom_target(engine_benchmarks)
 foreach(benchmark compile_time replay scan_memory)
   spool_program(bench_${benchmark} ${benchmark}.cpp)
-  add_dependencies(benchmarks bench_${benchmark})
+  add_dependencies(engine_benchmarks bench_${benchmark})
 endforeach()
 
 # LibTorch's own CMake package would pull in its build's toolkits and flags. Two libraries are all that this needs.
@@ -15,7 +15,7 @@ if(torch_include AND torch_cpu AND torch_c10)
   target_link_libraries(bench_libtorch PRIVATE ${torch_cpu} ${torch_c10})
   # LibTorch may need a newer C++ runtime than the compiler's, which it then finds beside itself.
   target_link_options(bench_libtorch PRIVATE LINKER:--allow-shlib-undefined)
-  add_dependencies(benchmarks bench_libtorch)
+  add_dependencies(engine_benchmarks bench_libtorch)
 elseif(DEFINED ENV{LIBTORCH})
   message(WARNING "LIBTORCH is $ENV{LIBTORCH}, which lacks include/ATen or lib/libtorch_cpu")
 endif()
@@ -34,6 +34,15 @@ endif()
 spool_program(bench_encoder encoder.cpp)
 if(SPOOL_CUDA)
   spool_program(bench_gpu gpu.cpp)
+endif()
+spool_program(bench_kernels models/kernels.cpp)
+if(CMAKE_SYSTEM_NAME STREQUAL Linux AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # The peak that it measures needs this processor's instructions.
+  spool_compile_alone(models/kernels.cpp)
+  spool_source_option(-march=native models/kernels.cpp)
+  add_library(hide_avx512 MODULE models/hide_avx512.c)
+  spool_strict_c(hide_avx512)
+  target_compile_definitions(hide_avx512 PRIVATE _GNU_SOURCE)
 endif()
 spool_program(bench_ode ode/main.cpp)
 spool_program(bench_poisson poisson.cpp)

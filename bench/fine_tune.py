@@ -1,5 +1,7 @@
 """Fine-tunes distilgpt2 with `spool train` and with PyTorch, in full and with LoRA, and compares losses and memory.
 
+The method int8 is LoRA on quantised weights, which is compared with PyTorch's LoRA in float32.
+
 Each run is a process of its own, on one thread. An epoch is two padded batches, so the losses are those of pairs of
 steps. The exported model and PyTorch's results are kept in the folder, and used again.
 """
@@ -7,6 +9,7 @@ steps. The exported model and PyTorch's results are kept in the folder, and used
 import argparse
 import csv
 import json
+import math
 import os
 import subprocess
 import sys
@@ -18,10 +21,12 @@ os.environ["OMP_NUM_THREADS"] = os.environ["MKL_NUM_THREADS"] = "1"
 ROOT = Path(__file__).resolve().parent.parent
 MODEL = "distilbert/distilgpt2"
 ROWS, BATCH, TOKENS, EPOCHS = 4, 2, 64, 4
-RATES = {"full": 5e-5, "lora": 1e-3}
+PERPLEXITY_ROWS = 40
+RATES = {"full": 5e-5, "lora": 1e-3, "int8": 1e-3}
 RANK, ALPHA = 8, 16
 IGNORED = -100
-TOLERANCE = 1e-3
+# For the losses. That of int8 is 3% of the perplexity.
+TOLERANCES = {"full": 1e-3, "lora": 1e-3, "int8": math.log(1.03)}
 
 
 def language_model() -> Any:
@@ -40,8 +45,10 @@ def export(folder: Path) -> None:
     import torch
     import transformers
 
-    tokens = transformers.AutoTokenizer.from_pretrained(MODEL)((ROOT / "docs/guide.md").read_text()[:3000]).input_ids
-    ids = np.array(tokens[: ROWS * TOKENS]).reshape(ROWS, TOKENS)
+    tokens = transformers.AutoTokenizer.from_pretrained(MODEL)((ROOT / "docs/guide.md").read_text()).input_ids
+    ids = np.array(tokens[: PERPLEXITY_ROWS * TOKENS]).reshape(PERPLEXITY_ROWS, TOKENS)
+    np.savez(folder / "long_text.npz", input_ids=ids, attention_mask=np.ones_like(ids), target=ids)
+    ids = ids[:ROWS]
     mask = (np.arange(TOKENS) < TOKENS - 7 * np.arange(ROWS)[:, None]).astype(np.int64)
     np.savez(folder / "text.npz", input_ids=ids * mask, attention_mask=mask, target=np.where(mask, ids, IGNORED))
     sizes = {0: "batch", 1: "tokens"}
@@ -93,7 +100,7 @@ def train_in_torch(folder: Path, method: str) -> None:
 
     torch.set_num_threads(1)
     model, data = language_model(), {name: torch.tensor(value) for name, value in np.load(folder / "text.npz").items()}
-    trained = add_adapters(model, folder / "start.safetensors") if method == "lora" else model.parameters()
+    trained = add_adapters(model, folder / "start.safetensors") if method != "full" else model.parameters()
     optimizer = torch.optim.AdamW(trained, RATES[method], fused=True)
     losses = []
     for epoch in range(EPOCHS):
@@ -121,40 +128,59 @@ def measured(*command: object) -> dict[str, Any]:
     return {"output": output, "megabytes": usage.ru_maxrss * 1024 / 1e6}
 
 
-def compare(spool: Path, folder: Path, method: str) -> str:
-    train = [spool, "train", folder / "distilgpt2.onnx", "--data", folder / "text.npz", "--standard-loss", "next-token"]
-    train += ["--optimizer", "adamw", "--batch", BATCH, "--threads", 1, "--quiet"]
-    if method == "lora":
-        train += ["--lora", "*c_attn.weight", "--lora-rank", RANK, "--lora-alpha", ALPHA]
+def training(spool: Path, model: Path, data: Path, method: str) -> list[object]:
+    command: list[object] = [spool, "train", model, "--data", data, "--standard-loss", "next-token"]
+    command += ["--optimizer", "adamw", "--batch", BATCH, "--threads", 1, "--quiet"]
+    if method != "full":
+        command += ["--lora", "*c_attn.weight", "--lora-rank", RANK, "--lora-alpha", ALPHA]
+    return command
 
+
+def perplexity(spool: Path, model: Path) -> float:
+    """Before training: new adapters add nothing, and at a rate of zero they stay as they are."""
+    command = training(spool, model, model.parent / "long_text.npz", "lora")
+    run = measured(*command, "--rate", 0, "--epochs", 1, "--weights", model.parent / "start.safetensors")
+    return math.exp(json.loads(run["output"])["loss"])
+
+
+def compare(spool: Path, folder: Path, method: str) -> str:
+    model = folder / "distilgpt2.onnx"
+    before = perplexity(spool, model)
     kept = folder / f"torch_{method}.json"
     if not kept.exists():
-        if method == "lora":
-            measured(*train, "--rate", 0, "--epochs", 1, "--weights", folder / "start.safetensors")
         kept.write_text(json.dumps(measured(sys.executable, __file__, "--folder", folder, "--child", method)))
     peer = json.loads(kept.read_text())
 
     for old in folder.glob(f"{method}.*"):
         old.unlink()
-    train += ["--rate", RATES[method], "-o", folder / f"{method}.onnx", "--log", folder / f"{method}.csv"]
+    result: list[object] = ["-o", folder / f"{method}.onnx"]
+    if method == "int8":
+        measured(spool, "quantize", model, "-o", folder / "quantised.json")
+        model, unquantised = folder / "quantised.json", before
+        before = perplexity(spool, model)
+        if not abs(math.log(before / unquantised)) < TOLERANCES[method]:
+            sys.exit(f"quantising changes the perplexity from {unquantised} to {before}")
+        result = ["--weights", folder / "int8.safetensors"]
+    train = [*training(spool, model, folder / "text.npz", method), *result]
+    train += ["--rate", RATES[method], "--log", folder / f"{method}.csv"]
     first = measured(*train, "--epochs", EPOCHS // 2, "--checkpoint-every", 3)
     resumed = measured(*train, "--epochs", EPOCHS, "--resume")
     with open(folder / f"{method}.csv") as log:
         losses = [float(row["loss"]) for row in csv.DictReader(log)]
     expected = json.loads(peer["output"])
     difference = max(abs(ours - theirs) for ours, theirs in zip(losses, expected, strict=True))
-    if not difference < TOLERANCE:
+    if not difference < TOLERANCES[method]:
         sys.exit(f"{method}: the losses are {expected} in PyTorch, but {losses} in spool")
     checkpoint = sum(file.stat().st_size for file in folder.glob(f"{method}.checkpoint.json*")) / 1e6
     return (
-        f"| {method} | {losses[0]:.3f} to {losses[-1]:.3f} | {difference:.0e} | {peer['megabytes']:.0f} "
+        f"| {method} | {before:.1f} | {losses[0]:.3f} to {losses[-1]:.3f} | {difference:.0e} | {peer['megabytes']:.0f} "
         f"| {first['megabytes']:.0f} | {resumed['megabytes']:.0f} | {checkpoint:.1f} |"
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("methods", nargs="*", default=list(RATES), help="full, lora or both")
+    parser.add_argument("methods", nargs="*", default=list(RATES), help=", ".join(RATES))
     parser.add_argument("--spool", type=Path, default=ROOT / "build/bin/spool")
     parser.add_argument("--folder", type=Path, default=ROOT / "build/distilgpt2")
     parser.add_argument("--child", choices=["export", *RATES], help=argparse.SUPPRESS)
@@ -164,8 +190,8 @@ def main() -> None:
         return export(args.folder) if args.child == "export" else train_in_torch(args.folder, args.child)
     if not (args.folder / "distilgpt2.onnx").exists():
         measured(sys.executable, __file__, "--folder", args.folder, "--child", "export")
-    print("| Method | Loss | Largest difference | PyTorch MB | spool MB | Resumed MB | Checkpoint MB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    print("| Method | Perplexity | Loss | Largest difference | PyTorch MB | spool MB | Resumed MB | Checkpoint MB |")
+    print("|---|--:|--:|--:|--:|--:|--:|--:|")
     for method in args.methods:
         print(compare(args.spool, args.folder, method), flush=True)
 
