@@ -1,7 +1,7 @@
 // A product of a few rows with a large matrix, which is as fast as that matrix can be read.
 //
 // The matrix is read once, a few of its rows or columns side by side, whichever are contiguous. Each step takes one
-// cache line from each of those, and asks for the same line of the next few.
+// cache line from each of those.
 #pragma once
 
 #include "cpu/kernel_table.hpp"
@@ -41,20 +41,29 @@ class Streaming {
     return static_cast<const T*>(product.a.data) + i * product.a.row_step;
   }
 
-  // Calls `body(first, count)` for each register of [begin, end), and prefetches for each line.
-  template <int Streams, class Body>
-  static SPOOL_INLINE void walk(const Stored* b, Index step, Index begin, Index end, const Body& body) {
-    const auto fetch = [&](Index j) {
+  // Narrow rows end too soon for the processor's own prefetcher, so each step asks for as many lines of the next few.
+  // If no gaps part those, it asks in the order of memory, which is much faster. Unless this is inlined early, GCC
+  // takes it for a function with no effect and drops it.
+  template <int Streams>
+  static SPOOL_INLINE void prefetch_next(const Stored* b, Index step, Index length, Index j) {
+    if constexpr (kIsNarrow) {
+      const Stored* next = b + Streams * step + (step == length ? j * Streams : j);
 #pragma GCC unroll 8
-      for (int s = 0; s < Streams; ++s) __builtin_prefetch(b + (Streams + s) * step + j);
-    };
+      for (int s = 0; s < Streams; ++s) __builtin_prefetch(next + s * (step == length ? kLine : step));
+    }
+  }
+
+  // Calls `body(first, count)` for each register of [begin, end), in streams of `length` elements that are `step`
+  // apart.
+  template <int Streams, class Body>
+  static SPOOL_INLINE void walk(const Stored* b, Index step, Index length, Index begin, Index end, const Body& body) {
     Index j = begin;
     for (; j + kLine <= end; j += kLine) {
-      fetch(j);
+      prefetch_next<Streams>(b, step, length, j);
 #pragma GCC unroll 4
       for (Index part = 0; part < kLine; part += kLanes) body(j + part, kLanes);
     }
-    if (j < end) fetch(j);
+    if (j < end) prefetch_next<Streams>(b, step, length, j);
     for (; j + kLanes <= end; j += kLanes) body(j, kLanes);
     if (j < end) body(j, end - j);
   }
@@ -72,7 +81,7 @@ class Streaming {
     const float* own_scales = varies ? scales.scales + at : nullptr;
     const Stored* own_zeros = varies && scales.zeros ? static_cast<const Stored*>(scales.zeros) + at : nullptr;
     const L shared_scale = scale_at(scales, at), shared_zero = zero_at(scales, at);
-    walk<Rows>(b, step, 0, product.n, [&](Index j, Index count) {
+    walk<Rows>(b, step, product.n, 0, product.n, [&](Index j, Index count) {
       const L zero = kHasZeros && own_zeros ? load_widened<T>(own_zeros + j, count) : shared_zero;
       L sum = a[0] * centred(b + j, count, zero);
 #pragma GCC unroll 8
@@ -107,11 +116,13 @@ class Streaming {
     for (Index begin = 0; begin < product.k; begin += scales.block_rows, at += scales.row_step) {
       L sums[Columns], zeros[Columns];
       for (int s = 0; s < Columns; ++s) sums[s] = 0, zeros[s] = zero_at(scales, at + s * scale_step);
-      walk<Columns>(b, step, begin, smaller(begin + scales.block_rows, product.k), [&](Index p, Index count) {
-        const L x = L::load(a + p, count);
+      walk<Columns>(b, step, product.k, begin, smaller(begin + scales.block_rows, product.k),
+                    [&](Index p, Index count) {
+                      const L x = L::load(a + p, count);
 #pragma GCC unroll 8
-        for (int s = 0; s < Columns; ++s) sums[s] = sums[s] + x * centred(b + s * step + p, count, zeros[s]);
-      });
+                      for (int s = 0; s < Columns; ++s)
+                        sums[s] = sums[s] + x * centred(b + s * step + p, count, zeros[s]);
+                    });
       for (int s = 0; s < Columns; ++s) totals[s] = totals[s] + sums[s] * scale_at(scales, at + s * scale_step);
     }
     for (int s = 0; s < Columns; ++s) row_of_c(product, i)[first + s] += fold_lanes(totals[s], Summing());
