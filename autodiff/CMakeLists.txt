@@ -1,4 +1,30 @@
 spool_layer(autodiff USES ops SOURCES
+  integrate/batch.cpp
+  integrate/run.cpp
+  jacobian/colouring.cpp
+  jacobian/compression.cpp
+  jacobian/index_sets.cpp
+  jacobian/patterns.cpp
+  jacobian/propagation.cpp
+  jacobian/repeats.cpp
+  jacobian/reroll.cpp
+  jacobian/sparsity.cpp
+  ode/batch.cpp
+  ode/kernel.cpp
+  ode/on_numbers.cpp
+  ode/on_reals.cpp
+  reverse/indexed_cotangent.cpp
+  reverse/recorder.cpp
+  reverse/tape.cpp
+  reverse/walk.cpp
+  scalars/linear_map.cpp
+  scalars/real.cpp
+  statements/batch_sweep.cpp
+  statements/differentiator.cpp
+  statements/number_sweep.cpp
+  statements/scalar_tape.cpp
+  statements/sweep.cpp
+  SMALL_SOURCES
   batch/vmap.cpp
   catalogue.cpp
   control/assigning.cpp
@@ -15,16 +41,8 @@ spool_layer(autodiff USES ops SOURCES
   extend/custom_vjp.cpp
   extend/define_operator.cpp
   forward/jvp.cpp
-  jacobian/colouring.cpp
-  jacobian/compression.cpp
   jacobian/dense.cpp
-  jacobian/index_sets.cpp
-  jacobian/patterns.cpp
-  jacobian/propagation.cpp
-  jacobian/repeats.cpp
-  jacobian/reroll.cpp
   jacobian/sparse.cpp
-  jacobian/sparsity.cpp
   jacobian/traced_function.cpp
   jacobian/traces.cpp
   linalg/exponential.cpp
@@ -39,41 +57,23 @@ spool_layer(autodiff USES ops SOURCES
   modes/steps.cpp
   modes/training_graph.cpp
   modes/unmarked.cpp
+  ode/emit.cpp
+  ode/interpolation.cpp
+  ode/odeint.cpp
+  ode/operators.cpp
+  ode/parts.cpp
+  ode/problem.cpp
+  ode/rules.cpp
   reverse/grad.cpp
   reverse/graph_gradient.cpp
-  reverse/indexed_cotangent.cpp
   reverse/missing_history.cpp
   reverse/missing_rules.cpp
-  reverse/recorder.cpp
-  reverse/tape.cpp
-  reverse/walk.cpp
-  scalars/linear_map.cpp
   scalars/order.cpp
-  scalars/real.cpp
   scalars/source_line.cpp
   scalars/special.cpp
   solve/implicit.cpp
   solve/iterations.cpp
-  statements/batch_sweep.cpp
-  statements/differentiator.cpp
-  statements/number_sweep.cpp
-  statements/real_sweep.cpp
-  statements/scalar_tape.cpp
-  statements/sweep.cpp)
+  statements/real_sweep.cpp)
 
-target_sources(spool_autodiff PRIVATE
-  ode/interpolation.cpp
-  ode/odeint.cpp
-  ode/on_numbers.cpp
-  ode/on_reals.cpp
-  ode/operators.cpp
-  ode/problem.cpp
-  ode/rules.cpp
-  ode/kernel.cpp
-  ode/parts.cpp
-  ode/batch.cpp
-  ode/emit.cpp
-  integrate/batch.cpp
-  integrate/run.cpp)
 spool_compile_alone(integrate/run.cpp ode/emit.cpp)
 spool_source_option(${spool_O3} integrate/batch.cpp)

@@ -1,13 +1,14 @@
 #pragma once
 
+#include "core/families.hpp"
 #include "op/registry.hpp"
 
 namespace spool::detail {
 
-/// Every operator: those of ops/, this layer's control flow, and the user's.
+/// Every operator: those of ops/, this layer's control flow, and the user's. A program that calls this links them all.
 Registry& catalogue();
 
-/// This layer's operators, listed explicitly so that a static link keeps them all.
+/// This layer's operators. Apply the one copy that defined_once() keeps.
 OpDef scan_operator();
 OpDef while_operator();
 OpDef check_operator();

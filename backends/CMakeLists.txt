@@ -1,9 +1,4 @@
 spool_layer(backends USES ops SOURCES
-  c/code.cpp
-  c/expressions.cpp
-  c/spelling.cpp
-  c/statements.cpp
-  c/unit.cpp
   native/aarch64.cpp
   native/addresses.cpp
   native/allocator.cpp
@@ -19,7 +14,13 @@ spool_layer(backends USES ops SOURCES
   passes/order.cpp
   passes/relax.cpp
   vm/assembler.cpp
-  vm/machine.cpp)
+  vm/machine.cpp
+  SMALL_SOURCES
+  c/code.cpp
+  c/expressions.cpp
+  c/spelling.cpp
+  c/statements.cpp
+  c/unit.cpp)
 target_link_libraries(spool_backends PRIVATE spool::asmjit)
 # Both emitters are compiled on every machine, but a program links only the one for its own.
 spool_compile_alone(native/aarch64.cpp native/assembly.cpp native/x86.cpp)

@@ -1,7 +1,7 @@
+#include <spool/graph_gradients.hpp>
 #include <spool/io.hpp>
 #include <spool/modes.hpp>
 #include <spool/onnx.hpp>
-#include <spool/tape.hpp>
 
 #include "handles.hpp"
 

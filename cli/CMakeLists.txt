@@ -5,6 +5,7 @@ spool_program(spool_cli
   bench.cpp
   command.cpp
   command_line.cpp
+  console.cpp
   convert.cpp
   destinations.cpp
   evaluate.cpp
@@ -22,8 +23,9 @@ spool_program(spool_cli
   train_data.cpp
   train_report.cpp)
 spool_compile_alone(parser.cpp)
+spool_system_sources(console.cpp)
 set_target_properties(spool_cli PROPERTIES OUTPUT_NAME spool)
-spool_drop_unused_code(spool_cli)
+target_link_options(spool_cli PRIVATE ${spool_drop_unused_code})
 target_compile_definitions(spool_cli PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spool_cli PRIVATE spool_reports spool::mpi CLI11::CLI11)
 

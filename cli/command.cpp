@@ -7,6 +7,8 @@
 #include <spool/threads.hpp>
 #include <utility>
 
+#include "console.hpp"
+
 namespace spool::cli {
 
 GraphFiles::GraphFiles(const CommandLine& line) {
@@ -65,7 +67,7 @@ std::vector<Tensor> placed(std::vector<Tensor> tensors, Device device) {
 
 void print(std::string_view text) {
   if (std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0) return;
-  if (errno == EPIPE) throw OutputClosed();
+  if (is_closed_pipe()) throw OutputClosed();
   throw Error("cannot write the results: " + std::generic_category().message(errno));
 }
 

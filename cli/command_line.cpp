@@ -2,8 +2,10 @@
 
 #include <fmt/format.h>
 
+#include <cerrno>
 #include <charconv>
 #include <cmath>
+#include <cstdlib>
 
 namespace spool::cli {
 namespace {
@@ -54,10 +56,13 @@ std::int64_t parse_count(std::string_view word, std::string_view what, std::int6
 }
 
 std::optional<double> as_number(std::string_view word) {
-  if (word.starts_with('+') && !word.starts_with("+-")) word.remove_prefix(1);
-  double number = 0;
-  const auto [end, error] = std::from_chars(word.data(), word.data() + word.size(), number);
-  if (error != std::errc() || end != word.data() + word.size() || std::isnan(number)) return std::nullopt;
+  // The program never leaves the "C" locale.
+  const std::string terminated(word);
+  char* end = nullptr;
+  errno = 0;
+  const double number = std::strtod(terminated.c_str(), &end);
+  const bool is_out_of_range = errno == ERANGE && (number == 0 || std::isinf(number));
+  if (word.empty() || *end != '\0' || is_out_of_range || std::isnan(number)) return std::nullopt;
   return number;
 }
 

@@ -21,7 +21,7 @@ std::string cell_for(const std::string& name) {
 }
 
 [[noreturn]] void fail_to_write(const fs::path& path, int cause) {
-  throw Error(fmt::format("cannot write {}: {}", path.native(), std::generic_category().message(cause)));
+  throw Error(fmt::format("cannot write {}: {}", path.string(), std::generic_category().message(cause)));
 }
 
 }  // namespace
@@ -38,7 +38,7 @@ CsvLog::CsvLog(fs::path path, const std::vector<std::string>& columns)
 
 void CsvLog::add(const std::vector<double>& row) {
   if (row.size() != width_) {
-    throw Error(fmt::format("{} has {} columns, but a row has {}", path_.native(), width_, row.size()));
+    throw Error(fmt::format("{} has {} columns, but a row has {}", path_.string(), width_, row.size()));
   }
   std::vector<std::string> cells;
   for (const double value : row) cells.push_back(std::isnan(value) ? "" : fmt::to_string(value));

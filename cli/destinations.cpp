@@ -48,11 +48,11 @@ void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& r
     if (file.path.empty()) continue;
     const std::string_view other = use(file);
     if (!other.empty() && !(file.option == kOutputUse && other == kGraphUse)) {
-      throw UsageError(fmt::format("{} and {} are both {}", other, file.option, file.path.native()));
+      throw UsageError(fmt::format("{} and {} are both {}", other, file.option, file.path.string()));
     }
-    if (fs::is_directory(file.path)) throw Error(fmt::format("cannot write {}: it is a folder", file.path.native()));
+    if (fs::is_directory(file.path)) throw Error(fmt::format("cannot write {}: it is a folder", file.path.string()));
     if (!is_stream(file.path) && !fs::is_directory(save_target(file.path).parent_path())) {
-      throw Error(fmt::format("cannot write {}: its folder does not exist", file.path.native()));
+      throw Error(fmt::format("cannot write {}: its folder does not exist", file.path.string()));
     }
     file.option == kLogUse ? check_writable(file.path) : check_can_save(file.path);
   }

@@ -2,9 +2,9 @@
 #include <optional>
 #include <spool/data.hpp>
 #include <spool/finite_check.hpp>
+#include <spool/graph_gradients.hpp>
 #include <spool/io.hpp>
 #include <spool/plan.hpp>
-#include <spool/tape.hpp>
 
 #include "command.hpp"
 #include "graph_files.hpp"

@@ -3,12 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <csignal>
 #include <set>
 #include <spool/progress.hpp>
 #include <spool/solvers.hpp>
 
 #include "command.hpp"
+#include "console.hpp"
 #include "csv_log.hpp"
 #include "destinations.hpp"
 #include "fit_plot.hpp"
@@ -147,8 +147,6 @@ std::vector<std::int64_t> assessed_in(const CommandLine& line, const Graph& grap
   return {};
 }
 
-volatile std::sig_atomic_t fit_interrupted = 0;
-
 // Runs the solver under a progress bar, a log and Ctrl-C.
 Fit solve(const CommandLine& line, const FitData& data, const Vars& free, FitOptions options) {
   const auto residuals = [&] { return data.residuals(); };
@@ -168,13 +166,9 @@ Fit solve(const CommandLine& line, const FitData& data, const Vars& free, FitOpt
       }
       log->add(row);
     }
-    return fit_interrupted == 0;
+    return !was_interrupted();
   };
-  // A second Ctrl-C ends the program at once.
-  std::signal(SIGINT, [](int) {
-    fit_interrupted = 1;
-    std::signal(SIGINT, SIG_DFL);
-  });
+  catch_first_interrupt();
   Fit fit = least_squares(residuals, free, options);
   progress.finish();
   return fit;

@@ -26,7 +26,7 @@ bool names_onnx(const std::filesystem::path& path) {
 Graph read_onnx(const std::filesystem::path& path, NarrowTypes halves) {
   return load_onnx(
       input_path(path),
-      {.on_notice = [&](const std::string& notice) { report(path.native() + ": " + notice); }, .half_weights = halves});
+      {.on_notice = [&](const std::string& notice) { report(path.string() + ": " + notice); }, .half_weights = halves});
 }
 
 Graph read_graph(const std::filesystem::path& path, NarrowTypes halves) {

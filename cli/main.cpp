@@ -2,10 +2,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <csignal>
 #include <spool/names.hpp>
 
 #include "command.hpp"
+#include "console.hpp"
 #include "limit_option.hpp"
 #include "parser.hpp"
 
@@ -64,9 +64,7 @@ void dispatch(const std::vector<std::string>& words) {
 
 int main(int argc, char** argv) {
   using namespace spool::cli;
-  // A closed pipe or a limit on file sizes is then an error from write(), and not the end of the process.
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  const Console console;
   try {
     dispatch(std::vector<std::string>(argv + 1, argv + argc));
     return kDone;

@@ -2,14 +2,13 @@
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
-#include <atomic>
 #include <cmath>
-#include <csignal>
 #include <limits>
 #include <spool/modes.hpp>
 #include <spool/trainer.hpp>
 
 #include "command.hpp"
+#include "console.hpp"
 #include "destinations.hpp"
 #include "graph_files.hpp"
 #include "train_data.hpp"
@@ -155,8 +154,6 @@ void check_files(const CommandLine& line, const fs::path& checkpoint) {
       {{kCheckpoint.name, checkpoint}, file_of(line, kWeights), file_of(line, kLog), file_of(line, kPlot)});
 }
 
-std::atomic<bool> interrupted{false};
-
 // A JSON file keeps both modes, so that training can go on from it. An ONNX model has only one.
 Graph graph_to_write(const CommandLine& line, const Graph& graph) {
   return names_onnx(line.value(kOutput)) && has_modes(graph) ? evaluation_graph(graph) : graph;
@@ -217,12 +214,12 @@ void train(const CommandLine& line) {
   }
 
   TrainMonitor monitor(trainer, line.value(kLog), line.has(kValidation), line.has(kQuiet));
-  TrainCallbacks callbacks{.cancelled = [] { return interrupted.load(); }};
+  TrainCallbacks callbacks{.cancelled = was_interrupted};
   if (is_rank_zero) {
     callbacks.on_step = [&](const TrainProgress& progress) { monitor.show(progress); };
     callbacks.on_epoch = [&](const EpochRecord&) { monitor.update_log(); };
   }
-  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int) { interrupted = true; });
+  catch_interrupts();
 
   // mpirun ends the job as soon as one process fails, so only rank 0 does, once its files are written.
   try {

@@ -93,7 +93,7 @@ class CsvFile {
       }
       const auto first = find_name(all, item.substr(0, colon)), last = find_name(all, item.substr(colon + 1));
       if (last == all.end() || first > last) {
-        throw Error(fmt::format("{}: the header has no run of columns {}", path_.native(), item));
+        throw Error(fmt::format("{}: the header has no run of columns {}", path_.string(), item));
       }
       names.insert(names.end(), first, last + 1);
     }
@@ -124,7 +124,7 @@ class CsvFile {
   }
 
   [[noreturn]] void refuse(const Port& input, std::string_view reason) const {
-    throw Error(fmt::format("{}: input \"{}\" {}", path_.native(), input.name, reason));
+    throw Error(fmt::format("{}: input \"{}\" {}", path_.string(), input.name, reason));
   }
 
   std::filesystem::path path_;
@@ -133,13 +133,13 @@ class CsvFile {
 
 Tensor pick(const std::filesystem::path& path, const NamedTensors& tensors, const Port& input, const Names& chosen) {
   if (chosen.size() > 1) {
-    throw Error(fmt::format("{}: input \"{}\" takes one tensor, and not {}", path.native(), input.name, chosen.size()));
+    throw Error(fmt::format("{}: input \"{}\" takes one tensor, and not {}", path.string(), input.name, chosen.size()));
   }
   const std::string& name = chosen.empty() ? input.name : chosen[0];
   if (tensors.contains(name)) return tensors.at(name);
   Names names;
   for (const auto& entry : tensors) names.push_back(entry.first);
-  throw Error(fmt::format("{}: there is no tensor \"{}\"{}; the file has: {}", path.native(), name,
+  throw Error(fmt::format("{}: there is no tensor \"{}\"{}; the file has: {}", path.string(), name,
                           did_you_mean(name, names), fmt::join(names, ", ")));
 }
 

@@ -66,6 +66,13 @@ if(NOT PROTOZERO_INCLUDE_DIR)
 endif()
 spool_headers(spool::protozero ${PROTOZERO_INCLUDE_DIR})
 
+find_path(FAST_FLOAT_INCLUDE_DIR fast_float/fast_float.h NO_CACHE)
+if(NOT FAST_FLOAT_INCLUDE_DIR)
+  spool_fetch(fast_float https://github.com/fastfloat/fast_float.git 8234a896236a6c98ee66cf214b31ca15e24579ca)  # 8.2.9
+  set(FAST_FLOAT_INCLUDE_DIR ${fast_float_folder}/include)
+endif()
+spool_headers(spool::fast_float ${FAST_FLOAT_INCLUDE_DIR})
+
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)
   spool_headers(spool::zlib "${ZLIB_INCLUDE_DIRS}")

@@ -64,7 +64,7 @@ install(FILES ${PROJECT_BINARY_DIR}/package/spoolConfig.cmake ${PROJECT_BINARY_D
 # Only one kind of library is installed, so the static one's needs are not left to `pkg-config --static`.
 set(pc_libraries "")
 if(NOT BUILD_SHARED_LIBS)
-  set(pc_libraries ${spool_private_link} ${spool_runtime_link} ${CMAKE_THREAD_LIBS_INIT})
+  set(pc_libraries ${spool_private_link} ${spool_runtime_link} ${CMAKE_THREAD_LIBS_INIT} ${spool_drop_unused_code})
 endif()
 list(JOIN pc_flags " " pc_flags)
 list(JOIN pc_libraries " " pc_libraries)

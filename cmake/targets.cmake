@@ -1,6 +1,6 @@
 # The settings that the project's own targets share. None of them reaches a program that links spool.
 
-# spool_O2 and spool_O3 optimise a release build. So that a host's default is not slow, they also optimise a build that
+# These three optimise a release build. So that a host's default is not slow, they also optimise a build that
 # has no type, unless its flags choose a level.
 set(spool_is_release $<CONFIG:Release>)
 if(NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
@@ -8,9 +8,16 @@ if(NOT CMAKE_CXX_FLAGS MATCHES "(^| )-O")
 endif()
 set(spool_O2 $<${spool_is_release}:-O2>)
 set(spool_O3 $<${spool_is_release}:-O3>)
+set(spool_Os $<${spool_is_release}:-Os>)
 
 # Under a sanitizer the engine, the kernels and Eigen get -O1: any more is slow to compile, and any less is slow to run.
 string(REGEX MATCH "-fsanitize" spool_sanitized "${CMAKE_CXX_FLAGS}")
+
+# Which of the sources that call the operating system are built.
+set(spool_system posix)
+if(WIN32)
+  set(spool_system windows)
+endif()
 
 function(spool_target_defaults target)
   target_compile_features(${target} PRIVATE cxx_std_20)
@@ -18,6 +25,11 @@ function(spool_target_defaults target)
                          $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
   if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     target_compile_options(${target} PRIVATE -Wno-restrict)  # It misfires inside std::string.
+  endif()
+  if(WIN32)
+    target_compile_definitions(${target} PRIVATE NOMINMAX WIN32_LEAN_AND_MEAN)
+    # A batch of sources can have more sections than a plain object file holds.
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wa,-mbig-obj>)
   endif()
 endfunction()
 
@@ -36,6 +48,13 @@ endfunction()
 # For sources that are slow enough to hold up a batch.
 function(spool_compile_alone)
   set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()
+
+# For sources that include <windows.h> there, whose macros would reach the rest of a batch.
+function(spool_system_sources)
+  if(WIN32)
+    spool_compile_alone(${ARGN})
+  endif()
 endfunction()
 
 # Gives sources a flag of their own, which precompiled headers would not match.
@@ -74,7 +93,8 @@ function(spool_library_flags target)
   # The same objects serve the static library and the shared one.
   set_target_properties(${target} PROPERTIES POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
                                              VISIBILITY_INLINES_HIDDEN ON)
-  target_compile_options(${target} PRIVATE -fno-semantic-interposition -ffunction-sections -fdata-sections)
+  target_compile_options(${target} PRIVATE $<$<NOT:$<BOOL:${WIN32}>>:-fno-semantic-interposition>
+                         -ffunction-sections -fdata-sections)
   # A switch that misses an element type would miscompute, so that is an error in every build: see spool/dtype.hpp.
   target_compile_options(${target} PRIVATE -Werror=switch)
   target_include_directories(${target} PRIVATE ${spool_SOURCE_DIR}/engine/include)
@@ -90,9 +110,11 @@ function(spool_library_flags target)
 endfunction()
 
 function(spool_layer_headers)
-  spool_precompiled_headers(spool_layer_headers)  # Not fmt, which few of the library's sources read.
-  spool_library_flags(spool_layer_headers)
-  target_compile_options(spool_layer_headers PRIVATE ${spool_O2})
+  foreach(level O2 Os)
+    spool_precompiled_headers(spool_${level}_headers)  # Not fmt, which few of the library's sources read.
+    spool_library_flags(spool_${level}_headers)
+    target_compile_options(spool_${level}_headers PRIVATE ${spool_${level}})
+  endforeach()
 endfunction()
 
 # Objects that go into the library.
@@ -119,25 +141,36 @@ function(spool_soname target)
                                              SOVERSION ${spool_VERSION_MAJOR}.${spool_VERSION_MINOR})
 endfunction()
 
-function(spool_drop_unused_code target)
-  target_link_options(${target} PRIVATE $<IF:$<PLATFORM_ID:Darwin>,LINKER:-dead_strip,LINKER:--gc-sections>)
+set(spool_drop_unused_code -Wl,--gc-sections)
+if(APPLE)
+  set(spool_drop_unused_code -Wl,-dead_strip)
+endif()
+
+# Some of a layer's objects, at one level of optimisation.
+function(spool_layer_objects target level)
+  spool_objects(${target} ${ARGN})
+  spool_batch_sources(${target})
+  spool_use_precompiled(spool_${level}_headers ${target})
+  target_compile_options(${target} PRIVATE ${spool_${level}})
 endfunction()
 
-# spool_layer(NAME [SMALL] [USES layer…] SOURCES …) compiles the current folder as spool_NAME. It can include its own
-# headers and those of the layers that it stands on, and no others. Layers are added lowest first. SMALL optimises for
-# size, which suits code that only translates graphs.
+# spool_layer(NAME [USES layer…] [SOURCES …] [SMALL_SOURCES …]) compiles the current folder as spool_NAME. It can include
+# its own headers and those of the layers that it stands on, and no others. Layers are added lowest first.
+#
+# SMALL_SOURCES are optimised for size, which suits code that only builds or translates graphs. -O3 would only lengthen
+# the build of the others: the loops that gain from it ask for it.
 function(spool_layer name)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "SMALL" "" "USES;SOURCES")
-  spool_objects(spool_${name} ${ARG_SOURCES})
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "" "" "USES;SOURCES;SMALL_SOURCES")
   file(RELATIVE_PATH folder ${spool_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
   set_property(TARGET spool APPEND PROPERTY SPOOL_LAYERS ${folder})
-  spool_batch_sources(spool_${name})
-  if(ARG_SMALL AND NOT spool_sanitized)
-    target_compile_options(spool_${name} PRIVATE $<${spool_is_release}:-Os>)  # The precompiled headers would not match.
+  if(NOT ARG_SOURCES)
+    spool_layer_objects(spool_${name} Os ${ARG_SMALL_SOURCES})
   else()
-    spool_use_precompiled(spool_layer_headers spool_${name})
-    # -O3 would only lengthen the build: the loops that gain from it ask for it.
-    target_compile_options(spool_${name} PRIVATE ${spool_O2})
+    spool_layer_objects(spool_${name} O2 ${ARG_SOURCES})
+  endif()
+  if(ARG_SOURCES AND ARG_SMALL_SOURCES)
+    spool_layer_objects(spool_${name}_small Os ${ARG_SMALL_SOURCES})
+    target_link_libraries(spool_${name}_small PRIVATE spool_${name})
   endif()
   target_include_directories(spool_${name} PUBLIC include ${CMAKE_CURRENT_SOURCE_DIR})
   spool_public_headers()
@@ -153,5 +186,8 @@ function(spool_program target)
   get_target_property(sources ${target} SOURCES)
   if(sources MATCHES ";")
     spool_batch_sources(${target})
+  endif()
+  if(WIN32)
+    target_link_libraries(${target} PRIVATE spool_manifest)
   endif()
 endfunction()

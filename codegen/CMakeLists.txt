@@ -1,1 +1,1 @@
-spool_layer(codegen SMALL USES serialization SOURCES block.cpp index_range.cpp save.cpp system_names.cpp)
+spool_layer(codegen USES serialization SMALL_SOURCES block.cpp index_range.cpp save.cpp system_names.cpp)

@@ -1,41 +1,42 @@
 spool_layer(compiler USES autodiff backends SOURCES
   bands/body.cpp
-  bands/fusion.cpp
-  bands/scores.cpp
   bind/control_flow.cpp
-  bind/device_steps.cpp
   bind/routine.cpp
   bind/scalar_kernels.cpp
   bind/scan_kernel.cpp
   bind/steps.cpp
-  bind/strips.cpp
-  bind/tile_fusion.cpp
   bind/undoable_scatter.cpp
   bind/while_kernel.cpp
-  loops/blocks.cpp
-  loops/bodies.cpp
-  loops/simplify.cpp
   lower/cost.cpp
-  lower/fused_loop.cpp
   lower/node.cpp
   lower/scalar_code.cpp
   lower/storages.cpp
-  passes/channels_last.cpp
   passes/constants.cpp
   passes/fused_operators.cpp
-  passes/image_operators.cpp
-  passes/narrow_weights.cpp
-  passes/patterns.cpp
-  passes/recompute.cpp
   passes/specialize.cpp
-  passes/view_index.cpp
   plan/compiled_function.cpp
-  plan/device_runner.cpp
-  plan/device_workspace.cpp
   plan/plan.cpp
   plan/program.cpp
   schedule/memory.cpp
   schedule/roles.cpp
   schedule/rows.cpp
   schedule/scheduler.cpp
-  schedule/unrolling.cpp)
+  schedule/unrolling.cpp
+  SMALL_SOURCES
+  bands/fusion.cpp
+  bands/scores.cpp
+  bind/device_steps.cpp
+  bind/strips.cpp
+  bind/tile_fusion.cpp
+  loops/blocks.cpp
+  loops/bodies.cpp
+  loops/simplify.cpp
+  lower/fused_loop.cpp
+  passes/channels_last.cpp
+  passes/image_operators.cpp
+  passes/narrow_weights.cpp
+  passes/patterns.cpp
+  passes/recompute.cpp
+  passes/view_index.cpp
+  plan/device_runner.cpp
+  plan/device_workspace.cpp)

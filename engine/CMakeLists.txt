@@ -13,6 +13,7 @@ spool_layer(engine SOURCES
   dispatch/var.cpp
   graph/graph.cpp
   graph/graph_data.cpp
+  graph/node_order.cpp
   graph/replay.cpp
   graph/trace.cpp
   graph/traced_gradients.cpp
@@ -39,7 +40,7 @@ spool_layer(engine SOURCES
   runtime/buffer_pool.cpp
   runtime/context.cpp
   runtime/parallel.cpp
-  runtime/platform.cpp
+  runtime/platform_${spool_system}.cpp
   runtime/text.cpp
   tensor/captures.cpp
   tensor/device_memory.cpp
@@ -51,6 +52,7 @@ spool_layer(engine SOURCES
   tensor/storage.cpp
   tensor/tensor.cpp
   tensor/wrap.cpp)
+spool_system_sources(runtime/platform_${spool_system}.cpp)
 target_link_libraries(spool_engine PUBLIC fmt::fmt-header-only)
 spool_source_option(${spool_O3} tensor/layout.cpp)
 if(spool_sanitized)

@@ -38,4 +38,4 @@ spool_source_option(-O1 mutate_json.cpp mutate_protobuf.cpp)
 add_executable(spool_fuzz $<TARGET_GENEX_EVAL:spool,$<TARGET_PROPERTY:spool,SPOOL_OBJECTS>>)
 target_link_libraries(spool_fuzz PRIVATE spool_fuzz_checks spool_fuzz_generators ${spool_zlib_link})
 target_link_options(spool_fuzz PRIVATE -fsanitize=fuzzer)
-spool_drop_unused_code(spool_fuzz)  # The table's uses of doctest, which is not linked.
+target_link_options(spool_fuzz PRIVATE ${spool_drop_unused_code})  # The table's uses of doctest, which is not linked.

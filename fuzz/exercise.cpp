@@ -1,9 +1,9 @@
 #include "exercise.hpp"
 
 #include <cmath>
+#include <spool/graph_gradients.hpp>
 #include <spool/io.hpp>
 #include <spool/plan.hpp>
-#include <spool/tape.hpp>
 
 #include "bind/routine.hpp"
 #include "core/builtins.hpp"

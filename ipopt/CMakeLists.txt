@@ -17,7 +17,7 @@ add_library(spool::ipopt ALIAS spool_ipopt)
 spool_target_defaults(spool_ipopt)
 spool_library_flags(spool_ipopt)
 spool_batch_sources(spool_ipopt)
-spool_use_precompiled(spool_layer_headers spool_ipopt)
+spool_use_precompiled(spool_O2_headers spool_ipopt)
 spool_soname(spool_ipopt)
 target_compile_options(spool_ipopt PRIVATE ${spool_O2})
 target_compile_definitions(spool_ipopt PRIVATE HAVE_CSTDDEF)  # Ipopt 3.11's headers need it.

@@ -1,4 +1,4 @@
-spool_layer(onnx SMALL USES serialization SOURCES
+spool_layer(onnx USES serialization SMALL_SOURCES
   export/builder.cpp
   export/provenance.cpp
   export/rules/control.cpp

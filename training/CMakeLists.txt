@@ -1,4 +1,27 @@
 spool_layer(training USES serialization SOURCES
+  quantize.cpp
+  solvers/box.cpp
+  solvers/compiled_evaluator.cpp
+  solvers/gathered_jacobian.cpp
+  solvers/jacobian.cpp
+  solvers/lbfgs.cpp
+  solvers/levenberg_marquardt.cpp
+  solvers/linear/assembled.cpp
+  solvers/linear/factored_svd.cpp
+  solvers/linear/normal_model.cpp
+  solvers/linear/ordering.cpp
+  solvers/linear/supernodal.cpp
+  solvers/linear/svd_model.cpp
+  solvers/linear/switching_model.cpp
+  solvers/probed_jacobian.cpp
+  solvers/problem.cpp
+  solvers/robust.cpp
+  solvers/scalar_record.cpp
+  solvers/stall.cpp
+  solvers/stepping.cpp
+  solvers/taped_evaluator.cpp
+  trainer/dataset.cpp
+  SMALL_SOURCES
   adapters.cpp
   clipping.cpp
   graph_values.cpp
@@ -10,43 +33,21 @@ spool_layer(training USES serialization SOURCES
   layers/recurrent.cpp
   optimizers.cpp
   progress.cpp
-  quantize.cpp
   rows/flatten.cpp
   rows/flow.cpp
   rows/layout.cpp
   rows/loss_form.cpp
   rows/sharing.cpp
   schedules.cpp
-  solvers/box.cpp
-  solvers/compiled_evaluator.cpp
   solvers/cut_graph.cpp
   solvers/flat_function.cpp
-  solvers/gathered_jacobian.cpp
-  solvers/jacobian.cpp
-  solvers/lbfgs.cpp
   solvers/least_squares.cpp
-  solvers/levenberg_marquardt.cpp
-  solvers/linear/assembled.cpp
-  solvers/linear/factored_svd.cpp
-  solvers/linear/normal_model.cpp
-  solvers/linear/ordering.cpp
-  solvers/linear/supernodal.cpp
-  solvers/linear/svd_model.cpp
-  solvers/linear/switching_model.cpp
   solvers/on_vectors.cpp
-  solvers/probed_jacobian.cpp
-  solvers/problem.cpp
   solvers/quantiles.cpp
-  solvers/robust.cpp
   solvers/rotations.cpp
-  solvers/scalar_record.cpp
-  solvers/stall.cpp
-  solvers/stepping.cpp
-  solvers/taped_evaluator.cpp
   solvers/unknowns.cpp
   trainer/batch_function.cpp
   trainer/checkpoint.cpp
-  trainer/dataset.cpp
   trainer/loss_parts.cpp
   trainer/objective.cpp
   trainer/placement.cpp

@@ -270,7 +270,7 @@ void Lora::save(const std::filesystem::path& path) const {
 
 void Lora::load(const std::filesystem::path& path) const {
   NamedTensors tensors = load_tensors(path);
-  within(path.native(), [&] {
+  within(path.string(), [&] {
     const auto record = tensors.extract(alpha_record(*this).first);
     for (const auto& entry : parameters()) {
       const auto own = tensors.find(std::string(own_name(entry.first)));

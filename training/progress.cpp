@@ -1,11 +1,10 @@
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cmath>
-#include <cstdlib>
 #include <spool/progress.hpp>
+
+#include "runtime/platform.hpp"
 
 namespace spool {
 namespace {
@@ -14,17 +13,6 @@ using Seconds = std::chrono::duration<double>;
 
 constexpr Seconds kRedrawInterval{0.1};
 constexpr Seconds kLineInterval{5};
-
-bool is_terminal(std::FILE* stream) {
-  const char* kind = std::getenv("TERM");
-  return isatty(fileno(stream)) != 0 && (kind == nullptr || std::string_view(kind) != "dumb");
-}
-
-int columns_of(std::FILE* stream) {
-  constexpr int kDefaultColumns = 80;
-  winsize size{};
-  return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kDefaultColumns;
-}
 
 std::string duration_text(double seconds) {
   if (seconds < 60) return fmt::format("{:.{}f} s", seconds, seconds < 10 ? 1 : 0);
@@ -42,7 +30,7 @@ void write_flushed(std::FILE* stream, const std::string& text) {
 }  // namespace
 
 ProgressBar::ProgressBar(std::string label, std::int64_t total, std::FILE* stream)
-    : label_(std::move(label)), total_(total), stream_(stream), terminal_(is_terminal(stream)) {}
+    : label_(std::move(label)), total_(total), stream_(stream), terminal_(detail::terminal_columns(stream) > 0) {}
 
 ProgressBar::~ProgressBar() { erase(); }
 
@@ -51,7 +39,7 @@ void ProgressBar::update(std::int64_t done, double loss) {
   last_ = sample;
   if (!first_) first_ = sample;
   const bool due =
-      terminal_ ? !drawn_ || sample.time - shown_ >= kRedrawInterval : sample.time - shown_ >= kLineInterval;
+      terminal_ ? drawn_ == 0 || sample.time - shown_ >= kRedrawInterval : sample.time - shown_ >= kLineInterval;
   if (!due) return;
   shown_ = sample.time;
   std::string line = statistics(sample);
@@ -86,19 +74,21 @@ void ProgressBar::draw(const std::string& statistics, double fraction) {
   constexpr int kStatisticsWidth = 58;
   constexpr int kMaxWidth = 40;
   constexpr int kMinWidth = 5;
-  const int columns = columns_of(stream_);
+  const int columns = std::max(detail::terminal_columns(stream_), 2);
   const int width = std::clamp(columns - static_cast<int>(label_.size()) - kStatisticsWidth, kMinWidth, kMaxWidth);
   const auto filled = static_cast<int>(fraction * width);
-  const std::string line =
+  std::string line =
       fmt::format("{}  [{}{}] {}", label_, std::string(filled, '#'), std::string(width - filled, '.'), statistics);
-  // A line that wrapped could not be drawn over.
-  write_flushed(stream_, '\r' + line.substr(0, columns - 1) + "\033[K");
-  drawn_ = true;
+  // Spaces cover the last line, since a Windows console may show escape sequences as text. A line that wrapped could
+  // not be drawn over.
+  line.resize(std::min<std::size_t>(std::max(line.size(), drawn_), columns - 1), ' ');
+  write_flushed(stream_, '\r' + line);
+  drawn_ = line.size();
 }
 
 void ProgressBar::erase() {
-  if (drawn_) std::fputs("\r\033[K", stream_);
-  drawn_ = false;
+  if (drawn_ > 0) std::fprintf(stream_, "\r%*s\r", static_cast<int>(drawn_), "");
+  drawn_ = 0;
 }
 
 }  // namespace spool

@@ -55,8 +55,10 @@ AssigningClosure trace_assigning(const Function& f, const std::vector<Tensor>& t
   const std::vector<Parameter> writes = std::exchange(tracer.graph().parameters, {});
   GraphData graph = tracer.finish(values);
   if (!writes.empty()) refuse_gradients(graph, values.size() - assigned.size(), writes);
-  prune(graph);
-  return {{std::make_shared<const GraphData>(std::move(graph)), tracer.captures()}, assigned};
+  sort_expressions(graph, tracer.expression_starts());
+  Vars captures = tracer.captures();
+  sort_captures(graph, captures);
+  return {{std::make_shared<const GraphData>(std::move(graph)), std::move(captures)}, assigned};
 }
 
 Vars AssigningClosure::call_with(const Vars& arguments, const Vars& parameters, const Vars& values) const {

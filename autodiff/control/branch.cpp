@@ -215,7 +215,7 @@ Vars detail::choose(const Var& condition, const Function& if_true, const Functio
 
 Vars detail::apply_if(const Var& condition, const Subgraph& if_true, const Subgraph& if_false, const Vars& arguments,
                       BranchShapes shapes) {
-  static const OpDef& definition = *catalogue().find("If");
+  const OpDef& definition = defined_once<if_operator>();
   Attrs attrs{{"then_branch", if_true}, {"else_branch", if_false}};
   if (shapes == BranchShapes::free) attrs = attrs.with("same_shapes", false);
   return definition.apply_all(joined({condition}, arguments), attrs, if_true->outputs.size());
@@ -227,7 +227,7 @@ Vars cond(const Operand& condition, const Function& if_true, const Function& if_
 
 Function checkpoint(Function f) {
   return [f = std::move(f)](const Vars& arguments) {
-    static const OpDef& definition = *catalogue().find("Checkpoint");
+    const OpDef& definition = defined_once<checkpoint_operator>();
     const AssigningClosure traced = trace_assigning(f, types_of(arguments));
     if (!traced.assigned.empty()) {
       const Vars before = snapshots_of(traced.assigned);

@@ -60,7 +60,7 @@ OpDef check_operator() {
 }  // namespace detail
 
 Var checked(const Operand& value, const Operand& condition, std::string message) {
-  static const detail::OpDef& definition = *detail::catalogue().find("Check");
+  const detail::OpDef& definition = detail::defined_once<detail::check_operator>();
   const Var holds = detail::var_of(condition);
   if (holds.dtype() != boolean) detail::fail("checked: the condition is {}, but must be bool", holds.dtype());
   return definition(Vars{detail::var_of(value), detail::all_of(holds)}, {{"message", std::move(message)}});

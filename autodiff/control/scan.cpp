@@ -302,7 +302,7 @@ OpDef scan_operator() {
 using namespace detail;
 
 Scanned scan(const Function& step, const Vars& state, const Vars& sequences, const ScanOptions& options) {
-  static const OpDef& definition = *catalogue().find("Scan");
+  const OpDef& definition = defined_once<scan_operator>();
   const Dim length = common_length(sequences, std::max<std::int64_t>(options.length, -1));
   if (options.checkpoint && !is_known(length)) fail("Scan: checkpointing needs a fixed length");
   if (options.checkpoint && length > 0) return scan_in_chunks(step, state, sequences, length, options.reverse);

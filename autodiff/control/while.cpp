@@ -101,7 +101,7 @@ WhileLoop WhileLoop::of(const Call& call) {
 }
 
 Vars WhileLoop::run() const {
-  static const OpDef& definition = *catalogue().find("While");
+  const OpDef& definition = defined_once<while_operator>();
   const AssigningClosure traced =
       trace_assigning([&](const Vars& now) { return body(joined(now, captures)); }, state_types(state));
   if (!traced.assigned.empty()) {

@@ -12,7 +12,7 @@ namespace detail {
 namespace {
 
 Vars attach(const Function& rule, const Vars& xs, const Vars& ys) {
-  static const OpDef& definition = *catalogue().find("CustomGradient");
+  const OpDef& definition = defined_once<custom_gradient_operator>();
   std::vector<Tensor> types = types_of(joined(xs, ys));
   for (const Var& y : ys) types.push_back(make_abstract(y.dtype(), dims(y)));
   const Closure traced = trace_closure(rule, types);

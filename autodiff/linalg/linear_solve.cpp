@@ -86,7 +86,7 @@ Function transposed_function(Function linear) {
 }
 
 Var solve_implicitly(const Function& multiply, const Var& b, const LinearSolver& solver, Symmetry symmetry) {
-  static const OpDef& definition = *catalogue().find("LinearSolve");
+  const OpDef& definition = defined_once<linear_solve_operator>();
   const auto trace_on_b = [&](const Function& f) { return trace_closure(f, types_of({&b, 1})); };
   std::vector<Closure> closures = {trace_on_b(multiply)};
   Vars inputs = joined({b}, closures[0].captures), constants;

@@ -39,10 +39,7 @@ Vars batch_modes(const Batched& call) {
   return in_both_modes(call, [&](const Function& f) { return map_over(f, call.inputs, call.mapped); });
 }
 
-const OpDef& registered_if_training() {
-  static const OpDef& definition = *catalogue().find("IfTraining");
-  return definition;
-}
+const OpDef& registered_if_training() { return defined_once<if_training_operator>(); }
 
 }  // namespace
 

@@ -51,7 +51,7 @@ struct OneExample {
   }
 
   Call call() const {
-    static const OpDef& definition = *catalogue().find("Odeint");
+    const OpDef& definition = defined_once<odeint_operator>();
     return {definition, inputs, attrs, 2};
   }
   Types results() const { return call().op.infer(call()); }
@@ -238,7 +238,7 @@ Vars batch_solver(const Batched& call) {
     if (call.mapped[i]) positions.push_back(static_cast<std::int64_t>(i));
   }
   if (!suits_lanes({call.op, examples, call.attrs, call.outputs})) return scan_over_examples(call, call.mapped);
-  static const OpDef& definition = *catalogue().find("OdeintBatch");
+  const OpDef& definition = defined_once<odeint_batch_operator>();
   return definition.apply_all(call.inputs, call.attrs.with("mapped", positions), call.outputs);
 }
 

@@ -45,10 +45,10 @@ class Sensitivities {
     const std::size_t by_duals = solve_.differentiated;
     if (tape_ && by_duals == 0) {
       solve_.may_branch = [this](double t, const double* y, bool captured_only) {
-        return branched_keys != 0 && (!(captured_only || lanes_ == 0) || branches_on_captures(t, y));
+        return branched_keys() != 0 && (!(captured_only || lanes_ == 0) || branches_on_captures(t, y));
       };
     }
-    const Scoped keys(branched_keys, std::uint64_t{0});
+    const Scoped keys(branched_keys(), std::uint64_t{0});
     std::vector<double> rows;
     do {
       lanes_ = parameters_.size();
@@ -203,9 +203,9 @@ class Sensitivities {
 
   // With a constant y, whatever is tracked in a branch was captured.
   bool branches_on_captures(double t, const double* y) {
-    const Scoped keys(branched_keys, std::uint64_t{0});
+    const Scoped keys(branched_keys(), std::uint64_t{0});
     map_({}, t, {y, y + y0_.size()});
-    return branched_keys != 0;
+    return branched_keys() != 0;
   }
 
   // Horner's rule, from the term of this degree on. `stride` is the step of that degree's digit.

@@ -87,12 +87,12 @@ void OdeProblem::trace(const Function& f, const Function& watches, const std::fu
 Var OdeProblem::slope_at(const Var& t, const Var& y) const { return Replay(*slope)(joined({t, y}, captures))[0]; }
 
 Vars OdeProblem::solve() const {
-  static const OpDef& definition = *catalogue().find("Odeint");
+  const OpDef& definition = defined_once<odeint_operator>();
   return definition.apply_all(joined({y0, times, discontinuities}, captures), with_graphs(*this), 2);
 }
 
 Vars OdeProblem::gradient(const Var& cotangent, const Shape& wanted) const {
-  static const OpDef& definition = *catalogue().find("OdeintGradient");
+  const OpDef& definition = defined_once<odeint_gradient_operator>();
   return definition.apply_all(joined({y0, times, discontinuities, cotangent}, captures),
                               with_graphs(*this).with("wanted", wanted), 1 + wanted.size());
 }

@@ -1,6 +1,6 @@
 // Differentiating a graph: its nodes are applied again under a tape, and for a new graph under a tracer too.
 #include <set>
-#include <spool/tape.hpp>
+#include <spool/graph_gradients.hpp>
 
 #include "core/builtins.hpp"
 #include "core/shapes.hpp"

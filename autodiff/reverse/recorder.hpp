@@ -55,7 +55,7 @@ class Recorder final : public Differentiator {
     const std::uint32_t first = join_tape().add_copies(slot, count);
     track_inputs(first, count);
     if (slot < scalars_begin().slots && first == scalars_begin().slots + leading_inputs_) leading_inputs_ += count;
-    return cursor.first_key + first;
+    return cursor().first_key + first;
   }
   /// The first statement that can pass a cotangent on.
   Position first_statement() const {

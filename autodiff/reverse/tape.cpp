@@ -242,6 +242,10 @@ std::vector<Real> Tape::gradient(const Real& y, std::span<const Real> xs) {
   return gradients;
 }
 
+std::vector<Real> Tape::watch(std::initializer_list<Real> xs) { return watch(std::span(xs)); }
+
+std::vector<Real> Tape::gradient(const Real& y, std::initializer_list<Real> xs) { return gradient(y, std::span(xs)); }
+
 NoGrad::NoGrad() : interpreter_(std::make_unique<GradientStopper>()) {}
 
 NoGrad::~NoGrad() { Interpreter::retire(std::move(interpreter_)); }

@@ -272,6 +272,7 @@ class Recorder::Walk {
     if (!entry.op->derivative.vjp && !entry.vets) throw MissingRules({entry.op->name});
 
     const Scoped origin(context.origin, &entry.origin);
+    context.in_expression = false;
     SmallVector<Var, 4> values;
     for (std::uint32_t i = 0; i < entry.inputs + entry.outputs; ++i) values.push_back(saved_value(entry, i));
     const std::span<const Var> results = std::span(values).subspan(entry.inputs);

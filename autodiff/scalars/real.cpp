@@ -162,7 +162,7 @@ Var as_float(const Var& packed, DType dtype) {
 
 }  // namespace
 
-constinit thread_local std::uint64_t branched_keys = 0;
+SPOOL_DEFINE_THREAD_LOCAL(std::uint64_t, branched_keys);
 
 std::uint64_t unrecorded_key(std::span<const Real> inputs) {
   if (context.top || !others_are_recording()) return 0;
@@ -185,7 +185,7 @@ bool prepare_statement(std::span<Real> inputs) {
   if (tracked) resolver.tape()->open();
   for (Real& input : inputs) {
     const std::uint32_t slot = resolver.slot_of(input);
-    input = RealAccess::make(RealAccess::number(input), slot == 0 ? 0 : cursor.first_key + slot);
+    input = RealAccess::make(RealAccess::number(input), slot == 0 ? 0 : cursor().first_key + slot);
   }
   return true;
 }
@@ -194,7 +194,8 @@ Real apply_boxed(const char* op, std::span<const Real> inputs) {
   const KeyResolver resolver;
   SmallVector<Var, 3> arguments;
   for (const Real& input : inputs) arguments.push_back(resolver.var_of(input));
-  return resolver.real_of(find_builtin(op)(arguments));
+  context.in_expression = false;
+  return resolver.real_of(find_pointwise(op)(arguments));
 }
 
 void throw_bad_lane(std::size_t lane, std::size_t lanes) {

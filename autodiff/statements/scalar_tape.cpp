@@ -44,7 +44,7 @@ void ScalarTape::reopen(std::size_t slots) {
   // A FiniteCheck has to see each operation, so then there is never room to write one inline.
   const std::size_t limit =
       context.checking == Checking::off ? std::min({memory_.statements.capacity, end_.slots + room, kMaxSlots}) : 0;
-  cursor = {
+  cursor() = {
       memory_.statements.data.get(), memory_.partials.data.get() + end_.partials, first_key(), end_.slots, limit, 0};
   set_nonlinear_limit();
   open_tape = this;
@@ -59,7 +59,7 @@ Nonlinear& ScalarTape::add_nonlinear() {
 void ScalarTape::close() {
   if (open_tape) open_tape->end_ = open_tape->end();
   open_tape = nullptr;
-  cursor = {};
+  cursor() = {};
 }
 
 void ScalarTape::add_member(Differentiator* member) {
@@ -88,7 +88,7 @@ void ScalarTape::add_mark(const ThreadMark& mark) {
 void note_nonlinear(int definition, std::uint64_t first, std::uint64_t second, double a, double b, double result) {
   const auto narrow = [](std::uint64_t number) { return static_cast<std::uint32_t>(number); };
   open_tape->add_nonlinear() = {
-      narrow(cursor.slots), narrow(definition), {narrow(first), narrow(second)}, {a, b}, result};
+      narrow(cursor().slots), narrow(definition), {narrow(first), narrow(second)}, {a, b}, result};
 }
 
 }  // namespace spool::detail

@@ -44,9 +44,9 @@ class ScalarTape {
 
   /// Points the thread's cursor here, with room for `slots` more statements.
   void open(std::size_t slots = 1) {
-    if (!is_open() || cursor.slots + slots > cursor.limit) reopen(slots);
+    if (!is_open() || cursor().slots + slots > cursor().limit) reopen(slots);
   }
-  bool is_open() const { return (cursor.first_key & ~kMarked) == keys_.first(); }
+  bool is_open() const { return (cursor().first_key & ~kMarked) == keys_.first(); }
   /// Clears the cursor, so that the next operation has to find out where it belongs.
   static void close();
 
@@ -62,7 +62,7 @@ class ScalarTape {
   /// The slot that a key names, or 0.
   std::uint32_t slot_of(std::uint64_t key) const {
     const std::uint64_t slot = (key & ~kMarked) - keys_.first();
-    return slot < (is_open() ? cursor.slots : end_.slots) ? static_cast<std::uint32_t>(slot) : 0;
+    return slot < (is_open() ? cursor().slots : end_.slots) ? static_cast<std::uint32_t>(slot) : 0;
   }
 
   /// Every scalar that is recorded from now on has this mark too, whatever it is computed from.
@@ -72,9 +72,9 @@ class ScalarTape {
   /// Adds statements that copy slot `source`, and gives the first one's slot. Copies of slot 0 are new inputs.
   std::uint32_t add_copies(std::uint32_t source, std::size_t count) {
     open(count);
-    const std::uint64_t first = cursor.slots;
-    std::fill_n(cursor.statements + first, count, Statement(Form::sum, source, 0));
-    cursor.slots = first + count;
+    const std::uint64_t first = cursor().slots;
+    std::fill_n(cursor().statements + first, count, Statement(Form::sum, source, 0));
+    cursor().slots = first + count;
     return static_cast<std::uint32_t>(first);
   }
   /// How many times values have passed between its slots and Vars.
@@ -85,7 +85,7 @@ class ScalarTape {
 
   Position end() const {
     if (!is_open()) return end_;
-    return {cursor.slots, static_cast<std::size_t>(cursor.next_partial - partials()), end_.nonlinears};
+    return {cursor().slots, static_cast<std::size_t>(cursor().next_partial - partials()), end_.nonlinears};
   }
   /// These three move when the tape grows.
   const Statement* statements() const { return memory_.statements.data.get(); }
@@ -121,7 +121,7 @@ class ScalarTape {
   };
 
   void reopen(std::size_t slots);
-  void set_nonlinear_limit() const { cursor.nonlinear_limit = members_.size() > 1 ? 0 : cursor.limit; }
+  void set_nonlinear_limit() const { cursor().nonlinear_limit = members_.size() > 1 ? 0 : cursor().limit; }
 
   KeyRange keys_;
   Memory memory_;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/allocation.hpp"
+#include "runtime/thread_object.hpp"
 
 namespace spool::detail {
 
@@ -15,8 +16,7 @@ T* spare() {
     void release() noexcept override { held = T(); }
   };
   if (gone) return nullptr;
-  thread_local Holder holder;
-  return &holder.held;
+  return &thread_object<Holder>().held;
 }
 
 /// An array that starts as the thread's spare one, with whatever that holds, and takes its place afterwards.

@@ -12,8 +12,16 @@
 
 namespace spool::detail::native {
 
+// Generated code keeps to the System V convention on Windows too, where its caller saves the further registers.
+#if defined(_WIN32) && defined(__x86_64__)
+#define SPOOL_ENTRY_CONVENTION __attribute__((sysv_abi))
+#else
+#define SPOOL_ENTRY_CONVENTION
+#endif
+
 /// The generated function. It gives 0, or one more than the number of the failure whose `check` held.
-using Entry = std::int64_t (*)(void* const* inputs, void* const* outputs, std::byte* frame, const std::byte* pool);
+using Entry = std::int64_t(SPOOL_ENTRY_CONVENTION*)(void* const* inputs, void* const* outputs, std::byte* frame,
+                                                    const std::byte* pool);
 
 /// A general register, by its role. The first four stand for the entry's arguments throughout, and serve only as the
 /// base of a Memory.
@@ -123,8 +131,8 @@ class Emitter {
   virtual void jump_unless(Gpr nonzero, Label label) = 0;
   virtual void jump_if_less(Gpr a, Gpr b, Label label) = 0;
 
-  /// Takes up to four arguments, and passes vector registers 0 and 1 as floats too. A float result is in register 0.
-  /// Every other register is lost, but for the entry's arguments.
+  /// Takes up to four arguments, or with none, passes vector registers 0 and 1 as floats. A float result is in register
+  /// 0. Every other register is lost, but for the entry's arguments.
   virtual void call(std::uintptr_t function, std::initializer_list<Argument> arguments) = 0;
 };
 

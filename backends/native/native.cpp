@@ -16,7 +16,7 @@ std::atomic<bool> was_refused = false;
 // Null if there is no generator for the instruction set in use.
 std::unique_ptr<Emitter> make_emitter() {
   [[maybe_unused]] const std::string_view set = instruction_set();
-#if defined(__x86_64__) && !defined(_WIN32) && !defined(__ILP32__)
+#if defined(__x86_64__) && !defined(__ILP32__)
   if (set != "baseline") return make_x86_emitter(set == "avx512");
 #elif defined(__AARCH64EL__) && !defined(__ILP32__)
   if (set != "baseline") return make_aarch64_emitter();

@@ -1,4 +1,4 @@
-// x86-64 with AVX2 and FMA, or with AVX-512, under the System V calling convention.
+// x86-64 with AVX2 and FMA, or with AVX-512.
 //
 // AVX-512 brings twice the registers and twice the width. Its comparisons write mask registers, whose bits are spread
 // over a vector register at once, so that both variants keep conditions the same way.
@@ -17,6 +17,16 @@ constexpr x86::Gpq kGeneral[] = {x86::r12, x86::r13, x86::rbx, x86::rbp, x86::ra
                                  x86::rdi, x86::rcx, x86::r8,  x86::r9,  x86::r10, x86::r11};
 static_assert(std::size(kGeneral) == static_cast<int>(Gpr::first_pointer) + kMaxPointerRegisters);
 constexpr x86::Gpq kArguments[] = {x86::rdi, x86::rsi, x86::rdx, x86::rcx};
+
+// The functions that the code calls keep to the system's own convention. On Windows they may use 32 bytes of their
+// caller's stack.
+#ifdef _WIN32
+constexpr x86::Gpq kCalleeArguments[] = {x86::rcx, x86::rdx, x86::r8, x86::r9};
+constexpr int kShadowBytes = 32;
+#else
+constexpr auto& kCalleeArguments = kArguments;
+constexpr int kShadowBytes = 0;
+#endif
 
 // Long code is fetched from the second-level cache, so its speed is that at which its bytes come. An offset takes one
 // byte and not four if it is within a window of 256 around its base. The frame's and the pool's registers therefore
@@ -67,7 +77,7 @@ class X86Emitter final : public AsmjitEmitter<x86::Assembler> {
     const std::size_t start = start_function();
     as_.endbr64();
     for (const x86::Gpq& saved : kSaved) as_.push(saved);
-    as_.sub(x86::rsp, 8);
+    as_.sub(x86::rsp, kShadowBytes + 8);
     as_.mov(general(Gpr::inputs), kArguments[0]);
     as_.mov(general(Gpr::outputs), kArguments[1]);
     as_.lea(general(Gpr::frame), x86::ptr(kArguments[2], kHalfWindow));
@@ -88,7 +98,7 @@ class X86Emitter final : public AsmjitEmitter<x86::Assembler> {
 
   void leave() override {
     clear_upper_halves();
-    as_.add(x86::rsp, 8);
+    as_.add(x86::rsp, kShadowBytes + 8);
     for (std::size_t i = std::size(kSaved); i-- > 0;) as_.pop(kSaved[i]);
     as_.ret();
   }
@@ -274,11 +284,12 @@ class X86Emitter final : public AsmjitEmitter<x86::Assembler> {
   }
 
   void call(std::uintptr_t function, std::initializer_list<Argument> arguments) override {
-    // The last argument's register may be a window, so they are set in order.
-    const x86::Gpq* target = kArguments;
+    // An argument's register may be a window, so no address goes through one.
+    const x86::Gpq* target = kCalleeArguments;
     for (const Argument& argument : arguments) {
       const Memory* memory = std::get_if<Memory>(&argument);
-      memory ? as_.lea(*target++, address(*memory)) : as_.mov(*target++, std::get<std::int64_t>(argument));
+      memory ? as_.lea(*target++, address_from_base(memory->base, memory->offset))
+             : as_.mov(*target++, std::get<std::int64_t>(argument));
     }
     clear_upper_halves();
     as_.mov(x86::rax, function);
@@ -291,8 +302,12 @@ class X86Emitter final : public AsmjitEmitter<x86::Assembler> {
     const std::int64_t offset = memory.offset + further, window = offset / kWindowBytes;
     if (memory.base == Gpr::frame && window > 0 && window <= windows_)
       return x86::ptr(kWindows[window - 1], static_cast<std::int32_t>(offset % kWindowBytes - kHalfWindow));
-    const bool is_moved = memory.base == Gpr::frame || memory.base == Gpr::pool;
-    return x86::ptr(general(memory.base), static_cast<std::int32_t>(offset - (is_moved ? kHalfWindow : 0)));
+    return address_from_base(memory.base, offset);
+  }
+
+  static x86::Mem address_from_base(Gpr base, std::int64_t offset) {
+    const bool is_moved = base == Gpr::frame || base == Gpr::pool;
+    return x86::ptr(general(base), static_cast<std::int32_t>(offset - (is_moved ? kHalfWindow : 0)));
   }
 
   asmjit::Operand operand(Format format, const Operand& x) const {

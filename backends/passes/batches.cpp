@@ -17,7 +17,7 @@ bool is_cosine(const Instruction& call) { return call.function->name == "cos"; }
 
 Loop vector_loop(const Instruction& instruction) {
   if (instruction.opcode != Opcode::math) return nullptr;
-  const FloatKernels& loops = kernels(instruction.type.dtype);
+  const ElementKernels& loops = element_kernels(instruction.type.dtype);
   if (is_cosine(instruction) || instruction.function->name == "sin") return loops.sines_and_cosines;
   static const std::pair<const MathFunction*, const OpDef*> operators[] = {
       {&math_function("exp"), &builtin<"Exp">()},  {&math_function("expm1"), &builtin<"Expm1">()},
@@ -44,7 +44,7 @@ std::optional<Batch> batch_at(const Function& function, Id first, int lanes) {
     if (added) batch.arguments.push_back(entry->first);
     batch.results.push_back(entry->second);
   }
-  const FloatKernels& loops = kernels(function[first].type.dtype);
+  const ElementKernels& loops = element_kernels(function[first].type.dtype);
   while (std::ssize(batch.arguments) * lanes % loops.lanes != 0) batch.arguments.push_back(batch.arguments.back());
   batch.size = std::ssize(batch.arguments) * (loop == loops.sines_and_cosines ? 2 : 1);
   for (Id call = first; call < end; ++call)

@@ -84,7 +84,7 @@ Step fuse_tiles(const Schedule& schedule, const Group& group) {
       for (const ValueId input : std::span(node->inputs).subspan(comparison ? 1 : 0))
         operands.push_back(slot_of_value(input));
       const Loop loop =
-          comparison ? kernels(dtype).selects[comparison->op->pointwise->vector_index] : pointwise_loop(call);
+          comparison ? element_kernels(dtype).selects[comparison->op->pointwise->vector_index] : pointwise_loop(call);
       const TileProgram::Slot slot =
           program.compute(loop, operands, dtype, {pointwise.fault, 0, 0, node->origin.get()});
       slots[node->first_output] = slot;

@@ -11,7 +11,7 @@
 namespace spool::detail {
 namespace {
 
-Loop vector_loop(const OpDef& op, DType dtype) { return kernels(dtype).values[op.pointwise->vector_index]; }
+Loop vector_loop(const OpDef& op, DType dtype) { return element_kernels(dtype).values[op.pointwise->vector_index]; }
 
 // The type of a · b. The kernels here take only matrices, or batches of them.
 Type product_type(const Call& call, const Var& a, const Var& b) {
@@ -32,7 +32,7 @@ Types infer_fused_product(const Call& call) {
                  addend, output.shape);
   }
   if (call.has("activation")) {
-    const OpDef& activation = find_builtin(call.text("activation"));
+    const OpDef& activation = find_pointwise(call.text("activation"));
     call.require(activation.pointwise && activation.pointwise->vector_index >= 0 && activation.inputs.min == 1,
                  "the activation is {}, but must be a pointwise operator with one input and a vector loop",
                  activation.name);
@@ -50,7 +50,7 @@ Types infer_log_likelihood(const Call& call) {
 Kernel bind_fused_product(const Call& call, const Types& outputs) {
   Epilogue epilogue{.adds = call.size() == 3};
   if (call.has("activation")) {
-    const OpDef& activation = find_builtin(call.text("activation"));
+    const OpDef& activation = find_pointwise(call.text("activation"));
     epilogue.relu = is_builtin<"Relu">(activation);
     if (!epilogue.relu) epilogue.activation = vector_loop(activation, call.dtype());
   }
@@ -62,7 +62,7 @@ void emit_fused_product(const Emission& call) {
     const std::int64_t addends = call.size() == 3 ? product(call.shape(2)) : 0;
     if (addends > 0) y = y + call.input(2, "addend")[position % addends];
     if (!call.has("activation")) return y;
-    const OpDef& activation = find_builtin(call.text("activation"));
+    const OpDef& activation = find_pointwise(call.text("activation"));
     return activation.pointwise->formula({activation, call.inputs.first(1), Attrs()}, &y);
   });
 }
@@ -71,7 +71,7 @@ Kernel bind_log_likelihood(const Call& call, const Types&) {
   const std::int64_t classes = call.shape(0).back();
   const std::int64_t count = product(call.shape(1));
   return visit_float(call.dtype(), [&]<class T>(T) -> Kernel {
-    const auto run = [=, losses = kernels(call.dtype()).cross_entropy](const Buffers& buffers) -> Fault {
+    const auto run = [=, losses = row_kernels(call.dtype()).cross_entropy](const Buffers& buffers) -> Fault {
       auto* labels = buffers.temporary<std::int64_t>();
       for (std::int64_t i = 0; i < count; ++i) {
         const std::int64_t index = buffers.in<std::int64_t>(1)[i];
@@ -108,7 +108,7 @@ Kernel bind_copy(const Call& call, const Types&) {
   const std::optional<Shape> matrices = as_transposed_matrices(call.shape(), call.strides());
   if (is_float(call.dtype()) && matrices && std::min((*matrices)[1], (*matrices)[2]) >= 8) {
     return {[sizes = *matrices, width = size_of(call.dtype()),
-             transpose = kernels(call.dtype()).transpose](const Buffers& buffers) {
+             transpose = image_kernels(call.dtype()).transpose](const Buffers& buffers) {
       const std::size_t bytes = sizes[1] * sizes[2] * width;
       for (std::int64_t i = 0; i < sizes[0]; ++i)
         transpose(buffers.in<std::byte>(0) + i * bytes, sizes[1], sizes[2], sizes[2],

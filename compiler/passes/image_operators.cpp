@@ -52,7 +52,8 @@ Types infer_weight_gradient(const Call& call) {
 template <class Body>
 auto as_pooling(const Call& call, const Body& body) {
   const Var image = stand_in(call, "image");
-  return body(Call{find_builtin(call.text("kind")), {&image, 1}, call.attrs});
+  return body(
+      Call{call.text("kind") == "MaxPool" ? builtin<"MaxPool">() : builtin<"AveragePool">(), {&image, 1}, call.attrs});
 }
 
 Shape pooled_shape(const Call& call) {

@@ -1,7 +1,6 @@
 #include "kernels/pooling.hpp"
 
-#include <spool/detail/builtin.hpp>
-
+#include "core/builtins.hpp"
 #include "nn/pooling.hpp"
 #include "rules/grid.hpp"
 #include "rules/rules.hpp"

@@ -1,8 +1,7 @@
 // Binds the operators that work along the last axis.
 #include "kernels/rows.hpp"
 
-#include <spool/detail/builtin.hpp>
-
+#include "core/builtins.hpp"
 #include "rules/grid.hpp"
 #include "rules/rules.hpp"
 

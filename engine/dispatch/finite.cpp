@@ -60,7 +60,7 @@ FiniteCheck::FiniteCheck() : was_on_(detail::context.checking != detail::Checkin
   detail::context.checking = detail::Checking::on;
   detail::context.site = {};
   // With no room for statements, operations on Reals are applied as operators, which are checked.
-  detail::cursor.limit = detail::cursor.nonlinear_limit = 0;
+  detail::cursor().limit = detail::cursor().nonlinear_limit = 0;
 }
 
 FiniteCheck::~FiniteCheck() {

@@ -3,6 +3,7 @@
 #include "dispatch/finite.hpp"
 #include "dispatch/keys.hpp"
 #include "dispatch/placement.hpp"
+#include "runtime/thread_object.hpp"
 
 namespace spool::detail {
 
@@ -101,7 +102,7 @@ Boxes& Interpreter::boxes() {
 }
 
 void Interpreter::activate() {
-  thread_local const ThreadEnd thread_end;
+  thread_object<ThreadEnd>();
   this_thread();
   below_ = std::exchange(context.top, this);
   ++context.interpreters;

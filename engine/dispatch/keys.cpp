@@ -8,7 +8,7 @@
 
 namespace spool::detail {
 
-constinit thread_local Cursor cursor = {};
+SPOOL_DEFINE_THREAD_LOCAL(Cursor, cursor);
 
 // An entry in the list of open ranges. Entries are reused and never freed, so the list is as long as the most ranges
 // that were ever open at once. Each has its own cache line, so that threads do not contend.

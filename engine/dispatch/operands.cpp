@@ -6,22 +6,30 @@
 namespace spool::detail {
 
 struct OperandAccess {
-  static Site site(const Operand& operand) { return operand.site_; }
+  static Site site(const Operand& operand) { return {operand.file_, operand.line_}; }
   static Site site(const Operands& operands) { return operands.site_; }
   static const Vars& vars(const Operands& operands) { return operands.vars_; }
 
   static const Tensor* tensor(const Operand& operand) {
-    return operand.var_ ? &tensor_of(*operand.var_) : operand.tensor_;
+    if (operand.kind_ == Operand::Kind::var) return &tensor_of(*operand.held_.var);
+    return operand.kind_ == Operand::Kind::tensor ? operand.held_.tensor : nullptr;
   }
-  static DType natural(const Operand& operand) { return operand.natural_; }
+  static DType natural(const Operand& operand) { return operand.dtype_; }
 
   static Var resolve(const Operand& operand, const OpDef* op, DType dtype) {
-    if (operand.var_) return *operand.var_;
-    if (operand.tensor_) return *operand.tensor_;
-    if (is_float(dtype)) return visit_float(dtype, [&]<class T>(T) { return scalar(static_cast<T>(operand.real_)); });
-    if (is_float(operand.natural_)) return exact_scalar(*op, operand.real_, dtype);
-    if (dtype == operand.natural_) return scalar(operand.integer_).cast(dtype);
-    return exact_scalar(*op, operand.integer_, dtype);
+    using Kind = Operand::Kind;
+    const auto& [held, kind] = std::pair(operand.held_, operand.kind_);
+    if (kind == Kind::var) return *held.var;
+    if (kind == Kind::tensor) return *held.tensor;
+    if (is_float(dtype)) {
+      const double number = kind == Kind::real      ? held.real
+                            : kind == Kind::integer ? static_cast<double>(held.integer)
+                                                    : static_cast<double>(static_cast<std::uint64_t>(held.integer));
+      return visit_float(dtype, [number]<class T>(T) { return scalar(static_cast<T>(number)); });
+    }
+    if (kind == Kind::real) return exact_scalar(*op, held.real, dtype);
+    if (dtype == operand.dtype_) return scalar(held.integer).cast(dtype);
+    return exact_scalar(*op, held.integer, dtype);
   }
 };
 

@@ -18,5 +18,7 @@ const Vars& vars_of(const Operands& operands);
 
 /// As invoke(), with attributes.
 Var invoke(const OpDef& op, std::initializer_list<const Operand*> operands, const Attrs& attrs);
+/// The same with its attributes at their defaults.
+Var invoke(const OpDef& op, std::initializer_list<const Operand*> operands);
 
 }  // namespace spool::detail

@@ -19,7 +19,7 @@ Graph detail::finish_graph(Tracer& tracer, Vars outputs, const std::vector<std::
     tracer.name(output) = names[i];
   }
   GraphData graph = tracer.finish(outputs);
-  prune(graph);
+  sort_expressions(graph, tracer.expression_starts());
   assign_names(graph);
   return GraphAccess::make(std::make_shared<const GraphData>(std::move(graph)));
 }

@@ -174,8 +174,21 @@ void Tracer::process(const Call& call, Var* outputs) {
   context.at_site = false;
   node.first_output = static_cast<ValueId>(graph_.values.size());
   for (std::size_t j = 0; j < call.outputs; ++j) outputs[j] = var_for(add_value({}, std::move(types[j]), true));
+  if (!continues_expression(node)) expression_starts_.push_back(static_cast<std::uint32_t>(graph_.nodes.size()));
   graph_.nodes.push_back(std::move(node));
-  graph_.has_effects = graph_.has_effects || has_effects(call.op, call.attrs);
+}
+
+// An expression is what the rules make of one node, or else all that follows one of the user's operators.
+bool Tracer::continues_expression(const Node& node) {
+  const Origin* expanded = context.origin ? context.origin->get() : nullptr;
+  const bool is_effect = has_effects(*node.op, node.attrs);
+  const bool continues = !graph_.nodes.empty() && !is_effect && !follows_effect_ && expanded == expanded_ &&
+                         (expanded || context.in_expression);
+  graph_.has_effects = graph_.has_effects || is_effect;
+  expanded_ = expanded;
+  follows_effect_ = is_effect;
+  context.in_expression = true;
+  return continues;
 }
 
 GraphData Tracer::finish(const Vars& outputs) {
@@ -196,50 +209,12 @@ Tracer* top_level_tracer() {
   return nullptr;
 }
 
-void prune(GraphData& graph) {
-  const std::vector<bool> live = live_nodes(graph);
-  std::vector<bool> kept(graph.values.size());
-  std::vector<Node> nodes;
-  for (std::size_t n = 0; n < live.size(); ++n) {
-    if (!live[n]) continue;
-    nodes.push_back(std::move(graph.nodes[n]));
-    std::fill_n(kept.begin() + nodes.back().first_output, nodes.back().outputs, true);
-  }
-  graph.nodes = std::move(nodes);
-
-  const auto for_each_reference = [&](const auto& visit) {
-    for (Node& node : graph.nodes) {
-      std::for_each(node.inputs.begin(), node.inputs.end(), visit);
-      visit(node.first_output);
-    }
-    for (Parameter& parameter : graph.parameters) {
-      visit(parameter.value);
-      visit(parameter.update);
-    }
-    std::for_each(graph.inputs.begin(), graph.inputs.end(), visit);
-    std::for_each(graph.outputs.begin(), graph.outputs.end(), visit);
-  };
-  for_each_reference([&](ValueId id) { kept[id] = true; });
-  std::erase_if(graph.constants, [&](ValueId id) { return !kept[id]; });
-
-  std::vector<ValueId> renumbered(graph.values.size());
-  ValueId count = 0;
-  for (ValueId id = 0; id < kept.size(); ++id) {
-    if (!kept[id]) continue;
-    if (count != id) graph.values[count] = std::move(graph.values[id]);
-    renumbered[id] = count++;
-  }
-  graph.values.resize(count);
-  for_each_reference([&](ValueId& id) { id = renumbered[id]; });
-  for (ValueId& id : graph.constants) id = renumbered[id];
-}
-
 Closure trace_closure(const Function& f, const std::vector<Tensor>& types) {
   Tracer tracer(Tracer::Scope::subgraph);
   Vars arguments;
   for (const Tensor& type : types) arguments.push_back(tracer.add_input({}, type));
   GraphData graph = tracer.finish(f(arguments));
-  prune(graph);
+  sort_expressions(graph, tracer.expression_starts());
   return {std::make_shared<const GraphData>(std::move(graph)), tracer.captures()};
 }
 

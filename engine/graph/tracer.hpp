@@ -5,7 +5,7 @@
 
 #include "dispatch/interpreter.hpp"
 #include "dispatch/provenance.hpp"
-#include "graph/graph_data.hpp"
+#include "graph/node_order.hpp"
 #include "graph/traced_gradients.hpp"
 #include "tensor/outside_writes.hpp"
 
@@ -52,6 +52,8 @@ class Tracer final : public Interpreter {
 
   /// Ends the trace.
   GraphData finish(const Vars& outputs);
+  /// For sort_expressions().
+  const std::vector<std::uint32_t>& expression_starts() const { return expression_starts_; }
 
  private:
   ValueId add_value(std::string name, Tensor type, bool produced = false);
@@ -62,10 +64,15 @@ class Tracer final : public Interpreter {
   ValueId capture_id(const Var& var);
   ValueId constant_id(const Tensor& tensor);
   void assign(const Var& parameter, const Var& value);
+  bool continues_expression(const Node& node);
 
   Scope scope_;
   GraphData graph_;
   std::vector<bool> produced_;
+  std::vector<std::uint32_t> expression_starts_;
+  /// What the last node is the expansion of, or null if it was applied for its own sake.
+  const Origin* expanded_ = nullptr;
+  bool follows_effect_ = false;
   std::map<std::string, Dim> named_sizes_;
   std::unordered_map<const ParameterCell*, std::size_t> parameters_;
   std::unordered_map<std::string, ValueId> small_constants_;
@@ -80,9 +87,6 @@ class Tracer final : public Interpreter {
 
 /// The innermost tracer that is making a whole graph, if any.
 Tracer* top_level_tracer();
-
-/// Drops the nodes and constants that no output or update depends on.
-void prune(GraphData& graph);
 
 /// A function traced to be an attribute. The graph's last inputs stand for `captures`.
 struct Closure {

@@ -44,7 +44,7 @@ struct ArrayAllocator {
 template <class T>
 using AllocatedVector = std::vector<T, ArrayAllocator<T>>;
 
-/// The base of a per-thread cache of memory, which release_cached_memory() empties. An instance must be thread_local.
+/// The base of a per-thread cache of memory, which release_cached_memory() empties. An instance is a thread_object().
 class ThreadCache {
  public:
   ThreadCache(const ThreadCache&) = delete;

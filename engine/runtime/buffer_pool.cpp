@@ -1,5 +1,7 @@
 #include "runtime/buffer_pool.hpp"
 
+#include "runtime/thread_object.hpp"
+
 namespace spool::detail {
 namespace recycling {
 
@@ -39,7 +41,7 @@ struct CacheLifetime final : ThreadCache {
 // cache.
 bool may_keep() {
   if (thread_has_ended) return false;
-  thread_local CacheLifetime lifetime;
+  thread_object<CacheLifetime>();
   return true;
 }
 

@@ -25,6 +25,8 @@ struct Context {
   Site site;
   /// True until an operator has been traced or checked under that line.
   bool at_site;
+  /// False if the next node that is traced starts an expression: see graph/node_order.hpp.
+  bool in_expression;
   Checking checking;
   /// The ambient device, or the CPU for none: see dispatch/placement.hpp.
   Device device;
@@ -64,6 +66,7 @@ inline void note_site(Site site) {
   if (!site.file || site.file[0] == '<') return;
   context.site = site;
   context.at_site = true;
+  context.in_expression = false;
 }
 
 }  // namespace spool::detail

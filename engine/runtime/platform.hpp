@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdio>
 
 namespace spool::detail {
 
@@ -18,6 +19,9 @@ void advise_huge_pages(void* buffer, std::size_t bytes);
 
 /// Has `handler` called in the child of every later fork.
 void after_fork_in_child(void (*handler)());
+
+/// The width of the terminal that `stream` writes to, or 0 if it writes to anything else.
+int terminal_columns(std::FILE* stream);
 
 /// Tells the core that this thread is spinning.
 inline void spin_pause() {

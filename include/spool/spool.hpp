@@ -1,4 +1,4 @@
-// All of spool.
+// All of spool, apart from the headers that need another library: eigen.hpp, dlpack.hpp, ipopt.hpp and cholmod.hpp.
 #pragma once
 
 #include <spool/adapters.hpp>
@@ -6,6 +6,7 @@
 #include <spool/c_export.hpp>
 #include <spool/cluster.hpp>
 #include <spool/control.hpp>
+#include <spool/core.hpp>
 #include <spool/cpu.hpp>
 #include <spool/data.hpp>
 #include <spool/device.hpp>
@@ -15,6 +16,7 @@
 #include <spool/finite_check.hpp>
 #include <spool/format.hpp>
 #include <spool/graph.hpp>
+#include <spool/graph_gradients.hpp>
 #include <spool/implicit.hpp>
 #include <spool/interpolation.hpp>
 #include <spool/io.hpp>
@@ -26,7 +28,6 @@
 #include <spool/names.hpp>
 #include <spool/ode.hpp>
 #include <spool/onnx.hpp>
-#include <spool/ops.hpp>
 #include <spool/optimizers.hpp>
 #include <spool/plan.hpp>
 #include <spool/progress.hpp>
@@ -38,8 +39,6 @@
 #include <spool/sparse.hpp>
 #include <spool/sparse_linalg.hpp>
 #include <spool/special.hpp>
-#include <spool/tape.hpp>
 #include <spool/threads.hpp>
 #include <spool/trainer.hpp>
-#include <spool/transforms.hpp>
 #include <spool/wrap.hpp>

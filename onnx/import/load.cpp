@@ -103,7 +103,7 @@ Graph load_onnx(const std::filesystem::path& path, const OnnxOptions& options) {
   std::error_code ignored;
   const auto file =
       std::filesystem::is_regular_file(path, ignored) ? std::optional(std::filesystem::absolute(path)) : std::nullopt;
-  return detail::within(path.native(), [&] { return detail::onnx::import_model(bytes, file, options); });
+  return detail::within(path.string(), [&] { return detail::onnx::import_model(bytes, file, options); });
 }
 
 Graph from_onnx(std::string_view bytes, const OnnxOptions& options) {

@@ -119,6 +119,7 @@ Vars Scope::apply_subgraph(const GraphProto& graph, const Vars& arguments) {
 void Scope::apply_nodes(const std::vector<NodeProto>& nodes) {
   for (const NodeProto& node : nodes) {
     import_.count_node();
+    context.in_expression = false;
     Vars outputs;
     try {
       outputs = apply_node(node);

@@ -1,33 +1,52 @@
 #include "core/builtins.hpp"
 
-#include "op/identity.hpp"
+#include <unordered_map>
+
 #include "op/registry.hpp"
 
 namespace spool::detail {
+namespace {
+
+template <std::size_t... I>
+void add_families(Registry& operators, std::index_sequence<I...>) {
+  for (const OpList* family : {&defined_once<kFamilies[I].define>()...}) {
+    for (const OpDef& definition : *family) operators.add_reference(definition);
+  }
+}
+
+std::unordered_map<std::string_view, const OpDef*> pointwise_by_name() {
+  std::unordered_map<std::string_view, const OpDef*> operators;
+  for (const OpList* family : {&defined_once<vector_operators>(), &defined_once<scalar_operators>()}) {
+    for (const OpDef& definition : *family) operators.emplace(definition.name, &definition);
+  }
+  for (const OpDef* definition : {&builtin<"Max">(), &builtin<"Min">()})
+    operators.emplace(definition->name, definition);
+  return operators;
+}
+
+}  // namespace
 
 Registry& registry() {
-  // Never destroyed, so that graphs in static storage stay usable to the end.
+  // Never destroyed, like the definitions.
   static Registry* const instance = [] {
     auto filled = std::make_unique<Registry>();
     filled->add_reference(identity_operator());
-    for (const auto family :
-         {vector_operators,       scalar_operators,        selecting_operators,   reduction_operators,
-          norm_at_zero_operators, cumulative_operators,    ordering_operators,    view_operators,
-          slicing_operators,      gathering_operators,     arranging_operators,   product_operators,
-          einsum_operators,       factorisation_operators, cofactor_operators,    repeated_eigenvalue_operators,
-          softmax_operators,      normalization_operators, convolution_operators, pooling_operators,
-          random_operators,       orthogonal_operators,    sparse_operators,      fourier_operators,
-          narrow_operators}) {
-      for (OpDef& definition : family()) filled->add(std::move(definition));
-    }
+    add_families(*filled, std::make_index_sequence<std::size(kFamilies)>());
     return filled.release();
   }();
   return *instance;
 }
 
-const OpDef& find_builtin(std::string_view name) {
-  const OpDef* definition = registry().find(name);
-  if (!definition) fail("there is no operator {}", name);
+const OpDef& find_pointwise(std::string_view name) {
+  const auto& operators = defined_once<pointwise_by_name>();
+  const auto entry = operators.find(name);
+  if (entry == operators.end()) fail("there is no pointwise operator {}", name);
+  return *entry->second;
+}
+
+const OpDef& find_in(const OpList& family, std::string_view name) {
+  const auto definition = std::ranges::find(family, name, &OpDef::name);
+  if (definition == family.end()) fail("the operator {} is listed in the wrong family", name);
   return *definition;
 }
 

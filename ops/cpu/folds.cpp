@@ -33,7 +33,7 @@ FoldLoop fold_loop(Fold fold, DType dtype) {
   return visit(dtype, [&]<class T>(T) -> FoldLoop {
     if (fold == Fold::product) return plain_fold<T, Fold::product>;
     if constexpr (std::is_floating_point_v<T>) {
-      const FloatKernels& tuned = kernels(dtype);
+      const ElementKernels& tuned = element_kernels(dtype);
       return fold == Fold::sum ? tuned.sum : fold == Fold::max ? tuned.max : tuned.min;
     } else {
       return fold == Fold::sum   ? plain_fold<T, Fold::sum>

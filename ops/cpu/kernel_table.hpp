@@ -1,7 +1,7 @@
 // The seam between portable code and the loops that are compiled once for each instruction set.
 //
-// Each build of cpu/simd/ lives in its own namespace and exports only this table, so that the linker never
-// chooses an AVX copy of a shared inline function.
+// Each build of cpu/simd/ lives in its own namespace and exports only the functions that fill these tables, so that the
+// linker never chooses an AVX copy of a shared inline function.
 #pragma once
 
 #include <cstddef>
@@ -176,7 +176,7 @@ struct LoopPair {
   Loop both;
 };
 
-struct FloatKernels {
+struct ElementKernels {
   /// In the order of VectorOperators.
   Loop values[kMaxVectorOperators];
   /// An input's cotangent in one pass, from the cotangent and then what the slope reads. Null where there is none.
@@ -195,10 +195,17 @@ struct FloatKernels {
   FoldLoop max;
   FoldLoop min;
   SpreadLoop spread;
+};
 
+struct ProductKernels {
   void (*product)(const Product&, void* scratch);
   std::size_t (*product_scratch)(std::int64_t n, std::int64_t k);
+  /// The elements in one register, and the registers across a tile.
+  std::int64_t lanes;
+  std::int64_t tile_registers;
+};
 
+struct ImageKernels {
   void (*gathered_product)(const GatheredProduct&);
   /// to[c * to_step + r] = from[r * from_step + c].
   void (*transpose)(const void* from, std::int64_t rows, std::int64_t columns, std::int64_t from_step, void* to,
@@ -221,7 +228,9 @@ struct FloatKernels {
   void (*pool_channels_last)(const Pooling&);
   /// Its gradient, which it adds to `out`.
   void (*spread_channels_last)(const Pooling&);
+};
 
+struct RowKernels {
   RowLoop softmax;
   RowLoop log_softmax;
   /// x is the softmax.
@@ -243,22 +252,28 @@ struct NarrowKernels {
   void (*stream_product)(const Product&, const Scales& scales);
 };
 
-struct KernelTable {
-  FloatKernels float32;
-  FloatKernels float64;
-  /// In the order of the narrow types in DType.
-  NarrowKernels narrow[4];
-  PanelKernels panels;
+template <class Kernels>
+struct ByFloatType {
+  Kernels float32;
+  Kernels float64;
+};
+/// In the order of the narrow types in DType.
+struct ByNarrowType {
+  NarrowKernels types[4];
 };
 
+// Each kind of kernel has a table of its own, so that a program links only the kinds that it uses.
 namespace baseline {
-void fill(KernelTable& table);
+template <class Table>
+void fill(Table& table);
 }
 namespace avx2 {
-void fill(KernelTable& table);
+template <class Table>
+void fill(Table& table);
 }
 namespace avx512 {
-void fill(KernelTable& table);
+template <class Table>
+void fill(Table& table);
 }
 
 }  // namespace spool::detail

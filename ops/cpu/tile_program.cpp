@@ -83,7 +83,8 @@ void TileProgram::choose_tiles() {
     instruction.access = size == 1 || runs_evenly(1) ? Access::direct
                          : runs_evenly(0)            ? Access::repeated
                                                      : Access::copied;
-    if (strides.back() == 0 && is_float(instruction.dtype)) instruction.spread = kernels(instruction.dtype).spread;
+    if (strides.back() == 0 && is_float(instruction.dtype))
+      instruction.spread = element_kernels(instruction.dtype).spread;
   }
   for (Instruction& instruction : instructions_) {
     for (int i = 0; i < instruction.arity; ++i) {
@@ -160,7 +161,7 @@ void TileProgram::pair_instructions() {
 bool TileProgram::absorb(Instruction& instruction, Slot operand) const {
   if (!is_float(instruction.dtype)) return false;
   const Instruction& first = instructions_[operand];
-  for (const LoopPair& pair : kernels(instruction.dtype).pairs) {
+  for (const LoopPair& pair : element_kernels(instruction.dtype).pairs) {
     if (pair.first != first.loop || pair.second != instruction.loop) continue;
     if (instruction.operands[0] != operand && !(pair.commutes && instruction.operands[1] == operand)) return false;
     instruction.operands[2] = instruction.operands[instruction.operands[0] == operand ? 1 : 0];

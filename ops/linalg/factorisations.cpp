@@ -267,4 +267,10 @@ Eigensystem eigh(const Operand& a) {
   return {results[0], results[1]};
 }
 
+Var det(const Operand& a) { return detail::call<"Det">(a); }
+Var logdet(const Operand& a) { return detail::call<"LogDet">(a); }
+Var solve(const Operand& a, const Operand& b) { return detail::call<"Solve">(a, b); }
+Var inverse(const Operand& a) { return detail::call<"Inverse">(a); }
+Var cholesky(const Operand& a) { return detail::call<"Cholesky">(a); }
+
 }  // namespace spool

@@ -32,7 +32,7 @@ Types infer_matmul(const Call& call) {
 class BatchedProduct {
  public:
   BatchedProduct(const Call& call, const Shape& output, const Epilogue& epilogue)
-      : kernels_(kernels(call.dtype())),
+      : kernels_(product_kernels(call.dtype())),
         width_(static_cast<std::int64_t>(size_of(call.dtype()))),
         adds_(epilogue.adds),
         batch_(batch_of(output)) {
@@ -92,7 +92,7 @@ class BatchedProduct {
     kernels_.product(part, scratch);
   }
 
-  const FloatKernels& kernels_;
+  const ProductKernels& kernels_;
   std::int64_t width_;
   bool adds_;
   Shape batch_;

@@ -29,29 +29,24 @@ Var take_position(const Var& x, int axis, std::int64_t position) {
 }  // namespace
 
 Var Index::select(const Var& source, std::initializer_list<Index> indices) {
-  const auto count = [&]<class Kind>(Kind) {
-    return std::count_if(indices.begin(), indices.end(),
-                         [](const Index& index) { return std::holds_alternative<Kind>(index.choice_); });
-  };
-  const auto named = static_cast<int>(std::ssize(indices) - count(ellipsis) - count(new_axis));
+  const auto count = [&](Kind kind) { return std::ranges::count(indices, kind, &Index::kind_); };
+  const auto named = static_cast<int>(std::ssize(indices) - count(Kind::ellipsis) - count(Kind::new_axis));
   if (named > source.rank()) fail("{} indices are too many for shape {}", named, dims(source));
-  if (count(ellipsis) > 1) fail("an index may have only one ellipsis");
-  if (count(Var()) > 1) fail("an index may have only one Var: for pairs of positions, use gather_elements()");
+  if (count(Kind::ellipsis) > 1) fail("an index may have only one ellipsis");
+  if (count(Kind::positions) > 1) fail("an index may have only one Var: for pairs of positions, use gather_elements()");
 
   Var x = source;
   int axis = 0;
   for (const Index& index : indices) {
-    if (const auto* position = std::get_if<std::int64_t>(&index.choice_)) {
-      x = take_position(x, axis, *position);
-    } else if (const auto* range = std::get_if<Range>(&index.choice_)) {
-      x = take_range(x, axis++, *range);
-    } else if (const auto* chosen = std::get_if<Var>(&index.choice_)) {
-      x = gather(x, *chosen, axis);
-      axis += chosen->rank();
-    } else if (std::holds_alternative<NewAxis>(index.choice_)) {
-      x = unsqueeze(x, {axis++});
-    } else {
-      axis += source.rank() - named;
+    switch (index.kind_) {
+      case Kind::position: x = take_position(x, axis, index.position_); break;
+      case Kind::range: x = take_range(x, axis++, index.range_); break;
+      case Kind::positions:
+        x = gather(x, index.positions_, axis);
+        axis += index.positions_.rank();
+        break;
+      case Kind::new_axis: x = unsqueeze(x, {axis++}); break;
+      case Kind::ellipsis: axis += source.rank() - named; break;
     }
   }
   return current_value(std::move(x));

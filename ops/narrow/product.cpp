@@ -31,7 +31,7 @@ Scales transposed(Scales scales) {
 class NarrowProduct {
  public:
   explicit NarrowProduct(const Call& call)
-      : floats_(kernels(float32)),
+      : floats_(product_kernels(float32)),
         narrow_(narrow_kernels(call.dtype(1))),
         width_(static_cast<std::int64_t>(size_of(call.dtype(1)))),
         m_(product(call.shape(), 0, call.rank() - 1)),
@@ -103,7 +103,7 @@ class NarrowProduct {
     floats_.product(part, scratch + block_bytes_);
   }
 
-  const FloatKernels& floats_;
+  const ProductKernels& floats_;
   const NarrowKernels& narrow_;
   std::int64_t width_, m_, k_, n_;
   std::size_t inputs_;

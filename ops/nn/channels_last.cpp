@@ -19,7 +19,7 @@ class Direct : PackedConvolution {
  public:
   Direct(const PackedConvolution& convolution, const Taps& taps)
       : PackedConvolution(convolution),
-        kernels_(kernels(dtype)),
+        kernels_(image_kernels(dtype)),
         width_(static_cast<std::int64_t>(size_of(dtype))),
         panel_(panel_width(dtype, result_channels())),
         results_(product(result_plane())),
@@ -103,7 +103,7 @@ class Direct : PackedConvolution {
     }
   }
 
-  const FloatKernels& kernels_;
+  const ImageKernels& kernels_;
   std::int64_t width_, panel_, results_;
   ImagePadding pad_;
   /// The images that are done at a time.
@@ -119,7 +119,7 @@ class Packer : PackedConvolution {
  public:
   explicit Packer(const PackedConvolution& convolution)
       : PackedConvolution(convolution),
-        kernels_(kernels(dtype)),
+        kernels_(image_kernels(dtype)),
         width_(static_cast<std::int64_t>(size_of(dtype))),
         taps_(product(window.kernel)),
         panel_(panel_width(dtype, result_channels())),
@@ -178,7 +178,7 @@ class Packer : PackedConvolution {
     }
   }
 
-  const FloatKernels& kernels_;
+  const ImageKernels& kernels_;
   std::int64_t width_, taps_, panel_, padded_, panels_;
   int tasks_;
   std::size_t task_bytes_;
@@ -190,7 +190,7 @@ Kernel bind_packed_depthwise(const PackedConvolution& c) {
   const std::int64_t count = std::ssize(runs.runs), width = static_cast<std::int64_t>(size_of(c.dtype));
   const std::int64_t inputs = c.groups * product(c.source_plane()), outputs = c.groups * product(c.result_plane());
   const int tasks = task_count(c.images * outputs * product(c.window.kernel), c.images * count);
-  return {[=, runs = std::move(runs), convolve = kernels(c.dtype).depthwise](const Buffers& buffers) {
+  return {[=, runs = std::move(runs), convolve = image_kernels(c.dtype).depthwise](const Buffers& buffers) {
     parallel_for(tasks, [&](int task) {
       const Share mine = share(c.images * count, tasks, task);
       for (std::int64_t image = mine.begin / count; image * count < mine.end; ++image) {
@@ -215,13 +215,13 @@ Finish PackedConvolution::finish(const Buffers& buffers, std::int64_t offset, st
 }
 
 std::int64_t in_whole_registers(DType dtype, std::int64_t count) {
-  const std::int64_t lanes = kernels(dtype).lanes;
+  const std::int64_t lanes = image_kernels(dtype).lanes;
   return (count + lanes - 1) / lanes * lanes;
 }
 
 // Equal panels keep a last one of a single register from running at a fraction of the speed.
 std::int64_t panel_width(DType dtype, std::int64_t columns) {
-  const FloatKernels& tuned = kernels(dtype);
+  const ImageKernels& tuned = image_kernels(dtype);
   const std::int64_t registers = in_whole_registers(dtype, columns) / tuned.lanes;
   const std::int64_t panels = (registers + tuned.tile_registers - 1) / tuned.tile_registers;
   return (registers + panels - 1) / panels * tuned.lanes;
@@ -235,7 +235,8 @@ std::int64_t packed_size(const PackedConvolution& c) {
 
 Kernel bind_packing(const PackedConvolution& c) {
   if (is_depthwise(c)) {
-    return {[channels = c.groups, taps = depth_of(c), transpose = kernels(c.dtype).transpose](const Buffers& buffers) {
+    return {[channels = c.groups, taps = depth_of(c),
+             transpose = image_kernels(c.dtype).transpose](const Buffers& buffers) {
       transpose(buffers.inputs[0], channels, taps, taps, buffers.outputs[0], channels);
       return Fault();
     }};

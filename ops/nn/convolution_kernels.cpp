@@ -21,7 +21,7 @@ class Common : protected Convolution {
       : Common(convolution, is_adjoint, Taps(convolution.window, is_adjoint)) {}
   Common(const Convolution& convolution, bool is_adjoint, Taps taps)
       : Convolution(convolution),
-        kernels_(kernels(dtype)),
+        kernels_(image_kernels(dtype)),
         pad_(dtype, taps, is_adjoint ? window.output : window.input, is_adjoint ? out_channels : in_channels,
              /*is_planar=*/true, 1),
         phases_(std::move(taps.phases)) {
@@ -52,7 +52,7 @@ class Common : protected Convolution {
   std::size_t task_bytes(std::int64_t matrix_rows) const { return padded_bytes() + matrix_bytes(matrix_rows); }
   std::size_t padded_bytes() const { return align_up(pad_.bytes()); }
 
-  const FloatKernels& kernels_;
+  const ImageKernels& kernels_;
   ImagePadding pad_;
   /// Their offsets are for all the channels of a group.
   std::vector<Phase> phases_;

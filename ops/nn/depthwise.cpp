@@ -42,7 +42,7 @@ class Bands : Convolution {
  public:
   Bands(const Convolution& convolution, bool is_adjoint)
       : Convolution(convolution),
-        kernels_(kernels(dtype)),
+        kernels_(image_kernels(dtype)),
         runs_(window, is_adjoint),
         sizes_{product(is_adjoint ? window.output : window.input), product(is_adjoint ? window.input : window.output),
                product(window.kernel)},
@@ -120,7 +120,7 @@ class Bands : Convolution {
     });
   }
 
-  const FloatKernels& kernels_;
+  const ImageKernels& kernels_;
   WindowRuns runs_;
   /// The positions in a plane of each part.
   std::int64_t sizes_[3];

@@ -75,7 +75,7 @@ OpList normalization_operators() {
        .infer = infer_rows,
        .execution = {.bind =
                          [](const Call& call, const Types&) {
-                           return bind_rows(call, &FloatKernels::standardize, call.number("epsilon"));
+                           return bind_rows(call, &RowKernels::standardize, call.number("epsilon"));
                          },
                      .emit = emit_standardize},
        .derivative = {.saves_inputs = {0}, .vjp = first_input([](const Backward& call) {
@@ -92,7 +92,7 @@ OpList normalization_operators() {
        .infer = infer_rows,
        .execution = {.bind =
                          [](const Call& call, const Types&) {
-                           return bind_rows(call, &FloatKernels::standardize_gradient, call.number("epsilon"));
+                           return bind_rows(call, &RowKernels::standardize_gradient, call.number("epsilon"));
                          },
                      .emit = emit_standardize_gradient},
        .lower = lower_standardize_gradient,

@@ -75,7 +75,7 @@ struct Tables {
 
 Kernel bind(const Call& call, Kind kind, Direction direction) {
   const Window w = window_of(call);
-  const FloatKernels& tuned = kernels(call.dtype());
+  const ImageKernels& tuned = image_kernels(call.dtype());
   const bool spreads = direction == Direction::spreads;
   const PoolLoop loop = kind == Kind::max ? (spreads ? tuned.max_pool_gradient : tuned.max_pool)
                                           : (spreads ? tuned.average_pool_gradient : tuned.average_pool);
@@ -169,7 +169,7 @@ Kernel bind_pooling_channels_last(const Call& call) {
   const auto position_bytes = channels * static_cast<std::int64_t>(size_of(call.dtype()));
   const int tasks = task_count(images * channels * windows * product(w.kernel), windows);
   return {[=, tables = Tables(call, w, !is_max && call.flag("count_include_pad")),
-           loop = kernels(call.dtype()).pool_channels_last](const Buffers& buffers) {
+           loop = image_kernels(call.dtype()).pool_channels_last](const Buffers& buffers) {
     parallel_for(tasks, [&](int task) {
       const Share mine = share(windows, tasks, task);
       for (std::int64_t image = 0; image < images; ++image) {
@@ -191,7 +191,7 @@ Kernel bind_pooling_gradient_channels_last(const Call& call) {
   const auto position_bytes = channels * static_cast<std::int64_t>(size_of(call.dtype()));
   const int tasks = task_count(images * channels * windows * product(w.kernel), images);
   return {[=, tables = Tables(call, w, !is_max && call.flag("count_include_pad")),
-           loop = kernels(call.dtype()).spread_channels_last](const Buffers& buffers) {
+           loop = image_kernels(call.dtype()).spread_channels_last](const Buffers& buffers) {
     parallel_for(tasks, [&](int task) {
       const Share mine = share(images, tasks, task);
       for (std::int64_t image = mine.begin; image < mine.end; ++image) {

@@ -5,10 +5,11 @@
 
 namespace spool::detail {
 
-Kernel bind_rows(const Call& call, RowLoop FloatKernels::*loop, double epsilon) {
+Kernel bind_rows(const Call& call, RowLoop RowKernels::*loop, double epsilon) {
   const std::int64_t length = call.shape().back();
   const std::int64_t count = product(call.shape()) / length;
-  return {[=, run = kernels(call.dtype()).*loop, tasks = task_count(4 * count * length, count), last = call.size() - 1,
+  return {[=, run = row_kernels(call.dtype()).*loop, tasks = task_count(4 * count * length, count),
+           last = call.size() - 1,
            row_bytes = length * static_cast<std::int64_t>(size_of(call.dtype()))](const Buffers& buffers) {
     parallel_for(tasks, [&](int task) {
       const Share mine = share(count, tasks, task);

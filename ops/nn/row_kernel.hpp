@@ -6,7 +6,7 @@
 namespace spool::detail {
 
 /// Runs a kernel over the last axis of the last input. If there are two inputs, the first is its cotangent.
-Kernel bind_rows(const Call& call, RowLoop FloatKernels::*loop, double epsilon = 0);
+Kernel bind_rows(const Call& call, RowLoop RowKernels::*loop, double epsilon = 0);
 
 /// An `infer` for such operators.
 Types infer_rows(const Call& call);

@@ -14,7 +14,7 @@ namespace detail {
 namespace {
 
 // The kernel and the rules work along the last axis. Any other is moved there and back.
-OpDef along_axis(OpDef definition, RowLoop FloatKernels::*loop) {
+OpDef along_axis(OpDef definition, RowLoop RowKernels::*loop) {
   definition.signature = std::string("x");  // GCC 12 warns wrongly when assigning a short literal.
   definition.types = kFloats;
   definition.attrs = {integer_attr("axis", -1)};
@@ -56,7 +56,7 @@ Kernel bind_cross_entropy(const Call& call, const Types&) {
   const std::int64_t classes = call.shape(last - 1).back();
   const std::int64_t count = product(call.shape(last));
   const auto width = static_cast<std::int64_t>(size_of(call.dtype()));
-  const FloatKernels& tuned = kernels(call.dtype());
+  const RowKernels& tuned = row_kernels(call.dtype());
   return {[=, run = gradient ? tuned.cross_entropy_gradient : tuned.cross_entropy,
            tasks = task_count(4 * count * classes, count)](const Buffers& buffers) -> Fault {
     const auto* labels = buffers.in<std::int64_t>(last);
@@ -113,7 +113,7 @@ OpList softmax_operators() {
                   .derivative = {.vjp = first_input([](const Backward& call) {
                                    return op<"SoftmaxGradient">({call.cotangent(), call.result()});
                                  })}},
-                 &FloatKernels::softmax),
+                 &RowKernels::softmax),
       along_axis({.name = "LogSoftmax",
                   .doc = "x - log Σ eˣ along an axis.",
                   .execution = {.emit = emit_log_softmax},
@@ -121,7 +121,7 @@ OpList softmax_operators() {
                                    return call.cotangent() -
                                           chain_mul(sum(call.cotangent(), -1, true), exp(call.result()));
                                  })}},
-                 &FloatKernels::log_softmax),
+                 &RowKernels::log_softmax),
       {.name = "SoftmaxGradient",
        .doc = "(dY - Σ dY · Y) · Y along the last axis.",
        .signature = "dY, Y",
@@ -129,7 +129,7 @@ OpList softmax_operators() {
        .types = kFloats,
        .infer = infer_rows,
        .execution = {.bind = [](const Call& call,
-                                const Types&) { return bind_rows(call, &FloatKernels::softmax_gradient); },
+                                const Types&) { return bind_rows(call, &RowKernels::softmax_gradient); },
                      .emit = emit_softmax_gradient},
        .lower = [](const Call& call) -> Vars {
          return {chain_mul(call[0] - sum(chain_mul(call[0], call[1]), -1, true), call[1])};

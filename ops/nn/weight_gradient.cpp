@@ -18,7 +18,7 @@ class DenseWeightGradient : PackedConvolution {
  public:
   DenseWeightGradient(const PackedConvolution& convolution, const Taps& taps)
       : PackedConvolution(convolution),
-        kernels_(kernels(dtype)),
+        kernels_(image_kernels(dtype)),
         width_(static_cast<std::int64_t>(size_of(dtype))),
         taps_(product(window.kernel)),
         panel_(panel_width(dtype, out_channels)),
@@ -88,7 +88,7 @@ class DenseWeightGradient : PackedConvolution {
                        in_channels * taps_);
   }
 
-  const FloatKernels& kernels_;
+  const ImageKernels& kernels_;
   std::int64_t width_, taps_, panel_, panels_;
   ImagePadding pad_;
   Offsets positions_;
@@ -104,7 +104,7 @@ Kernel bind_depthwise_sums(const PackedConvolution& c) {
   const std::int64_t taps = product(c.window.kernel),
                      position_bytes = c.groups * static_cast<std::int64_t>(size_of(c.dtype));
   const std::int64_t inputs = product(c.window.input), outputs = product(c.window.output);
-  const FloatKernels& tuned = kernels(c.dtype);
+  const ImageKernels& tuned = image_kernels(c.dtype);
   const int tasks = task_count(c.images * outputs * c.groups * taps, c.groups / tuned.lanes);
   const auto run = [=, &tuned, runs = WindowRuns(c.window, /*is_adjoint=*/false)](const Buffers& buffers) {
     std::memset(buffers.scratch, 0, taps * position_bytes);

@@ -21,7 +21,7 @@ class Winograd : PackedConvolution {
  public:
   explicit Winograd(const PackedConvolution& convolution)
       : PackedConvolution(convolution),
-        kernels_(kernels(float32)),
+        kernels_(image_kernels(float32)),
         points_((winograd_side + 2) * (winograd_side + 2)),
         across_(tiles_along(*this, 1, winograd_side)),
         per_image_(tiles_along(*this, 0, winograd_side) * across_),
@@ -100,7 +100,7 @@ class Winograd : PackedConvolution {
     return is_finite;
   }
 
-  const FloatKernels& kernels_;
+  const ImageKernels& kernels_;
   std::int64_t points_, across_, per_image_, tiles_;
   int tasks_;
   std::int64_t band_, panel_ = panel_width(float32, result_channels());
@@ -139,7 +139,8 @@ Kernel bind_winograd_packing(const PackedConvolution& c, Kernel direct) {
   const std::int64_t rows = c.source_channels(), columns = c.result_channels(), panel = panel_width(float32, columns);
   const auto run = [=, pack = std::move(direct.run), skipped = winograd_size(c), flips = c.is_adjoint,
                     tasks = task_count(winograd_size(c), rows),
-                    transform = kernels(float32).winograd[c.winograd_side / 4].from_filters](const Buffers& buffers) {
+                    transform =
+                        image_kernels(float32).winograd[c.winograd_side / 4].from_filters](const Buffers& buffers) {
     void* rest = buffers.out<float>() + skipped;
     pack({buffers.inputs, &rest, buffers.scratch});
     parallel_for(tasks, [&](int task) {

@@ -96,7 +96,8 @@ Var input_vjp(const Backward& call, std::size_t i) {
   const bool runs_now = !context.top && !is_abstract(tensor_of(call.cotangent()));
   const bool on_host = device_of(call.cotangent()).is_cpu() && device_of(call.result()).is_cpu();
   if (runs_now && on_host && pointwise.vector_index >= 0) {
-    if (const Loop loop = kernels(call.dtype(i)).vjps[pointwise.vector_index][i]) return vjp_in_one_pass(loop, call);
+    if (const Loop loop = element_kernels(call.dtype(i)).vjps[pointwise.vector_index][i])
+      return vjp_in_one_pass(loop, call);
   }
   return pointwise.vjps[i](call.cotangent(), call.inputs, call.result());
 }
@@ -113,7 +114,7 @@ Loop pointwise_loop(const Call& call) {
   if (pointwise.choose_loop) return pointwise.choose_loop(call);
   const DType dtype = call.dtype(call.size() - 1);
   const bool has_vector_loop = pointwise.vector_index >= 0 && is_float(dtype);
-  return has_vector_loop ? kernels(dtype).values[pointwise.vector_index] : pointwise.loops[index_of(dtype)];
+  return has_vector_loop ? element_kernels(dtype).values[pointwise.vector_index] : pointwise.loops[index_of(dtype)];
 }
 
 void jvp_from_slopes(const Call& call, std::span<const Var> tangents, Var* outputs, Var* output_tangents) {

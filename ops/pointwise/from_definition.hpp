@@ -11,7 +11,7 @@ template <>
 struct Applier<Var> {
   template <class D, class... Inputs>
   static Var apply(const Inputs&... inputs) {
-    static const OpDef& definition = find_builtin(D::info.name);
+    static const OpDef& definition = find_pointwise(D::info.name);
     return definition(std::initializer_list<Var>{inputs...});
   }
   static Var number_like(const Var& x, double number) { return full({}, number, x.dtype()); }

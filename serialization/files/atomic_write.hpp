@@ -1,16 +1,18 @@
 // Files that are replaced atomically. docs/faults.md says what that promises.
 #pragma once
 
-#include <optional>
+#include <memory>
 
 #include "files/contents.hpp"
 #include "files/file_bytes.hpp"
 #include "files/files.hpp"
+#include "runtime/text.hpp"
 
 namespace spool::detail {
 
-/// Gives a file new contents. Whatever happens, it then has either those or its old ones.
-void write_file(const std::filesystem::path& path, const Contents& contents);
+/// Throws if the file exists and this process may not write it. A save renames a new file over the old one, for which
+/// the system makes no such check. A file that nobody may write is refused even to root.
+void refuse_read_only(const std::filesystem::path& path);
 
 /// Writes a file in `folder` that has no name, and so is gone with the last handle to it or with the process.
 FileBytes write_unnamed_file(const std::filesystem::path& folder, const Contents& contents);
@@ -20,37 +22,33 @@ FileBytes write_unnamed_file(const std::filesystem::path& folder, const Contents
 class StagedFile {
  public:
   /// `target` is resolved(). It keeps its permissions, and is refused if it is read-only.
-  StagedFile(const std::filesystem::path& target, const Contents& contents);
+  StagedFile(const std::filesystem::path& target, const Contents& contents)
+      : StagedFile(target, contents, target, target.filename().string()) {}
   /// For a side file, whose name differs from save to save. It takes the permissions of `main_file`. Its temporary name
   /// is derived from `series`, which stays the same, so that the next save can remove what a killed one left.
-  StagedFile(std::filesystem::path target, const Contents& contents, const std::filesystem::path& main_file,
+  StagedFile(const std::filesystem::path& target, const Contents& contents, const std::filesystem::path& main_file,
              std::string_view series);
+  ~StagedFile();
 
   /// Replaces the target. It allocates only to report a failure.
   void commit();
 
  private:
-  // An open, locked file that is removed unless it has been renamed. The lock ends with the process, which is how
-  // another save can tell that the file was abandoned.
-  struct Temporary {
-    Temporary(const Descriptor& parent, std::string own_name, int flags);
-    ~Temporary();
+  class Staging;
 
-    bool is_still_linked() const;
-
-    int folder;
-    std::string name;
-    Descriptor file;
-    bool owned = false;
-  };
-
-  void create_temporary(std::string_view series);
-
-  std::filesystem::path target_;
-  std::string name_;
-  Descriptor folder_;
-  std::optional<Temporary> temporary_;
+  std::unique_ptr<Staging> staging_;
 };
+
+/// Gives a file new contents. Whatever happens, it then has either those or its old ones.
+inline void write_file(const std::filesystem::path& path, const Contents& contents) {
+  StagedFile(resolved(path), contents).commit();
+}
+
+/// Every save of a file tries the same temporary names, so it finds what a killed save left without listing the folder.
+inline std::string temporary_name(std::string_view series, int number) {
+  return text(".spool-{}-{}.tmp", std::hash<std::string_view>()(series), number);
+}
+inline constexpr int kMaxSavesAtOnce = 10'000;
 
 /// While this lives, no other thread or process has one for the same folder. So one save never removes a file that
 /// another has just come to rely on.
@@ -59,7 +57,7 @@ class FolderLock {
   explicit FolderLock(const std::filesystem::path& folder);
 
  private:
-  Descriptor folder_;
+  OpenFile locked_;
 };
 
 }  // namespace spool::detail

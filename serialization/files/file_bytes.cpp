@@ -1,9 +1,6 @@
 #include "files/file_bytes.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 
 #include "files/files.hpp"
 #include "runtime/text.hpp"
@@ -25,7 +22,7 @@ std::string ByteStream::take(std::uint64_t max_bytes) {
 
 FileBytes FileBytes::open(const std::filesystem::path& path) {
   const auto file = std::make_shared<const InputFile>(path);
-  if (file->size() > 0) return {file, file->descriptor(), file->size()};
+  if (file->size() > 0) return {file, file->file(), file->size()};
   const auto contents = std::make_shared<const std::string>(file->read_all());
   FileBytes bytes(*contents);
   bytes.owner_ = contents;
@@ -55,16 +52,17 @@ ByteStream FileBytes::stream() const {
 
 void FileBytes::read(std::uint64_t offset, std::span<char> into) const {
   offset += start_;
-  if (descriptor_ < 0) {
+  if (!file_) {
     std::copy_n(memory_ + offset, into.size(), into.data());
     return;
   }
-  constexpr std::size_t kMaxReadLength = std::size_t{1} << 30;  // Some systems refuse 2 GiB at once.
   while (!into.empty()) {
-    const ssize_t count =
-        ::pread(descriptor_, into.data(), std::min(into.size(), kMaxReadLength), static_cast<off_t>(offset));
-    if (count < 0 && errno == EINTR) continue;
-    if (count < 0) fail("cannot read at byte {}: {}", offset, std::generic_category().message(errno));
+    std::size_t count = 0;
+    try {
+      count = file_->read(into, offset);
+    } catch (const Error& cause) {
+      fail("cannot read at byte {}: {}", offset, cause.what());
+    }
     if (count == 0) fail("the file shrank while it was read: byte {} is gone", offset);
     into = into.subspan(count);
     offset += count;

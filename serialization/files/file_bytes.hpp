@@ -11,6 +11,8 @@
 
 namespace spool::detail {
 
+class OpenFile;
+
 /// A known number of bytes, read once and in order.
 class ByteStream {
  public:
@@ -37,8 +39,8 @@ class FileBytes {
   /// The memory must outlive the handle.
   explicit FileBytes(std::string_view memory) : memory_(memory.data()), size_(memory.size()) {}
   /// The start of a regular file, which `owner` keeps open.
-  FileBytes(std::shared_ptr<const void> owner, int descriptor, std::uint64_t size)
-      : owner_(std::move(owner)), descriptor_(descriptor), size_(size) {}
+  FileBytes(std::shared_ptr<const void> owner, const OpenFile& file, std::uint64_t size)
+      : owner_(std::move(owner)), file_(&file), size_(size) {}
   /// A pipe cannot be read twice, so all of it is kept in memory.
   static FileBytes open(const std::filesystem::path& path);
 
@@ -56,7 +58,7 @@ class FileBytes {
 
   std::shared_ptr<const void> owner_;
   const char* memory_ = nullptr;
-  int descriptor_ = -1;
+  const OpenFile* file_ = nullptr;
   std::uint64_t start_ = 0;
   std::uint64_t size_ = 0;
 };

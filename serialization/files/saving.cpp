@@ -1,7 +1,6 @@
 #include <spool/saving.hpp>
 
 #include "files/atomic_write.hpp"
-#include "files/permissions.hpp"
 
 namespace spool {
 

@@ -21,8 +21,8 @@ std::string hash_of(const Contents& side) {
 
 void save_pair(const std::filesystem::path& path, const std::function<FilePair(const std::string& name)>& encode) {
   const std::filesystem::path target = resolved(path), parent = target.parent_path();
-  const std::string name = target.filename();
-  if (name.empty()) fail("cannot write {}: it names a folder", path.native());
+  const std::string name = target.filename().string();
+  if (name.empty()) fail("cannot write {}: it names a folder", path.string());
   const FilePair files = encode(name);
 
   const FolderLock lock(parent);

@@ -103,21 +103,21 @@ Graph detail::load_graph(const fs::path& path, const ReadTensor& read) {
   // A file with too many nodes may not even fit in memory. A pipe can be read only once.
   if (std::error_code error; fs::is_regular_file(path, error)) {
     const FileBytes file = FileBytes::open(path);
-    within(path.native(), [&] { check_node_count(file); });
+    within(path.string(), [&] { check_node_count(file); });
   }
   for (std::string source = read_file(path);;) {
     try {
-      return within(path.native(), [&] { return read_graph(source, open_beside); });
+      return within(path.string(), [&] { return read_graph(source, open_beside); });
     } catch (const MissingSideFile& missing) {
       if (std::error_code error; !fs::is_regular_file(path, error)) {
         fail(
             "{}: the graph keeps tensors in the side file \"{}\", and a pipe has no folder to find that in: give the "
             "graph's own path, or save it as a single file",
-            path.native(), missing.name);
+            path.string(), missing.name);
       }
       std::string current = read_file(path);
       if (current == source) {
-        fail("{}: the side file \"{}\" is missing: it must be in the graph's own folder", path.native(), missing.name);
+        fail("{}: the side file \"{}\" is missing: it must be in the graph's own folder", path.string(), missing.name);
       }
       source = std::move(current);
     }

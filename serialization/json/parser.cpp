@@ -1,6 +1,5 @@
 // Everything that uses nlohmann/json's SAX parser. No other file includes that library, which is slow to compile.
 #include <algorithm>
-#include <charconv>
 #include <clocale>
 #include <istream>
 // The library asserts that strtod() reads all of a number, which fails in some locales: see number_float().
@@ -12,6 +11,7 @@
 #include "json/key_scan.hpp"
 #include "json/writing.hpp"
 #include "text/encoding.hpp"
+#include "text/numbers.hpp"
 
 namespace spool::detail {
 namespace {
@@ -164,9 +164,9 @@ class JsonDocument::Builder {
     std::string written = digits;
     std::replace(written.begin(), written.end(), point_[0], '.');
     if (verbatim_) return add(store(JsonKind::verbatim, written));
-    if (std::from_chars(written.data(), written.data() + written.size(), value).ec != std::errc())
-      fail("{}: the number {} is out of range", line_at(at_ - 1), written);
-    return add({JsonKind::real, 0, {.real = value}});
+    const std::optional<double> exact = read_double(written);
+    if (!exact) fail("{}: the number {} is out of range", line_at(at_ - 1), written);
+    return add({JsonKind::real, 0, {.real = *exact}});
   }
   bool string(const std::string& value) { return add(store(JsonKind::string, value)); }
   static bool binary(const nlohmann::json::binary_t&) { return false; }

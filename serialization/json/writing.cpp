@@ -6,6 +6,7 @@
 #include <spool/names.hpp>
 
 #include "tensor/elements.hpp"
+#include "text/numbers.hpp"
 
 namespace spool::detail {
 namespace {
@@ -17,8 +18,7 @@ char* write_digits(char* first, double value) { return std::to_chars(first, firs
 // Most readers of JSON go through a double, and rounding twice can turn a float's shortest text into its neighbour.
 char* write_digits(char* first, float value) {
   char* last = std::to_chars(first, first + kMaxNumberLength, value).ptr;
-  double wide = 0;
-  std::from_chars(first, last, wide);
+  const double wide = read_double({first, last}).value_or(0);
   return static_cast<float>(wide) == value ? last : write_digits(first, static_cast<double>(value));
 }
 

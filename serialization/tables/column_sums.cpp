@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "tables/numerals.hpp"
+#include "text/numbers.hpp"
 
 namespace spool::detail {
 namespace {
@@ -31,8 +32,10 @@ std::optional<Decimal> read_decimal(std::string_view cell, char mark) {
   if (!numeral) numeral = read_numeral(cell, mark == '.' ? ',' : '.');
   if (!numeral) return {};
   const char *next = numeral->plain.data(), *const end = next + numeral->plain.size();
+  const std::optional<double> value = read_double(numeral->plain);
+  if (!value) return {};
   Decimal number{};
-  if (std::from_chars(next, end, number.value).ec != std::errc()) return {};
+  number.value = *value;
   for (bool in_fraction = false; next != end && *next != 'e'; ++next) {
     in_fraction |= *next == '.';
     if (*next == '.' || *next == '-') continue;

@@ -8,7 +8,7 @@
 namespace spool::detail {
 
 struct Numeral {
-  /// As std::from_chars reads it.
+  /// As read_double() reads it.
   std::string plain;
   bool grouped = false;
 };

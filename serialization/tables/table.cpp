@@ -10,6 +10,7 @@
 #include "tensor/storage.hpp"
 #include "tensors/json_tensor.hpp"
 #include "text/encoding.hpp"
+#include "text/numbers.hpp"
 
 namespace spool {
 
@@ -65,8 +66,9 @@ T parse(const std::string& plain) {
       return static_cast<T>(whole);
     }
   }
-  double value = 0;
-  if (std::from_chars(plain.data(), end, value).ec != std::errc()) fail("{} does not fit {}", plain, dtype_of<T>);
+  const std::optional<double> number = read_double(plain);
+  if (!number) fail("{} does not fit {}", plain, dtype_of<T>);
+  const double value = *number;
   if constexpr (std::is_same_v<T, float>) {
     return narrowed(value);
   } else if constexpr (std::is_integral_v<T>) {

@@ -58,11 +58,11 @@ Tensor decode_idx(const FileBytes& file) {
 }  // namespace
 
 Tensor load_idx(const fs::path& path) {
-  const fs::path gzipped = path.native() + ".gz";
+  const fs::path gzipped = path.string() + ".gz";
   std::error_code ignored;
   const fs::path& found = !fs::exists(path, ignored) && fs::exists(gzipped, ignored) ? gzipped : path;
   const FileBytes file = FileBytes::open(found);
-  return within(found.native(), [&] { return decode_idx(file); });
+  return within(found.string(), [&] { return decode_idx(file); });
 }
 
 Tensor from_idx(std::string_view bytes) { return decode_idx(FileBytes(bytes)); }

@@ -37,7 +37,7 @@ std::vector<Tensor> load_inputs(const Graph& graph, const InputFiles& files) {
   for (const std::filesystem::path& path : files.json) {
     sources.push_back(path);
     const std::string source = read_file(path);
-    within(path.native(), [&] {
+    within(path.string(), [&] {
       if (is_zip(FileBytes(source)) || is_safetensors(FileBytes(source))) {
         for (const auto& given : tensors_from_bytes(source))
           feed(given.first, [&](const Port& port) { return adapted(given.second, port.dtype); });

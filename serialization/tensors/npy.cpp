@@ -117,12 +117,12 @@ Contents encode_npy(const Tensor& tensor) {
 }  // namespace detail
 
 void save_npy(const Tensor& tensor, const std::filesystem::path& path) {
-  detail::write_file(path, detail::within("cannot write " + path.native(), [&] { return detail::encode_npy(tensor); }));
+  detail::write_file(path, detail::within("cannot write " + path.string(), [&] { return detail::encode_npy(tensor); }));
 }
 
 Tensor load_npy(const std::filesystem::path& path, NarrowTypes narrow) {
   const auto file = detail::FileBytes::open(path);
-  return detail::within(path.native(), [&] { return detail::decode_npy(file, narrow); });
+  return detail::within(path.string(), [&] { return detail::decode_npy(file, narrow); });
 }
 
 Tensor from_npy(std::string_view bytes, NarrowTypes narrow) {

@@ -91,7 +91,7 @@ Contents encode(const NamedTensors& tensors, const std::filesystem::path& extens
 
 NamedTensors load_tensors(const std::filesystem::path& path, NarrowTypes narrow) {
   const FileBytes file = FileBytes::open(path);
-  return within(path.native(), [&] { return decode_tensors(file, narrow); });
+  return within(path.string(), [&] { return decode_tensors(file, narrow); });
 }
 
 NamedTensors tensors_from_bytes(std::string_view bytes, NarrowTypes narrow) {
@@ -102,13 +102,13 @@ std::variant<NamedTensors, Table> load_data_file(const std::filesystem::path& pa
   const FileBytes file = FileBytes::open(path);
   const bool named_as_tensors = path.extension() == ".npz" || path.extension() == ".safetensors";
   if (named_as_tensors || is_zip(file) || is_safetensors(file) || file.starts_with(kNpyMagic)) {
-    return within(path.native(), [&] { return decode_tensors(file, NarrowTypes::widen, wanted); });
+    return within(path.string(), [&] { return decode_tensors(file, NarrowTypes::widen, wanted); });
   }
-  return Table::from_csv(within(path.native(), [&] { return file.copy(); }), path.native());
+  return Table::from_csv(within(path.string(), [&] { return file.copy(); }), path.string());
 }
 
 void save_tensors(const NamedTensors& tensors, const std::filesystem::path& path, TensorFileOptions options) {
-  write_file(path, within("cannot write " + path.native(), [&] { return encode(tensors, path.extension(), options); }));
+  write_file(path, within("cannot write " + path.string(), [&] { return encode(tensors, path.extension(), options); }));
 }
 
 }  // namespace spool

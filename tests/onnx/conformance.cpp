@@ -191,7 +191,7 @@ std::pair<std::set<std::string>, int> run_cases(const Request& request) {
     ++tally[verdict.word];
     if (verdict.word == "passed") passed.insert(name);
   }
-  if (tally.empty()) fail("{} holds no such case", request.suite.native());
+  if (tally.empty()) fail("{} holds no such case", request.suite.string());
   fmt::print("{} pass, {} draw other random numbers, {} are refused and {} are wrong\n", tally["passed"],
              tally["random"], tally["refused"], tally["WRONG"]);
   std::fflush(stdout);

@@ -1,6 +1,6 @@
 // Graphs that go out as ONNX and come back. against_runtime.py checks each operator's values.
+#include <spool/graph_gradients.hpp>
 #include <spool/onnx.hpp>
-#include <spool/tape.hpp>
 
 #include "core/shapes.hpp"
 #include "graph/graph_data.hpp"

@@ -257,7 +257,7 @@ Position Checkpoint::restore(const std::filesystem::path& path) const {
   const Graph& file = state.graph();
   const GraphData& saved = data_of(file);
   std::vector<Assignment> assignments;
-  Position position = within(text("cannot resume from {}", path.native()), [&] {
+  Position position = within(text("cannot resume from {}", path.string()), [&] {
     const JsonDocument metadata(saved.metadata.empty() ? "{}" : saved.metadata, "graph");
     const std::optional<Json> record = metadata.root().find("checkpoint");
     if (!record || !record->is_object()) fail("it is a graph, but not a checkpoint");

@@ -32,12 +32,28 @@ Hashes hashes_at(const Hashes& values, std::span<const ValueId> ids) {
 
 Hashes hash_values(const GraphData& graph, const Hashes& inputs);
 
-std::uint64_t hash_attribute(const AttrValue& value) {
+// How many of a node's inputs have a meaning by their position. The rest go unchanged to the last inputs of its
+// subgraphs, in whatever order those were traced to use them.
+std::size_t positional_inputs(const Node& node) {
+  const Call call{*node.op, {}, node.attrs};
+  switch (node.op->control_flow) {
+    case ControlFlow::loop:
+    case ControlFlow::while_loop: return node.inputs.size() - call.integer("num_captures");
+    case ControlFlow::branch: return 1;
+    case ControlFlow::call: return 0;
+    case ControlFlow::none:
+    case ControlFlow::solver: break;
+  }
+  return node.inputs.size();
+}
+
+std::uint64_t hash_attribute(const AttrValue& value, std::span<const std::uint64_t> passed) {
   const auto* subgraph = std::get_if<Subgraph>(&value);
   if (!subgraph) return hash_text(attribute_text(value));
-  Hashes positions((*subgraph)->inputs.size());
-  std::iota(positions.begin(), positions.end(), 0);
-  return hash_list(0, hashes_at(hash_values(**subgraph, positions), (*subgraph)->outputs));
+  Hashes inputs((*subgraph)->inputs.size() - passed.size());
+  std::iota(inputs.begin(), inputs.end(), 0);
+  inputs.insert(inputs.end(), passed.begin(), passed.end());
+  return hash_list(0, hashes_at(hash_values(**subgraph, inputs), (*subgraph)->outputs));
 }
 
 Hashes hash_outputs(const Node& node, const Hashes& inputs) {
@@ -46,15 +62,17 @@ Hashes hash_outputs(const Node& node, const Hashes& inputs) {
     const GraphData& training = *Call{*node.op, {}, node.attrs}.graph("training");
     return hashes_at(hash_values(training, inputs), training.outputs);
   }
+  const Hashes positional(inputs.data(), inputs.data() + positional_inputs(node));
+  const auto passed = std::span(inputs).subspan(positional.size());
   std::uint64_t hash = hash_text(node.op->name);
   // A sum, because the order of the attributes does not matter.
   for (const Attr& attr : node.attrs.items()) {
     const bool checks_indices =
         attr.name == "from_end" || (attr.name == "ignore_index" && attr.value == AttrValue(kPaddingLabel));
-    if (!checks_indices) hash += hash_list(hash_text(std::string(attr.name)), {hash_attribute(attr.value)});
+    if (!checks_indices) hash += hash_list(hash_text(std::string(attr.name)), {hash_attribute(attr.value, passed)});
   }
   Hashes outputs;
-  for (std::uint32_t j = 0; j < node.outputs; ++j) outputs.push_back(hash_list(hash_list(hash, inputs), {j}));
+  for (std::uint32_t j = 0; j < node.outputs; ++j) outputs.push_back(hash_list(hash_list(hash, positional), {j}));
   return outputs;
 }
 

@@ -23,7 +23,9 @@ struct ScanOptions {
 
 /// What scan() gives: the last state, and the further results of every step.
 struct Scanned {
+  /// The state after the last step.
   Vars state;
+  /// The further results of every step, each with the steps as its first axis.
   Vars stacked;
 };
 

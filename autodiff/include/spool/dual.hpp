@@ -250,7 +250,9 @@ struct Applier<Dual<T, Lanes>> {
   }
 
   // A few lanes are better left as scalars, in which the compiler folds the zeros and ones of a seed.
-  static constexpr std::size_t kWidest = Lanes < 4 || sizeof(T) > 8 ? 1 : kVectorBytes / sizeof(T);
+  static constexpr std::size_t kWidest = Lanes < 4 || 2 * sizeof(T) > SPOOL_VECTOR_BYTES
+                                             ? 1
+                                             : SPOOL_VECTOR_BYTES / sizeof(T);
 
   // Writes the lanes from `First` on in one pass, in the widest vectors that fit.
   template <std::size_t First = 0, std::size_t Width = kWidest, class... Slopes>

@@ -18,10 +18,13 @@ Function custom_vjp(Function f, VjpRule rule);
 
 /// A named operator. Give either `body`, or `kernel`.
 struct OperatorSpec {
-  /// Its name in graphs and errors, a line that describes it, and its numbers of inputs and outputs.
+  /// Its name in graphs and errors.
   std::string name;
+  /// A line that describes it, for `spool ops`.
   std::string doc = {};
+  /// How many inputs a call must have.
   int inputs = 1;
+  /// How many outputs it gives.
   int outputs = 1;
   /// The operator in terms of others. It is then fused, batched and differentiated like them.
   std::function<Vars(const Vars& inputs)> body = {};
@@ -48,9 +51,9 @@ Function define_pointwise(const std::string& name, const Function& value, const 
 struct CheckOptions {
   /// Checks derivatives up to this order.
   int order = 2;
-  /// The step of the central differences, and the relative error allowed. Zero picks them by type: 1e-6 and 1e-5 if
-  /// every float argument is float64, and otherwise 1e-2 and 2e-2.
+  /// The step of the central differences. Zero picks 1e-6 if every float argument is float64, and otherwise 1e-2.
   double step = 0;
+  /// The relative error allowed. Zero picks 1e-5 if every float argument is float64, and otherwise 2e-2.
   double tolerance = 0;
 };
 

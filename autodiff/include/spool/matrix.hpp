@@ -38,9 +38,10 @@ Var lstsq(const Operand& a, const Operand& b);
 /// The exponential of a square matrix of any norm.
 Var expm(const Operand& a);
 
-/// The positive semidefinite square root, and the logarithm, of (A + Aᵀ) / 2. They are NaN if it has a negative
-/// eigenvalue. Derivatives of every order are right where eigenvalues repeat.
+/// The positive semidefinite square root of (A + Aᵀ) / 2, which is NaN if that has a negative eigenvalue. Derivatives
+/// of every order are right where eigenvalues repeat.
 Var symmetric_sqrt(const Operand& a);
+/// The logarithm of (A + Aᵀ) / 2, with the same rules as symmetric_sqrt().
 Var symmetric_log(const Operand& a);
 
 /// V·f(λ)·Vᵀ for the eigensystem of (A + Aᵀ) / 2. `f` maps one number to another and is traced, and gradients reach

@@ -22,6 +22,7 @@ struct OdeEvent {
   Function when;
   /// From t and y to the state that the solver goes on from. Without one the solver stops.
   std::optional<Function> jump = {};
+  /// Which changes of sign count.
   Crossing crossing = Crossing::either;
 };
 
@@ -31,8 +32,12 @@ struct OdeSolution {
   Var y;
   /// The time of that event, or else the last of the times.
   Var end_time;
-  /// How many steps were taken and rejected, and how many events happened, as int64.
-  Var steps, rejections, events;
+  /// How many steps were taken, as an int64 scalar.
+  Var steps;
+  /// How many were tried and rejected.
+  Var rejections;
+  /// How many events happened.
+  Var events;
 };
 
 /// odeint() with events, which also reports on the solve.

@@ -26,13 +26,16 @@ inline constexpr std::int64_t kMaxAutomaticallyStiff = 1024;
 
 /// How odeint() steps.
 struct OdeOptions {
+  /// The solver.
   OdeMethod method = OdeMethod::automatic;
   /// For rk4: the equal steps from each time to the next. Zero stands for 16.
   std::int64_t steps = 0;
   /// For rk4: as in ScanOptions. The number of times must then be fixed.
   bool checkpoint = false;
-  /// Each step keeps the error of every element, and of its derivatives, within atol + rtol · |y|.
+  /// The relative tolerance. Each step keeps the error of every element, and of its derivatives, within atol + rtol ·
+  /// |y|.
   double rtol = 1e-6;
+  /// The absolute tolerance.
   double atol = 1e-8;
   /// The most steps to try in all, rejected ones included.
   std::int64_t max_steps = 100000;

@@ -1,4 +1,4 @@
-// A drop-in for double that tapes and transforms can differentiate.
+// A drop-in for double that tapes and transforms can differentiate. scalars.hpp has its arithmetic and functions.
 #pragma once
 
 #include <iosfwd>
@@ -14,7 +14,7 @@ namespace detail {
 struct RealAccess;
 /// The keys of the Reals that this thread has read, compared or rounded, or-ed together. A result can jump only by
 /// those operations, so odeint() learns from this whether to look for jumps.
-extern constinit thread_local std::uint64_t branched_keys;
+SPOOL_DECLARE_THREAD_LOCAL(std::uint64_t, branched_keys);
 }  // namespace detail
 
 /// A double, and a key to what the active tapes and transforms know about it. It copies like a plain number.
@@ -34,7 +34,7 @@ class Real : public scalars::Base<Real> {
   /// The number. Throws while tracing, where a value that was read would be frozen into the graph.
   double value(detail::SourceLine place = detail::SourceLine::current()) const {
     if (is_traced()) detail::throw_traced_read(place.file, place.function, place.line);
-    detail::branched_keys |= key_;
+    detail::branched_keys() |= key_;
     return value_;
   }
   /// The same, for `static_cast<int>(x)` and the like. No gradient passes.
@@ -60,8 +60,10 @@ class Real : public scalars::Base<Real> {
 /// take it, and a branch on it throws.
 class Condition : public scalars::Base<void> {
  public:
+  /// A condition that is known.
   constexpr explicit Condition(bool holds) : truth_(holds ? 1 : 0) {}
 
+  /// Whether it holds. Throws if it is_traced(), and names the line of the comparison.
   SPOOL_ALWAYS_INLINE operator bool() const {
     if (is_traced()) detail::throw_traced_branch(place_.file, place_.function, place_.line);
     return truth_.value() != 0;
@@ -69,9 +71,11 @@ class Condition : public scalars::Base<void> {
   /// Whether a branch on this would throw.
   constexpr bool is_traced() const { return truth_.is_traced(); }
 
+  /// The opposite condition.
   SPOOL_ALWAYS_INLINE inline Condition operator!() const;
-  /// Like && and ||, except that both sides are always evaluated.
+  /// Like &&, except that both sides are always evaluated, so it can be traced.
   friend Condition operator&(const Condition& a, const std::same_as<Condition> auto& b) { return a.joined(b, true); }
+  /// Like ||, except that both sides are always evaluated, so it can be traced.
   friend Condition operator|(const Condition& a, const std::same_as<Condition> auto& b) { return a.joined(b, false); }
 
  private:
@@ -91,6 +95,7 @@ class Condition : public scalars::Base<void> {
 
 /// The values as a vector, through which their gradients flow. `dtype` is a float type.
 Var pack(std::span<const Real> values, DType dtype = float64);
+/// The same for values in braces.
 inline Var pack(std::initializer_list<Real> values, DType dtype = float64) { return pack(std::span(values), dtype); }
 /// One value as a Var of rank 0.
 Var pack(const Real& value, DType dtype = float64);
@@ -98,8 +103,9 @@ Var pack(const Real& value, DType dtype = float64);
 /// The elements in row-major order, through which the gradient of `values` flows. Their number must be fixed.
 std::vector<Real> unpack(const Var& values);
 
-/// Streams read and write the number alone.
+/// Writes the number alone.
 std::ostream& operator<<(std::ostream& stream, const Real& x);
+/// Reads a constant.
 std::istream& operator>>(std::istream& stream, Real& x);
 
 namespace detail {
@@ -153,7 +159,7 @@ struct Applier<Real> {
   SPOOL_ALWAYS_INLINE static Condition compare(Real a, Real b) {
     if (((a.key_ | b.key_) & kAbstract) != 0) [[unlikely]]
       return Condition(boxed(D::info.name, a, b));
-    branched_keys |= a.key_ | b.key_;
+    branched_keys() |= a.key_ | b.key_;
     return Condition(D::value(a.value_, b.value_));
   }
 
@@ -177,10 +183,12 @@ struct Applier<Real> {
     return apply_boxed(op, list);
   }
 
-  SPOOL_ALWAYS_INLINE static std::uint64_t slot_of(std::uint64_t key) { return key == 0 ? 0 : key - cursor.first_key; }
+  SPOOL_ALWAYS_INLINE static std::uint64_t slot_of(std::uint64_t key) {
+    return key == 0 ? 0 : key - cursor().first_key;
+  }
 
   SPOOL_ALWAYS_INLINE static bool is_ready(std::uint64_t first, std::uint64_t second, std::uint64_t limit) {
-    return first < cursor.slots && second < cursor.slots && cursor.slots < limit;
+    return first < cursor().slots && second < cursor().slots && cursor().slots < limit;
   }
 
   template <class D>
@@ -189,7 +197,7 @@ struct Applier<Real> {
   // `b` is a constant for an operator with one input.
   template <class D>
   SPOOL_ALWAYS_INLINE static Real record(Number y, Real a, Real b) {
-    if constexpr (!kHasSlopes<D> || kWraps<D>) branched_keys |= a.key_ | b.key_;
+    if constexpr (!kHasSlopes<D> || kWraps<D>) branched_keys() |= a.key_ | b.key_;
     if constexpr (kHasSlopes<D>) {
       if (a.key_ != 0 && b.key_ != 0) return record_tracked<D, true, true>(y, a, b);
       if (a.key_ != 0) return record_tracked<D, true, false>(y, a, b.value_);
@@ -203,8 +211,9 @@ struct Applier<Real> {
   // Each combination of inputs that have keys gets its own straight line of code.
   template <class D, bool First, bool Second>
   SPOOL_ALWAYS_INLINE static Real record_tracked(Number y, Real a, Real b) {
-    const std::uint64_t first = First ? a.key_ - cursor.first_key : 0, second = Second ? b.key_ - cursor.first_key : 0;
-    if (!is_ready(first, second, kIsPolynomial<D> ? cursor.limit : cursor.nonlinear_limit) || !both_fit<D>(y, a, b))
+    const std::uint64_t first = First ? a.key_ - cursor().first_key : 0,
+                        second = Second ? b.key_ - cursor().first_key : 0;
+    if (!is_ready(first, second, kIsPolynomial<D> ? cursor().limit : cursor().nonlinear_limit) || !both_fit<D>(y, a, b))
         [[unlikely]]
       return record_slowly<D>(y, a, b);
     return write<D>(first, second, y, a, b);
@@ -213,34 +222,34 @@ struct Applier<Real> {
   // `first` and `second` are the slots of `a` and `b`.
   template <class D>
   SPOOL_ALWAYS_INLINE static Real write(std::uint64_t first, std::uint64_t second, Number y, Real a, Real b) {
-    const std::uint64_t slot = cursor.slots, key = cursor.first_key + slot;
-    Statement& statement = cursor.statements[slot];
+    const std::uint64_t slot = cursor().slots, key = cursor().first_key + slot;
+    Statement& statement = cursor().statements[slot];
     if constexpr (std::is_same_v<D, pointwise::Add>) {
       statement = Statement(Form::sum, first, second);
     } else if constexpr (std::is_same_v<D, pointwise::Sub>) {
       statement = Statement(Form::difference, first, second);
     } else if (b.key_ == 0) {
       const double slope = partial<D, 0>(first, y, a.value_, b.value_);
-      *cursor.next_partial++ = slope;
+      *cursor().next_partial++ = slope;
       statement = Statement(Form::one_partial, first, 0);
     } else if (a.key_ == 0) {
       const double slope = partial<D, 1>(second, y, a.value_, b.value_);
-      *cursor.next_partial++ = slope;
+      *cursor().next_partial++ = slope;
       statement = Statement(Form::one_partial, second, 0);
     } else {
-      double* partials = cursor.next_partial;
+      double* partials = cursor().next_partial;
       partials[0] = partial<D, 0>(first, y, a.value_, b.value_);
       partials[1] = partial<D, 1>(second, y, a.value_, b.value_);
-      cursor.next_partial = partials + 2;
+      cursor().next_partial = partials + 2;
       statement = Statement(Form::two_partials, first, second);
     }
-    cursor.slots = slot + 1;
+    cursor().slots = slot + 1;
     return {y.v, key};
   }
 
   template <class D>
   SPOOL_NOINLINE static Real record_slowly(Number y, Real a, Real b) {
-    if (!is_ready(slot_of(a.key_), slot_of(b.key_), cursor.limit)) {
+    if (!is_ready(slot_of(a.key_), slot_of(b.key_), cursor().limit)) {
       Real inputs[] = {a, b};
       if (const std::uint64_t key = unrecorded_key(inputs)) return {y.v, key};
       if (!prepare_statement(inputs)) return apply_boxed(D::info.name, std::span(inputs).first(D::info.arity));
@@ -251,7 +260,7 @@ struct Applier<Real> {
     if constexpr (!kIsPolynomial<D>) {
       constexpr bool kIsLength = std::is_same_v<D, pointwise::Hypot> || std::is_same_v<D, pointwise::Abs>;
       const bool in_steps = !both_fit<D>(y, a, b) && (stretch<D, 0>(y, a, b) != 1 || stretch<D, 1>(y, a, b) != 1);
-      if (cursor.nonlinear_limit != 0) {
+      if (cursor().nonlinear_limit != 0) {
         if constexpr (kInParts<D, 0> || kInParts<D, 1>) {
           if (in_steps) return record_in_steps<D>(y, a, b);
         }
@@ -377,11 +386,17 @@ struct Comparand {
 
 namespace scalars {
 // clang-format off
+/// Whether the two are equal. Either side may be a Real, a Dual of Reals or a plain number.
 SPOOL_ALWAYS_INLINE inline Condition operator==(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::Equal>(b); }
+/// Whether they differ, or either is NaN.
 SPOOL_ALWAYS_INLINE inline Condition operator!=(const detail::Comparand& a, const detail::Comparand& b) { return !a.compare<detail::pointwise::Equal>(b); }
+/// Whether `a` is less.
 SPOOL_ALWAYS_INLINE inline Condition operator<(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::Less>(b); }
+/// Whether `a` is less or equal.
 SPOOL_ALWAYS_INLINE inline Condition operator<=(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::LessOrEqual>(b); }
+/// Whether `a` is greater.
 SPOOL_ALWAYS_INLINE inline Condition operator>(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::Greater>(b); }
+/// Whether `a` is greater or equal.
 SPOOL_ALWAYS_INLINE inline Condition operator>=(const detail::Comparand& a, const detail::Comparand& b) { return a.compare<detail::pointwise::GreaterOrEqual>(b); }
 // clang-format on
 

@@ -1,5 +1,6 @@
-// Arithmetic, comparisons and <cmath> for Real and Dual. Argument-dependent lookup finds them, so call them
-// unqualified. Values are those of the standard library, and derivatives those of the tensor operators.
+// Arithmetic, comparisons and the functions of `<cmath>` for Real and Dual. Argument-dependent lookup finds them, so
+// call them unqualified. Values are those of the standard library, and derivatives those of the tensor operators. Of
+// two arguments, either may be a plain number.
 #pragma once
 
 #include <concepts>
@@ -14,6 +15,7 @@ namespace spool {
 class Condition;
 class Real;
 
+/// The functions of Real and Dual.
 namespace scalars {
 /// The base of Real and Dual, which leads lookup here. It is not for other types.
 template <class S>
@@ -109,74 +111,132 @@ namespace scalars {
   template <class A, class B> requires detail::Mixed<A, B> && (!detail::Comparable<A> || !detail::Comparable<B>) \
   SPOOL_ALWAYS_INLINE inline auto name(const A& a, const B& b) { return detail::compare<detail::pointwise::Definition>(a, b); }
 
+/// The sum.
 SPOOL_BINARY(operator+, Add)
+/// The difference.
 SPOOL_BINARY(operator-, Sub)
+/// The product.
 SPOOL_BINARY(operator*, Mul)
+/// The quotient.
 SPOOL_BINARY(operator/, Div)
+/// The negative.
 SPOOL_UNARY(operator-, Neg)
+/// `x` itself.
 template <detail::Differentiable S> S operator+(const S& x) { return x; }
 
+/// Adds `b` to `a`.
 template <class S, class B> requires detail::Absorbs<S, B> SPOOL_ALWAYS_INLINE inline S& operator+=(S& a, const B& b) { return a = a + b; }
+/// Subtracts `b` from `a`.
 template <class S, class B> requires detail::Absorbs<S, B> SPOOL_ALWAYS_INLINE inline S& operator-=(S& a, const B& b) { return a = a - b; }
+/// Multiplies `a` by `b`.
 template <class S, class B> requires detail::Absorbs<S, B> SPOOL_ALWAYS_INLINE inline S& operator*=(S& a, const B& b) { return a = a * b; }
+/// Divides `a` by `b`.
 template <class S, class B> requires detail::Absorbs<S, B> SPOOL_ALWAYS_INLINE inline S& operator/=(S& a, const B& b) { return a = a / b; }
+/// Adds 1.
 template <detail::Differentiable S> S& operator++(S& x) { return x += 1; }
+/// Subtracts 1.
 template <detail::Differentiable S> S& operator--(S& x) { return x -= 1; }
+/// Adds 1, and gives the old value.
 template <detail::Differentiable S> S operator++(S& x, int) { S old = x; ++x; return old; }
+/// Subtracts 1, and gives the old value.
 template <detail::Differentiable S> S operator--(S& x, int) { S old = x; --x; return old; }
 
-/// Comparisons give a bool. Where a Real is involved they give a Condition, and real.hpp has them.
+/// Whether two Duals have the same value. Where a Real is involved, comparisons give a Condition, and real.hpp has
+/// them.
 SPOOL_COMPARISON(operator==, Equal)
+/// Whether the value of `a` is less.
 SPOOL_COMPARISON(operator<, Less)
+/// Whether it is less or equal.
 SPOOL_COMPARISON(operator<=, LessOrEqual)
+/// Whether it is greater.
 SPOOL_COMPARISON(operator>, Greater)
+/// Whether it is greater or equal.
 SPOOL_COMPARISON(operator>=, GreaterOrEqual)
+/// Whether the values differ, or either is NaN.
 template <class A, class B> requires detail::Mixed<A, B> && (!detail::Comparable<A> || !detail::Comparable<B>)
 auto operator!=(const A& a, const B& b) { return !(a == b); }
 
+/// The magnitude. Its slope at 0 is 0.
 SPOOL_UNARY(abs, Abs)
+/// The same as abs().
 SPOOL_UNARY(fabs, Abs)
+/// Rounds down.
 SPOOL_UNARY(floor, Floor)
+/// Rounds up.
 SPOOL_UNARY(ceil, Ceil)
+/// Rounds to the nearest whole number, and a half to the even one.
 SPOOL_UNARY(nearbyint, Round)
+/// The same as nearbyint().
 SPOOL_UNARY(rint, Round)
+/// The remainder, with the quotient truncated.
 SPOOL_BINARY(fmod, Fmod)
+/// The remainder, with the quotient rounded to the nearest.
 SPOOL_BINARY(remainder, Remainder)
+/// The magnitude of `a` with the sign of `b`.
 SPOOL_BINARY(copysign, CopySign)
 
+/// The square root.
 SPOOL_UNARY(sqrt, Sqrt)
+/// The cube root.
 SPOOL_UNARY(cbrt, Cbrt)
+/// `a` raised to `b`.
 SPOOL_BINARY(pow, Pow)
+/// √(a² + b²), without overflow.
 SPOOL_BINARY(hypot, Hypot)
+/// eˣ.
 SPOOL_UNARY(exp, Exp)
+/// 2ˣ.
 SPOOL_UNARY(exp2, Exp2)
+/// eˣ - 1.
 SPOOL_UNARY(expm1, Expm1)
+/// The natural logarithm.
 SPOOL_UNARY(log, Log)
+/// The logarithm to base 2.
 SPOOL_UNARY(log2, Log2)
+/// The logarithm to base 10.
 SPOOL_UNARY(log10, Log10)
+/// log(1 + x).
 SPOOL_UNARY(log1p, Log1p)
 
+/// The sine.
 SPOOL_UNARY(sin, Sin)
+/// The cosine.
 SPOOL_UNARY(cos, Cos)
+/// The tangent.
 SPOOL_UNARY(tan, Tan)
+/// The inverse sine.
 SPOOL_UNARY(asin, Asin)
+/// The inverse cosine.
 SPOOL_UNARY(acos, Acos)
+/// The inverse tangent.
 SPOOL_UNARY(atan, Atan)
+/// The angle of the point (b, a).
 SPOOL_BINARY(atan2, Atan2)
+/// The hyperbolic sine.
 SPOOL_UNARY(sinh, Sinh)
+/// The hyperbolic cosine.
 SPOOL_UNARY(cosh, Cosh)
+/// The hyperbolic tangent.
 SPOOL_UNARY(tanh, Tanh)
+/// The inverse hyperbolic sine.
 SPOOL_UNARY(asinh, Asinh)
+/// The inverse hyperbolic cosine.
 SPOOL_UNARY(acosh, Acosh)
+/// The inverse hyperbolic tangent.
 SPOOL_UNARY(atanh, Atanh)
 
+/// The error function.
 SPOOL_UNARY(erf, Erf)
+/// 1 - erf(x).
 SPOOL_UNARY(erfc, Erfc)
+/// The logarithm of the gamma function's magnitude.
 SPOOL_UNARY(lgamma, Lgamma)
+/// The gamma function.
 SPOOL_UNARY(tgamma, Gamma)
 
-/// Beyond <cmath>, as for tensors: sign(), square(), cube(), the activations and chain_mul().
+/// sign(), square(), cube(), relu(), sigmoid(), softplus() and gelu() are not in `<cmath>`, and are as for tensors.
 SPOOL_BEYOND_CMATH(SPOOL_UNARY)
+/// `a * b`, but zero where `a` is zero, even against an infinite or NaN `b`.
 SPOOL_BINARY(chain_mul, ChainMul)
 
 #undef SPOOL_UNARY
@@ -206,25 +266,34 @@ auto where(bool condition, A a, B b) {
     using detail::located; \
     return located(comparison, place); \
   }
-/// Tests give what a comparison does.
+/// Whether `x` is NaN. This and the next four give what a comparison does.
 SPOOL_TEST(isnan, x != x)
+/// Whether it is infinite.
 SPOOL_TEST(isinf, abs(x) == std::numeric_limits<S>::infinity())
+/// Whether it is neither infinite nor NaN.
 SPOOL_TEST(isfinite, abs(x) <= std::numeric_limits<S>::max())
+/// Whether it is finite, and neither zero nor subnormal.
 SPOOL_TEST(isnormal, where(isfinite(x), abs(x), 0) >= std::numeric_limits<S>::min())
+/// Whether its sign is negative, as that of -0 is.
 SPOOL_TEST(signbit, copysign(1, x) < 0)
 #undef SPOOL_TEST
 
-/// The result is one of the arguments, which alone gets the gradient. As in the standard library, max() and min() give
-/// `a` on a tie or if either is NaN, while fmax() and fmin() give the one that is not NaN.
+/// The larger, which alone gets the gradient. As in the standard library, it is `a` on a tie or if either is NaN.
 template <class A, class B> requires detail::Mixed<A, B> SPOOL_ALWAYS_INLINE inline auto max(const A& a, const B& b) { return where(a < b, b, a); }
+/// The smaller, with the same rules as max().
 template <class A, class B> requires detail::Mixed<A, B> SPOOL_ALWAYS_INLINE inline auto min(const A& a, const B& b) { return where(b < a, b, a); }
+/// The larger, or the one that is not NaN.
 template <class A, class B> requires detail::Mixed<A, B> auto fmax(const A& a, const B& b) { return where(a != a, b, max(a, b)); }
+/// The smaller, or the one that is not NaN.
 template <class A, class B> requires detail::Mixed<A, B> auto fmin(const A& a, const B& b) { return where(a != a, b, min(a, b)); }
-// These win over std::max and std::min, whose branches cannot be traced.
+/// For two of one type. It wins over std::max, whose branch cannot be traced.
 template <detail::Differentiable S> SPOOL_ALWAYS_INLINE inline S max(const S& a, const S& b) { return max<S, S>(a, b); }
+/// For two of one type. It wins over std::min.
 template <detail::Differentiable S> SPOOL_ALWAYS_INLINE inline S min(const S& a, const S& b) { return min<S, S>(a, b); }
 
+/// `a - b` if that is positive, and otherwise 0.
 template <class A, class B> requires detail::Mixed<A, B> auto fdim(const A& a, const B& b) { return where(a <= b, 0, a - b); }
+/// Rounds toward zero.
 template <detail::Differentiable S> S trunc(const S& x) { return where(x < 0, ceil(x), floor(x)); }
 // clang-format on
 
@@ -235,10 +304,11 @@ S round(const S& x) {
   return where(abs(x - whole) >= 0.5, whole + sign(x), whole);
 }
 
-/// These two round after each step.
+/// `a * b + c`. It rounds after each step.
 template <class A, class B, class C>
 requires detail::Mixed<A, B> || detail::Differentiable<C>
 auto fma(const A& a, const B& b, const C& c) { return a * b + c; }
+/// √(a² + b² + c²), without overflow.
 template <class A, class B, class C>
 requires detail::Mixed<A, B> || detail::Differentiable<C>
 auto hypot(const A& a, const B& b, const C& c) {
@@ -246,6 +316,7 @@ auto hypot(const A& a, const B& b, const C& c) {
   return hypot(hypot(a, b), c);
 }
 
+/// `x` times 2 to the power of `exponent`.
 template <detail::Differentiable S>
 S ldexp(const S& x, int exponent) {
   // In three parts, because the whole power of two may be out of range when the result is not.
@@ -253,10 +324,12 @@ S ldexp(const S& x, int exponent) {
   const double third = std::ldexp(1.0, limited / 3);
   return x * third * third * std::ldexp(third, limited % 3);
 }
+/// The same as ldexp().
 template <detail::Differentiable S>
 S scalbn(const S& x, int exponent) {
   return ldexp(x, exponent);
 }
+/// The fractional part. The whole part goes to `whole`.
 template <detail::Differentiable S>
 S modf(const S& x, S* whole) {
   S fraction = where(isinf(x), 0 * sign(x), fmod(x, 1));
@@ -264,16 +337,19 @@ S modf(const S& x, S* whole) {
   return fraction;
 }
 
-/// These read the value, so they cannot be traced.
+/// The significand, from ½ up to 1. Its power of two goes to `exponent`. This reads the value, so it throws while
+/// tracing.
 template <detail::Differentiable S>
 S frexp(const S& x, int* exponent, detail::SourceLine place = detail::SourceLine::current()) {
   static_cast<void>(std::frexp(detail::read_number(x, place), exponent));
   return ldexp(x, -*exponent);
 }
+/// The nearest integer. This reads the value, so it throws while tracing.
 template <detail::Differentiable S>
 long lround(const S& x, detail::SourceLine place = detail::SourceLine::current()) {
   return std::lround(detail::read_number(x, place));
 }
+/// The same as a long long.
 template <detail::Differentiable S>
 long long llround(const S& x, detail::SourceLine place = detail::SourceLine::current()) {
   return std::llround(detail::read_number(x, place));

@@ -9,12 +9,15 @@ namespace spool {
 
 /// A matrix in compressed sparse rows: row r has the entries row_starts[r] up to row_starts[r + 1].
 struct Csr {
+  /// The number of rows.
   std::int64_t rows = 0;
+  /// The number of columns.
   std::int64_t columns = 0;
+  /// Where each row's entries start, and lastly the number of entries. So it has rows + 1 elements.
   std::vector<std::int64_t> row_starts;
-  /// Ascending within each row.
+  /// The column of each entry. They ascend within each row.
   std::vector<std::int64_t> column_indices;
-  /// A vector, in the order of column_indices.
+  /// The value of each entry, as a float vector. Derivatives pass through it.
   Var values;
 };
 

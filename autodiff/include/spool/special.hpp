@@ -46,30 +46,31 @@ T fraction(const T& x) {
 template <class T>
 T scaled_erfc(const T& x) {
   // Below -7 erfc is 2 to the last digit, and its slope would underflow while the other factor overflows.
-  const auto near = [](const T& y) { return exp(y * y) * erfc(where(y < -7, -7, y)); };
-  return piecewise(x, kFar, near, [](const T& y) { return std::numbers::inv_sqrtpi / fraction(y); });
+  const auto direct = [](const T& y) { return exp(y * y) * erfc(where(y < -7, -7, y)); };
+  return piecewise(x, kFar, direct, [](const T& y) { return std::numbers::inv_sqrtpi / fraction(y); });
 }
 
 template <class T>
 T log_normal_distribution(const T& x) {
   static constexpr double kLogOfTwoRootPi = 1.2655121234846454, kRootHalf = std::numbers::sqrt2 / 2;
-  const auto near = [](const T& y) {
+  const auto direct = [](const T& y) {
     const T tail = 0.5 * erfc(kRootHalf * where(y < 0, -y, y));
     return where(y < 0, log1p(-tail), log(where(y < 0, 1, tail)));
   };
-  const auto far = [](const T& y) { return -0.5 * y * y - log(fraction(kRootHalf * y)) - kLogOfTwoRootPi; };
-  return piecewise(-x, kFar / kRootHalf, near, far);
+  const auto in_tail = [](const T& y) { return -0.5 * y * y - log(fraction(kRootHalf * y)) - kLogOfTwoRootPi; };
+  return piecewise(-x, kFar / kRootHalf, direct, in_tail);
 }
 
 }  // namespace detail::tails
 
 namespace scalars {
 
-/// The same for a Real or a Dual.
+/// exp(x²) · erfc(x) for a Real or a Dual.
 template <detail::Differentiable S>
 S erfcx(const S& x) {
   return detail::tails::scaled_erfc(x);
 }
+/// The logarithm of the standard normal distribution function, for a Real or a Dual.
 template <detail::Differentiable S>
 S log_ndtr(const S& x) {
   return detail::tails::log_normal_distribution(x);

@@ -11,12 +11,14 @@ namespace spool {
 /// Positions among a function's arguments.
 using Arguments = std::vector<int>;
 
-/// The gradients of `f` for the arguments `wrt`. The first result of `f` has one element; any others are ignored.
+/// A function that takes the arguments of `f`, and gives its gradient for each of those in `wrt`, in that argument's
+/// shape. A call throws unless the first result of `f` is one float. Any further results are ignored.
 Function grad(Function f, Arguments wrt = {0});
 
 /// What value_and_grad() gives.
 class ValueAndGrad {
  public:
+  /// `f` gives the results and then the gradients.
   explicit ValueAndGrad(Function f) : f_(std::move(f)) {}
 
   /// All the results of `f`, and then the gradients.
@@ -37,6 +39,7 @@ ValueAndGrad value_and_grad(Function f, Arguments wrt = {0});
 
 /// What vjp() gives.
 struct Pullback {
+  /// The results of `f`.
   Vars values;
   /// From a cotangent for each value to one for each primal. It can be called many times.
   Function pull;
@@ -46,7 +49,9 @@ Pullback vjp(const Function& f, const Vars& primals);
 
 /// What jvp() gives: the results of `f`, and a tangent for each.
 struct Pushforward {
+  /// The results of `f`.
   Vars values;
+  /// The derivative of each along the tangents that were given.
   Vars tangents;
 };
 /// Forward mode: evaluates `f` and its derivative along `tangents`. A tangent that is not defined() is zero.
@@ -55,8 +60,8 @@ Pushforward jvp(const Function& f, const Vars& primals, const Vars& tangents);
 /// In vmap(): an argument that all examples share.
 inline constexpr std::nullopt_t unmapped = std::nullopt;
 
-/// Applies `f` to a batch of examples at once. `axes` gives each argument's batch axis, by default 0 for all.
-/// Every result has the batch as its first axis.
+/// Applies `f` to a batch of examples at once. `axes` gives each argument's batch axis, by default 0 for all. Every
+/// result has the batch as its first axis. A call throws unless those axes are equally long.
 Function vmap(Function f, std::vector<std::optional<int>> axes = {});
 
 /// Whether jacobian() sweeps once for each element of the arguments (forward), or of the results (reverse).

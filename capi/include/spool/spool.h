@@ -67,24 +67,32 @@ enum { SPOOL_TRAINING_DATA = 1, SPOOL_VALIDATION_DATA = 2 };
 /// A flag for spool_graph_save().
 enum { SPOOL_SAVE_SINGLE_FILE = 1 };
 
-/// The handles. A section below describes each.
+/// A row-major array.
 typedef struct spool_tensor spool_tensor;
+/// A recorded function, with its parameters.
 typedef struct spool_graph spool_graph;
+/// A graph that is compiled for fixed sizes.
 typedef struct spool_plan spool_plan;
+/// The memory for one run of a plan at a time.
 typedef struct spool_workspace spool_workspace;
+/// The options of a trainer.
 typedef struct spool_options spool_options;
+/// Trains a graph by minibatch.
 typedef struct spool_trainer spool_trainer;
 
 // spool allocates the next three structs and returns pointers to them, so that later versions can append fields.
 
 /// An input, output or parameter. It is owned by the handle that returned it, and is valid while that handle lives.
 typedef struct spool_port {
+  /// Its name in the graph.
   const char* name;
   /// For each axis: its size, or -1 where that is not fixed.
   const int64_t* shape;
   /// For each axis: null where the size is fixed, or its name, or "?" for a size that is computed at run time.
   const char* const* size_names;
+  /// The number of axes.
   int32_t rank;
+  /// The type of its elements.
   spool_dtype dtype;
 } spool_port;
 
@@ -92,8 +100,9 @@ typedef struct spool_port {
 typedef struct spool_step {
   /// Counted from 1.
   int64_t epoch;
-  /// The steps taken so far, and the total number in all the epochs.
+  /// The steps taken so far.
   int64_t step;
+  /// The steps that all the epochs have.
   int64_t steps;
   /// The mean over this epoch's rows so far.
   double loss;
@@ -105,6 +114,7 @@ typedef struct spool_epoch {
   int64_t epoch;
   /// The steps taken by its end.
   int64_t step;
+  /// The mean over its rows.
   double loss;
   /// NaN if there is no validation data.
   double validation_loss;
@@ -113,6 +123,7 @@ typedef struct spool_epoch {
 /// A callback returns 0 to continue, and anything else to cancel. The struct is valid until it returns. It must return
 /// normally, and not call longjmp or end the thread.
 typedef int32_t (*spool_step_callback)(void* context, const spool_step* step);
+/// The same, called after each epoch.
 typedef int32_t (*spool_epoch_callback)(void* context, const spool_epoch* epoch);
 
 /// Gives memory at a multiple of `alignment`, which is a power of two, or else null.
@@ -156,6 +167,7 @@ spool_status spool_tensor_create(spool_dtype dtype, const int64_t* shape, int32_
 /// outlive the tensor and any trainer that has it as data. spool writes to it only as an output of spool_run().
 spool_status spool_tensor_wrap(spool_dtype dtype, const int64_t* shape, int32_t rank, void* data, int64_t bytes,
                                spool_tensor** out);
+/// Frees a tensor, but not the memory that it wraps.
 void spool_tensor_free(spool_tensor* tensor);
 
 /// The type of the elements.
@@ -184,6 +196,7 @@ spool_status spool_graph_from_json(const void* json, int64_t json_bytes, const v
 spool_status spool_graph_from_onnx(const void* model, int64_t model_bytes, const char* const* locations,
                                    const void* const* contents, const int64_t* content_bytes, int64_t files,
                                    spool_graph** out);
+/// Frees a graph. Its plans and trainers go on working.
 void spool_graph_free(spool_graph* graph);
 
 /// Writes a JSON graph file, atomically. Large tensors go to a side file, unless `flags` is SPOOL_SAVE_SINGLE_FILE.
@@ -218,6 +231,7 @@ spool_status spool_compile(const spool_graph* graph, const char* const* size_nam
 /// Compiles a graph for inputs like these. An input whose elements decide a shape is fixed at a copy of its example.
 spool_status spool_compile_for(const spool_graph* graph, spool_tensor* const* examples, int64_t count,
                                spool_plan** out);
+/// Frees a plan. Its workspaces go on working.
 void spool_plan_free(spool_plan* plan);
 
 /// The length of one of the three lists.
@@ -231,6 +245,7 @@ spool_status spool_plan_workspace_bytes(const spool_plan* plan, int64_t* bytes);
 spool_status spool_workspace_create(const spool_plan* plan, spool_workspace** out);
 /// A workspace in the caller's memory, at any alignment. The caller still owns the memory, which must outlive it.
 spool_status spool_workspace_wrap(const spool_plan* plan, void* memory, int64_t bytes, spool_workspace** out);
+/// Frees a workspace, but not the memory that it wraps.
 void spool_workspace_free(spool_workspace* workspace);
 
 /// Runs the workspace's plan, with a tensor of the planned type and shape for each input and output. It only reads the
@@ -244,12 +259,16 @@ spool_status spool_run(spool_workspace* workspace, spool_tensor* const* inputs, 
 
 /// Options that hold the defaults.
 spool_status spool_options_create(spool_options** out);
+/// Frees the options.
 void spool_options_free(spool_options* options);
 
-/// Each option has one of these four types. An unknown name gives SPOOL_INVALID_ARGUMENT, and lists the known ones.
+/// Sets an option that is a whole number. An unknown name gives SPOOL_INVALID_ARGUMENT, and lists the known ones.
 spool_status spool_options_set_int(spool_options* options, const char* name, int64_t value);
+/// The same for a real number.
 spool_status spool_options_set_double(spool_options* options, const char* name, double value);
+/// The same for a string.
 spool_status spool_options_set_string(spool_options* options, const char* name, const char* value);
+/// The same for a graph.
 spool_status spool_options_set_graph(spool_options* options, const char* name, const spool_graph* value);
 
 // ---- The trainer.
@@ -257,6 +276,7 @@ spool_status spool_options_set_graph(spool_options* options, const char* name, c
 /// A trainer of the graph's own parameters, so the graph holds the result. It copies the options; null gives the
 /// defaults.
 spool_status spool_trainer_create(const spool_graph* graph, const spool_options* options, spool_trainer** out);
+/// Frees a trainer. Its graph keeps what was learned.
 void spool_trainer_free(spool_trainer* trainer);
 
 /// The data that training needs: the inputs that the loss depends on, and a standard loss's target.

@@ -42,9 +42,11 @@ class Workspace;
 /// it at once, each with its own Workspace. Copies share it.
 class Plan {
  public:
-  /// With every size fixed.
+  /// The inputs, with every size fixed.
   const std::vector<Port>& inputs() const;
+  /// The outputs, with every size fixed.
   const std::vector<Port>& outputs() const;
+  /// The parameters, in the order in which run() takes them.
   const std::vector<Port>& parameters() const;
 
   /// Where it runs: on the device of its graph, its parameters or its examples.
@@ -75,7 +77,9 @@ class Plan {
 
   /// A step as describe() shows it, and its time.
   struct StepTime {
+    /// Its operators and shape.
     std::string step;
+    /// Its median time.
     double microseconds;
   };
   /// Replays the plan `runs` times, and gives the median time of each step. Throws if a run fails.
@@ -128,7 +132,8 @@ enum class ParameterValues {
   fixed,
 };
 
-/// Compiles a graph, with a number for each named size.
+/// Compiles a graph, with a number for each named size. Throws if one is missing, and NotCompilable if the shapes are
+/// still not fixed.
 Plan compile(const Graph& graph, const std::map<std::string, std::int64_t>& sizes = {},
              ParameterValues parameters = ParameterValues::live);
 

@@ -28,6 +28,7 @@ class Device {
   /// The CPU, and then each GPU that can be used.
   static std::vector<Device> available();
 
+  /// Whether this is the CPU.
   constexpr bool is_cpu() const { return index_ < 0; }
   /// A GPU's number, or -1 for the CPU.
   constexpr int index() const { return index_; }
@@ -37,6 +38,7 @@ class Device {
   /// Waits for the work that was given to the device. Throws if it cannot be used, or if some of that work failed.
   void synchronize() const;
 
+  /// Whether the two name the same device.
   friend constexpr bool operator==(Device, Device) = default;
 
  private:

@@ -1,7 +1,4 @@
-// The element types, and the one table of their traits.
-//
-// To add a type, append an enumerator and a row. The build then fails wherever code has to be told about it: the
-// library is compiled with -Werror=switch, and its other tables assert their lengths.
+// The types of a tensor's elements.
 #pragma once
 
 #include <spool/detail/compiler.h>
@@ -18,15 +15,23 @@ namespace spool {
 /// The type of a tensor's elements. The last four are narrow: they store values, and must be cast for arithmetic.
 enum class DType : std::uint8_t { float32, float64, int32, int64, boolean, float16, bfloat16, int8, uint8 };
 
-/// Short names for the types.
+/// Single precision, which is the default for new tensors.
 inline constexpr DType float32 = DType::float32;
+/// Double precision.
 inline constexpr DType float64 = DType::float64;
+/// 32-bit integers, which wrap when they overflow.
 inline constexpr DType int32 = DType::int32;
+/// 64-bit integers, which is the type of indices and shapes.
 inline constexpr DType int64 = DType::int64;
+/// What comparisons give.
 inline constexpr DType boolean = DType::boolean;
+/// IEEE 754's half precision. It is narrow.
 inline constexpr DType float16 = DType::float16;
+/// The upper half of a float32. It is narrow.
 inline constexpr DType bfloat16 = DType::bfloat16;
+/// Signed bytes. It is narrow.
 inline constexpr DType int8 = DType::int8;
+/// Unsigned bytes. It is narrow.
 inline constexpr DType uint8 = DType::uint8;
 
 /// An element of a float16 tensor, in IEEE 754's binary16 format. Tensor::cast() converts to and from it.
@@ -52,6 +57,9 @@ enum class NarrowTypes {
 }  // namespace spool
 SPOOL_API_END
 
+// To add a type, append an enumerator and a row. The build then fails wherever code has to be told about it: the
+// library is compiled with -Werror=switch, and its other tables assert their lengths.
+//
 // The table is not exported, so that the library reads it without going through the global offset table.
 namespace spool::detail {
 

@@ -1,3 +1,4 @@
+// The exceptions that spool throws.
 #pragma once
 
 #include <spool/detail/compiler.h>

@@ -1,3 +1,4 @@
+// Finding the operator that first gives a NaN or an infinity.
 #pragma once
 
 #include <spool/detail/compiler.h>

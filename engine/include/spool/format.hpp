@@ -1,3 +1,5 @@
+// Lets fmt print tensors, Vars, types, Reals and Duals, as in `fmt::print("{}", x)`. Scalars take the format
+// specifications of a double.
 #pragma once
 
 #include <fmt/format.h>

@@ -1,3 +1,4 @@
+// The type of the functions that transforms take and give.
 #pragma once
 
 #include <functional>
@@ -61,6 +62,7 @@ concept TakesList = requires(F f) {
 /// tuple or array of them, or nothing.
 class Function {
  public:
+  /// Keeps a copy of `f`. A call throws if its number of arguments is not that of `f`.
   template <class F>
   requires(!std::is_same_v<F, Function> && !std::is_convertible_v<F, Var>) Function(F f)
       : call_([f = std::move(f)](const Vars& arguments) mutable {

@@ -1,3 +1,4 @@
+// The parameter types through which operators accept Vars, tensors and plain numbers alike.
 #pragma once
 
 #include <initializer_list>
@@ -27,34 +28,51 @@ struct OperandAccess;
 /// it. An Operand only refers to its argument, so never store one.
 class Operand {
  public:
-  Operand(const Var& var, detail::Site site = detail::Site::here()) : var_(&var), site_(site) {}
-  Operand(const Tensor& tensor, detail::Site site = detail::Site::here()) : tensor_(&tensor), site_(site) {}
-  template <class T>
-  requires std::is_arithmetic_v<T> Operand(T number, detail::Site site = detail::Site::here())
-      : real_(static_cast<double>(number)), site_(site) {
-    if constexpr (std::is_integral_v<T>) {
-      integer_ = static_cast<std::int64_t>(number);
-      natural_ = std::is_same_v<T, bool> ? boolean : int64;
-    } else {
-      natural_ = std::is_same_v<T, float> ? float32 : float64;
-    }
+  /// Refers to a Var.
+  Operand(const Var& var, detail::Site site = detail::Site::here())
+      : Operand({.var = &var}, Kind::var, float64, site) {}
+  /// Refers to a Tensor, which is a constant.
+  Operand(const Tensor& tensor, detail::Site site = detail::Site::here())
+      : Operand({.tensor = &tensor}, Kind::tensor, float64, site) {}
+  /// Holds a number. The operator throws if the type of the tensors beside it is an integer type that cannot hold it.
+  template <std::floating_point T>
+  Operand(T number, detail::Site site = detail::Site::here())
+      : Operand({.real = static_cast<double>(number)}, Kind::real, std::is_same_v<T, float> ? float32 : float64, site) {
   }
+  /// The same for an integer or a bool.
+  template <std::integral T>
+  Operand(T number, detail::Site site = detail::Site::here())
+      : Operand({.integer = static_cast<std::int64_t>(number)}, std::is_signed_v<T> ? Kind::integer : Kind::natural,
+                std::is_same_v<T, bool> ? boolean : int64, site) {}
 
  private:
   friend struct detail::OperandAccess;
 
-  const Var* var_ = nullptr;
-  const Tensor* tensor_ = nullptr;
-  double real_ = 0;
-  std::int64_t integer_ = 0;
-  DType natural_ = float64;
-  detail::Site site_;
+  enum class Kind : std::uint8_t { var, tensor, real, integer, natural };
+  union Held {
+    const Var* var;
+    const Tensor* tensor;
+    double real;
+    std::int64_t integer;
+  };
+  Operand(Held held, Kind kind, DType dtype, detail::Site site)
+      : held_(held), file_(site.file), line_(site.line), kind_(kind), dtype_(dtype) {}
+
+  // Every use of an operator builds these, so they take only three stores.
+  Held held_;
+  const char* file_;
+  int line_;
+  Kind kind_;
+  DType dtype_;
+  std::uint16_t padding_ = 0;
 };
 
 /// The parameter type of operators on a list: a Vars, or Vars in braces.
 class Operands {
  public:
+  /// From a list.
   Operands(Vars vars, detail::Site site = detail::Site::here()) : vars_(std::move(vars)), site_(site) {}
+  /// From Vars in braces, as in `concat({a, b})`.
   Operands(std::initializer_list<Var> vars, detail::Site site = detail::Site::here()) : vars_(vars), site_(site) {}
 
  private:
@@ -63,15 +81,6 @@ class Operands {
   Vars vars_;
   detail::Site site_;
 };
-
-namespace detail {
-
-struct OpDef;
-
-/// Applies an operator that has one output, with its attributes at their defaults.
-Var invoke(const OpDef& op, std::initializer_list<const Operand*> operands);
-
-}  // namespace detail
 
 }  // namespace spool
 SPOOL_API_END

@@ -1,3 +1,4 @@
+// Shapes, and lists of axes.
 #pragma once
 
 #include <cstdint>

@@ -1,3 +1,4 @@
+// Arrays of numbers, which know nothing of derivatives.
 #pragma once
 
 #include <initializer_list>
@@ -29,8 +30,11 @@ class Tensor {
  public:
   /// No tensor. Assign one before use.
   Tensor() = default;
+  /// Another handle to the same elements.
   Tensor(const Tensor& other) noexcept : header_(other.header_) { other.note_use(); }
+  /// Leaves `other` with no tensor.
   Tensor(Tensor&& other) noexcept : header_(std::move(other.header_)) { other.note_change(); }
+  /// Makes this a handle to the elements of `other`. To overwrite elements, use copy_from().
   Tensor& operator=(Tensor other) noexcept {
     note_change();
     header_ = std::move(other.header_);
@@ -44,9 +48,11 @@ class Tensor {
     return static_cast<bool>(header_);
   }
 
-  /// The type of the elements, the size of each axis, and the number of axes.
+  /// The type of the elements. Like every member below, it throws unless the handle is defined().
   DType dtype() const;
+  /// The size of each axis.
   const Shape& shape() const;
+  /// The number of axes.
   int rank() const { return static_cast<int>(shape().size()); }
   /// The step between neighbours along each axis, in elements. It is zero along a broadcast axis.
   const Shape& strides() const;
@@ -64,20 +70,20 @@ class Tensor {
   /// This tensor if it is on `target`, or else a contiguous copy there.
   Tensor to(Device target) const;
 
-  /// The elements of a contiguous tensor on the CPU whose type is exactly T.
+  /// The elements in row-major order. Throws unless the tensor is contiguous, on the CPU and of exactly the type T.
   template <Element T>
   std::span<const T> data() const {
     return {static_cast<const T*>(elements(dtype_of<T>)), static_cast<std::size_t>(size())};
   }
-  /// Write access to the elements of a contiguous tensor on the CPU, for as long as the result lives.
+  /// Write access to the elements, for as long as the result lives. Throws like data(), and unless is_writable().
   template <Element T>
   Edit<T> edit() {
     return Edit<T>(*this);
   }
-  /// One element, converted to T. A negative index counts from the end.
+  /// One element, converted to T. A negative index counts from the end. Throws for one that is out of range.
   template <Element T = double>
   T at(const Shape& index) const;
-  /// The only element, converted to T.
+  /// The only element, converted to T. Throws unless there is exactly one.
   template <Element T = double>
   T item() const;
   /// All elements in row-major order, converted to T.
@@ -94,7 +100,8 @@ class Tensor {
   /// limits, and NaN becomes 0.
   Tensor cast(DType dtype) const;
 
-  /// The same elements under another shape: a view where the strides allow it, or else a copy.
+  /// The same elements under another shape: a view where the strides allow it, or else a copy. Throws unless the number
+  /// of elements stays the same.
   Tensor reshaped(const Shape& target) const;
   /// A view whose axis i is this tensor's axis `order[i]`.
   Tensor transposed(const Axes& order) const;
@@ -132,6 +139,7 @@ class Tensor {
 template <Element T>
 class Edit : public std::span<T> {
  public:
+  /// The same as `tensor.edit<T>()`.
   explicit Edit(Tensor& tensor)
       : std::span<T>(static_cast<T*>(tensor.begin_edit(dtype_of<T>)), static_cast<std::size_t>(tensor.size())),
         tensor_(tensor) {}
@@ -155,7 +163,7 @@ namespace detail {
 Tensor allocate_for(std::size_t count, DType dtype, const Shape& shape);
 }  // namespace detail
 
-/// A copy of row-major `values` under `shape`.
+/// A copy of row-major `values` under `shape`. Throws unless they fill it exactly.
 template <Element T>
 Tensor tensor(const std::vector<T>& values, const Shape& shape) {
   Tensor result = detail::allocate_for(values.size(), dtype_of<T>, shape);
@@ -172,7 +180,7 @@ template <Element T>
 Tensor tensor(std::initializer_list<T> values) {
   return tensor<T>(std::vector<T>(values));
 }
-/// A matrix, row by row: `matrix<float>({{1, 2}, {3, 4}})`.
+/// A matrix, row by row: `matrix<float>({{1, 2}, {3, 4}})`. Throws if the rows differ in length.
 template <Element T>
 Tensor matrix(std::initializer_list<std::initializer_list<T>> rows) {
   const std::size_t columns = rows.size() == 0 ? 0 : rows.begin()->size();
@@ -189,6 +197,7 @@ Tensor scalar(T value);
 
 /// The elements as nested lists, with the middle of a large tensor left out.
 std::string to_string(const Tensor& tensor);
+/// Writes what to_string() gives.
 std::ostream& operator<<(std::ostream& stream, const Tensor& tensor);
 
 }  // namespace spool

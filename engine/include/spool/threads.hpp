@@ -1,3 +1,4 @@
+// How many threads an operator may use.
 #pragma once
 
 #include <spool/detail/compiler.h>

@@ -1,3 +1,4 @@
+// The values that operators take and give, and trainable parameters.
 #pragma once
 
 #include <spool/tensor.hpp>
@@ -28,8 +29,9 @@ class Var {
   /// Whether this handle holds a value.
   bool defined() const { return tensor_.defined(); }
 
-  /// The type of the elements, and the number of axes. Both are known while tracing.
+  /// The type of the elements. It is known while tracing too.
   DType dtype() const { return tensor_.dtype(); }
+  /// The number of axes. It is known while tracing too.
   int rank() const { return tensor_.rank(); }
   /// The shape. Throws while tracing if a size is only known at run time: use shape_of() there.
   const Shape& shape() const;
@@ -44,12 +46,12 @@ class Var {
   /// The elements, contiguous, on device(). They stay valid at least as long as this Var, or for a parameter until it
   /// is assigned. Throws while tracing, because a value that was read would be frozen into the graph.
   Tensor value() const;
-  /// The only element, converted to T.
+  /// The only element, converted to T. Throws unless there is exactly one, and like value().
   template <Element T = double>
   T item() const {
     return readable().item<T>();
   }
-  /// All elements in row-major order, converted to T.
+  /// All elements in row-major order, converted to T. Throws like value().
   template <Element T = double>
   std::vector<T> to_vector() const {
     return readable().to_vector<T>();
@@ -72,7 +74,7 @@ class Var {
   /// A parameter's name, which may be empty.
   const std::string& name() const;
   /// Overwrites a parameter. Values that were taken from it before, views included, stay as they were. While tracing,
-  /// the write becomes part of the graph.
+  /// the write becomes part of the graph. Throws unless this is a parameter, and `value` has its type and shape.
   void assign(const Var& value) const;
   /// What Tape::backward has accumulated for a parameter: not defined() until then.
   Var grad() const;
@@ -101,6 +103,7 @@ Var parameter(const Var& initial, std::string name = {});
 
 /// The elements, or the type and shape of a Var that has none yet.
 std::string to_string(const Var& var);
+/// Writes what to_string() gives.
 std::ostream& operator<<(std::ostream& stream, const Var& var);
 
 }  // namespace spool

@@ -18,14 +18,19 @@ namespace spool {
 
 /// Each list has one number for all elements, or one for each. By default x is free and every constraint is zero.
 struct IpoptBounds {
+  /// The least values of x.
   std::vector<double> lower = {-std::numeric_limits<double>::infinity()};
+  /// The greatest values of x.
   std::vector<double> upper = {std::numeric_limits<double>::infinity()};
+  /// The least values of the constraints. Make one equal to its upper bound for an equality.
   std::vector<double> constraint_lower = {0};
+  /// The greatest values of the constraints.
   std::vector<double> constraint_upper = {0};
 };
 
 /// Options of IpoptSolver.
 struct IpoptOptions {
+  /// The solver stops after so many steps.
   int max_iterations = 3000;
   /// Converged once Ipopt's scaled error in the optimality conditions is within this.
   double tolerance = 1e-8;
@@ -46,6 +51,7 @@ enum class IpoptStatus {
   infeasible,
   /// The unknowns grow without limit, so the cost probably has no minimum.
   unbounded,
+  /// IpoptOptions::max_iterations were not enough.
   max_iterations,
   /// The progress callback returned false.
   cancelled,
@@ -67,15 +73,20 @@ struct IpoptSolution {
   Var x;
   /// Of rank 0.
   Var cost;
-  /// Vectors, with an element for each constraint.
-  Var constraints, multipliers;
+  /// The constraints' values, as a vector.
+  Var constraints;
+  /// A vector with the multiplier of each constraint.
+  Var multipliers;
   /// In the shape of x.
   Var bound_multipliers;
+  /// Why the solver stopped.
   IpoptStatus status = IpoptStatus::failed;
   /// The status as a sentence, with the error of any function that failed.
   std::string message;
+  /// The steps that it took.
   std::int64_t iterations = 0;
 
+  /// Whether the tolerance is met.
   bool converged() const { return status == IpoptStatus::solved; }
 };
 
@@ -122,7 +133,9 @@ class IpoptSolver {
                     detail::on_packed_reals<true>(std::move(constraints)), Vars{tensor(x), tensor(p)}, bounds,
                     options) {}
 
+  /// Takes over another's problem.
   IpoptSolver(IpoptSolver&&) noexcept;
+  /// Likewise.
   IpoptSolver& operator=(IpoptSolver&&) noexcept;
   ~IpoptSolver();
 

@@ -100,7 +100,7 @@ struct DepthwiseKernels {
     }
   }
 
-  static void fill(FloatKernels& kernels) {
+  static void fill(ImageKernels& kernels) {
     kernels.depthwise = convolve;
     kernels.depthwise_weight_gradient = add_weight_gradient;
   }
@@ -108,7 +108,7 @@ struct DepthwiseKernels {
 
 }  // namespace
 
-void fill_depthwise(KernelTable& table) {
+void fill_depthwise(ByFloatType<ImageKernels>& table) {
   DepthwiseKernels<float>::fill(table.float32);
   DepthwiseKernels<double>::fill(table.float64);
 }

@@ -86,7 +86,7 @@ template <class T>
 }
 
 template <class T>
-void fill_type(FloatKernels& kernels) {
+void fill_type(ElementKernels& kernels) {
   kernels.sum = fold_block<T, Summing>;
   kernels.max = fold_block<T, Maximising>;
   kernels.min = fold_block<T, Minimising>;
@@ -95,7 +95,7 @@ void fill_type(FloatKernels& kernels) {
 
 }  // namespace
 
-void fill_folds(KernelTable& table) {
+void fill_folds(ByFloatType<ElementKernels>& table) {
   fill_type<float>(table.float32);
   fill_type<double>(table.float64);
 }

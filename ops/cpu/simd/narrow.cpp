@@ -1,5 +1,5 @@
 // Reading matrices of a narrow type.
-#include "cpu/simd/parts.hpp"
+#include "cpu/kernel_table.hpp"
 #include "cpu/simd/streaming.hpp"
 
 namespace spool::detail::SPOOL_ISA {
@@ -68,11 +68,12 @@ struct Widener {
 
 }  // namespace
 
-void fill_narrow(KernelTable& table) {
-  table.narrow[0] = Widener<Float16>::kKernels;
-  table.narrow[1] = Widener<BFloat16>::kKernels;
-  table.narrow[2] = Widener<std::int8_t>::kKernels;
-  table.narrow[3] = Widener<std::uint8_t>::kKernels;
+template <>
+void fill(ByNarrowType& table) {
+  table.types[0] = Widener<Float16>::kKernels;
+  table.types[1] = Widener<BFloat16>::kKernels;
+  table.types[2] = Widener<std::int8_t>::kKernels;
+  table.types[3] = Widener<std::uint8_t>::kKernels;
 }
 
 }  // namespace spool::detail::SPOOL_ISA

@@ -1,6 +1,6 @@
 // Panels of a sparse Cholesky factor. A tile of products stays in registers and is added straight to its place in the
 // panel, so a small update needs neither packing nor a buffer.
-#include "cpu/simd/parts.hpp"
+#include "cpu/kernel_table.hpp"
 #include "cpu/simd/tile.hpp"
 
 namespace spool::detail::SPOOL_ISA {
@@ -135,6 +135,9 @@ void solve_backward(const double* panel, Index rows, Index width, double* x) {
 
 }  // namespace
 
-void fill_panels(KernelTable& table) { table.panels = {update_panel, factorize_panel, solve_forward, solve_backward}; }
+template <>
+void fill(PanelKernels& table) {
+  table = {update_panel, factorize_panel, solve_forward, solve_backward};
+}
 
 }  // namespace spool::detail::SPOOL_ISA

@@ -155,14 +155,14 @@ void add_pairs(LoopPair*& next) {
 }
 
 template <class T, class... Definitions>
-void fill_pairs(FloatKernels& kernels) {
+void fill_pairs(ElementKernels& kernels) {
   static_assert(sizeof...(Definitions) * sizeof...(Definitions) == std::extent_v<decltype(kernels.pairs)>);
   LoopPair* next = kernels.pairs;
   (add_pairs<T, Definitions, Definitions...>(next), ...);
 }
 
 template <class T, class... Definitions>
-void fill_type(FloatKernels& kernels, List<Definitions...>) {
+void fill_type(ElementKernels& kernels, List<Definitions...>) {
   static_assert(sizeof...(Definitions) <= kMaxVectorOperators);
   int i = 0;
   ((kernels.values[i] = value_loop<Definitions, T>, kernels.vjps[i][0] = vjp_loop_for<Definitions, 0, T>(),
@@ -174,7 +174,7 @@ void fill_type(FloatKernels& kernels, List<Definitions...>) {
 
 }  // namespace
 
-void fill_pointwise(KernelTable& table) {
+void fill_pointwise(ByFloatType<ElementKernels>& table) {
   fill_type<float>(table.float32, pointwise::VectorOperators());
   fill_type<double>(table.float64, pointwise::VectorOperators());
 }

@@ -4,9 +4,9 @@
 // A block of B is first packed into panels that stream from the second-level cache, unless it is small enough, or
 // used too few times, to repay the copy. A is read where it lies unless its rows are far apart in memory.
 // While large operands are in use, the next block of B and the next strip of A are on their way from memory.
+#include "cpu/kernel_table.hpp"
 #include "cpu/simd/fold.hpp"
 #include "cpu/simd/lookahead.hpp"
-#include "cpu/simd/parts.hpp"
 #include "cpu/simd/streaming.hpp"
 #include "cpu/simd/tile.hpp"
 
@@ -346,15 +346,18 @@ struct Multiplier {
     }
   }
 
-  static void fill(FloatKernels& kernels) {
+  static void fill(ProductKernels& kernels) {
     kernels.product = multiply;
     kernels.product_scratch = scratch_bytes;
+    kernels.lanes = kLanes;
+    kernels.tile_registers = kTileRegisters;
   }
 };
 
 }  // namespace
 
-void fill_products(KernelTable& table) {
+template <>
+void fill(ByFloatType<ProductKernels>& table) {
   Multiplier<float>::fill(table.float32);
   Multiplier<double>::fill(table.float64);
 }

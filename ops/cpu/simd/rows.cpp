@@ -1,14 +1,14 @@
 // Kernels that make a few passes over each row while it is in the first-level cache.
+#include "cpu/kernel_table.hpp"
 #include "cpu/row_range.hpp"
 #include "cpu/simd/fold.hpp"
-#include "cpu/simd/parts.hpp"
 #include "cpu/simd/rounding.hpp"
 
 namespace spool::detail::SPOOL_ISA {
 namespace {
 
 template <class T>
-struct RowKernels {
+struct RowLoops {
   using L = Lanes<T>;
 
   static const T* x_of(const Rows& rows, Index row) { return static_cast<const T*>(rows.x) + row * rows.length; }
@@ -193,7 +193,7 @@ struct RowKernels {
     });
   }
 
-  static void fill(FloatKernels& kernels) {
+  static void fill(RowKernels& kernels) {
     kernels.softmax = softmax;
     kernels.log_softmax = log_softmax;
     kernels.softmax_gradient = softmax_gradient;
@@ -206,9 +206,10 @@ struct RowKernels {
 
 }  // namespace
 
-void fill_rows(KernelTable& table) {
-  RowKernels<float>::fill(table.float32);
-  RowKernels<double>::fill(table.float64);
+template <>
+void fill(ByFloatType<RowKernels>& table) {
+  RowLoops<float>::fill(table.float32);
+  RowLoops<double>::fill(table.float64);
 }
 
 }  // namespace spool::detail::SPOOL_ISA

@@ -2,16 +2,17 @@
 
 namespace spool::detail::SPOOL_ISA {
 
-void fill(KernelTable& table) {
+template <>
+void fill(ByFloatType<ElementKernels>& table) {
   fill_pointwise(table);
   fill_folds(table);
-  fill_products(table);
+}
+
+template <>
+void fill(ByFloatType<ImageKernels>& table) {
   fill_windows(table);
   fill_depthwise(table);
   fill_winograd(table);
-  fill_rows(table);
-  fill_narrow(table);
-  fill_panels(table);
 }
 
 }  // namespace spool::detail::SPOOL_ISA

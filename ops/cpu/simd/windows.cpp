@@ -293,7 +293,7 @@ struct WindowKernels {
     }
   }
 
-  static void fill(FloatKernels& kernels) {
+  static void fill(ImageKernels& kernels) {
     kernels.lanes = kLanes;
     kernels.tile_registers = kTileRegisters;
     kernels.pool_channels_last = pool_channels_last;
@@ -309,7 +309,7 @@ struct WindowKernels {
 
 }  // namespace
 
-void fill_windows(KernelTable& table) {
+void fill_windows(ByFloatType<ImageKernels>& table) {
   WindowKernels<float>::fill(table.float32);
   WindowKernels<double>::fill(table.float64);
 }

@@ -128,7 +128,7 @@ template <int Side>
 
 }  // namespace
 
-void fill_winograd(KernelTable& table) {
+void fill_winograd(ByFloatType<ImageKernels>& table) {
   table.float32.winograd[0] = {transform_filters<2>, transform_input<2>, transform_output<2>};
   table.float32.winograd[1] = {transform_filters<4>, transform_input<4>, transform_output<4>};
 }

@@ -1,3 +1,4 @@
+// Which kernels this processor runs.
 #pragma once
 
 #include <spool/detail/compiler.h>

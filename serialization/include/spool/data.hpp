@@ -16,10 +16,12 @@
 SPOOL_API_BEGIN
 namespace spool {
 
+/// Tensors by name, as a file holds them or a Trainer takes them.
 using NamedTensors = std::map<std::string, Tensor>;
 
-/// Reads a safetensors file or a NumPy .npz archive. By default float16 and bfloat16 widen to float32, and narrow
-/// and unsigned integers to int32 or int64.
+/// Reads a safetensors file or a NumPy .npz archive. By default float16 and bfloat16 widen to float32, and narrow and
+/// unsigned integers to int32 or int64. Like every reader, it throws for a file that is malformed or past
+/// file_limits(), and names the cause.
 NamedTensors load_tensors(const std::filesystem::path& path, NarrowTypes narrow = NarrowTypes::widen);
 
 /// The same from a file's bytes. The tensors do not refer to them afterwards.
@@ -28,6 +30,7 @@ NamedTensors tensors_from_bytes(std::string_view bytes, NarrowTypes narrow = Nar
 /// What load_npy() gives, from a file's bytes.
 Tensor from_npy(std::string_view bytes, NarrowTypes narrow = NarrowTypes::widen);
 
+/// Options of save_tensors().
 struct TensorFileOptions {
   /// Deflates an .npz archive, as numpy.savez_compressed does.
   bool compress = false;

@@ -12,6 +12,7 @@
 SPOOL_API_BEGIN
 namespace spool {
 
+/// Options of save().
 struct SaveOptions {
   /// Keeps every tensor in the JSON. Otherwise those of over 1,024 elements go to a safetensors file beside it.
   bool single_file = false;
@@ -35,8 +36,11 @@ Graph from_json(std::string_view json, std::string_view side_file);
 
 /// The files of a graph. One with no large tensors has no side file, and those two strings are empty.
 struct SavedGraph {
+  /// The text of the graph file.
   std::string json;
+  /// The bytes of its side file.
   std::string side_file;
+  /// The name under which the graph file expects those.
   std::string side_file_name;
 };
 
@@ -53,12 +57,14 @@ struct InputFiles {
   /// An input's name and its .npy file.
   std::vector<std::pair<std::string, std::filesystem::path>> arrays = {};
 
+  /// Whether no file is given.
   bool empty() const { return json.empty() && arrays.empty(); }
 };
 
 /// A value for each of the graph's inputs, in order. Throws if one is missing, is given twice or does not fit.
 std::vector<Tensor> load_inputs(const Graph& graph, const InputFiles& files);
 
+/// Tensors with their names, in the order in which to write them.
 using NamedResults = std::vector<std::pair<std::string, Tensor>>;
 
 /// Writes a JSON object from names to tensors, which load_inputs() reads back exactly. `write` gets the text in pieces

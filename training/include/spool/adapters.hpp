@@ -16,6 +16,7 @@ Vars call_with(const Graph& graph, const std::map<std::string, Var>& values, con
 struct LoraOptions {
   /// The names of the matrices that get adapters, where * matches anything. Other parameters that match are ignored.
   std::vector<std::string> matrices = {};
+  /// The inner size of each adapter, which must be positive.
   std::int64_t rank = 8;
   /// An adapter is scaled by alpha / rank. Defaults to the rank.
   std::optional<double> alpha = {};

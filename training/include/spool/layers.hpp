@@ -10,16 +10,20 @@
 SPOOL_API_BEGIN
 namespace spool {
 
-/// Options of Linear. The initialiser is for the weight.
+/// Options of Linear.
 struct LinearOptions {
+  /// Whether to add a bias.
   bool bias = true;
+  /// How the weight starts.
   Initializer initializer = init::fan_in_uniform();
 };
 
 /// x · weight + bias along the last axis. "weight" is [inputs, outputs]; "bias" starts at zero.
 class Linear {
  public:
+  /// Adds the parameters to `part`. Throws if their names are taken there.
   Linear(Module part, std::int64_t inputs, std::int64_t outputs, const LinearOptions& options = {});
+  /// From `x` [..., inputs] to [..., outputs]. Throws if the last size is any other.
   Var operator()(const Var& x) const;
 
  private:
@@ -28,23 +32,28 @@ class Linear {
   bool bias_;
 };
 
-/// Options of Conv. The initialiser is for the weight.
+/// Options of Conv.
 struct ConvOptions {
-  /// As in WindowOptions.
+  /// The step between windows along each spatial axis, as in WindowOptions.
   Shape strides = {};
+  /// The zeros around each spatial axis, as in WindowOptions.
   Shape pads = {};
+  /// The step between the elements of a window, as in WindowOptions.
   Shape dilations = {};
   /// Splits the inputs and the outputs into this many sets, each connected only within itself.
   std::int64_t groups = 1;
+  /// Whether to add a bias to each output channel.
   bool bias = true;
+  /// How the weight starts.
   Initializer initializer = init::fan_in_uniform();
 };
 
 /// A convolution over as many axes as `window` has. "weight" is [outputs, inputs / groups, window…].
 class Conv {
  public:
+  /// Adds the parameters to `part`. `inputs` and `outputs` count channels, and the groups must divide both.
   Conv(Module part, std::int64_t inputs, std::int64_t outputs, const Shape& window, const ConvOptions& options = {});
-  /// `x` is [batch, inputs, spatial axes…].
+  /// From `x` [batch, inputs, spatial axes…] to [batch, outputs, …], with the sizes that conv() gives.
   Var operator()(const Var& x) const;
 
  private:
@@ -57,15 +66,19 @@ class Conv {
 struct EmbeddingOptions {
   /// The index whose row starts at zero, and gets no gradient from a lookup.
   std::optional<std::int64_t> padding = {};
+  /// How the table starts.
   Initializer initializer = init::normal();
 };
 
 /// A row of "weight", which is [count, width], for each integer from 0 to count - 1. Any other is an error.
 class Embedding {
  public:
+  /// Adds the table to `part`.
   Embedding(Module part, std::int64_t count, std::int64_t width, const EmbeddingOptions& options = {});
+  /// The same with only an initialiser.
   Embedding(Module part, std::int64_t count, std::int64_t width, const Initializer& initializer)
       : Embedding(std::move(part), count, width, EmbeddingOptions{.initializer = initializer}) {}
+  /// From integer `indices` [...] to [..., width].
   Var operator()(const Var& indices) const;
 
  private:
@@ -76,7 +89,9 @@ class Embedding {
 /// Standardises the last axis, then scales by "weight" and shifts by "bias".
 class LayerNorm {
  public:
+  /// Adds the parameters to `part`, each [width]. `epsilon` is added to the variance.
   LayerNorm(Module part, std::int64_t width, double epsilon = 1e-5);
+  /// `x` is [..., width], and so is the result.
   Var operator()(const Var& x) const;
 
  private:
@@ -99,7 +114,9 @@ struct BatchNormOptions {
 /// or when frozen, it uses the running ones.
 class BatchNorm {
  public:
+  /// Adds the parameters and the running statistics to `part`, each [channels].
   BatchNorm(Module part, std::int64_t channels, const BatchNormOptions& options = {});
+  /// `x` is [batch, channels, …], and so is the result.
   Var operator()(const Var& x) const;
 
  private:
@@ -111,7 +128,9 @@ class BatchNorm {
 /// Under vmap(), each example gets a mask of its own.
 class Dropout {
  public:
+  /// Adds the random key to `part`. Throws unless the rate is a probability.
   Dropout(Module part, double rate);
+  /// The result has the shape of `x`. In evaluation mode it is `x`.
   Var operator()(const Var& x) const;
 
  private:
@@ -133,6 +152,7 @@ struct AttentionOptions {
 /// "output".
 class MultiHeadAttention {
  public:
+  /// Adds the four layers to `part`. Throws unless `heads` divides `width`.
   MultiHeadAttention(const Module& part, std::int64_t width, std::int64_t heads, const AttentionOptions& options = {});
 
   /// Self-attention.
@@ -192,6 +212,7 @@ class GatedLoop {
 /// input, forget, cell, output.
 class Lstm {
  public:
+  /// Adds the two layers to `part`. `width` is that of the hidden state.
   Lstm(const Module& part, std::int64_t inputs, std::int64_t width, const RecurrentOptions& options = {});
   /// `x` is [batch, steps, inputs]. The state starts at zero unless it is given.
   Recurrence operator()(const Var& x, const Vars& state = {}) const;
@@ -203,7 +224,9 @@ class Lstm {
 /// A gated recurrent unit in PyTorch's form, used like Lstm. Its gates are reset, update and candidate.
 class Gru {
  public:
+  /// Adds the two layers to `part`. `width` is that of the hidden state.
   Gru(const Module& part, std::int64_t inputs, std::int64_t width, const RecurrentOptions& options = {});
+  /// `x` is [batch, steps, inputs]. The state starts at zero unless it is given.
   Recurrence operator()(const Var& x, const Vars& state = {}) const;
 
  private:

@@ -20,6 +20,7 @@ struct CrossEntropyOptions {
   double smoothing = 0;
   /// Labels of this value have no loss, and do not count towards a mean. A mean of none is NaN.
   std::optional<std::int64_t> ignored = -100;
+  /// How the losses of the labels become one, if at all.
   Reduction reduction = Reduction::mean;
 };
 

@@ -18,13 +18,16 @@ struct ModuleTree;
 
 /// How many inputs feed one output of a layer, and how many outputs one input feeds.
 struct Fans {
+  /// The inputs that feed one output.
   double in = 1;
+  /// The outputs that one input feeds.
   double out = 1;
 };
 
 /// Makes a parameter's first value from a random key. The result is cast to the model's type.
 using Initializer = std::function<Var(const Var& key, const Shape& shape, Fans fans)>;
 
+/// The usual initialisers.
 namespace init {
 
 /// Every element is `value`.
@@ -35,11 +38,13 @@ Initializer uniform(double bound);
 Initializer normal(double deviation = 1);
 /// Within ±1 / √in: PyTorch's default for linear and convolutional layers.
 Initializer fan_in_uniform();
-/// With variance 2 / (in + out), for tanh and sigmoid. Also known as Xavier's.
+/// Uniform, with variance 2 / (in + out), for tanh and sigmoid. Also known as Xavier's.
 Initializer glorot_uniform();
+/// Normal, with the same variance.
 Initializer glorot_normal();
-/// With variance 2 / in, for relu. Also known as Kaiming's.
+/// Uniform, with variance 2 / in, for relu. Also known as Kaiming's.
 Initializer he_uniform();
+/// Normal, with the same variance.
 Initializer he_normal();
 
 }  // namespace init
@@ -60,6 +65,7 @@ class Module {
  public:
   /// A new model with no parameters, in training mode.
   Module() : Module(ModuleOptions()) {}
+  /// The same with a seed, a type and a device.
   explicit Module(const ModuleOptions& options);
 
   /// The part of that name, which may have dots. A new part starts with this one's switches.
@@ -90,13 +96,16 @@ class Module {
   /// change, and compiles again. A Graph or a Plan keeps the switches that it was traced with, but one traced in
   /// training mode also records its evaluation_graph().
   void train() const;
+  /// Sets evaluation mode, in which dropout is off and batch norm uses its running statistics.
   void eval() const;
   /// False after eval().
   bool training() const;
   /// No gradient reaches a frozen parameter, and no optimiser moves it. Throws if the part has no parameters, as after
   /// a misspelling.
   void freeze() const;
+  /// Undoes freeze().
   void unfreeze() const;
+  /// True after freeze().
   bool frozen() const;
 
   /// For writing layers: adds a trained parameter. Throws if the name is taken.

@@ -12,10 +12,14 @@ namespace spool {
 
 /// What an optimiser trains: a Vars, parameters in braces, or Graph::parameters(), of which it takes the floats.
 struct Trainables {
+  /// From a list.
   Trainables(Vars list) : parameters(std::move(list)) {}
+  /// From parameters in braces.
   Trainables(std::initializer_list<Var> list) : parameters(list) {}
+  /// The float parameters among these, in the order of their names.
   Trainables(const std::map<std::string, Var>& by_name);
 
+  /// The parameters.
   Vars parameters;
 };
 
@@ -45,8 +49,8 @@ class Optimizer {
   double rate() const { return rate_.item(); }
   /// Changes the learning rate, also for steps that are already compiled.
   void set_rate(double rate);
-  /// Scales each step's rate by `schedule(steps taken under a schedule)`: see <spool/schedules.hpp>.
-  /// A step from compile(f) notices, and compiles again.
+  /// Scales each step's rate by `schedule(steps taken under a schedule)`: see `<spool/schedules.hpp>`. A step from
+  /// compile(f) notices, and compiles again.
   void set_schedule(Function schedule);
 
  protected:
@@ -83,13 +87,16 @@ class Optimizer {
 
 /// Options of Sgd. With no momentum it keeps no velocity.
 struct SgdOptions {
+  /// The learning rate.
   double rate = 0.01;
+  /// The share of the velocity that a step keeps.
   double momentum = 0;
 };
 
 /// velocity = momentum · velocity + gradient; parameter -= rate · velocity. This is PyTorch's form.
 class Sgd final : public Optimizer {
  public:
+  /// Throws unless it is given distinct float parameters, and options that are in range.
   explicit Sgd(Trainables trainables, const SgdOptions& options = {});
 
  private:
@@ -99,20 +106,26 @@ class Sgd final : public Optimizer {
   Vars velocities_;
 };
 
-/// Options of Adam. The betas are the shares of the first and second moments that a step keeps.
+/// Options of Adam.
 struct AdamOptions {
+  /// The learning rate.
   double rate = 1e-3;
+  /// The share of the mean gradient that a step keeps.
   double beta1 = 0.9;
+  /// The share of the mean squared gradient that a step keeps.
   double beta2 = 0.999;
+  /// Added to the root of the mean square.
   double epsilon = 1e-8;
 };
 
 /// Adam in PyTorch's form: epsilon is added after the bias correction, and each parameter counts its own steps.
 class Adam : public Optimizer {
  public:
+  /// Throws unless it is given distinct float parameters, and options that are in range.
   explicit Adam(Trainables trainables, const AdamOptions& options = {});
 
  protected:
+  /// Adam's step, on which AdamW builds.
   Var descent(std::size_t index, const Var& gradient, const Var& rate) override;
 
  private:
@@ -128,16 +141,22 @@ class Adam : public Optimizer {
 
 /// Options of AdamW: those of Adam, and the decay.
 struct AdamWOptions {
+  /// The learning rate.
   double rate = 1e-3;
+  /// The share of the mean gradient that a step keeps.
   double beta1 = 0.9;
+  /// The share of the mean squared gradient that a step keeps.
   double beta2 = 0.999;
+  /// Added to the root of the mean square.
   double epsilon = 1e-8;
+  /// Each step also subtracts this times the rate times the parameter.
   double weight_decay = 0.01;
 };
 
 /// Adam that also subtracts rate · weight_decay · parameter, apart from the moments.
 class AdamW final : public Adam {
  public:
+  /// Throws unless it is given distinct float parameters, and options that are in range.
   explicit AdamW(Trainables trainables, const AdamWOptions& options = {});
 
  private:
@@ -148,16 +167,20 @@ class AdamW final : public Adam {
 
 /// Options of RmsProp.
 struct RmsPropOptions {
+  /// The learning rate.
   double rate = 0.01;
   /// The share of the mean square that a step keeps.
   double alpha = 0.99;
+  /// Added to the root of the mean square.
   double epsilon = 1e-8;
+  /// The share of the velocity that a step keeps.
   double momentum = 0;
 };
 
 /// Divides the gradient by its running root mean square plus epsilon, and then steps like Sgd. This is PyTorch's form.
 class RmsProp final : public Optimizer {
  public:
+  /// Throws unless it is given distinct float parameters, and options that are in range.
   explicit RmsProp(Trainables trainables, const RmsPropOptions& options = {});
 
  private:

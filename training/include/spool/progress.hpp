@@ -44,7 +44,8 @@ class ProgressBar {
   std::int64_t total_;
   std::FILE* stream_;
   bool terminal_;
-  bool drawn_ = false;
+  /// The length of the bar on the screen, or 0 if there is none.
+  std::size_t drawn_ = 0;
   Clock::time_point began_ = Clock::now();
   Clock::time_point shown_ = began_;
   std::optional<Sample> first_;

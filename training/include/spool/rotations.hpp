@@ -29,6 +29,7 @@ constexpr double half_angle_coefficient(int k, int odd) {
 }
 }  // namespace detail
 
+/// Rotations in three dimensions.
 namespace so3 {
 
 /// The unit quaternion of a rotation vector. Near the identity it is a series, whose derivatives are exact to rounding.
@@ -38,9 +39,11 @@ std::array<T, 4> exp(const std::array<T, 3>& v) {
   constexpr int kTerms = 10;
   const T square = v[0] * v[0] + v[1] * v[1] + v[2] * v[2];
   const auto is_small = square < 1.0;
-  const T angle = sqrt(where(is_small, 1.0, square)), small = where(is_small, square, 0.0);
-  const T cosine = detail::power_series<kTerms>(small, [](int k) { return detail::half_angle_coefficient(k, 0); });
-  const T sine = detail::power_series<kTerms>(small, [](int k) { return detail::half_angle_coefficient(k, 1) / 2; });
+  const T angle = sqrt(where(is_small, 1.0, square)), small_square = where(is_small, square, 0.0);
+  const T cosine =
+      detail::power_series<kTerms>(small_square, [](int k) { return detail::half_angle_coefficient(k, 0); });
+  const T sine =
+      detail::power_series<kTerms>(small_square, [](int k) { return detail::half_angle_coefficient(k, 1) / 2; });
   const T factor = where(is_small, sine, sin(angle * 0.5) / angle);
   return {where(is_small, cosine, cos(angle * 0.5)), factor * v[0], factor * v[1], factor * v[2]};
 }
@@ -109,14 +112,20 @@ std::array<T, 4> from_matrix(const std::array<T, 9>& m) {
   return {w / length, x / length, y / length, z / length};
 }
 
-/// The same on Vars: [..., 3] for vectors and points, [..., 4] for quaternions, and [..., 3, 3] for matrices. They
-/// throw for any other shape, and unless the Vars are floats.
+/// From rotation vectors [..., 3] to unit quaternions [..., 4]. Each function on Vars throws for any other shape, and
+/// unless they are floats.
 Var exp(const Var& v);
+/// From quaternions [..., 4] to rotation vectors [..., 3].
 Var log(const Var& q);
+/// The rotations by `b` and then by `a`, all [..., 4].
 Var compose(const Var& a, const Var& b);
+/// The opposite rotations, [..., 4].
 Var inverse(const Var& q);
+/// The points `p` [..., 3], turned by the unit quaternions `q` [..., 4].
 Var rotate(const Var& q, const Var& p);
+/// From unit quaternions [..., 4] to matrices [..., 3, 3].
 Var to_matrix(const Var& q);
+/// From rotation matrices [..., 3, 3] to unit quaternions [..., 4].
 Var from_matrix(const Var& m);
 
 }  // namespace so3

@@ -48,6 +48,7 @@ enum class StopReason {
   tolerance,
   /// Converged: no step improves the loss by more than its rounding or noise, and the gradient vanishes close by.
   stalled,
+  /// The most steps that the options allow were not enough.
   max_iterations,
   /// The progress callback returned false.
   cancelled,
@@ -68,6 +69,7 @@ using SolverProgress = std::function<bool(std::int64_t iteration, double loss)>;
 struct Minimum {
   /// For a fit, the sum of the squared residuals, or of their robust losses.
   double loss = 0;
+  /// Why it stopped.
   StopReason stop = StopReason::tolerance;
   /// The steps that were accepted.
   std::int64_t iterations = 0;
@@ -82,22 +84,29 @@ struct Minimum {
 
 /// Limits on every element of one parameter.
 struct Bound {
+  /// One of the parameters that the solver is given.
   Var parameter;
+  /// The least value.
   double lower = -std::numeric_limits<double>::infinity();
+  /// The greatest value.
   double upper = std::numeric_limits<double>::infinity();
 };
 
 /// Options of lbfgs().
 struct LbfgsOptions {
+  /// The solver stops after so many steps.
   std::int64_t max_iterations = 5000;
   /// Converged once the gradient's largest magnitude is within this, and within this fraction of that at the start.
   double tolerance = 1e-9;
   /// The number of past steps that estimate the curvature.
   int history = 10;
+  /// Called after each step.
   SolverProgress on_progress = {};
-  /// As in FitOptions. The tolerance ignores an element of the gradient that only presses against a bound.
+  /// Limits on whole parameters. The tolerance ignores an element of the gradient that only presses against a bound.
   std::vector<Bound> bounds = {};
+  /// The least value of each element, as in FitOptions.
   std::vector<double> lower = {};
+  /// The greatest value of each element.
   std::vector<double> upper = {};
 };
 
@@ -110,13 +119,15 @@ struct RobustLoss {
   /// With a scale of 1: s up to 1 and then 2√s - 1; 2(√(1 + s) - 1); and log(1 + s).
   enum Kind { huber, soft_l1, cauchy };
 
+  /// Which loss.
   Kind kind = huber;
   /// The norm at which a block starts to count as an outlier.
   double scale = 1;
   /// How many consecutive residuals make a block, such as the two coordinates of a point in an image.
   std::int64_t block = 1;
-  /// The range of Fit::residuals that it covers. By default it reaches to the last.
+  /// The first of the Fit::residuals that it covers.
   std::int64_t begin = 0;
+  /// The residual before which it stops. By default it reaches to the last.
   std::int64_t end = std::numeric_limits<std::int64_t>::max();
 };
 
@@ -146,19 +157,23 @@ struct FitOptions {
   std::vector<Bound> bounds = {};
   /// Says that each residual is divided by its true standard deviation. Otherwise their scatter estimates the noise.
   bool absolute_sigma = false;
+  /// The solver stops after so many steps.
   std::int64_t max_iterations = 5000;
   /// Converged once the part of the residuals that a step could remove is within this fraction of their norm. The
   /// default is 1e-10, or 1e-5 for more than Fit::kMaxSmall unknowns.
   std::optional<double> tolerance = {};
+  /// Called after each step.
   SolverProgress on_progress = {};
-  /// Limits on single elements, in the order of Fit::values. Each is empty, or has one for every element.
+  /// The least value of each element, in the order of Fit::values. It is empty, or has one for every element.
   std::vector<double> lower = {};
+  /// Likewise the greatest.
   std::vector<double> upper = {};
   /// Losses for separate ranges of the residuals. Any other residual is squared.
   std::vector<RobustLoss> robust = {};
-  /// Parameters that hold rotation vectors along their last axis, and the first positions in Fit::values of any other
-  /// such vectors. A step replaces one that is longer than π by its shorter equivalent. They cannot have bounds.
+  /// Parameters that hold rotation vectors along their last axis. A step replaces one that is longer than π by its
+  /// shorter equivalent. They cannot have bounds.
   Vars rotations = {};
+  /// The first positions in Fit::values of any other such vectors.
   std::vector<std::int64_t> rotation_positions = {};
   /// Replaces spool's own factorisation in a sparse fit.
   CholeskyFactory cholesky = {};
@@ -166,8 +181,11 @@ struct FitOptions {
 
 /// float64 values with the limits of their confidence intervals.
 struct Band {
+  /// The prediction at the fit.
   Tensor value;
+  /// The lower limit for each of its elements.
   Tensor lower;
+  /// The upper limit.
   Tensor upper;
 };
 
@@ -180,6 +198,7 @@ class Fit : public Minimum {
 
   /// Such as "rate", or "w[1,0]" for an element.
   std::vector<std::string> names;
+  /// The best value that was found for each element.
   std::vector<double> values;
   /// Infinite for an unidentifiable element, and NaN for one at a bound.
   std::vector<double> standard_errors;
@@ -189,16 +208,18 @@ class Fit : public Minimum {
   std::vector<std::string> unidentifiable;
   /// The elements that ended on a bound. The uncertainties treat them as fixed there.
   std::vector<std::string> at_bound;
-  /// Float64 vectors: the residuals, and the weight of each under FitOptions::robust, which is 1 for a plain square.
+  /// The residuals at those values, as a float64 vector.
   Tensor residuals;
+  /// The weight of each residual under FitOptions::robust, which is 1 for a plain square.
   Tensor weights;
   /// The number of residuals, less the number of directions that they determine. Beyond kMaxSmall unknowns it takes
   /// each element that is not on a bound for such a direction.
   std::int64_t degrees_of_freedom = 0;
 
-  /// The standard errors, and the covariance matrix, of the elements at these positions in `values`. Each element costs
-  /// a few solves with the Jacobian's factor. They throw for a position that is out of range.
+  /// The standard errors of the elements at these positions in `values`. Each costs a few solves with the Jacobian's
+  /// factor. Throws for a position that is out of range.
   std::vector<double> standard_errors_of(const std::vector<std::int64_t>& positions) const;
+  /// The covariance matrix of those elements, likewise.
   Tensor covariance_of(const std::vector<std::int64_t>& positions) const;
 
   /// Pointwise confidence intervals for any function of the parameters with one result, linearised at the fit.

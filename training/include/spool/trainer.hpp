@@ -14,7 +14,7 @@ namespace spool {
 /// The order depends on `rows`, `seed` and `epoch` alone, on every machine and in every version.
 std::vector<Tensor> minibatches(std::int64_t rows, std::int64_t batch, std::int64_t seed, std::int64_t epoch);
 
-/// A loss of <spool/losses.hpp>, or cross_entropy(), for a graph that gives only a prediction. Huber's delta is 1.
+/// A loss of `<spool/losses.hpp>`, or cross_entropy(), for a graph that gives only a prediction. Huber's delta is 1.
 enum class StandardLoss {
   none,
   mean_squared_error,
@@ -25,7 +25,7 @@ enum class StandardLoss {
   /// The cross-entropy of logits [batch, tokens, vocabulary] against the next_tokens() of the target.
   next_token,
 };
-/// An optimiser of <spool/optimizers.hpp>.
+/// An optimiser of `<spool/optimizers.hpp>`.
 enum class OptimizerKind { sgd, adam, adamw, rmsprop };
 
 /// Options of a Trainer.
@@ -34,6 +34,7 @@ struct TrainOptions {
   std::string loss = {};
   /// Compares that value with the data named `target`. The cross-entropies take logits.
   StandardLoss standard_loss = StandardLoss::none;
+  /// The name of the data that a standard loss compares with.
   std::string target = "target";
   /// Minimises the sum of that value's elements, and not their mean, and reports it as a sum over rows. A loss that the
   /// graph itself adds up needs no telling.
@@ -42,12 +43,14 @@ struct TrainOptions {
   /// Parameter names, where * matches any text. By default, every float parameter that the loss depends on
   /// and the graph does not update itself is trained. A batch norm with frozen statistics uses them, and keeps them.
   std::vector<std::string> train = {};
+  /// The names of parameters to leave alone, where * matches any text.
   std::vector<std::string> freeze = {};
 
+  /// The optimiser. Its other settings are at their defaults.
   OptimizerKind optimizer = OptimizerKind::adam;
   /// The learning rate.
   double rate = 1e-3;
-  /// Scales the rate from step to step: see <spool/schedules.hpp>.
+  /// Scales the rate from step to step: see `<spool/schedules.hpp>`.
   std::optional<Function> schedule = {};
   /// For sgd and rmsprop.
   double momentum = 0;
@@ -97,8 +100,9 @@ struct TrainOptions {
 struct TrainProgress {
   /// Counted from 1.
   std::int64_t epoch = 0;
-  /// The steps taken so far, and those that all the epochs have.
+  /// The steps taken so far.
   std::int64_t step = 0;
+  /// The steps that all the epochs have.
   std::int64_t steps = 0;
   /// The mean over this epoch's rows so far.
   double loss = 0;
@@ -118,7 +122,9 @@ struct EpochRecord {
 
 /// Each runs on the thread that called train(), and may be left empty.
 struct TrainCallbacks {
+  /// Called after each step.
   std::function<void(const TrainProgress&)> on_step = {};
+  /// Called after each epoch, once it has been validated.
   std::function<void(const EpochRecord&)> on_epoch = {};
   /// Asked before each step. If it is true in one process of a cluster, all stop.
   std::function<bool()> cancelled = {};
@@ -143,7 +149,9 @@ class Trainer {
   explicit Trainer(const Graph& graph, const TrainOptions& options = {});
   /// Trains Lora::parameters(). Checkpoints leave the frozen weights out, and a validation graph gets the adapters.
   explicit Trainer(const Lora& lora, const TrainOptions& options = {});
+  /// Takes over another's run.
   Trainer(Trainer&&) noexcept;
+  /// Likewise.
   Trainer& operator=(Trainer&&) noexcept;
   ~Trainer();
 
@@ -153,6 +161,8 @@ class Trainer {
   std::vector<std::string> trained() const;
 
   /// Trains until `epochs` are done and gives true, or until cancelled. A further call, on the same data, goes on.
+  /// `data` has a tensor for each of inputs(), with all its rows. Throws if one is missing or does not fit, and
+  /// Diverged if a step is not finite.
   bool train(const NamedTensors& data, const NamedTensors& validation = {}, const TrainCallbacks& callbacks = {});
 
   /// One record for each finished epoch, those before a checkpoint included.

@@ -9,9 +9,9 @@ namespace spool::detail {
 /// Like std::source_location, which Clang 14 lacks. A null file means that the place is unknown.
 struct SourceLine {
   /// As a default argument, this is the line of the call.
-  SPOOL_ALWAYS_INLINE static constexpr SourceLine current(const char* file = __builtin_FILE(),
-                                                          const char* function = __builtin_FUNCTION(),
-                                                          int line = __builtin_LINE()) {
+  SPOOL_ALWAYS_INLINE static constexpr SourceLine current(const char* file = SPOOL_CALLER_FILE,
+                                                          const char* function = SPOOL_CALLER_FUNCTION,
+                                                          int line = SPOOL_CALLER_LINE) {
     return {file, function, line};
   }
 

@@ -51,7 +51,7 @@ struct Cursor {
   std::uint64_t nonlinear_limit;
 };
 
-extern constinit thread_local Cursor cursor;
+SPOOL_DECLARE_THREAD_LOCAL(Cursor, cursor);
 
 /// A key with this bit names a Var, and not a slot.
 inline constexpr std::uint64_t kBoxed = std::uint64_t{1} << 63;

@@ -6,28 +6,34 @@
 SPOOL_API_BEGIN
 namespace spool {
 
-/// exp(x) / sum(exp(x)) along an axis, and its logarithm, without overflow.
+/// exp(x) / sum(exp(x)) along an axis, without overflow. It has the shape of `x`.
 Var softmax(const Operand& x, int axis = -1);
+/// The logarithm of softmax(), without overflow or underflow.
 Var log_softmax(const Operand& x, int axis = -1);
 
 /// How the losses of a batch become one, if at all.
 enum class Reduction { mean, sum, none };
 
-/// Softmax cross-entropy of `scores` [batch, classes, …] against integer `labels` [batch, …].
+/// The softmax cross-entropy of `scores` [batch, classes, …] against integer `labels` [batch, …]. Labels of -100 are
+/// left out, and any other that names no class is an error.
 Var cross_entropy(const Operand& scores, const Operand& labels, Reduction reduction = Reduction::mean);
 
-/// Gives the axes from `axis` on zero mean and unit variance, then scales and shifts.
+/// Gives the axes from `axis` on zero mean and unit variance, then scales and shifts. `scale` and `bias` broadcast over
+/// those axes.
 Var layer_norm(const Operand& x, const Operand& scale, const Operand& bias, int axis = -1, double epsilon = 1e-5);
 
-/// Normalises each channel by the given mean and variance, then scales and shifts.
+/// Normalises each channel of `x` [batch, channels, …] by the given mean and variance, then scales and shifts. The
+/// other four are vectors [channels].
 Var batch_norm(const Operand& x, const Operand& scale, const Operand& bias, const Operand& mean,
                const Operand& variance, double epsilon = 1e-5);
 
 /// What batch_norm_training() gives.
 struct BatchNormStep {
+  /// It has the shape of `x`.
   Var output;
   /// momentum · old + (1 - momentum) · the batch's, as in ONNX. The batch's variance divides by its count.
   Var running_mean;
+  /// Likewise.
   Var running_variance;
 };
 /// Normalises each channel by the batch's own statistics, and gives the running ones to store.
@@ -49,7 +55,9 @@ struct WindowOptions {
   Shape output_padding = {};
 };
 
-/// Cross-correlates `x` with `weights` [out channels, in channels / groups, window…].
+/// Cross-correlates `x` [batch, in channels, spatial axes…] with `weights` [out channels, in channels / groups,
+/// window…], which gives [batch, out channels, …]. An axis of length n becomes (n + pads - dilation · (window - 1) - 1)
+/// / stride + 1 long. Throws if the channels do not match.
 Var conv(const Operand& x, const Operand& weights, const WindowOptions& options = {});
 /// The adjoint of conv(). `weights` is [in channels, out channels / groups, window…].
 Var conv_transpose(const Operand& x, const Operand& weights, const WindowOptions& options = {});

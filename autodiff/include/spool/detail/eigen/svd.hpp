@@ -216,10 +216,10 @@ class Svd {
     const Index size = std::min(a.rows(), a.cols());
     const bool wide = a.rows() < a.cols();
     const bool full = (options_ & (wide ? Eigen::ComputeFullV : Eigen::ComputeFullU)) != 0;
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Wdeprecated-declarations"  // Eigen 5 prefers options that are known at compile time.
+    // Eigen 5 prefers options that are known at compile time.
+    SPOOL_ALLOW_DEPRECATED_BEGIN
     plain_.compute(values_of(a), full || !HasThinBases ? kFullBases : kThinBases);
-#pragma GCC diagnostic pop
+    SPOOL_ALLOW_DEPRECATED_END
     if (info() == Eigen::InvalidInput) return fill_with_nan(a);
     const auto& longer = wide ? plain_.matrixV() : plain_.matrixU();
     const auto& shorter = wide ? plain_.matrixU() : plain_.matrixV();

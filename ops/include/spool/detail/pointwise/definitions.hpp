@@ -176,8 +176,8 @@ struct Erfc {
 struct Sigmoid {
   static constexpr Info info{"Sigmoid", "1 / (1 + e⁻ˣ)."};
   template <class T> SPOOL_GPU static T value(T x) {
-    const T small = exp(-abs(x));
-    return where(x < 0, small, 1) / (1 + small);
+    const T decayed = exp(-abs(x));
+    return where(x < 0, decayed, 1) / (1 + decayed);
   }
   template <class T> static T output_slope(T y) { return y * (1 - y); }
 };

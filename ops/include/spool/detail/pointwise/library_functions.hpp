@@ -84,8 +84,8 @@ struct Atan {
   SPOOL_GPU static double value(double x) { return std::atan(x); }
   template <class T> static auto slope(T x) {
     const T square = x * x;
-    const auto far = square > 0x1p60;  // There 1 + x² is x², which may overflow.
-    return TwoFactors<T>{1 / where(far, x, 1), 1 / where(far, x, 1 + square)};
+    const auto is_huge = square > 0x1p60;  // There 1 + x² is x², which may overflow.
+    return TwoFactors<T>{1 / where(is_huge, x, 1), 1 / where(is_huge, x, 1 + square)};
   }
 };
 

@@ -1,11 +1,15 @@
-#include "runtime/platform.hpp"
-
 #include <pthread.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <memory>
 #include <spool/threads.hpp>
+#include <string_view>
 #include <thread>
+
+#include "runtime/platform.hpp"
 
 #ifdef __linux__
 #include <sched.h>
@@ -31,6 +35,14 @@ void detail::advise_huge_pages([[maybe_unused]] void* buffer, [[maybe_unused]] s
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
   if (std::align(kHugePage, kHugePage, buffer, bytes)) madvise(buffer, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
+}
+
+int detail::terminal_columns(std::FILE* stream) {
+  constexpr int kDefaultColumns = 80;
+  const char* kind = std::getenv("TERM");
+  if (isatty(fileno(stream)) == 0 || (kind && std::string_view(kind) == "dumb")) return 0;
+  winsize size{};
+  return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : kDefaultColumns;
 }
 
 }  // namespace spool

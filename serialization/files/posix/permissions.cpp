@@ -1,4 +1,4 @@
-#include "files/permissions.hpp"
+#include "files/posix/permissions.hpp"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -7,11 +7,12 @@
 #include <cerrno>
 #include <tuple>
 
-#include "files/files.hpp"
-#include "runtime/text.hpp"
+#include "files/atomic_write.hpp"
 
 #ifdef __linux__
 #include <sys/xattr.h>
+#elif defined(__APPLE__)
+#include <sys/acl.h>
 #endif
 
 namespace spool::detail {
@@ -30,7 +31,13 @@ void copy_access_list([[maybe_unused]] const std::filesystem::path& original, [[
   std::string list(size, '\0');
   if (::getxattr(original.c_str(), kName, list.data(), size) != size ||
       ::fsetxattr(file, kName, list.data(), size, 0) != 0)
-    fail_errno("keep the access control list of", original);
+    fail_system_call("keep the access control list of", original);
+#elif defined(__APPLE__)
+  const acl_t list = ::acl_get_file(original.c_str(), ACL_TYPE_EXTENDED);
+  if (!list) return;
+  const bool is_kept = ::acl_set_fd_np(file, list, ACL_TYPE_EXTENDED) == 0;
+  ::acl_free(list);
+  if (!is_kept) fail_system_call("keep the access control list of", original);
 #endif
 }
 
@@ -41,7 +48,7 @@ void refuse_read_only(const std::filesystem::path& path) {
   if (::stat(path.c_str(), &status) != 0) return;
   const bool denied = ::faccessat(AT_FDCWD, path.c_str(), W_OK, AT_EACCESS) != 0 && errno == EACCES;
   if (denied || (status.st_mode & (S_IWUSR | S_IWGRP | S_IWOTH)) == 0)
-    fail("cannot write {}: it is read-only. Make it writable, or choose another name", path.native());
+    fail("cannot write {}: it is read-only. Make it writable, or choose another name", path.string());
 }
 
 void copy_permissions(const std::filesystem::path& original, int file) {
@@ -55,7 +62,7 @@ void copy_permissions(const std::filesystem::path& original, int file) {
     fail(
         "cannot write {}: a save could not keep its group, {}. Join that group, give the file another, or remove it "
         "first",
-        original.native(), old.st_gid);
+        original.string(), old.st_gid);
   }
   copy_access_list(original, file);
   ::fchmod(file, mode);  // A file system that refuses this has the same permissions for every file.
