@@ -36,7 +36,7 @@ BENCHMARKS = {
     "engine": Benchmark("performance", "engine_benchmarks fashion_mnist", ["report.py"], "numpy torch"),
     "gradbench": Benchmark("performance", "spool-gradbench", ["gradbench/compare.py"]),
     "solve": Benchmark("constraints", "bench_control bench_solve", ["control/solve.py"], "casadi jax"),
-    "horizon": Benchmark("constraints", "bench_solve", ["bench_solve 500"]),
+    "horizon": Benchmark("constraints", "bench_solve", ["bench_solve 50", "bench_solve 500", "bench_solve 5000"]),
     "footprint": Benchmark("embedding", "spool_cli", ["footprint.py"]),
     "steady-memory": Benchmark("faults", "bench_steady_memory", ["bench_steady_memory"]),
     "fine-tune": Benchmark("fine-tuning", "spool_cli", ["fine_tune.py"], f"{EXPORTER} transformers"),

@@ -1,4 +1,4 @@
-spool_layer(capi SOURCES
+spool_layer(capi SMALL_SOURCES
   boundary.cpp
   graphs.cpp
   library.cpp

@@ -49,9 +49,15 @@ add_library(spool::shared ALIAS ${shared})
 spool_soname(${shared})
 target_link_options(${shared} PRIVATE ${spool_drop_unused_code})
 
-if(CMAKE_EXECUTABLE_FORMAT STREQUAL ELF)
-  set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)
+if(MINGW)
+  # Visibility means nothing to a DLL, so there the script alone decides what is exported.
+  target_link_options(${shared} PRIVATE LINKER:--export-all-symbols LINKER:--version-script=${exports})
+elseif(CMAKE_EXECUTABLE_FORMAT STREQUAL ELF)
   # Calls within the library stay within it, and skip the procedure linkage table.
   target_link_options(${shared} PRIVATE LINKER:--version-script=${exports} LINKER:-Bsymbolic-functions)
+  include(CheckLinkerFlag)
+  check_linker_flag(CXX LINKER:--fatal-warnings,-z,pack-relative-relocs SPOOL_PACKS_RELOCATIONS)
+  target_link_options(${shared} PRIVATE $<$<BOOL:${SPOOL_PACKS_RELOCATIONS}>:LINKER:-z,pack-relative-relocs>)
   set_property(TARGET ${shared} APPEND PROPERTY LINK_DEPENDS ${exports})
 endif()

@@ -95,6 +95,8 @@ function(spool_library_flags target)
                                              VISIBILITY_INLINES_HIDDEN ON)
   target_compile_options(${target} PRIVATE $<$<NOT:$<BOOL:${WIN32}>>:-fno-semantic-interposition>
                          -ffunction-sections -fdata-sections)
+  # GCC would make each function's unlikely paths a second function, with unwind tables of its own.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-fno-reorder-blocks-and-partition>)
   # A switch that misses an element type would miscompute, so that is an error in every build: see spool/dtype.hpp.
   target_compile_options(${target} PRIVATE -Werror=switch)
   target_include_directories(${target} PRIVATE ${spool_SOURCE_DIR}/engine/include)
@@ -189,5 +191,8 @@ function(spool_program target)
   endif()
   if(WIN32)
     target_link_libraries(${target} PRIVATE spool_manifest)
+    if(MINGW AND NOT BUILD_SHARED_LIBS)
+      target_link_options(${target} PRIVATE -static)  # It then needs none of the compiler's DLLs.
+    endif()
   endif()
 endfunction()

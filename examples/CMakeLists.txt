@@ -1,20 +1,23 @@
 # The work is done in the library, so more optimisation here would only lengthen the build.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 
-# The README's first C++ block is a whole program. Building it from there keeps the README true.
-set(readme ${PROJECT_SOURCE_DIR}/README.md)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${readme})
-file(READ ${readme} readme_text)
-if(NOT readme_text MATCHES "```cpp\n([^`]*)```[^`]*```text\n([^`]*)```")
-  message(FATAL_ERROR "README.md needs a C++ block, followed by a text block with its output")
-endif()
-set(readme_program "${CMAKE_MATCH_1}")
-set(readme_output "${CMAKE_MATCH_2}")
-file(CONFIGURE OUTPUT readme.cpp CONTENT "@readme_program@" @ONLY)
-spool_program(readme ${CMAKE_CURRENT_BINARY_DIR}/readme.cpp)
-add_test(NAME example.readme COMMAND readme)
-string(REGEX REPLACE "[][().*+?^$|]" "\\\\\\0" readme_pattern "${readme_output}")
-set_tests_properties(example.readme PROPERTIES PASS_REGULAR_EXPRESSION "^${readme_pattern}$")
+# A page's first C++ block is a whole program, and the text block after it is what that prints. Building it from there
+# keeps the page true.
+function(spool_first_block name page)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${page})
+  file(READ ${PROJECT_SOURCE_DIR}/${page} text)
+  if(NOT text MATCHES "```cpp\n([^`]*)```[^`]*```text\n([^`]*)```")
+    message(FATAL_ERROR "${page} needs a C++ block, followed by a text block with its output")
+  endif()
+  set(program "${CMAKE_MATCH_1}")
+  string(REGEX REPLACE "[][().*+?^$|]" "\\\\\\0" pattern "${CMAKE_MATCH_2}")
+  file(CONFIGURE OUTPUT ${name}.cpp CONTENT "@program@" @ONLY)
+  spool_program(${name} ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+  add_test(NAME example.${name} COMMAND ${name})
+  set_tests_properties(example.${name} PROPERTIES PASS_REGULAR_EXPRESSION "^${pattern}$")
+endfunction()
+
+spool_first_block(readme README.md)
 
 foreach(example dosing eigen_solve learned_drag option_greeks
                 pendulum per_sample_gradients pose_graph realtime_jacobian robot_arm sparse_jacobian)
@@ -35,6 +38,8 @@ if(TARGET spool_ipopt)
   spool_program(mpc mpc/main.cpp)
   target_link_libraries(mpc PRIVATE spool::ipopt)
   add_test(NAME example.mpc COMMAND mpc)
+  spool_first_block(constrained docs/constraints.md)
+  target_link_libraries(constrained PRIVATE spool::ipopt)
 endif()
 
 spool_program(fashion_mnist fashion_mnist/main.cpp)
@@ -91,7 +96,7 @@ add_test(NAME example.ode_calibration
 
 # The documents' programs must show that they include all they need, and the other two have flags of their own.
 get_directory_property(examples BUILDSYSTEM_TARGETS)
-list(REMOVE_ITEM examples readme tutorial fashion_mnist ceres_cost)
+list(REMOVE_ITEM examples readme constrained tutorial fashion_mnist ceres_cost)
 spool_use_precompiled(spool_program_headers ${examples})
 
 add_subdirectory(c_interface)

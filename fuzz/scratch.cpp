@@ -1,29 +1,15 @@
 #include "scratch.hpp"
 
-#include <cstdlib>
 #include <fstream>
 #include <sstream>
 
+#include "support/temporary_folder.hpp"
+
 namespace spool::fuzz {
-namespace {
-
-struct TemporaryFolder {
-  TemporaryFolder() {
-    if (!mkdtemp(path.data())) throw std::runtime_error("cannot make " + path);
-  }
-  ~TemporaryFolder() {
-    std::error_code ignored;
-    std::filesystem::remove_all(path, ignored);
-  }
-
-  std::string path = std::filesystem::temp_directory_path() / "spool-fuzz-XXXXXX";
-};
-
-}  // namespace
 
 std::filesystem::path scratch_path(std::string_view name) {
-  static TemporaryFolder folder;
-  return std::filesystem::path(folder.path) / name;
+  static const testing::TemporaryFolder folder;
+  return folder.path() / name;
 }
 
 std::filesystem::path scratch_file(std::string_view name, std::string_view bytes) {

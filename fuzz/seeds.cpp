@@ -41,7 +41,7 @@ NamedTensors tensors_of_every_type() {
 }
 
 std::string gzipped(const std::string& bytes) {
-  gzFile file = gzopen(scratch_path("seed.gz").c_str(), "wb");
+  gzFile file = gzopen(scratch_path("seed.gz").string().c_str(), "wb");
   gzwrite(file, bytes.data(), bytes.size());
   gzclose(file);
   return contents_of(scratch_path("seed.gz"));

@@ -13,21 +13,19 @@ spool_layer(ops USES engine SOURCES
   linalg/sparse_factors.cpp
   linalg/sparse_system.cpp
   movement/gathering.cpp
-  movement/indexing.cpp
   movement/slicing.cpp
   movement/views.cpp
   narrow/product.cpp
   nn/channels_last.cpp
   nn/convolution_kernels.cpp
   nn/depthwise.cpp
-  nn/moments.cpp
   nn/pooling.cpp
   nn/row_kernel.cpp
   nn/taps.cpp
   nn/weight_gradient.cpp
   nn/winograd.cpp
   pointwise/family.cpp
-  pointwise/scalar_operators.cpp
+  pointwise/logic_and_casts.cpp
   pointwise/special_functions.cpp
   pointwise/vector_operators.cpp
   random/random.cpp
@@ -49,8 +47,10 @@ spool_layer(ops USES engine SOURCES
   linalg/repeated_eigenvalues.cpp
   linalg/sparse_solve.cpp
   movement/arranging.cpp
+  movement/indexing.cpp
   narrow/operators.cpp
   nn/convolution.cpp
+  nn/moments.cpp
   nn/normalization.cpp
   nn/rows_emit.cpp
   nn/softmax.cpp
@@ -58,6 +58,7 @@ spool_layer(ops USES engine SOURCES
   nn/windows_emit.cpp
   pointwise/formulas.cpp
   pointwise/functions.cpp
+  pointwise/scalar_operators.cpp
   pointwise/selecting.cpp
   random/philox_emit.cpp
   reduce/norm_at_zero.cpp
@@ -65,7 +66,7 @@ spool_layer(ops USES engine SOURCES
 target_link_libraries(spool_ops PRIVATE Eigen3::Eigen)
 spool_eigen_sources(linalg/decompositions.cpp linalg/eigenvectors.cpp linalg/orthogonal_factors.cpp
                     linalg/sparse_factors.cpp signal/fourier_plan.cpp)
-spool_source_option(${spool_O3} cpu/folds.cpp movement/gathering.cpp pointwise/scalar_operators.cpp)
+spool_source_option(${spool_O3} cpu/folds.cpp movement/gathering.cpp pointwise/logic_and_casts.cpp)
 # GCC 12 wrongly finds uninitialised reads inside Eigen's fixed-capacity solvers.
 spool_source_option($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> linalg/eigenvectors.cpp
                     linalg/orthogonal_factors.cpp)

@@ -45,7 +45,8 @@ std::optional<Batch> batch_at(const Function& function, Id first, int lanes) {
     batch.results.push_back(entry->second);
   }
   const ElementKernels& loops = element_kernels(function[first].type.dtype);
-  while (std::ssize(batch.arguments) * lanes % loops.lanes != 0) batch.arguments.push_back(batch.arguments.back());
+  const std::int64_t register_lanes = product_kernels(function[first].type.dtype).lanes;
+  while (std::ssize(batch.arguments) * lanes % register_lanes != 0) batch.arguments.push_back(batch.arguments.back());
   batch.size = std::ssize(batch.arguments) * (loop == loops.sines_and_cosines ? 2 : 1);
   for (Id call = first; call < end; ++call)
     batch.results[call - first] += is_cosine(function[call]) ? std::ssize(batch.arguments) : 0;

@@ -21,7 +21,7 @@ constexpr std::int64_t kMaxSmallElements = 256;
 
 using StateSet = std::bitset<kMaxStates>;
 
-bool is_product(const Node& node) { return node.op->structure.kind == Structure::matrix_product; }
+bool is_plain_product(const Node& node) { return node.op->structure.kind == Structure::matrix_product; }
 
 bool can_form_blocks(const GraphData& body, const ScanParts& parts) {
   return parts.length >= kMinBlockLength && parts.states <= kMaxStates && !body.has_effects;
@@ -67,7 +67,7 @@ class Stages {
       if (!value.varies || value.in_total || value.root != id) continue;
       bytes += byte_size(body_.type(id));
       if (value.producer && value.stage % 2 == 0)
-        gains = gains || is_product(*value.producer) || body_.type(id).size() <= kMaxSmallElements;
+        gains = gains || is_plain_product(*value.producer) || body_.type(id).size() <= kMaxSmallElements;
     }
     // Staying in proportion to the loop's own history keeps the memory that checkpointing saves.
     std::size_t own = 0;
@@ -186,7 +186,7 @@ class Stages {
     ValueId source = term;
     while (values_[source].uses == 1 && values_[source].root != source) source = values_[source].producer->inputs[0];
     const Node* node = values_[source].producer;
-    if (values_[source].uses == 1 && node && is_product(*node) && body_.type(source).rank() == 2) {
+    if (values_[source].uses == 1 && node && is_plain_product(*node) && body_.type(source).rank() == 2) {
       total.product = node;
       total.operands = {node->inputs.begin(), node->inputs.end()};
       for (ValueId id = term; id != source; id = values_[id].producer->inputs[0]) values_[id].in_total = true;

@@ -9,6 +9,7 @@ namespace spool::detail {
 
 class CaptureLog;
 class Interpreter;
+struct OpDef;
 struct Origin;
 
 /// The state of FiniteCheck. It is `muted` inside an operator or rule whose final result will be checked.

@@ -16,7 +16,8 @@ void add_families(Registry& operators, std::index_sequence<I...>) {
 
 std::unordered_map<std::string_view, const OpDef*> pointwise_by_name() {
   std::unordered_map<std::string_view, const OpDef*> operators;
-  for (const OpList* family : {&defined_once<vector_operators>(), &defined_once<scalar_operators>()}) {
+  for (const OpList* family : {&defined_once<vector_operators>(), &defined_once<scalar_operators>(),
+                               &defined_once<logic_and_cast_operators>()}) {
     for (const OpDef& definition : *family) operators.emplace(definition.name, &definition);
   }
   for (const OpDef* definition : {&builtin<"Max">(), &builtin<"Min">()})

@@ -12,6 +12,7 @@ using OpList = std::vector<OpDef>;
 
 OpList vector_operators();
 OpList scalar_operators();
+OpList logic_and_cast_operators();
 OpList selecting_operators();
 OpList reduction_operators();
 OpList norm_at_zero_operators();
@@ -57,7 +58,8 @@ inline constexpr Family kFamilies[] = {
      "Greater GreaterOrEqual Where"},
     {scalar_operators,
      "Pow Cbrt Hypot Exp2 Log2 Log10 Tan Asin Acos Atan Atan2 Sinh Cosh Asinh Acosh Atanh Polygamma Lgamma Gamma Fmod "
-     "Remainder CopySign And Or Xor Not Cast"},
+     "Remainder CopySign"},
+    {logic_and_cast_operators, "And Or Xor Not Cast"},
     {selecting_operators, "Max Min MaxGradient MinGradient Clip"},
     {reduction_operators, "ReduceSum ReduceMean ReduceProd ReduceL2 ReduceLogSumExp ReduceMax ReduceMin"},
     {norm_at_zero_operators, "NormAtZero NormAtZeroGradient"},

@@ -2,7 +2,7 @@ spool_compile_alone(autodiff/eigen.cpp autodiff/eigen_sparse.cpp autodiff/eigen_
 # After a precompiled header, GCC 12 reads the intrinsics as if it were optimising, and then rejects Eigen's prefetch.
 set_source_files_properties(autodiff/eigen.cpp autodiff/eigen_traced.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 
-if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
+if(NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize" AND NOT CMAKE_CROSSCOMPILING)
   add_test(NAME autodiff.eigen_refusals
            COMMAND ${CMAKE_COMMAND} -DCOMPILER=${CMAKE_CXX_COMPILER} -DCOMPILER_ID=${CMAKE_CXX_COMPILER_ID}
                    "-DINCLUDES=$<TARGET_PROPERTY:test_autodiff,INCLUDE_DIRECTORIES>"

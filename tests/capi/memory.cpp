@@ -2,6 +2,7 @@
 #include <new>
 
 #include "calls.hpp"
+#include "support/aligned_memory.hpp"
 
 using namespace spool::testing;
 
@@ -15,10 +16,9 @@ thread_local long first_refused = kNever;
 thread_local long refusals = 0;
 
 void* granted_or_null(std::size_t bytes, std::size_t alignment) noexcept {
-  void* memory = nullptr;
   const long place = requests++ - first_refused;
   if (place >= 0 && place < refusals) return nullptr;
-  return posix_memalign(&memory, std::max(alignment, sizeof(void*)), bytes) == 0 ? memory : nullptr;
+  return spool::testing::allocate_aligned(bytes, std::max(alignment, sizeof(void*)));
 }
 
 void* granted(std::size_t bytes, std::size_t alignment) {
@@ -74,12 +74,12 @@ void* operator new(std::size_t bytes, const std::nothrow_t&) noexcept {
 void* operator new(std::size_t bytes, std::align_val_t alignment, const std::nothrow_t&) noexcept {
   return granted_or_null(bytes, static_cast<std::size_t>(alignment));
 }
-void operator delete[](void* memory) noexcept { std::free(memory); }
-void operator delete[](void* memory, std::size_t) noexcept { std::free(memory); }
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
-void operator delete(void* memory, std::align_val_t) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { std::free(memory); }
+void operator delete[](void* memory) noexcept { spool::testing::free_aligned(memory); }
+void operator delete[](void* memory, std::size_t) noexcept { spool::testing::free_aligned(memory); }
+void operator delete(void* memory) noexcept { spool::testing::free_aligned(memory); }
+void operator delete(void* memory, std::size_t) noexcept { spool::testing::free_aligned(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { spool::testing::free_aligned(memory); }
+void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { spool::testing::free_aligned(memory); }
 
 TEST_CASE("a run does not allocate, even the first") {
   const CWorkspace workspace = workspace_for(plan_for_batch(c_graph(kExample), 2));

@@ -1,6 +1,6 @@
 add_test(NAME codegen.table COMMAND test_ops --no-skip --test-suite=c)
 
-if(TARGET spool_cli)
+if(tests_program)
   add_dependencies(test_codegen spool_cli)
   target_compile_definitions(test_codegen PRIVATE SPOOL_PROGRAM="$<TARGET_FILE:spool_cli>")
 endif()

@@ -1,4 +1,5 @@
 // Machine code: that it agrees with the interpreter and with eager calls, and how it treats its memory.
+#ifdef __linux__
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <sys/mman.h>
@@ -6,6 +7,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <fstream>
 #include <sstream>
@@ -68,6 +70,7 @@ Var wavy(const Var& x) {
   return y;
 }
 
+#ifdef __linux__
 struct AnonymousCode {
   std::uint64_t bytes = 0;
   bool is_writable = false;
@@ -100,6 +103,7 @@ bool forbid_executable_memory() {
   const sock_fprog filter{std::size(rules), rules};
   return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0;
 }
+#endif
 
 }  // namespace
 
@@ -169,6 +173,7 @@ TEST_SUITE("native code") {
     CHECK(replayed(compile(trace_on(grad(f), at_zero)), at_zero)[0].to_vector()[1] == 0);
   }
 
+#ifdef __linux__
   TEST_CASE("code is never writable, and is freed with its plan") {
     const Graph graph = trace_on(wavy, {noise(1, {})});
     const bool is_native = native_code();
@@ -204,6 +209,7 @@ TEST_SUITE("native code") {
     WARN_MESSAGE(WEXITSTATUS(status) != kNoFilters, "this system has no seccomp filters");
     CHECK(WEXITSTATUS(status) != 1);
   }
+#endif
 }
 
 }  // namespace spool::test

@@ -4,6 +4,7 @@
 
 #include "../../bench/workloads.hpp"
 #include "agreement.hpp"
+#include "support/aligned_memory.hpp"
 #include "support/sanitizers.hpp"
 
 using namespace spool;
@@ -16,6 +17,18 @@ std::atomic<long> allocations{0};
 #if SPOOL_SANITIZER_HEAP
 const int kAllocationHooks = __sanitizer_install_malloc_and_free_hooks(
     [](const volatile void*, std::size_t) { ++allocations; }, [](const volatile void*) {});
+#elif !defined(__GLIBC__)
+// Elsewhere only operator new can be replaced.
+void* operator new(std::size_t bytes, std::align_val_t alignment) {
+  ++allocations;
+  if (void* memory = testing::allocate_aligned(bytes, static_cast<std::size_t>(alignment))) return memory;
+  throw std::bad_alloc();
+}
+void* operator new(std::size_t bytes) { return operator new(bytes, std::align_val_t(alignof(std::max_align_t))); }
+void operator delete(void* memory) noexcept { testing::free_aligned(memory); }
+void operator delete(void* memory, std::size_t) noexcept { testing::free_aligned(memory); }
+void operator delete(void* memory, std::align_val_t) noexcept { testing::free_aligned(memory); }
+void operator delete(void* memory, std::size_t, std::align_val_t) noexcept { testing::free_aligned(memory); }
 #else
 // Every allocator ends in one of these, and glibc lets a program replace them.
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-inconsistent-declaration-parameter-name,readability-identifier-naming)

@@ -1,5 +1,7 @@
+#ifndef _WIN32
 #include <sys/wait.h>
 #include <unistd.h>
+#endif
 
 #include <atomic>
 #include <cfenv>
@@ -101,7 +103,7 @@ TEST_CASE("worker threads flush to zero as their caller does") {
 #endif
 
 // The sanitizers and qemu cannot follow a fork of several threads.
-#ifndef SPOOL_UNDER_QEMU
+#if !defined(SPOOL_UNDER_QEMU) && !defined(_WIN32)
 TEST_CASE("a forked child computes, starts workers of its own and exits" * doctest::skip(SPOOL_SANITIZER_HEAP)) {
   const Threads pool(3);
   const Vars expected = large_work();

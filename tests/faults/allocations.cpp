@@ -171,9 +171,5 @@ TEST_CASE("the first use of the operators" * doctest::skip()) {
   CHECK(near(from_json(to_json(trace(swing, {{"x", float64}})))(x), swing(x)));
 }
 
-TEST_CASE("out of memory: filling the registry, and defining an operator") {
-  CHECK(passes_alone("the first use of the operators"));
-}
-
 }  // namespace
 }  // namespace spool::testing

@@ -1,5 +1,5 @@
 target_include_directories(test_faults PRIVATE ${PROJECT_SOURCE_DIR}/bench)
-if(TARGET spool_cli)
+if(tests_program)
   add_dependencies(test_faults spool_cli)
   target_compile_definitions(test_faults PRIVATE SPOOL_PROGRAM="$<TARGET_FILE:spool_cli>")
 endif()

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <atomic>
-#include <cstdlib>
 #include <new>
 #include <spool/allocator.hpp>
+
+#include "support/aligned_memory.hpp"
 
 namespace spool::testing {
 namespace {
@@ -20,8 +21,8 @@ struct Label {
 
 void* lend(std::size_t bytes, std::size_t alignment, Shortage::Of source = Shortage::Of::operator_new) noexcept {
   const std::size_t room = std::max(alignment, sizeof(Label));
-  void* start = nullptr;
-  if (Shortage::refuses(source) || posix_memalign(&start, room, room + bytes) != 0) return nullptr;
+  void* start = Shortage::refuses(source) ? nullptr : allocate_aligned(room + bytes, room);
+  if (!start) return nullptr;
   bytes_lent += static_cast<std::int64_t>(bytes);
   return new (static_cast<char*>(start) + room - sizeof(Label)) Label{start, static_cast<std::int64_t>(bytes)} + 1;
 }
@@ -35,7 +36,7 @@ void take_back(void* memory) noexcept {
   if (!memory) return;
   const Label label = static_cast<Label*>(memory)[-1];
   bytes_lent -= label.bytes;
-  std::free(label.start);
+  free_aligned(label.start);
 }
 
 constexpr std::size_t kUsualAlignment = alignof(std::max_align_t);

@@ -109,18 +109,6 @@ void may_throw() {
   if (calls_to_pass >= 0 && calls_to_pass-- == 0) throw_now();
 }
 
-bool passes_alone(const std::string& test_case, const std::string& launcher) {
-  const Scratch folder;
-  const std::string line =
-      fmt::format("{} '{}' --no-skip --no-colors '--test-case={}' >'{}' 2>&1", launcher,
-                  fs::read_symlink("/proc/self/exe").string(), test_case, (folder / "out").string());
-  const int status = std::system(line.c_str());
-  const std::string output = contents(folder / "out");
-  const bool passed = status == 0 && contains(output, " 1 passed | 0 failed");
-  if (!passed) MESSAGE(output);
-  return passed;
-}
-
 Var as_result(const std::string& text) { return tensor(Numbers(text.begin(), text.end())); }
 
 }  // namespace spool::testing

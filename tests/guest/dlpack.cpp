@@ -1,22 +1,9 @@
 #include <spool/dlpack.hpp>
 
 #include "engine/expect.hpp"
+#include "guest/dlpack_types.hpp"
 
-#if __has_include(<dlpack/dlpack.h>)
-#include <dlpack/dlpack.h>
-
-#ifndef DLPACK_MAJOR_VERSION
-// A header from before 1.0 lacks this.
-struct DLManagedTensorVersioned {
-  struct {
-    std::uint32_t major, minor;
-  } version;
-  void* manager_ctx;
-  void (*deleter)(DLManagedTensorVersioned*);
-  std::uint64_t flags;
-  DLTensor dl_tensor;
-};
-#endif
+#ifdef SPOOL_TEST_DLPACK
 
 namespace spool::testing {
 namespace {

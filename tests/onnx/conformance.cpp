@@ -181,7 +181,7 @@ std::pair<std::set<std::string>, int> run_cases(const Request& request) {
   std::set<std::string> passed;
   std::map<std::string, int> tally;
   for (const fs::path& folder : folders_in(request.suite)) {
-    const std::string name = folder.filename();
+    const std::string name = folder.filename().string();
     if (!request.selects(name)) continue;
     // The name goes out first, so that a crash shows where it was.
     fmt::print("{} ", name);

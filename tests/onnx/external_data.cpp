@@ -70,9 +70,11 @@ TEST_CASE("external data can come from memory") {
 }
 
 TEST_CASE_FIXTURE(ModelFolder, "external data stays inside the model's folder") {
+#ifndef _WIN32  // MinGW's std::filesystem makes no links.
   fs::create_symlink("../outside.bin", *this / "model/out.bin");
   fs::create_directory_symlink("..", *this / "model/up");
   fs::create_symlink("w.bin", *this / "model/in.bin");
+#endif
   for (const std::string& location :
        Strings{"../outside.bin", "data/../../outside.bin", (*this / "outside.bin").string(),
                (*this / "model/w.bin").string(), "out.bin", "up/outside.bin", std::string("w.bin\0x", 7)}) {
@@ -83,6 +85,7 @@ TEST_CASE_FIXTURE(ModelFolder, "external data stays inside the model's folder") 
   CHECK(weights("in.bin") == Numbers{2, 3});
 }
 
+#ifndef _WIN32  // MinGW's std::filesystem makes no links.
 TEST_CASE_FIXTURE(ModelFolder, "a model that is a link finds its external data") {
   SUBCASE("in a download cache, where the data is a link too") {
     fs::create_directories(*this / "blobs");
@@ -102,6 +105,7 @@ TEST_CASE_FIXTURE(ModelFolder, "a model that is a link finds its external data")
     CHECK(weights_of(*this / "latest.onnx") == Numbers{2, 3});
   }
 }
+#endif
 
 }  // namespace
 }  // namespace spool::testing::proto

@@ -5,7 +5,7 @@ target_link_libraries(onnx_conformance PRIVATE spool_internals)
 target_include_directories(onnx_conformance PRIVATE $<TARGET_PROPERTY:spool_onnx,INTERFACE_INCLUDE_DIRECTORIES>)
 
 target_link_libraries(test_onnx PRIVATE spool::protozero)
-if(TARGET spool_cli)
+if(tests_program)
   add_dependencies(test_onnx spool_cli)
   target_compile_definitions(test_onnx PRIVATE SPOOL_PROGRAM="$<TARGET_FILE:spool_cli>"
                              SPOOL_ONNX_REFERENCE="${PROJECT_SOURCE_DIR}/docs/onnx-operators.md")

@@ -4,12 +4,10 @@
 # Installs or unpacks spool, moves it, and then uses it as an application would: by find_package and by pkg-config.
 set -euo pipefail
 
-root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
 from=$(realpath "$1")
 data=$(realpath "$2")
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
+# shellcheck source=tests/package/consumer.sh
+source "$(dirname "${BASH_SOURCE[0]}")/consumer.sh"
 
 mkdir unpacked
 case $from in
@@ -24,23 +22,11 @@ if grep -rIlF -e "$root/" -e "$work" "$prefix"; then
   exit 1
 fi
 
-first_block() { awk -v fence="\`\`\`$1" '$0 == fence { on = 1; next } on && /^```/ { exit } on' "$root/$2"; }
-
-cp -r "$root/tests/package/consumer" source
-cp -r "$root/examples/fashion_mnist" source
-first_block cpp README.md >source/readme.cpp
-first_block text README.md >expected.txt
-first_block cpp docs/constraints.md >source/constrained.cpp
-first_block text docs/constraints.md >constrained.txt
-cat >source/cluster.cpp <<'CPP'
-#include <spool/cluster.hpp>
-int main() { return spool::mpi_cluster() ? 1 : 0; }
-CPP
-
 cmake -S source -B build -G Ninja -DCMAKE_PREFIX_PATH="$prefix" --log-level=WARNING
 grep -qF "spool_DIR:PATH=$prefix/" build/CMakeCache.txt
 cmake --build build
 build/readme | diff expected.txt -
+build/jacobian
 build/cluster
 build/fashion_mnist "$data" model.json | tee training.txt
 grep -Eq '^test accuracy: (8[7-9]|9[0-9])\.' training.txt
@@ -49,7 +35,8 @@ grep -Eq '^test accuracy: (8[7-9]|9[0-9])\.' training.txt
 PKG_CONFIG_PATH=$(dirname "$(find "$prefix" -name spool.pc)")
 export PKG_CONFIG_PATH
 read -ra flags < <(pkg-config --cflags --libs spool)
-"${CXX:-c++}" -std=c++20 -Wall -Wextra -Werror source/readme.cpp "${flags[@]}" -o readme
+read -ra own_flags <<<"${CXXFLAGS:-}"
+"${CXX:-c++}" "${own_flags[@]}" -std=c++20 -Wall -Wextra -Werror source/readme.cpp "${flags[@]}" -o readme
 LD_LIBRARY_PATH=$(pkg-config --variable=libdir spool) ./readme | diff expected.txt -
 
 if [[ -e $PKG_CONFIG_PATH/spool-ipopt.pc ]]; then

@@ -11,6 +11,9 @@ add_test(NAME package.symbols
          COMMAND ${CMAKE_COMMAND} -DNM=${CMAKE_NM} "-DOBJECTS=$<GENEX_EVAL:$<TARGET_PROPERTY:spool,SPOOL_OBJECTS>>"
                  -DSHARED=$<TARGET_FILE:spool::shared> -P ${folder}/check_library.cmake)
 
+# The scripts below build this outside the checkout. As a target it is also linted.
+spool_program(test_consumer EXCLUDE_FROM_ALL ${folder}/consumer/jacobian.cpp)
+
 if(TARGET spool_avx2)
   # Unoptimised, it inlines nothing, and so defines every template that could be merged.
   spool_program(test_wide_host ${folder}/wide_host.cpp)
@@ -29,5 +32,5 @@ if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")
     set_tests_properties(package.installed PROPERTIES RUN_SERIAL ON)
     list(APPEND scripts package.installed)
   endif()
-  set_tests_properties(${scripts} PROPERTIES ENVIRONMENT CXX=${CMAKE_CXX_COMPILER})
+  set_tests_properties(${scripts} PROPERTIES ENVIRONMENT "CXX=${CMAKE_CXX_COMPILER};CXXFLAGS=${CMAKE_CXX_FLAGS}")
 endif()

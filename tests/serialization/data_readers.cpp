@@ -1,12 +1,11 @@
 // What the readers of data files share: memory, streams and pipes, the limits, and files that change or lie.
-#include <unistd.h>
-
 #include <numeric>
 #include <spool/file_limits.hpp>
 #include <spool/names.hpp>
 
 #include "files/compression.hpp"
 #include "files/zip.hpp"
+#include "filled_pipe.hpp"
 #include "limited.hpp"
 #include "runtime/buffer_pool.hpp"
 #include "scratch.hpp"
@@ -16,25 +15,7 @@ using namespace spool;
 using namespace spool::testing;
 using namespace std::string_literals;
 
-namespace {
-
-/// A pipe that holds a few bytes, under a path.
-class FilledPipe {
- public:
-  explicit FilledPipe(const std::string& bytes) {
-    REQUIRE(::pipe(ends_) == 0);
-    REQUIRE(::write(ends_[1], bytes.data(), bytes.size()) == std::ssize(bytes));
-    ::close(ends_[1]);
-  }
-  FilledPipe(const FilledPipe&) = delete;
-  FilledPipe& operator=(const FilledPipe&) = delete;
-  ~FilledPipe() { ::close(ends_[0]); }
-
-  fs::path path() const { return fmt::format("/dev/fd/{}", ends_[0]); }
-
- private:
-  int ends_[2] = {};
-};
+namespace {};
 
 std::string zipped(const std::map<std::string, std::string>& members, bool compress) {
   detail::ZipWriter archive;
@@ -129,7 +110,7 @@ TEST_CASE("data files: the limit on memory counts what is unpacked and widened")
   CHECK_REFUSES(Table::from_csv("a" + std::string(200, ',')), "the table", "1000 bytes");
   const std::string large(1001, '1');
   CHECK_REFUSES(load_tensors(Scratch().write("large.npz", large)), "large.npz", "1000 bytes");
-  CHECK_REFUSES(Table::load(FilledPipe(large).path()), "/dev/fd", "1000 bytes");
+  CHECK_REFUSES(Table::load(FilledPipe(large).path()), "1000 bytes");
 }
 
 TEST_CASE("data files: the limit on rank") {

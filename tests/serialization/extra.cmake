@@ -1,12 +1,14 @@
 set(operator_reference ${PROJECT_SOURCE_DIR}/docs/operators.md)
 
 target_compile_definitions(test_serialization PRIVATE SPOOL_FIXTURES="${CMAKE_CURRENT_LIST_DIR}/fixtures")
-if(TARGET spool_cli)
+if(tests_program)
   add_dependencies(test_serialization spool_cli)
   target_link_libraries(test_serialization PRIVATE spool_reports)
   target_compile_definitions(test_serialization PRIVATE SPOOL_PROGRAM="$<TARGET_FILE:spool_cli>"
                              SPOOL_OPERATOR_REFERENCE="${operator_reference}")
 endif()
+
+spool_system_sources(${CMAKE_CURRENT_LIST_DIR}/files_windows.cpp)
 
 # A shared library cannot be linked in statically, and neither can a sanitizer's runtime.
 if(NOT BUILD_SHARED_LIBS AND NOT CMAKE_CXX_FLAGS MATCHES "-fsanitize")

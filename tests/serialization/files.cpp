@@ -1,51 +1,12 @@
 // Side files, atomic saves and .npy arrays.
-#include <sys/resource.h>
-#include <sys/stat.h>
-
-#include <csignal>
 #include <thread>
 
-#include "scratch.hpp"
+#include "saved_graphs.hpp"
 
 using namespace spool;
 using namespace spool::testing;
 
 namespace {
-
-Graph filled(double value, std::int64_t count = 2000, const std::string& name = "w") {
-  const Var w = parameter(full({count}, value), name);
-  return trace([&] { return mean(w); }, {});
-}
-
-double value_in(const fs::path& path) { return load(path)().item(); }
-
-std::string side_file(const Scratch& folder) {
-  for (const std::string& name : folder.names()) {
-    if (name.ends_with(".safetensors")) return name;
-  }
-  FAIL("there is no side file");
-  return {};
-}
-
-// Makes writes beyond a size fail, as they do on a full disk.
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    getrlimit(RLIMIT_FSIZE, &old_);
-    const rlimit limit{bytes, old_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  FileSizeLimit(const FileSizeLimit&) = delete;
-  FileSizeLimit& operator=(const FileSizeLimit&) = delete;
-  ~FileSizeLimit() {
-    setrlimit(RLIMIT_FSIZE, &old_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  void (*handler_)(int);
-  rlimit old_{};
-};
 
 Tensor read_npy(const std::string& bytes) { return load_npy(Scratch().write("array.npy", bytes)); }
 
@@ -97,17 +58,14 @@ TEST_CASE("a bad side file is refused") {
   SUBCASE("outside the folder") {
     const Scratch elsewhere;
     const fs::path outside = elsewhere.write(name, bytes);
-    fs::create_symlink(outside, folder / "link");
-    for (const fs::path& other : {outside, fs::relative(outside, folder.path()), fs::path("link"), fs::path("..")}) {
-      CHECK_REFUSES(load_with(other), "own folder");
+    for (const fs::path& other : {outside, fs::relative(outside, folder.path()), fs::path("..")}) {
+      CHECK_REFUSES(load_with(other.generic_string()), "own folder");
     }
   }
-  SUBCASE("a pipe, which nothing will ever write to") {
-    REQUIRE(mkfifo((folder / "pipe").c_str(), S_IRWXU) == 0);
-    CHECK_REFUSES(load_with("pipe"), "not a regular file");
-  }
   SUBCASE("from another writer, and so without a hash") {
-    const auto load_bytes = [&](const std::string& stored) { load_with(folder.write("own.st", stored).filename()); };
+    const auto load_bytes = [&](const std::string& stored) {
+      load_with(folder.write("own.st", stored).filename().string());
+    };
     CHECK_NOTHROW(load_bytes(bytes));
     CHECK_REFUSES(load_bytes("short"), "not a safetensors file");
     CHECK_REFUSES(load_bytes(bytes.substr(0, 1000)), "tensor \"w\"", "not among");
@@ -117,21 +75,8 @@ TEST_CASE("a bad side file is refused") {
   }
 }
 
-TEST_CASE("a save that fails leaves the folder as it was") {
+TEST_CASE("a path that is no file is named") {
   const Scratch folder;
-  save(filled(1), folder / "model.json");
-  const std::set<std::string> before = folder.names();
-  const auto save_limited = [&](const Graph& graph) {
-    const FileSizeLimit limit(10'000);
-    save(graph, folder / "model.json");
-  };
-  // First the side file is too large, and then only the JSON is.
-  CHECK_REFUSES(save_limited(filled(2, 5000)), "cannot write", ".safetensors");
-  const Var w = parameter(full({2000}, 2), "w");
-  CHECK_REFUSES(save_limited(trace([&] { return mean(w); }, {}, {std::string(20'000, 'y')})), "model.json: ");
-  CHECK(folder.names() == before);
-  CHECK(value_in(folder / "model.json") == 1);
-
   fs::create_directory(folder / "folder");
   CHECK_REFUSES(save(filled(2), folder / "folder"), "not a regular file");
   CHECK_REFUSES(save(filled(2), folder / "absent/model.json"), "cannot write", "absent");
@@ -153,16 +98,20 @@ TEST_CASE("a reader sees a whole graph while two threads save") {
   CHECK(folder.names().size() == 2);
 }
 
-TEST_CASE("a save keeps a symbolic link and the file's permissions") {
-  const Scratch folder, links;
-  save(filled(1), folder / "model.json");
-  const fs::perms owner_only = fs::perms::owner_read | fs::perms::owner_write;
-  fs::permissions(folder / "model.json", owner_only);
-  fs::create_symlink(folder / "model.json", links / "latest.json");
-  save(filled(2), links / "latest.json");
-  CHECK(fs::is_symlink(links / "latest.json"));
-  CHECK(fs::status(folder / "model.json").permissions() == owner_only);
-  CHECK(value_in(links / "latest.json") == 2);
+TEST_CASE("names may be in any script, and paths of any length") {
+  const Scratch folder;
+  const fs::path path = folder.path() / u8"données 模型 🙂" / u8"σ модель.json";
+  fs::create_directory(path.parent_path());
+  for (const double value : {1, 2}) save(filled(value), path);
+  CHECK(value_in(path) == 2);
+  CHECK(std::distance(fs::directory_iterator(path.parent_path()), {}) == 2);
+  CHECK(contains(contents(path), "\"σ модель.json."));
+  CHECK_REFUSES(load(path.parent_path() / u8"другой.json"), "模型 🙂", "другой.json");
+
+  const fs::path deep = folder / std::string(120, 'a') / (std::string(150, 'b') + ".json");
+  fs::create_directory(deep.parent_path());
+  save(filled(3), deep);
+  CHECK(value_in(deep) == 3);
 }
 
 TEST_CASE("npy: versions, orders and types") {

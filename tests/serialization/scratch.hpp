@@ -8,6 +8,7 @@
 #include <sstream>
 
 #include "engine/expect.hpp"
+#include "support/temporary_folder.hpp"
 
 namespace spool::testing {
 
@@ -19,36 +20,19 @@ inline std::string contents(const fs::path& path) {
   return stream.str();
 }
 
-/// A temporary folder.
-class Scratch {
+class Scratch : public TemporaryFolder {
  public:
-  Scratch() {
-    std::string pattern = fs::temp_directory_path() / "spool-test-XXXXXX";
-    REQUIRE(mkdtemp(pattern.data()) != nullptr);
-    path_ = pattern;
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() {
-    std::error_code ignored;
-    fs::remove_all(path_, ignored);
-  }
-
-  const fs::path& path() const { return path_; }
-  fs::path operator/(const std::string& name) const { return path_ / name; }
+  fs::path operator/(const std::string& name) const { return path() / name; }
 
   fs::path write(const std::string& name, const std::string& bytes) const {
-    std::ofstream(path_ / name, std::ios::binary) << bytes;
-    return path_ / name;
+    std::ofstream(path() / name, std::ios::binary) << bytes;
+    return path() / name;
   }
   std::set<std::string> names() const {
     std::set<std::string> found;
-    for (const auto& entry : fs::directory_iterator(path_)) found.insert(entry.path().filename());
+    for (const auto& entry : fs::directory_iterator(path())) found.insert(entry.path().filename().string());
     return found;
   }
-
- private:
-  fs::path path_;
 };
 
 inline Verdict contains(const std::string& text, const std::string& phrase) {

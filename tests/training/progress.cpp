@@ -12,7 +12,7 @@ using namespace spool::testing;
 namespace {
 
 void report_to(const char* path) {
-  std::FILE* stream = std::fopen(path, "w");
+  std::FILE* stream = std::fopen(path, "wb");
   REQUIRE(stream != nullptr);
   {
     ProgressBar progress("epoch 1", 10, stream);
@@ -26,12 +26,13 @@ void report_to(const char* path) {
 }  // namespace
 
 TEST_CASE_FIXTURE(Scratch, "progress is plain in a file") {
-  report_to((*this / "log").c_str());
+  report_to((*this / "log").string().c_str());
   const std::string log = contents(*this / "log");
   CHECK(contains(log, "epoch 1  10/10  loss 0.25"));
   CHECK(log.find_first_of("\r\033") == std::string::npos);
 }
 
+#ifndef _WIN32
 TEST_CASE("progress is a bar on a terminal") {
   const int terminal = posix_openpt(O_RDWR | O_NOCTTY);
   REQUIRE((terminal >= 0 && grantpt(terminal) == 0 && unlockpt(terminal) == 0));
@@ -41,5 +42,6 @@ TEST_CASE("progress is a bar on a terminal") {
   for (char c = 0; c != '\n' && read(terminal, &c, 1) == 1;) shown += c;
   close(terminal);
   CHECK(contains(shown, "\repoch 1  [#######........] 5/10  loss 0.5"));
-  CHECK(contains(shown, "\r\033[Kepoch 1  10/10  loss 0.25"));
+  CHECK(contains(shown, " \repoch 1  10/10  loss 0.25"));
 }
+#endif

@@ -200,6 +200,15 @@ SPOOL_INLINE Lanes<T> log1p(Lanes<T> x) {
   return where(sum == 1, x, log(sum) + where(sum > 0 && sum < kInfinity, (x - (sum - 1)) / sum, 0));
 }
 
+// Inlined, its calls would be most of each loop's code.
+template <int QuarterTurns, class T>
+SPOOL_COLD Lanes<T> with_library_sines(Lanes<T> x, Mask<T> hard, Lanes<T> result) {
+  for (int i = 0; i < Lanes<T>::kCount; ++i) {
+    if (hard.v[i]) result.v[i] = static_cast<T>(QuarterTurns ? __builtin_cos(x.v[i]) : __builtin_sin(x.v[i]));
+  }
+  return result;
+}
+
 /// sin(x + QuarterTurns · π/2). Lanes that are too large, or too near a multiple of π/2, go to the C library.
 template <int QuarterTurns, class T>
 SPOOL_INLINE Lanes<T> turned_sine(Lanes<T> x) {
@@ -216,11 +225,8 @@ SPOOL_INLINE Lanes<T> turned_sine(Lanes<T> x) {
   const L magnitude = where(Mask<T>{(quadrant & 1) == 0}, sine, 1 + square * kCos(square));
   L result = L::from_bits(magnitude.bits() ^ ((quadrant & 2) << (8 * sizeof(T) - 2)));
   const Mask<T> hard = abs(x) > F::kReducible || abs(r) < abs(x) * F::kCancelled;
-  if (hard.any()) [[unlikely]] {
-    for (int i = 0; i < L::kCount; ++i) {
-      if (hard.v[i]) result.v[i] = static_cast<T>(QuarterTurns ? __builtin_cos(x.v[i]) : __builtin_sin(x.v[i]));
-    }
-  }
+  if (hard.any()) [[unlikely]]
+    return with_library_sines<QuarterTurns>(x, hard, result);
   return result;
 }
 

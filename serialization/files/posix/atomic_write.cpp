@@ -65,10 +65,12 @@ bool flush_to_disk(int file) {
   return true;
 }
 
+}  // namespace
+
 // An open, locked file that is removed unless it has been renamed. The lock ends with the process, which is how another
 // save can tell that the file was abandoned.
-struct Temporary {
-  Temporary(const OpenFile& parent, std::string own_name, int flags)
+struct TemporaryFile {
+  TemporaryFile(const OpenFile& parent, std::string own_name, int flags)
       : folder(descriptor_of(parent)),
         name(std::move(own_name)),
         file(::openat(folder, name.c_str(), flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, kReadWrite)) {
@@ -77,7 +79,7 @@ struct Temporary {
     const bool locked = ::flock(descriptor_of(file), LOCK_EX | LOCK_NB) == 0;
     owned = (locked || (errno != EWOULDBLOCK && (flags & O_CREAT) != 0)) && is_still_linked();
   }
-  ~Temporary() {
+  ~TemporaryFile() {
     if (owned) ::unlinkat(folder, name.c_str(), 0);
   }
 
@@ -94,8 +96,6 @@ struct Temporary {
   OpenFile file;
   bool owned = false;
 };
-
-}  // namespace
 
 FileBytes write_unnamed_file(const fs::path& folder, const Contents& contents) {
   std::string name = folder / ".spool-XXXXXX";
@@ -149,7 +149,7 @@ class StagedFile::Staging {
   fs::path target_;
   std::string name_;
   OpenFile folder_;
-  std::optional<Temporary> temporary_;
+  std::optional<TemporaryFile> temporary_;
 };
 
 StagedFile::StagedFile(const fs::path& target, const Contents& contents, const fs::path& main_file,

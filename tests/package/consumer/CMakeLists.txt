@@ -1,4 +1,4 @@
-# An application outside the checkout. check_installed.sh copies this file and the two programs' sources together.
+# An application outside the checkout. consumer.sh copies this folder and the other programs' sources together.
 cmake_minimum_required(VERSION 3.22)
 project(consumer LANGUAGES CXX)
 
@@ -12,6 +12,9 @@ endif()
 
 add_executable(readme readme.cpp)
 target_link_libraries(readme PRIVATE spool::spool)
+
+add_executable(jacobian jacobian.cpp)
+target_link_libraries(jacobian PRIVATE spool::spool)
 
 add_executable(fashion_mnist fashion_mnist/main.cpp)
 target_link_libraries(fashion_mnist PRIVATE spool::spool)
