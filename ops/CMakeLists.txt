@@ -27,7 +27,6 @@ spool_layer(ops USES engine SOURCES
   pointwise/family.cpp
   pointwise/logic_and_casts.cpp
   pointwise/special_functions.cpp
-  pointwise/vector_operators.cpp
   random/random.cpp
   reduce/cumulative.cpp
   reduce/folding.cpp
@@ -60,6 +59,7 @@ spool_layer(ops USES engine SOURCES
   pointwise/functions.cpp
   pointwise/scalar_operators.cpp
   pointwise/selecting.cpp
+  pointwise/vector_operators.cpp
   random/philox_emit.cpp
   reduce/norm_at_zero.cpp
   reduce/reductions.cpp)

@@ -2,6 +2,7 @@
 #include <memory>
 #include <spool/ops.hpp>
 #include <spool/plan.hpp>
+#include <spool/real.hpp>
 #include <spool/tape.hpp>
 #include <spool/transforms.hpp>
 

@@ -1,5 +1,6 @@
 // The determinant of an ℓ × ℓ matrix, by recursive expansion in minors.
 #include <bit>
+#include <spool/real.hpp>
 #include <spool/tape.hpp>
 
 #include "eval.hpp"

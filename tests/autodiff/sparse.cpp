@@ -3,6 +3,7 @@
 #include <spool/wrap.hpp>
 
 #include "autodiff/sparse_checks.hpp"
+#include "core/builtins.hpp"
 #include "op/registry.hpp"
 
 using namespace spool;

@@ -2,10 +2,12 @@
 set(folder ${CMAKE_CURRENT_LIST_DIR})
 get_target_property(mpirun spool_mpi SPOOL_MPIRUN)
 
-spool_cluster_library(spool_no_mpi)
-spool_program(test_no_mpi ${folder}/no_mpi.cpp)
-target_link_libraries(test_no_mpi PRIVATE spool_no_mpi)
-add_test(NAME cluster.no_mpi COMMAND test_no_mpi)
+if(NOT WIN32) # It imitates mpirun through setenv.
+  spool_cluster_library(spool_no_mpi)
+  spool_program(test_no_mpi ${folder}/no_mpi.cpp)
+  target_link_libraries(test_no_mpi PRIVATE spool_no_mpi)
+  add_test(NAME cluster.no_mpi COMMAND test_no_mpi)
+endif()
 
 if(mpirun AND TARGET spool_cli)
   set(launch ${mpirun} --allow-run-as-root --oversubscribe --bind-to none --host localhost

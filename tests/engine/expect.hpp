@@ -6,6 +6,7 @@
 #include <cmath>
 #include <spool/format.hpp>
 #include <spool/graph.hpp>
+#include <spool/graph_gradients.hpp>
 #include <spool/ops.hpp>
 #include <spool/threads.hpp>
 #include <spool/transforms.hpp>

@@ -15,7 +15,7 @@ using namespace spool;
 using namespace spool::testing;
 using namespace std::string_literals;
 
-namespace {};
+namespace {
 
 std::string zipped(const std::map<std::string, std::string>& members, bool compress) {
   detail::ZipWriter archive;

@@ -202,7 +202,7 @@ SPOOL_INLINE Lanes<T> log1p(Lanes<T> x) {
 
 // Inlined, its calls would be most of each loop's code.
 template <int QuarterTurns, class T>
-SPOOL_COLD Lanes<T> with_library_sines(Lanes<T> x, Mask<T> hard, Lanes<T> result) {
+[[gnu::cold, gnu::noinline]] Lanes<T> with_library_sines(Lanes<T> x, Mask<T> hard, Lanes<T> result) {
   for (int i = 0; i < Lanes<T>::kCount; ++i) {
     if (hard.v[i]) result.v[i] = static_cast<T>(QuarterTurns ? __builtin_cos(x.v[i]) : __builtin_sin(x.v[i]));
   }

@@ -56,12 +56,19 @@ SPOOL_INLINE void store_last(Mask<T> mask, bool* target, std::int64_t count) {
   for (std::int64_t i = 0; i < count; ++i) target[i] = mask.v[i] != 0;
 }
 
+// Few processors still need x86's baseline, so it has one copy of each loop's body, and not three.
+#if defined(__x86_64__) && !defined(__AVX2__)
+constexpr bool kIsUnrolled = false;
+#else
+constexpr bool kIsUnrolled = true;
+#endif
+
 template <class T, class Body, class... Readers>
 SPOOL_INLINE void run_loop(Body body, void* output, std::int64_t count, Readers... readers) {
   using Result = decltype(body(readers.read()...));
   auto* target = static_cast<std::conditional_t<std::is_same_v<Result, Mask<T>>, bool, T>*>(output);
   constexpr int kCount = Lanes<T>::kCount;
-  for (; count >= 2 * kCount; count -= 2 * kCount, target += 2 * kCount) {
+  for (; kIsUnrolled && count >= 2 * kCount; count -= 2 * kCount, target += 2 * kCount) {
     const Result first = body(readers.read()...);
     const Result second = body(readers.read()...);
     first.store(target);
