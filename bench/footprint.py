@@ -1,6 +1,5 @@
-"""What spool costs an application: size, compile time and start-up. Reads the .tar.gz that `./dev package` makes."""
+"""What spool costs an application: size, compile time and start-up. It reads the release build in build/."""
 
-import argparse
 import os
 import re
 import shlex
@@ -11,7 +10,9 @@ import time
 from pathlib import Path
 from statistics import median
 
-README = Path(__file__).resolve().parent.parent / "README.md"
+ROOT = Path(__file__).resolve().parent.parent
+BUILD = ROOT / "build"
+COMPILER = [os.environ.get("CXX", "c++"), "-std=c++20"]
 
 
 def seconds(command: list[str], runs: int) -> float:
@@ -24,33 +25,36 @@ def seconds(command: list[str], runs: int) -> float:
     return median(times)
 
 
-def measure(package: Path, work: Path) -> dict[str, str]:
-    subprocess.run(["tar", "-xzf", package, "-C", work, "--strip-components=1"], check=True)
-    library = next(work.rglob("libspool.*")).resolve()
-    library_mb, program_mb = (path.stat().st_size / 1e6 for path in (library, work / "bin/spool"))
-    rows = {
-        f"`{library.name}`, stripped": f"{library_mb:.2f} MB",
-        "The `spool` program, stripped": f"{program_mb:.2f} MB",
-        "Both": f"{library_mb + program_mb:.2f} MB",
-    }
+def stripped_size(path: Path, work: Path) -> str:
+    subprocess.check_call(["strip", path, "-o", work / "stripped"])
+    return f"{(work / 'stripped').stat().st_size / 1e6:.2f} MB"
 
-    source, example = work / "readme.cpp", str(work / "readme")
-    source.write_text(re.findall(r"```cpp\n(.*?)```", README.read_text("utf-8"), re.DOTALL)[0])
-    query = ["pkg-config", "--cflags", "--libs", str(library.parent / "pkgconfig/spool.pc")]
-    flags = [*shlex.split(subprocess.check_output(query, text=True)), f"-Wl,-rpath,{library.parent}"]
-    for level in ("-O0", "-O2"):
-        command = [os.environ.get("CXX", "c++"), "-std=c++20", level, str(source), *flags, "-o", example]
-        rows[f"Compiling and linking the README's example, `{level}`"] = f"{seconds(command, 3):.2f} s"
-    rows["Running it, from the start of the process to its end"] = f"{1000 * seconds([example], 101):.1f} ms"
-    return rows
+
+def measure(work: Path) -> dict[str, str]:
+    subprocess.check_call(["cmake", "--install", BUILD, "--prefix", work], stdout=subprocess.DEVNULL)
+    package = next(work.rglob("spool.pc"))
+
+    def flags(kind: str) -> list[str]:
+        return shlex.split(subprocess.check_output(["pkg-config", kind, package], text=True))
+
+    source, example = work / "readme.cpp", work / "readme"
+    text = re.findall(r"```cpp\n(.*?)```", (ROOT / "README.md").read_text("utf-8"), re.DOTALL)[0]
+    rows = {}
+    for header in ("spool.hpp", "core.hpp"):
+        source.write_text(text.replace("core.hpp", header))
+        command = [*COMPILER, "-O2", *flags("--cflags"), "-c", str(source), "-o", f"{example}.o"]
+        rows[f"Compiling the README's example at `-O2`, with `<spool/{header}>`"] = f"{seconds(command, 7):.2f} s"
+    subprocess.check_call([*COMPILER, f"{example}.o", *flags("--libs"), "-o", example])
+    return rows | {
+        "That program, linked statically and stripped": stripped_size(example, work),
+        "Running it, from the start of the process to its end": f"{1000 * seconds([str(example)], 101):.1f} ms",
+        "The whole shared library, stripped": stripped_size(BUILD / "libspool.so", work),
+    }
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("package", type=Path)
-    package = parser.parse_args().package
     with tempfile.TemporaryDirectory() as work:
-        rows = measure(package, Path(work))
+        rows = measure(Path(work))
     print("| Cost | Measured |\n|---|--:|")
     for name, value in rows.items():
         print(f"| {name} | {value} |")

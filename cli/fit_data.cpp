@@ -26,7 +26,10 @@ void check_mapping(const Graph& graph, const FitColumns& columns) {
 }  // namespace
 
 FitData::FitData(Graph graph, const FitColumns& columns)
-    : graph_(std::move(graph)), file_(columns.file), table_(Table::load(columns.file)), complete_(table_.rows()) {
+    : graph_(std::move(graph)),
+      file_(columns.file.string()),
+      table_(Table::load(columns.file)),
+      complete_(table_.rows()) {
   for (const std::string& notice : table_.notices()) report(notice);
   check_mapping(graph_, columns);
   std::iota(complete_.begin(), complete_.end(), 0);

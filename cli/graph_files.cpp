@@ -18,7 +18,7 @@ bool holds_json(const std::filesystem::path& path) {
 }  // namespace
 
 bool names_onnx(const std::filesystem::path& path) {
-  std::string name = path.filename();
+  std::string name = path.filename().string();
   std::transform(name.begin(), name.end(), name.begin(), [](unsigned char c) { return std::tolower(c); });
   return name.ends_with(".onnx");
 }

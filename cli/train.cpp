@@ -204,7 +204,7 @@ void train(const CommandLine& line) {
       line.has(kValidation) ? read_training_data(input_path(line.value(kValidation)), trainer.inputs(), sources)
                             : NamedTensors();
 
-  const std::string checkpoint = options.checkpoint;
+  const std::string checkpoint = options.checkpoint.string();
   if (line.has(kResume) && fs::exists(checkpoint)) {
     trainer.resume(checkpoint);
   } else if (is_rank_zero && line.has(kResume)) {

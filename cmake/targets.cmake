@@ -105,6 +105,9 @@ function(spool_library_flags target)
   target_compile_definitions(${target} PRIVATE Eigen=spool_eigen fmt=spool_fmt nlohmann=spool_json
                                                protozero=spool_protozero $<${spool_is_release}:NDEBUG>)
   target_compile_options(${target} PRIVATE "-fmacro-prefix-map=${spool_SOURCE_DIR}=<spool>" -fno-math-errno)
+  if(APPLE)
+    target_compile_definitions(${target} PRIVATE _REENTRANT)  # Without it, <math.h> has no lgamma_r.
+  endif()
   if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
     # Scalar code rounds each product, as it does on x86-64, whose baseline has no fused multiply-add.
     target_compile_options(${target} PRIVATE -ffp-contract=off)

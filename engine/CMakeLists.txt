@@ -1,5 +1,4 @@
 spool_layer(engine SOURCES
-  device/device.cpp
   dispatch/finite.cpp
   dispatch/inference.cpp
   dispatch/interpreter.cpp
@@ -9,7 +8,6 @@ spool_layer(engine SOURCES
   dispatch/placement.cpp
   dispatch/provenance.cpp
   dispatch/run.cpp
-  dispatch/run_on_device.cpp
   dispatch/var.cpp
   graph/graph.cpp
   graph/graph_data.cpp
@@ -18,12 +16,10 @@ spool_layer(engine SOURCES
   graph/trace.cpp
   graph/traced_gradients.cpp
   graph/tracer.cpp
-  graph/uploads.cpp
   kernel/builder.cpp
   kernel/dead_code.cpp
   kernel/grid.cpp
   kernel/ir.cpp
-  kernel/listing.cpp
   kernel/loops.cpp
   kernel/math.cpp
   kernel/scopes.cpp
@@ -35,7 +31,6 @@ spool_layer(engine SOURCES
   op/identity.cpp
   op/op_def.cpp
   op/origin.cpp
-  op/registry.cpp
   runtime/allocation.cpp
   runtime/buffer_pool.cpp
   runtime/context.cpp
@@ -43,15 +38,21 @@ spool_layer(engine SOURCES
   runtime/platform_${spool_system}.cpp
   runtime/text.cpp
   tensor/captures.cpp
-  tensor/device_memory.cpp
   tensor/dims.cpp
   tensor/elements.cpp
   tensor/layout.cpp
   tensor/outside_writes.cpp
-  tensor/print.cpp
   tensor/storage.cpp
   tensor/tensor.cpp
-  tensor/wrap.cpp)
+  tensor/wrap.cpp
+  SMALL_SOURCES
+  device/device.cpp
+  dispatch/run_on_device.cpp
+  graph/uploads.cpp
+  kernel/listing.cpp
+  op/registry.cpp
+  tensor/device_memory.cpp
+  tensor/print.cpp)
 spool_system_sources(runtime/platform_${spool_system}.cpp)
 target_link_libraries(spool_engine PUBLIC fmt::fmt-header-only)
 spool_source_option(${spool_O3} tensor/layout.cpp)

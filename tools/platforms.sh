@@ -72,6 +72,8 @@ arm() {
 
 windows() {
   configure_windows -DBUILD_SHARED_LIBS=OFF
+  # Wine sets itself up on its first run, which two tests must not both attempt.
+  cmake/windows/wine.sh cmd /c exit >/dev/null 2>&1
   test_preset windows "$@"
 }
 

@@ -12,7 +12,4 @@ foreach(kind INCLUDE LIBRARY PACKAGE)
 endforeach()
 set(CMAKE_FIND_ROOT_PATH_MODE_PROGRAM NEVER)
 
-# Wine finds the compiler's own DLLs, and zlib's, through WINEPATH.
-execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-file-name=libstdc++-6.dll OUTPUT_VARIABLE mingw_runtime)
-cmake_path(GET mingw_runtime PARENT_PATH mingw_runtime)
-set(CMAKE_CROSSCOMPILING_EMULATOR env "WINEPATH=${mingw_runtime}\;/usr/x86_64-w64-mingw32/lib" WINEDEBUG=-all wine)
+set(CMAKE_CROSSCOMPILING_EMULATOR ${CMAKE_CURRENT_LIST_DIR}/wine.sh)

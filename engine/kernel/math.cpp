@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "runtime/platform.hpp"
 #include "runtime/text.hpp"
 
 namespace spool::detail::ir {
@@ -13,12 +14,6 @@ constexpr MathFunction math_entry(std::string_view name, int arity, Function fun
   return {name, arity, function, function};
 }
 
-template <class T>
-T reentrant_lgamma(T x, T) {
-  int sign = 0;  // std::lgamma writes this to a global.
-  return static_cast<T>(lgamma_r(x, &sign));
-}
-
 #define SPOOL_UNARY(name) math_entry(#name, 1, [](auto a, auto) { return std::name(a); })
 #define SPOOL_BINARY(name) math_entry(#name, 2, [](auto a, auto b) { return std::name(a, b); })
 // clang-format off
@@ -27,7 +22,8 @@ constexpr MathFunction kMathFunctions[] = {
     SPOOL_UNARY(floor), SPOOL_UNARY(round), SPOOL_UNARY(cbrt), SPOOL_UNARY(exp2), SPOOL_UNARY(expm1), SPOOL_UNARY(log2),
     SPOOL_UNARY(log10), SPOOL_UNARY(log1p), SPOOL_UNARY(tan), SPOOL_UNARY(asin), SPOOL_UNARY(acos), SPOOL_UNARY(atan),
     SPOOL_UNARY(sinh), SPOOL_UNARY(cosh), SPOOL_UNARY(asinh), SPOOL_UNARY(acosh), SPOOL_UNARY(atanh), SPOOL_UNARY(erf),
-    SPOOL_UNARY(erfc), SPOOL_UNARY(tgamma), {"lgamma", 1, reentrant_lgamma<float>, reentrant_lgamma<double>},
+    SPOOL_UNARY(erfc), SPOOL_UNARY(tgamma), 
+    math_entry("lgamma", 1, [](auto a, auto) { return static_cast<decltype(a)>(reentrant_lgamma(a)); }),
     SPOOL_BINARY(pow), SPOOL_BINARY(hypot), SPOOL_BINARY(atan2), SPOOL_BINARY(fmod), SPOOL_BINARY(remainder),
     SPOOL_BINARY(copysign), SPOOL_BINARY(fmax)};
 // clang-format on

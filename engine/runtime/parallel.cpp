@@ -1,13 +1,13 @@
 #include "runtime/parallel.hpp"
 
 #include <atomic>
-#include <cfenv>
 #include <chrono>
 #include <spool/threads.hpp>
 #include <system_error>
 #include <thread>
 #include <vector>
 
+#include "runtime/float_environment.hpp"
 #include "runtime/platform.hpp"
 #include "runtime/signals.hpp"
 #include "runtime/text.hpp"
@@ -70,10 +70,10 @@ class Pool {
     if (held_.test_and_set(std::memory_order_acquire)) return false;
     run_ = run;
     body_ = body;
-    std::fegetenv(&environment_);
+    environment_.read_from_thread();
     unfinished_.store(tasks - 1, std::memory_order_relaxed);
     unclaimed_.store(tasks - 1);
-    unclaimed_.notify_all();
+    wake_all(unclaimed_);
     run(body, 0);
     run_unclaimed(/*is_worker=*/false);
     for (int spins = 1; unfinished_.load(std::memory_order_acquire) > 0; ++spins) relax(spins);
@@ -99,7 +99,7 @@ class Pool {
 
   void stop() {
     unclaimed_ = kStopping;
-    unclaimed_.notify_all();
+    wake_all(unclaimed_);
     for (std::thread& worker : workers_) worker.join();
     workers_.clear();
     unclaimed_ = 0;
@@ -108,7 +108,7 @@ class Pool {
   void run_unclaimed(bool is_worker) {
     for (int task = unclaimed_.load(); task > 0; task = unclaimed_.load()) {
       if (!unclaimed_.compare_exchange_weak(task, task - 1)) continue;
-      if (is_worker) std::fesetenv(&environment_);
+      if (is_worker) environment_.apply_to_thread();
       run_(body_, task);
       unfinished_.fetch_sub(1, std::memory_order_release);
     }
@@ -120,7 +120,7 @@ class Pool {
       const auto sleep_time = std::chrono::steady_clock::now() + kSpinTime;
       for (int spins = 1; unclaimed_.load(std::memory_order_relaxed) == 0; ++spins) {
         relax(spins);
-        if (spins % 64 == 0 && std::chrono::steady_clock::now() > sleep_time) unclaimed_.wait(0);
+        if (spins % 64 == 0 && std::chrono::steady_clock::now() > sleep_time) sleep_while_zero(unclaimed_);
       }
     }
   }
@@ -130,7 +130,7 @@ class Pool {
   Run run_ = nullptr;
   const void* body_ = nullptr;
   /// The caller's rounding and flush-to-zero modes, so that a result does not depend on who runs a task.
-  std::fenv_t environment_{};
+  FloatEnvironment environment_;
   alignas(64) std::atomic<int> unclaimed_{0};
   alignas(64) std::atomic<int> unfinished_{0};
 };
@@ -139,6 +139,7 @@ class Pool {
 Pool& pool() {
   static Pool* const instance = [] {
     auto* made = new Pool();
+    prepare_for_workers();
     after_fork_in_child([] { pool().forget_workers(); });
     return made;
   }();

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <memory>
 #include <spool/threads.hpp>
@@ -35,6 +36,17 @@ void detail::advise_huge_pages([[maybe_unused]] void* buffer, [[maybe_unused]] s
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
   if (std::align(kHugePage, kHugePage, buffer, bytes)) madvise(buffer, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
 #endif
+}
+
+void detail::prepare_for_workers() {}
+
+void detail::sleep_while_zero(std::atomic<int>& word) { word.wait(0); }
+
+void detail::wake_all(std::atomic<int>& word) { word.notify_all(); }
+
+double detail::reentrant_lgamma(double x) {
+  int sign = 0;
+  return lgamma_r(x, &sign);
 }
 
 int detail::terminal_columns(std::FILE* stream) {

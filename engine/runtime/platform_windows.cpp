@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <spool/threads.hpp>
 #include <utility>
 
@@ -45,6 +46,23 @@ void run_at_thread_end(ThreadEndHook& hook) {
 void advise_huge_pages(void*, std::size_t) {}
 
 void after_fork_in_child(void (*)()) {}
+
+// FreeLibrary runs destructors under a lock that a thread needs in order to end, so the DLL must stay until the exit.
+void prepare_for_workers() {
+  HMODULE module = nullptr;
+  GetModuleHandleExW(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS | GET_MODULE_HANDLE_EX_FLAG_PIN,
+                     reinterpret_cast<LPCWSTR>(&thread_end_key), &module);
+}
+
+// MinGW's std::atomic sleeps on a static condition variable, which is destroyed before the workers are stopped.
+void sleep_while_zero(std::atomic<int>& word) {
+  int zero = 0;
+  WaitOnAddress(&word, &zero, sizeof zero, INFINITE);
+}
+
+void wake_all(std::atomic<int>& word) { WakeByAddressAll(&word); }
+
+double reentrant_lgamma(double x) { return std::lgamma(x); }
 
 int terminal_columns(std::FILE* stream) {
   CONSOLE_SCREEN_BUFFER_INFO screen{};

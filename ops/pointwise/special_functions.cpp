@@ -2,13 +2,11 @@
 #include <spool/detail/pointwise/library_functions.hpp>
 
 #include "pointwise/polygamma.hpp"
+#include "runtime/platform.hpp"
 
 namespace spool::detail {
 
-double log_gamma(double x) {
-  int sign = 0;  // std::lgamma writes this to a global.
-  return lgamma_r(x, &sign);
-}
+double log_gamma(double x) { return reentrant_lgamma(x); }
 
 double polygamma_value(double order, double x) { return polygammas::value(polygammas::DirectControl(), order, x); }
 

@@ -22,8 +22,13 @@ constexpr NamedLimit kNamedLimits[] = {{&FileLimits::nesting, "nesting", "levels
                                        {&FileLimits::nodes, "nodes", "nodes"},
                                        {&FileLimits::memory, "memory", "bytes"}};
 
-constinit std::mutex limits_mutex;
 constinit FileLimits limits_in_force;
+
+// A host may set limits from a static initialiser, and MinGW's mutex has no constant one.
+std::mutex& limits_mutex() {
+  static std::mutex mutex;
+  return mutex;
+}
 
 }  // namespace
 
@@ -31,12 +36,12 @@ void set_file_limits(const FileLimits& limits) {
   for (const NamedLimit& named : kNamedLimits) {
     if (limits.*named.limit < 1) fail("the limit on {} must be positive, but is {}", named.name, limits.*named.limit);
   }
-  const std::lock_guard lock(limits_mutex);
+  const std::lock_guard lock(limits_mutex());
   limits_in_force = limits;
 }
 
 FileLimits file_limits() {
-  const std::lock_guard lock(limits_mutex);
+  const std::lock_guard lock(limits_mutex());
   return limits_in_force;
 }
 

@@ -152,7 +152,7 @@ std::shared_ptr<const Sheet> sheet_from(const std::string& file, std::string byt
 
 }  // namespace
 
-Table Table::load(const std::filesystem::path& path) { return Table(sheet_from(path, read_file(path))); }
+Table Table::load(const std::filesystem::path& path) { return Table(sheet_from(path.string(), read_file(path))); }
 
 Table Table::from_csv(std::string_view bytes, std::string_view name) {
   return Table(sheet_from(std::string(name), std::string(bytes)));

@@ -35,7 +35,7 @@ std::vector<Tensor> load_inputs(const Graph& graph, const InputFiles& files) {
 
   std::vector<std::string> sources;
   for (const std::filesystem::path& path : files.json) {
-    sources.push_back(path);
+    sources.push_back(path.string());
     const std::string source = read_file(path);
     within(path.string(), [&] {
       if (is_zip(FileBytes(source)) || is_safetensors(FileBytes(source))) {
@@ -51,7 +51,7 @@ std::vector<Tensor> load_inputs(const Graph& graph, const InputFiles& files) {
     });
   }
   for (const auto& array : files.arrays) {
-    sources.push_back(array.second);
+    sources.push_back(array.second.string());
     feed(array.first, [&](const Port& port) {
       const Tensor given = load_npy(array.second);
       return within(sources.back(), [&] { return adapted(given, port.dtype); });

@@ -82,6 +82,10 @@ TEST_CASE("scalars give the standard library's values, special ones included") {
   const double points[] = {0.0,  -0.0,   0.5,       -0.5,       1,   -2.5, 0.49999999999999994,
                            1000, 1e-310, kInfinity, -kInfinity, kNan};
   for (const Instances& f : library()) {
+#ifdef __MINGW32__  // Its own round, modf and fdim depart from the standard at some of these points.
+    const std::string_view name = f.name;
+    if (name.starts_with("round") || name.starts_with("modf") || name.starts_with("fdim")) continue;
+#endif
     for (const double a : points) {
       for (const double b : points) {
         CAPTURE(std::string(f.name));

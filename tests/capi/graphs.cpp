@@ -65,7 +65,7 @@ TEST_CASE("graphs and plans list their ports") {
 
 TEST_CASE("graphs go through files and memory, as JSON and as ONNX") {
   const Scratch folder;
-  const fs::path json = folder / "modèle.json", onnx = folder / "model.onnx";
+  const std::string json = (folder / "modèle.json").string(), onnx = (folder / "model.onnx").string();
   REQUIRE(succeeds(spool_graph_save(c_graph(kExample), json.c_str(), 0)));
   REQUIRE(succeeds(spool_graph_save_onnx(c_graph(kExample), onnx.c_str())));
   CHECK(contents(json) == kExample);
@@ -79,7 +79,7 @@ TEST_CASE("graphs go through files and memory, as JSON and as ONNX") {
   REQUIRE(succeeds(spool_graph_from_onnx(model.data(), model.size(), nullptr, nullptr, nullptr, 0, graph.out())));
   CHECK(example_loss(graph) == 12.5);
 
-  const fs::path absent = folder / "absent/model";
+  const std::string absent = (folder / "absent/model").string();
   CHECK(is_refused(spool_graph_save(graph, absent.c_str(), 0), "absent"));
   CHECK(is_refused(spool_graph_save_onnx(graph, absent.c_str()), "absent"));
   CHECK(is_invalid(spool_graph_save(graph, json.c_str(), 2), "unknown bit"));
@@ -102,9 +102,9 @@ TEST_CASE("a side file is written unless one file is asked for, and is read from
   CHECK(parameter_in(graph, "w") == std::vector<float>(2000, 3));
 
   const Scratch folder;
-  REQUIRE(succeeds(spool_graph_save(graph, (folder / "graph.json").c_str(), 0)));
+  REQUIRE(succeeds(spool_graph_save(graph, (folder / "graph.json").string().c_str(), 0)));
   CHECK(folder.names().size() == 2);
-  REQUIRE(succeeds(spool_graph_save(graph, (folder / "graph.json").c_str(), SPOOL_SAVE_SINGLE_FILE)));
+  REQUIRE(succeeds(spool_graph_save(graph, (folder / "graph.json").string().c_str(), SPOOL_SAVE_SINGLE_FILE)));
   CHECK(folder.names().size() == 1);
 }
 

@@ -95,7 +95,7 @@ TEST_CASE("a run does not allocate, even the first") {
 
 TEST_CASE("any allocation may fail") {
   const Scratch folder;
-  const fs::path json = folder / "graph.json", onnx = folder / "model.onnx";
+  const std::string json = (folder / "graph.json").string(), onnx = (folder / "model.onnx").string();
   const std::int64_t shape[] = {2, 3};
   std::vector<float> values = kExampleInput;
   CTensor x, w;

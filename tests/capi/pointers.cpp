@@ -41,7 +41,7 @@ void spoil_pointers(spool_status (*function)(Parameters...), std::type_identity_
 
 TEST_CASE("null pointers and handles of the wrong kind give a status") {
   const Scratch folder;
-  const fs::path json = folder / "graph.json", onnx = folder / "model.onnx";
+  const std::string json = (folder / "graph.json").string(), onnx = (folder / "model.onnx").string();
   const char *batch = "batch", *w = "w";
   const std::int64_t shape[] = {2, 3};
   std::vector<float> values = kExampleInput;

@@ -177,7 +177,7 @@ TEST_CASE("either callback cancels, and training goes on from there") {
 
 TEST_CASE("checkpoints resume exactly") {
   const Scratch folder;
-  const fs::path asked = folder / "asked.json", regular = folder / "regular.json";
+  const std::string asked = (folder / "asked.json").string(), regular = (folder / "regular.json").string();
   Lesson first;
   first.on_step = [&](const spool_step& now) {
     CHECK(fs::exists(regular) == (now.step > 2));
@@ -193,7 +193,7 @@ TEST_CASE("checkpoints resume exactly") {
     next.agrees_with({.standard_loss = kMse});
   }
   CHECK(is_refused(spool_trainer_resume(Lesson().set("seed", 1).start().trainer, asked.c_str()), "seed"));
-  CHECK(is_refused(spool_trainer_resume(first.trainer, (folder / "absent").c_str()), "absent"));
+  CHECK(is_refused(spool_trainer_resume(first.trainer, (folder / "absent").string().c_str()), "absent"));
 }
 
 TEST_CASE("a callback can neither change its trainer nor throw through it") {

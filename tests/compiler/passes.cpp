@@ -198,7 +198,8 @@ TEST_CASE("the fused operators infer their results, and refuse what their kernel
   CHECK(infer(product, {q, k, noise(3, {5})}) == Shape{2, 3, 5});
   CHECK_REFUSES(infer(product, {q, k, noise(3, {3, 1})}), "the addend has shape");
   CHECK_REFUSES(infer(product, {q, noise(3, {4})}), "two axes or more");
-  CHECK_REFUSES(infer(product, {q, k}, {{"activation", std::string("Softmax")}}), "must be a pointwise operator");
+  CHECK_REFUSES(infer(product, {q, k}, {{"activation", std::string("Softmax")}}), "no pointwise operator Softmax");
+  CHECK_REFUSES(infer(product, {q, k}, {{"activation", std::string("Add")}}), "with one input");
   CHECK(infer(detail::fused_log_likelihood(), {q, zeros({2, 3, 1}, int64)}) == Shape{2, 3, 1});
   CHECK_REFUSES(infer(detail::fused_log_likelihood(), {q, zeros({2, 3, 2}, int64)}), "one for each row");
 }

@@ -161,12 +161,13 @@ TEST_CASE("the first use of the operators" * doctest::skip()) {
   };
   const Var x = scalar(2.0);
   const std::int64_t before = live_bytes();
-  CHECK(first_success([&] { return x + x; }) > 100);
-  CHECK(live_bytes() - before < 1 << 20);
+  CHECK(first_success([&] { return x + x; }) > 10);
 
   const OperatorSpec spec{.name = "FaultsTwice", .body = [](const Vars& a) { return Vars{a[0] + a[0]}; }};
   std::optional<Function> twice;
-  CHECK(first_success([&] { twice.emplace(define_operator(spec)); }) > 0);
+  // This is the first to need every family of operators.
+  CHECK(first_success([&] { twice.emplace(define_operator(spec)); }) > 100);
+  CHECK(live_bytes() - before < 1 << 20);
   CHECK(near(from_json(to_json(trace(*twice, {{"x", float64}})))(x), 4));
   CHECK(near(from_json(to_json(trace(swing, {{"x", float64}})))(x), swing(x)));
 }

@@ -81,8 +81,11 @@ TEST_CASE_FIXTURE(ModelFolder, "external data stays inside the model's folder") 
     INFO(location);
     CHECK_REFUSES(weights(location), "its external data");
   }
+  CHECK_REFUSES(weights("../outside.bin"), "must be inside the model's folder");
+#ifndef _WIN32
   CHECK_REFUSES(weights("out.bin"), "must be inside the model's folder");
   CHECK(weights("in.bin") == Numbers{2, 3});
+#endif
 }
 
 #ifndef _WIN32  // MinGW's std::filesystem makes no links.

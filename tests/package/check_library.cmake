@@ -30,7 +30,7 @@ list(FILTER public INCLUDE REGEX "^(_ZNK?5spool|spool_)")
 list(FILTER public EXCLUDE REGEX "^_ZNK?5spool(6detail|4capi)")
 symbols(instances W ${OBJECTS})
 list(FILTER instances INCLUDE REGEX "^_ZN5spool6scalarI")
-list(APPEND public ${instances} _ZTIN5spool5ErrorE _ZN5spool6detail6cursorE)
+list(APPEND public ${instances} _ZTIN5spool5ErrorE _ZN5spool6detail15cursor_variableE)
 list(REMOVE_ITEM public ${exported})
 expect_none("these are public but hidden: does their header have SPOOL_API_BEGIN?" ${public})
 

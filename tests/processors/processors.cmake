@@ -11,7 +11,7 @@ endfunction()
 if(TARGET spool_avx2)
   # Nehalem has no AVX. A build with flags of its own may ask for more, or hold a sanitizer, which qemu cannot run.
   find_program(SPOOL_QEMU_X86_64 qemu-x86_64)
-  if(SPOOL_QEMU_X86_64 AND NOT CMAKE_CXX_FLAGS MATCHES "-march|-mavx|-fsanitize")
+  if(SPOOL_QEMU_X86_64 AND NOT WIN32 AND NOT CMAKE_CXX_FLAGS MATCHES "-march|-mavx|-fsanitize")
     spool_processor_test(nehalem "" baseline ${SPOOL_QEMU_X86_64} -cpu Nehalem $<TARGET_FILE:test_processors>)
   endif()
 elseif(instruction_sets STREQUAL neon)

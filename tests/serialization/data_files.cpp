@@ -22,7 +22,7 @@ void check_same(const NamedTensors& actual, const NamedTensors& expected) {
 
 std::string gzipped(const std::string& bytes) {
   const Scratch folder;
-  gzFile file = gzopen((folder / "file.gz").c_str(), "wb");
+  gzFile file = gzopen((folder / "file.gz").string().c_str(), "wb");
   gzwrite(file, bytes.data(), static_cast<unsigned>(bytes.size()));
   gzclose(file);
   return contents(folder / "file.gz");

@@ -8,8 +8,8 @@
 // Its macros and types clash with the tests' names, so it comes last.
 #include "files/windows/handles.hpp"
 
+using namespace spool;
 using namespace spool::testing;
-using spool::detail::OpenFile;
 
 namespace {
 
@@ -38,7 +38,7 @@ TEST_CASE("a save waits a little for a file that another program has open, and t
   const Scratch folder;
   const fs::path path = folder / "model.json";
   save(filled(1, 10), path);
-  std::optional<OpenFile> held(hold(path));
+  std::optional<detail::OpenFile> held(hold(path));
   CHECK_REFUSES(save(filled(2, 10), path), "model.json", "another program has it open");
   CHECK(value_in(path) == 1);
   CHECK(folder.names().size() == 1);

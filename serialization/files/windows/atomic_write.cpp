@@ -1,5 +1,5 @@
-// A temporary file stays open, and unshared, until it has been renamed. The handle ends with the process, and only then
-// can another save remove the file.
+// A temporary file stays open, and shared only with readers, until it has been renamed. The handle ends with the
+// process, and only then can another save remove the file.
 #include "files/atomic_write.hpp"
 
 #include <algorithm>
@@ -46,7 +46,8 @@ void create_temporary(std::optional<OpenFile>& file, const fs::path& folder, std
   for (int number = 0; number < kMaxSavesAtOnce; ++number) {
     const fs::path path = folder / temporary_name(series, number);
     remove_file(path);
-    file.emplace(create_file(path, GENERIC_READ | GENERIC_WRITE | DELETE, 0, CREATE_NEW, flags, security));
+    file.emplace(
+        create_file(path, GENERIC_READ | GENERIC_WRITE | DELETE, FILE_SHARE_READ, CREATE_NEW, flags, security));
     if (file->is_open()) return;
     // Access is also denied to the name of a file that is being removed, so a few more names are worth a try.
     constexpr int kMaxDenied = 16;
