@@ -4,6 +4,7 @@
 #include <cstring>
 #include <new>
 #include <spool/plan.hpp>
+#include <spool/saving.hpp>
 #include <spool/trainer.hpp>
 
 namespace spool::capi {
@@ -69,8 +70,7 @@ std::vector<std::string> strings_at(const char* const* first, std::int64_t count
 }
 
 std::filesystem::path path_at(const char* characters, const char* name) {
-  const std::string utf8 = string_at(characters, name);
-  return std::u8string(utf8.begin(), utf8.end());
+  return utf8_path(string_at(characters, name));
 }
 
 void check_kind(const void* handle, const char* expected, const char* name) {

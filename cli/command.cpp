@@ -17,7 +17,7 @@ GraphFiles::GraphFiles(const CommandLine& line) {
   const auto path_of = [&](const std::string& word) {
     if (word == "-" && std::exchange(takes_standard_input, true))
       throw UsageError("only one file can be -, which is standard input");
-    return input_path(word);
+    return input_path(utf8_path(word));
   };
   graph = path_of(line.operands()[0]);
   for (const std::string& word : std::span(line.operands()).subspan(1)) {

@@ -7,6 +7,7 @@
 #include <filesystem>
 #include <map>
 #include <optional>
+#include <spool/saving.hpp>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -39,6 +40,8 @@ class CommandLine {
   bool has(const Option& option) const { return given_.contains(option.name); }
   /// The value of an option that may be given once, or an empty string if it is absent.
   std::string value(const Option& option) const;
+  /// The same as a path.
+  std::filesystem::path path(const Option& option) const { return utf8_path(value(option)); }
   /// The values of an option that may be repeated.
   std::vector<std::string> values(const Option& option) const;
   /// The same, split at commas.
@@ -46,6 +49,8 @@ class CommandLine {
   /// The values of a repeated option of the form NAME=A,B.
   std::map<std::string, std::vector<std::string>> named_lists(const Option& option) const;
   const std::vector<std::string>& operands() const { return operands_; }
+  /// The first operand, which names a graph. There must be one.
+  std::filesystem::path graph_path() const { return utf8_path(operands_.at(0)); }
 
  private:
   Values given_;

@@ -10,7 +10,7 @@ class Console {
   Console();
   Console(const Console&) = delete;
   Console& operator=(const Console&) = delete;
-  ~Console();
+  ~Console();  // NOLINT(performance-trivially-destructible): it has work to do on Windows
 
  private:
   [[maybe_unused]] unsigned code_page_ = 0;

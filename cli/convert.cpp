@@ -13,8 +13,8 @@ constexpr Option kPrefix{"--prefix", "NAME", "For C, what starts every symbol (d
 
 void import_model(const CommandLine& line) {
   if (line.operands().size() != 1) throw UsageError("import takes one ONNX file");
-  if (line.value(kImported).empty()) throw UsageError("import needs -o OUT.json");
-  write_graph(read_onnx(line.operands()[0]), line.value(kImported), {.single_file = line.has(kSingleFile)});
+  if (line.path(kImported).empty()) throw UsageError("import needs -o OUT.json");
+  write_graph(read_onnx(line.graph_path()), line.path(kImported), {.single_file = line.has(kSingleFile)});
 }
 
 void export_c(const CommandLine& line) {
@@ -22,16 +22,16 @@ void export_c(const CommandLine& line) {
   CExportOptions options{.prefix = line.value(kPrefix), .sizes = sizes_in(line, files)};
   const Graph graph = in_chosen_mode(read_graph(files.graph), line);
   if (!files.inputs.empty()) options.examples = load_inputs(graph, files.inputs);
-  save_c(graph, line.value(kExported), options);
+  save_c(graph, line.path(kExported), options);
 }
 
 void export_graph(const CommandLine& line) {
-  if (std::filesystem::path(line.value(kExported)).extension() == ".c") return export_c(line);
-  if (!names_onnx(line.value(kExported))) throw UsageError("export needs -o with a name that ends in .onnx or .c");
+  if (line.path(kExported).extension() == ".c") return export_c(line);
+  if (!names_onnx(line.path(kExported))) throw UsageError("export needs -o with a name that ends in .onnx or .c");
   if (line.operands().size() != 1) throw UsageError("export to ONNX takes one graph file");
   if (line.has(kSizes) || line.has(kInputs) || line.has(kPrefix))
     throw UsageError("--sizes, --inputs and --prefix are for export to C");
-  write_graph(in_chosen_mode(read_graph(line.operands()[0]), line), line.value(kExported));
+  write_graph(in_chosen_mode(read_graph(line.graph_path()), line), line.path(kExported));
 }
 
 }  // namespace

@@ -23,7 +23,7 @@ bool is_stream(const fs::path& path) {
 
 }  // namespace
 
-NamedFile file_of(const CommandLine& line, const Option& option) { return {option.name, line.value(option)}; }
+NamedFile file_of(const CommandLine& line, const Option& option) { return {option.name, line.path(option)}; }
 
 void check_destinations(const GraphPaths& graph, const std::vector<NamedFile>& read, std::vector<NamedFile> written) {
   std::vector<NamedFile> uses;

@@ -57,14 +57,14 @@ void run(const CommandLine& line) {
   if (!line.has(kResultFile)) return print_outputs(graph, outputs);
   NamedTensors results;
   for (std::size_t j = 0; j < outputs.size(); ++j) results[graph.outputs()[j].name] = outputs[j];
-  save_tensors(results, line.value(kResultFile));
+  save_tensors(results, line.path(kResultFile));
 }
 
 void grad(const CommandLine& line) {
   const GraphFiles files(line);
   const std::string of = line.value(kOf);
   const std::vector<std::string> wrt = line.items(kWrt);
-  const std::string saved = line.value(kGradientGraph);
+  const std::filesystem::path saved = line.path(kGradientGraph);
   start_threads(line);
   const Device device = start_device(line);
   // A gradient graph keeps both modes.

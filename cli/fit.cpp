@@ -59,7 +59,7 @@ void check_fit_usage(const CommandLine& line) {
 }
 
 FitColumns columns_in(const CommandLine& line) {
-  FitColumns columns{.file = input_path(line.value(kFitData)),
+  FitColumns columns{.file = input_path(line.path(kFitData)),
                      .mapping = line.named_lists(kFitColumn),
                      .skip_missing = line.has(kSkipMissing)};
   if (const std::optional<double> sigma = as_number(line.value(kSigma))) {
@@ -178,7 +178,7 @@ void fit(const CommandLine& line) {
   check_fit_usage(line);
   const FitColumns columns = columns_in(line);
   const double level = fraction_for(line, kLevel).value_or(kDefaultLevel);
-  const std::string saved = line.value(kFitOutput), picture = line.value(kFitPlot);
+  const std::filesystem::path saved = line.path(kFitOutput), picture = line.path(kFitPlot);
   FitOptions options{.absolute_sigma = line.has(kSigma) && !line.has(kRelativeSigma)};
   options.tolerance = fraction_for(line, kTolerance);
   if (line.has(kRobust)) options.robust = {robust_loss_in(line)};
@@ -186,11 +186,11 @@ void fit(const CommandLine& line) {
     options.max_iterations =
         parse_count(line.value(kMaxIterations), kMaxIterations.name, 0, std::numeric_limits<std::int32_t>::max());
   }
-  check_destinations({line.operands()[0], saved}, {file_of(line, kFitData)},
+  check_destinations({line.graph_path(), saved}, {file_of(line, kFitData)},
                      {file_of(line, kFitLog), file_of(line, kFitPlot)});
   start_threads(line);
 
-  const Graph graph = read_graph(line.operands()[0]);
+  const Graph graph = read_graph(line.graph_path());
   check_format(graph, saved);
   const Vars free = prepare_parameters(line, graph).parameters;
   options.bounds = bounds_in(line, graph, free);

@@ -51,7 +51,7 @@ std::string output_errors(const Graph& exact, const Graph& narrow, const std::ve
 
 void quantize_graph(const CommandLine& line) {
   const GraphFiles files(line);
-  if (line.value(kQuantized).empty()) throw UsageError("quantize needs -o OUT.json or -o OUT.onnx");
+  if (line.path(kQuantized).empty()) throw UsageError("quantize needs -o OUT.json or -o OUT.onnx");
   const QuantizeOptions options = quantize_options(line);
   start_threads(line);
   const Graph graph = read_graph(files.graph);
@@ -61,7 +61,7 @@ void quantize_graph(const CommandLine& line) {
   if (!files.inputs.empty())
     lines += output_errors(in_chosen_mode(graph, line), in_chosen_mode(narrow.graph, line),
                            load_inputs(graph, files.inputs));
-  write_graph(narrow.graph, line.value(kQuantized), {.single_file = line.has(kSingleFile)});
+  write_graph(narrow.graph, line.path(kQuantized), {.single_file = line.has(kSingleFile)});
   print(lines + fmt::format("\n{} weights are now {}. The parameters went from {:.1f} MB to {:.1f} MB, scales aside.\n",
                             narrow.errors.size(), to_string(options.type), parameter_megabytes(graph),
                             parameter_megabytes(narrow.graph)));

@@ -90,8 +90,8 @@ void check_usage(const CommandLine& line) {
     if (!line.has(option) && !keeps_adapters_alone)
       throw UsageError(fmt::format("train needs {} {}", option.name, option.value));
   }
-  if (names_onnx(line.value(kCheckpoint))) throw UsageError("a checkpoint is JSON, so its name cannot end in .onnx");
-  if (line.has(kWeights) && !is_tensor_file(line.value(kWeights))) {
+  if (names_onnx(line.path(kCheckpoint))) throw UsageError("a checkpoint is JSON, so its name cannot end in .onnx");
+  if (line.has(kWeights) && !is_tensor_file(line.path(kWeights))) {
     throw UsageError("--weights needs a name that ends in .safetensors or .npz");
   }
 }
@@ -131,10 +131,9 @@ TrainOptions options_in(const CommandLine& line) {
   options.accumulate = count(line, kAccumulate, 1, options.accumulate);
   options.batch_axis = line.value(kBatchAxis);
   options.seed = count(line, kSeed, 0, options.seed);
-  options.checkpoint = line.value(kCheckpoint);
+  options.checkpoint = line.path(kCheckpoint);
   if (!line.has(kCheckpoint))
-    options.checkpoint =
-        fs::path(line.value(line.has(kOutput) ? kOutput : kWeights)).replace_extension(".checkpoint.json");
+    options.checkpoint = line.path(line.has(kOutput) ? kOutput : kWeights).replace_extension(".checkpoint.json");
   options.checkpoint_every = count(line, kCheckpointEvery, 1, options.checkpoint_every);
   return options;
 }
@@ -149,24 +148,24 @@ LoraOptions lora_options_in(const CommandLine& line, std::int64_t seed) {
 
 void check_files(const CommandLine& line, const fs::path& checkpoint) {
   check_destinations(
-      {line.operands()[0], line.value(kOutput)},
+      {line.graph_path(), line.path(kOutput)},
       {file_of(line, kData), file_of(line, kValidation), file_of(line, kValidationGraph)},
       {{kCheckpoint.name, checkpoint}, file_of(line, kWeights), file_of(line, kLog), file_of(line, kPlot)});
 }
 
 // A JSON file keeps both modes, so that training can go on from it. An ONNX model has only one.
 Graph graph_to_write(const CommandLine& line, const Graph& graph) {
-  return names_onnx(line.value(kOutput)) && has_modes(graph) ? evaluation_graph(graph) : graph;
+  return names_onnx(line.path(kOutput)) && has_modes(graph) ? evaluation_graph(graph) : graph;
 }
 
 void save_results(const CommandLine& line, const Graph& graph, const std::optional<Lora>& lora,
                   const Trainer& trainer) {
-  if (line.has(kWeights)) trainer.save_changed(line.value(kWeights));
+  if (line.has(kWeights)) trainer.save_changed(line.path(kWeights));
   if (line.has(kOutput)) {
     if (lora) lora->merge();
-    write_graph(graph_to_write(line, graph), line.value(kOutput), {.single_file = line.has(kSingleOutputFile)});
+    write_graph(graph_to_write(line, graph), line.path(kOutput), {.single_file = line.has(kSingleOutputFile)});
   }
-  plot_losses(line.value(kPlot), trainer.history());
+  plot_losses(line.path(kPlot), trainer.history());
 }
 
 // The importer gives these names to tensors that the exporter computed from the user's weights.
@@ -193,27 +192,27 @@ void train(const CommandLine& line) {
   start_threads(line);
   options.device = start_device(line);
 
-  const Graph graph = read_graph(line.operands()[0]);
-  check_format(graph_to_write(line, graph), line.value(kOutput));
-  if (line.has(kValidationGraph)) options.validation_graph = read_graph(line.value(kValidationGraph));
+  const Graph graph = read_graph(line.graph_path());
+  check_format(graph_to_write(line, graph), line.path(kOutput));
+  if (line.has(kValidationGraph)) options.validation_graph = read_graph(line.path(kValidationGraph));
   const std::optional<Lora> lora = line.has(kLora) ? std::optional(Lora(graph, adapters)) : std::nullopt;
   Trainer trainer = lora ? Trainer(*lora, options) : Trainer(graph, options);
   if (is_rank_zero) check_folded(line, trainer);
-  const NamedTensors data = read_training_data(input_path(line.value(kData)), trainer.inputs(), sources);
+  const NamedTensors data = read_training_data(input_path(line.path(kData)), trainer.inputs(), sources);
   const NamedTensors validation =
-      line.has(kValidation) ? read_training_data(input_path(line.value(kValidation)), trainer.inputs(), sources)
+      line.has(kValidation) ? read_training_data(input_path(line.path(kValidation)), trainer.inputs(), sources)
                             : NamedTensors();
 
-  const std::string checkpoint = options.checkpoint.string();
+  const fs::path& checkpoint = options.checkpoint;
   if (line.has(kResume) && fs::exists(checkpoint)) {
     trainer.resume(checkpoint);
   } else if (is_rank_zero && line.has(kResume)) {
-    report("starting from the beginning: there is no checkpoint " + checkpoint);
+    report("starting from the beginning: there is no checkpoint " + checkpoint.string());
   } else if (is_rank_zero && fs::exists(checkpoint)) {
-    report("starting from the beginning, without --resume: " + checkpoint + " will be replaced");
+    report("starting from the beginning, without --resume: " + checkpoint.string() + " will be replaced");
   }
 
-  TrainMonitor monitor(trainer, line.value(kLog), line.has(kValidation), line.has(kQuiet));
+  TrainMonitor monitor(trainer, line.path(kLog), line.has(kValidation), line.has(kQuiet));
   TrainCallbacks callbacks{.cancelled = was_interrupted};
   if (is_rank_zero) {
     callbacks.on_step = [&](const TrainProgress& progress) { monitor.show(progress); };
@@ -226,14 +225,14 @@ void train(const CommandLine& line) {
     const bool finished = trainer.train(data, validation, callbacks);
     if (!is_rank_zero) return;
     if (!finished) {
-      plot_losses(line.value(kPlot), trainer.history());
-      throw Error("interrupted: the checkpoint " + checkpoint + " is saved, and --resume goes on from it");
+      plot_losses(line.path(kPlot), trainer.history());
+      throw Error("interrupted: the checkpoint " + checkpoint.string() + " is saved, and --resume goes on from it");
     }
   } catch (const Diverged& cause) {
     if (!is_rank_zero) return;
     save_results(line, graph, lora, trainer);
-    throw Error(
-        fmt::format("{} in {} and {}", cause.what(), line.value(line.has(kOutput) ? kOutput : kWeights), checkpoint));
+    throw Error(fmt::format("{} in {} and {}", cause.what(), line.value(line.has(kOutput) ? kOutput : kWeights),
+                            checkpoint.string()));
   }
   monitor.finish();
   save_results(line, graph, lora, trainer);

@@ -86,11 +86,21 @@ package_windows() {
   ls build-windows/packages/*.zip
 }
 
+# Installing libc++'s development packages would remove libunwind-dev, which Ceres needs. The preset finds them here.
+unpack_libcxx() (
+  mkdir -p build-libcxx/libraries
+  cd build-libcxx/libraries
+  apt-get -qq download libc++-19-dev libc++abi-19-dev libunwind-19-dev libc++1-19 libc++abi1-19 libunwind-19
+  for package in ./*.deb; do dpkg-deb --extract "$package" .; done
+  rm ./*.deb
+)
+
 libcxx() {
   want_toolchain
   want_program clang++-19 clang-19
-  [[ -d /usr/lib/llvm-19/include/c++/v1 ]] || missing+=(libc++-19-dev libc++abi-19-dev)
+  [[ -e /usr/lib/llvm-19/lib/libc++.so.1 ]] || missing+=(libc++1-19)
   install_missing
+  [[ -d build-libcxx/libraries/usr || -d /usr/lib/llvm-19/include/c++/v1 ]] || unpack_libcxx >&2
   cmake --preset libcxx --log-level=WARNING >/dev/null
   test_preset libcxx "$@"
 }

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 
 #include "native/emitter.hpp"
 #include "native/lifetimes.hpp"

@@ -14,7 +14,7 @@ constexpr Dim kMinBandedMaskSize = 1 << 19;
 constexpr Dim kMaxStoredColumns = 256;
 // One gives the scores, and one their cotangent. Any more would belong to other layers.
 constexpr int kMaxProducts = 2;
-constexpr int kMaxChainLength = 32;
+constexpr int kMaxScoreChain = 32;
 
 bool works_along_rows(const Node& node) {
   return is_builtin<"Softmax", "SoftmaxGradient", "CrossEntropyGradient">(*node.op);
@@ -96,7 +96,7 @@ bool Scores::fits_a_band(const Node& node) const {
 Scores::Source Scores::source_of(ValueId id, int depth) {
   const ValueId base = index_.bases[id];
   const Node* node = index_.producers[base];
-  if (!node || !fits_a_band(*node) || works_along_rows(*node) || !is_read_plainly(id) || depth > kMaxChainLength)
+  if (!node || !fits_a_band(*node) || works_along_rows(*node) || !is_read_plainly(id) || depth > kMaxScoreChain)
     return Source::outside;
   if (const auto known = sources_.find(base); known != sources_.end()) return known->second;
   const bool has_all = index_.graph.type(base).size() == product(whole_.batch) * whole_.rows * whole_.columns;

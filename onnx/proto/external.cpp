@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <spool/saving.hpp>
 
 #include "files/files.hpp"
 #include "runtime/text.hpp"
@@ -29,7 +30,7 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
 // Symbolic links are resolved, so that none can escape the model's folder. If the model is itself a link, its target's
 // folder is allowed too, because download caches keep the names in one folder and the contents in another.
 fs::path confined(std::string_view location, const fs::path& model) {
-  const fs::path relative = fs::path(location).lexically_normal();
+  const fs::path relative = utf8_path(location).lexically_normal();
   const fs::path named = resolved(model.parent_path()), real = resolved(model).parent_path();
   if (relative.is_relative() && !is_inside(relative, "..") && location.find('\0') == std::string_view::npos) {
     std::error_code ignored;

@@ -4,6 +4,12 @@
 
 namespace spool {
 
+std::filesystem::path utf8_path(std::string_view name) try {
+  return std::u8string(name.begin(), name.end());
+} catch (const std::filesystem::filesystem_error&) {
+  throw Error("a file's name is not valid UTF-8");
+}
+
 void save_bytes(std::string_view contents, const std::filesystem::path& path) {
   detail::write_file(path, detail::Contents::borrowing(contents));
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <spool/saving.hpp>
+
 #include "files/atomic_write.hpp"
 #include "format/side_file_names.hpp"
 #include "runtime/text.hpp"
@@ -27,7 +29,8 @@ void save_pair(const std::filesystem::path& path, const std::function<FilePair(c
 
   const FolderLock lock(parent);
   std::optional<StagedFile> side;
-  if (!files.side_name.empty()) side.emplace(parent / files.side_name, files.side, target, side_file_name(name, ""));
+  if (!files.side_name.empty())
+    side.emplace(parent / utf8_path(files.side_name), files.side, target, side_file_name(name, ""));
   StagedFile main(target, files.main);
   if (side) side->commit();
   main.commit();

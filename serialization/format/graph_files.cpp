@@ -1,5 +1,6 @@
 // Saving and loading a graph file and its side file.
 #include <spool/io.hpp>
+#include <spool/saving.hpp>
 
 #include "files/files.hpp"
 #include "format/file_pair.hpp"
@@ -48,19 +49,19 @@ struct MissingSideFile {
 
 NamedTensors open_side_file(const fs::path& graph_path, const std::string& name, const ReadTensor& read) {
   const fs::path folder = resolved(graph_path).parent_path();
+  const fs::path path = folder / utf8_path(name);
   const bool bare = is_bare(name);
   FileBytes bytes;
   // A save may remove the file while it is being resolved, as well as before it is read.
   try {
-    if (!bare || resolved(folder / name).parent_path() != folder) {
+    if (!bare || resolved(path).parent_path() != folder) {
       fail("the side file \"{}\" must be in the graph's own folder", name);
     }
     // Opening a pipe would wait for ever.
-    if (std::error_code error; fs::is_other(folder / name, error))
-      fail("the side file \"{}\" is not a regular file", name);
-    bytes = FileBytes::open(folder / name);
+    if (std::error_code error; fs::is_other(path, error)) fail("the side file \"{}\" is not a regular file", name);
+    bytes = FileBytes::open(path);
   } catch (const Error&) {
-    if (std::error_code error; bare && !fs::exists(folder / name, error)) throw MissingSideFile{name};
+    if (std::error_code error; bare && !fs::exists(path, error)) throw MissingSideFile{name};
     throw;
   }
   return decode_side_file(name, bytes, read);

@@ -1,5 +1,7 @@
 #include "format/side_file_names.hpp"
 
+#include <spool/saving.hpp>
+
 #include "files/files.hpp"
 #include "format/format.hpp"
 #include "json/writing.hpp"
@@ -38,13 +40,13 @@ void remove_unused_side_files(const std::filesystem::path& folder, std::string_v
     if (name == graph_name || name.starts_with(".spool-")) continue;
     // A copy may have any name, so this goes by its first bytes. There a graph file names its format, and an ONNX model
     // its side file.
-    const std::string head = head_of(folder / name, kHeadBytes);
-    const std::string graph = head.find(kFormatName) == std::string::npos ? "" : read_file(folder / name);
+    const std::string head = head_of(folder / utf8_path(name), kHeadBytes);
+    const std::string graph = head.find(kFormatName) == std::string::npos ? "" : read_file(folder / utf8_path(name));
     std::erase_if(unused, [&](const std::string& side) {
       return head.find(side) != std::string::npos || graph.find(json_of(side)) != std::string::npos;
     });
   }
-  for (const std::string& name : unused) remove_file(folder / name);
+  for (const std::string& name : unused) remove_file(folder / utf8_path(name));
 } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): see the declaration
 }
 

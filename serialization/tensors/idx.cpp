@@ -58,7 +58,7 @@ Tensor decode_idx(const FileBytes& file) {
 }  // namespace
 
 Tensor load_idx(const fs::path& path) {
-  const fs::path gzipped = path.string() + ".gz";
+  const fs::path gzipped = fs::path(path) += ".gz";
   std::error_code ignored;
   const fs::path& found = !fs::exists(path, ignored) && fs::exists(gzipped, ignored) ? gzipped : path;
   const FileBytes file = FileBytes::open(found);

@@ -6,6 +6,7 @@
 #include "device.hpp"
 #include "device/accelerator.hpp"
 #include "engine/expect.hpp"
+#include "op/registry.hpp"
 
 namespace spool::test {
 
@@ -31,7 +32,7 @@ inline void check_against_cpu(const Function& f, const Vars& arguments, double t
 
 /// Whether the GPU binds a kernel of its own, rather than leaving the call to the host.
 inline bool has_gpu_kernel(std::string_view name, const Vars& inputs, const detail::Attrs& attrs = {}) {
-  const detail::Call call{detail::find_builtin(name), inputs, attrs};
+  const detail::Call call{*detail::registry().find(name), inputs, attrs};
   return detail::accelerator(gpu()).bind(call, call.op.infer(call)).has_value();
 }
 
@@ -40,7 +41,7 @@ inline void check_operator(std::string_view name, const Vars& inputs, const deta
                            double tolerance = 0) {
   INFO(name);
   CHECK(has_gpu_kernel(name, inputs, attrs));
-  check_against_cpu([&](const Vars& x) { return Vars{detail::find_builtin(name)(x, attrs)}; }, inputs, tolerance);
+  check_against_cpu([&](const Vars& x) { return Vars{(*detail::registry().find(name))(x, attrs)}; }, inputs, tolerance);
 }
 
 inline Var reversed(const Var& x, int axis) { return slice(x, axis, -1, -(std::int64_t{1} << 40), -1); }

@@ -83,7 +83,7 @@ constexpr double kUnwritten = 77;
 
 Job job(std::string_view name, const Tensors& inputs, const Attrs& attrs = {}) {
   const Vars vars(inputs.begin(), inputs.end());
-  const Call call{find_builtin(name), vars, attrs};
+  const Call call{*registry().find(name), vars, attrs};
   const Types types = call.op.infer(call);
   const Kernel kernel = gpu().bind(call, types).value_or(Kernel());
   REQUIRE(kernel.run);
@@ -91,7 +91,7 @@ Job job(std::string_view name, const Tensors& inputs, const Attrs& attrs = {}) {
 }
 
 Tensor on_cpu(std::string_view name, const Tensors& inputs, const Attrs& attrs = {}) {
-  return find_builtin(name)(Vars(inputs.begin(), inputs.end()), attrs).value();
+  return (*registry().find(name))(Vars(inputs.begin(), inputs.end()), attrs).value();
 }
 
 // Errors are relative to the larger of the element and `floor`. With no floor, zeros must also agree in sign.
@@ -244,7 +244,7 @@ TEST_CASE("copies follow both layouts, and touch nothing between the elements") 
 TEST_CASE("reduction kernels fold every set of axes of every type") {
   for (const char* name : {"ReduceSum", "ReduceProd", "ReduceMax", "ReduceMin"}) {
     for (const DType dtype : kComputeTypes) {
-      if (!find_builtin(name).types.has(dtype)) continue;
+      if (!registry().find(name)->types.has(dtype)) continue;
       const Tensor x =
           is_float(dtype) ? fractions({3, 5, 4}, dtype) : whole({3, 5, 4}, dtype, dtype == boolean ? 0 : 1);
       for (const Axes& axes : {Axes{0}, Axes{1}, Axes{2}, Axes{0, 2}, Axes{0, 1, 2}})

@@ -8,6 +8,7 @@
 #include "device.hpp"
 #include "devices.hpp"
 #include "engine/expect.hpp"
+#include "op/registry.hpp"
 #include "runtime/driver.hpp"
 #include "runtime/transfers.hpp"
 #include "simulator/image.hpp"
@@ -193,7 +194,7 @@ TEST_CASE("bad data in an eager kernel is reported once, at the next wait") {
 
 TEST_CASE("a fault's code goes by what its origin says") {
   const auto code = [](const char* pattern, std::string_view op, std::int64_t node, const std::string& output) {
-    const detail::Origin origin{&detail::find_builtin(op), node, output};
+    const detail::Origin origin{detail::registry().find(op), node, output};
     return detail::cuda::fault_code(pattern, std::make_shared<const detail::Origin>(origin));
   };
   const std::string name(40, 'y');
@@ -326,7 +327,7 @@ TEST_CASE("a kernel's fault in a recording stops the host's work, and is that re
   const Block x({10, 20, 30}), index({0, 9, 1}), picked({0, 0, 0}), y({0, 0, 0});
   const Vars operands = {zeros({3}, int64), zeros({3}, int64)};
   const detail::Attrs attrs;
-  const detail::Call call{detail::find_builtin("GatherElements"), operands, attrs};
+  const detail::Call call{*detail::registry().find("GatherElements"), operands, attrs};
   int runs = 0;
   const Kernel pick = target().bind(call, call.op.infer(call)).value(), twice = doubling(runs);
   REQUIRE(pick.scratch == 0);

@@ -35,7 +35,9 @@ def main():
                 if without_spaces(block[2]) not in sources:
                     faults.append(f"{page}:{line}: the sources do not have this")
             elif f'#include "{name}"' in tests:
-                code = f'#line {line} "{page.as_posix()}"\n' + PRINT.sub(r'CHECK(prints(R"(\2)", fmt::format(\1)));', block[2])
+                code = f'#line {line} "{page.as_posix()}"\n' + PRINT.sub(
+                    r'CHECK(prints(R"(\2)", fmt::format(\1)));', block[2]
+                )
                 path = Path(sys.argv[1]) / name
                 path.parent.mkdir(parents=True, exist_ok=True)
                 if not path.exists() or path.read_text("utf-8") != code:

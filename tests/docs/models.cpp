@@ -70,7 +70,7 @@ TEST_CASE_FIXTURE(Page, "training.md") {
     const Function activate = leaky_relu(model / "activate"), disturb = gaussian_noise(model / "disturb");
     const auto forward = [&](const Var& x) { return activate(layer(disturb(x))); };
     const Tensor images = ones({8, 784});
-    const NamedTensors data = {{"x", images}, {"target", labels}}, validation = data;
+    const NamedTensors data = {{"x", images}, {"target", labels}}, &validation = data;
     const TrainOptions options{.standard_loss = StandardLoss::cross_entropy, .epochs = 1};
 #include "training/2.inc"
     CHECK(near(scores[0], scores[1]));
@@ -90,7 +90,7 @@ TEST_CASE_FIXTURE(Page, "trainer.md") {
     CHECK(scores.shape() == Shape{8, 3});
   }
   SUBCASE("2") {
-    const Var images = zeros({60000}), labels = images;
+    const Var images = zeros({60000}), labels = zeros({60000});
     const int seed = 1, epoch = 0;
     std::int64_t seen = 0;
     const auto step = [&](const Var& x, const Var&) { seen += x.size(0); };
@@ -99,7 +99,7 @@ TEST_CASE_FIXTURE(Page, "trainer.md") {
   }
   SUBCASE("3") {
     Trainer trainer(classifier(), {.standard_loss = StandardLoss::cross_entropy});
-    const NamedTensors data = {{"x", images}, {"target", labels}}, validation = data;
+    const NamedTensors data = {{"x", images}, {"target", labels}}, &validation = data;
     const std::atomic<bool> stop = false;
 #include "trainer/3.inc"
     CHECK(finished);
@@ -129,7 +129,7 @@ TEST_CASE_FIXTURE(Page, "fine-tuning.md") {
   }
   SUBCASE("2") {
     const Graph model = tiny_language_model();
-    const Var tokens = ones({2, 3}, int64), mask = tokens;
+    const Var tokens = ones({2, 3}, int64), mask = ones({2, 3}, int64);
 #include "fine-tuning/2.inc"
     CHECK(near(logits[0], model(tokens, mask)));
   }

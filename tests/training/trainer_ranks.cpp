@@ -1,5 +1,6 @@
 // A Trainer in several ranks, which are threads here.
-#include <barrier>
+#include <condition_variable>
+#include <mutex>
 #include <thread>
 
 #include "layered.hpp"
@@ -7,10 +8,28 @@
 namespace spool::testing::regression {
 namespace {
 
+// MinGW's std::barrier sometimes fails to wake a thread.
+class Barrier {
+ public:
+  explicit Barrier(int size) : size_(size) {}
+
+  void arrive_and_wait() {
+    std::unique_lock lock(mutex_);
+    const int round = arrivals_++ / size_;
+    arrived_.notify_all();
+    arrived_.wait(lock, [&] { return arrivals_ / size_ > round; });
+  }
+
+ private:
+  int size_, arrivals_ = 0;
+  std::mutex mutex_;
+  std::condition_variable arrived_;
+};
+
 struct Meeting {
   explicit Meeting(int size) : barrier(size), offers(size) {}
 
-  std::barrier<> barrier;
+  Barrier barrier;
   std::vector<std::vector<Tensor>> offers;
 };
 

@@ -10,6 +10,10 @@
 SPOOL_API_BEGIN
 namespace spool {
 
+/// The path that UTF-8 text names. On Windows, making a path from a std::string would read it in a legacy code page.
+/// There this throws if the text is not UTF-8. Other systems take any bytes.
+std::filesystem::path utf8_path(std::string_view name);
+
 /// Replaces a file atomically: after a failure or a crash it holds either its old contents or `contents`.
 void save_bytes(std::string_view contents, const std::filesystem::path& path);
 

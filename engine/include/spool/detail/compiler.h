@@ -67,6 +67,7 @@
 
 /* These declare and define `name()`, which gives a thread-local variable of the library's to code in its headers. A DLL
  * cannot export such a variable, so on Windows it takes a call. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a type cannot be in parentheses */
 #ifdef _WIN32
 #define SPOOL_DECLARE_THREAD_LOCAL(Type, name) SPOOL_CONSTANT_RESULT Type& name() noexcept
 #define SPOOL_DEFINE_THREAD_LOCAL(Type, name)           \
@@ -81,3 +82,4 @@
 #define SPOOL_DEFINE_THREAD_LOCAL(Type, name) \
   constinit thread_local Type name##_variable {}
 #endif
+/* NOLINTEND(bugprone-macro-parentheses) */
