@@ -79,7 +79,9 @@ def workload_rows(options: str, runs: int) -> list[Row]:
 
 
 def workloads(runs: int) -> list[str]:
-    settings = {name: workload_rows(options, runs) for name, options in SETTINGS.items()}
+    # The other settings are only for the table beside LibTorch.
+    names = list(SETTINGS) if "LIBTORCH" in os.environ else ["one thread"]
+    settings = {name: workload_rows(SETTINGS[name], runs) for name in names}
     costs, leads = [], []
     for i, row in enumerate(settings["one thread"]):
         costs.append(

@@ -417,12 +417,31 @@ def unary_cases(name: str) -> list[Case]:
     return [case(f"{name}/{t}", [op(name, Input(["n", 3], t, 0.1, 0.9))], loss=t) for t in ("float32", "float64")]
 
 
+def narrow_weights(t: str) -> Groups:
+    a, rows = Input(["n", 6], t), given([[4, 0], [-1, 2]])
+    half = np.linspace(-1, 1, 30).reshape(6, 5).astype("float16")
+    if t == "float32":
+        yield "float16", [op("NarrowMatMul", a, half), op("Mul", op("NarrowGather", half, rows), Input([5], t))]
+    for narrow, (name, shape, size) in product(["int8", "uint8"], [("columns", (1, 5), 0), ("blocks", (2, 5), 4)]):
+        weights = (np.arange(30) * 37 % 120).reshape(6, 5).astype(narrow)
+        count = np.arange(np.prod(shape)).reshape(shape)
+        scaling = [(0.01 + count / 500).astype(t), (50 + count).astype(narrow)]
+        widened = [
+            op("Dequantize", weights, *scaling, block_size=size),
+            op("NarrowGather", weights, rows, *scaling, block_size=size),
+        ]
+        products = [op("Mul", values, Input([5], t)) for values in widened]
+        yield f"{narrow} by {name}", [*products, op("NarrowMatMul", a, weights, *scaling, block_size=size)]
+
+
 def own_cases() -> list[Case]:
     cases = []
     for t in ("float32", "float64"):
-        for groups in (pointwise, reductions, movement, network, transforms, control):
+        for groups in (pointwise, reductions, movement, network, transforms, control, narrow_weights):
             cases += [case(f"{name}/{t}", results, loss=t) for name, results in groups(t)]
         cases += [case(f"special {name}/{t}", results, relative=True) for name, results in special_values(t)]
+        levels = given([-300, -128.5, -0.5, 0.5, 1.5, 2.4, 126.5, 254.5, 300], t)
+        cases.append(case(f"Quantize/{t}", [op("Quantize", levels, np.array(3, to)) for to in ("int8", "uint8")]))
     for t in ("int32", "int64"):
         cases += [case(f"{name}/{t}", results) for name, results in integers(t)]
     a, b = Input(["n", 4], "bool"), Input([4], "bool")

@@ -106,7 +106,7 @@ TEST_CASE("names may be in any script, and paths of any length") {
   CHECK(value_in(path) == 2);
   CHECK(std::distance(fs::directory_iterator(path.parent_path()), {}) == 2);
   CHECK(contains(contents(path), "\"σ модель.json."));
-  for (const fs::path file : fs::directory_iterator(path.parent_path()))
+  for (const fs::path& file : fs::directory_iterator(path.parent_path()))
     CHECK(file.filename().u8string().starts_with(u8"σ модель.json"));
   CHECK(utf8_path("σ модель.json") == path.filename());
   CHECK_REFUSES(load(path.parent_path() / u8"другой.json"), "模型 🙂", "другой.json");

@@ -61,7 +61,7 @@ Results import_quantize(OnnxNode& node) {
 Results import_dynamic_quantize(OnnxNode& node) {
   const Var& x = node[0];
   const Var low = min(reduce_min(x), 0), high = max(reduce_max(x), 0);
-  const Var scale = where(high == low, 1, high - low) / 255;
+  const Var scale = where(high == low, 1, (high - low) / 255);
   const Var zero_point = op<"Quantize">({-low / scale, zeros({}, uint8)});
   return Vars{op<"Quantize">({x / scale, zero_point}), scale, zero_point};
 }
