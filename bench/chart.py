@@ -5,7 +5,7 @@ from html import escape
 from pathlib import Path
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
-WIDTH, LEFT, RIGHT, TOP, BAR, PITCH = 720, 250, 50, 34, 12, 18
+WIDTH, LEFT, RIGHT, TOP, BAR, PITCH = 740, 275, 50, 34, 12, 18
 COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7"]
 
 # Each group has a title, and for each bar the first cell of its row in a table, and its label.

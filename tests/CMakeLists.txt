@@ -128,6 +128,10 @@ add_test(NAME layers
                  "-DOBJECTS=$<GENEX_EVAL:$<TARGET_PROPERTY:spool,SPOOL_OBJECTS>>"
                  -P ${CMAKE_CURRENT_SOURCE_DIR}/support/check_layers.cmake)
 
+add_test(NAME portable_headers
+         COMMAND ${CMAKE_COMMAND} "-DFOLDERS=$<TARGET_PROPERTY:spool,SPOOL_HEADER_FOLDERS>"
+                 -P ${CMAKE_CURRENT_SOURCE_DIR}/support/check_portable_headers.cmake)
+
 include(cluster/cluster.cmake)
 include(processors/processors.cmake)
 include(package/package.cmake)

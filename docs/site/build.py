@@ -10,6 +10,7 @@ from sphinx.cmd.build import build_main
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 SOURCE = ROOT / "build/site-source"
+CODE = re.compile(r"(```.*?```|`[^`\n]*\[[&=]?\]\([^`\n]*`)", re.DOTALL)
 LINK = re.compile(r"(?<!!)\[([^\]]+)\]\(([^)#:]+)(#[^)]*)?\)")
 
 
@@ -44,7 +45,9 @@ def for_site(page: Path, public: dict[Path, str]) -> str:
         is_page = target.suffix == ".md" and target.parent in (ROOT, ROOT / "docs")
         return link[0] if is_page else f"{link[1]} (`{target.relative_to(ROOT).as_posix()}`)"
 
-    return LINK.sub(relink, page.read_text("utf-8"))
+    # A lambda in code looks like a link.
+    pieces = CODE.split(page.read_text("utf-8"))
+    return "".join(piece if index % 2 else LINK.sub(relink, piece) for index, piece in enumerate(pieces))
 
 
 def sidebar() -> str:
@@ -76,7 +79,7 @@ def main() -> int:
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
         (SOURCE / page.relative_to(ROOT)).write_text(for_site(page, public) + trees.get(page, ""), "utf-8")
     for path, name in public.items():
-        directive = f".. doxygenfile:: {path.relative_to(ROOT).as_posix()}"
+        directive = f".. doxygenfile:: {path.name}"
         text = f"# spool/{name}\n\n```{{eval-rst}}\n{directive}\n```\n"
         (SOURCE / f"{reference_page(name)}.md").write_text(text, "utf-8")
 

@@ -12,5 +12,5 @@ breathe_default_project = "spool"
 breathe_domain_by_extension = {"h": "c"}
 breathe_show_include = False
 toc_object_entries_show_parents = "hide"
-# Every header opens the same namespace, and some of the manual's blocks have "…" in them.
-suppress_warnings = ["duplicate_declaration.cpp", "misc.highlighting_failure"]
+# Every header opens the same namespace, C gives a struct and its typedef one name, and some blocks have "…" in them.
+suppress_warnings = ["duplicate_declaration.c", "duplicate_declaration.cpp", "misc.highlighting_failure"]
