@@ -1,6 +1,7 @@
 // A 1 kHz control loop linearises a neural model while another thread keeps training it. New weights reach the
 // running plan through a triple buffer: with no recompiling, no lock and no allocation in the loop.
 #include <algorithm>
+#include <atomic>
 #include <chrono>
 #include <spool/spool.hpp>
 #include <thread>
@@ -97,8 +98,9 @@ int main() {
   Lineariser controller(plan);
   const Tensor untrained = handover.latest().jacobian.clone();
 
-  std::jthread training([&](const std::stop_token& stop) {
-    while (!stop.stop_requested()) {
+  std::atomic<bool> is_done = false;
+  std::thread training([&] {
+    while (!is_done) {
       learner.learn();
       handover.draft() = learner.snapshot();
       handover.publish();
@@ -117,7 +119,7 @@ int main() {
     if (std::exchange(version, snapshot.version) != snapshot.version) ++handovers;
     std::this_thread::sleep_until(deadline += std::chrono::milliseconds(1));
   }
-  training.request_stop();
+  is_done = true;
   training.join();
 
   std::cout << handovers << " handovers over " << version << " training steps\n";

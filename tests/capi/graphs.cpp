@@ -68,7 +68,7 @@ TEST_CASE("graphs go through files and memory, as JSON and as ONNX") {
   const std::string json = (folder / "modèle.json").string(), onnx = (folder / "model.onnx").string();
   REQUIRE(succeeds(spool_graph_save(c_graph(kExample), json.c_str(), 0)));
   REQUIRE(succeeds(spool_graph_save_onnx(c_graph(kExample), onnx.c_str())));
-  CHECK(contents(json) == kExample);
+  CHECK(contents(utf8_path(json)) == kExample);
 
   CGraph graph;
   REQUIRE(succeeds(spool_graph_load(json.c_str(), graph.out())));

@@ -155,7 +155,8 @@ TEST_CASE_FIXTURE(Scratch, "saves of one file at the same time leave each other'
       }
     }
   };
-  { const std::jthread first(keep_saving, 1), second(keep_saving, 2), third(keep_saving, 3); }
+  std::thread savers[] = {std::thread(keep_saving, 1), std::thread(keep_saving, 2), std::thread(keep_saving, 3)};
+  for (std::thread& saver : savers) saver.join();
   CHECK(failures == 0);
   CHECK(generation_of(load_npy(file)) > 0);
   CHECK(names().size() == 1);

@@ -92,8 +92,10 @@ TEST_CASE("a reader sees a whole graph while two threads save") {
     for (int i = 0; i < 20; ++i) save(filled(value + i), path);
     --writing;
   };
-  const std::jthread first(keep_saving, 100), second(keep_saving, 200);
+  std::thread first(keep_saving, 100), second(keep_saving, 200);
   while (writing > 0) CHECK_NOTHROW(load(path));
+  first.join();
+  second.join();
   CHECK(std::set<double>{119, 219}.contains(value_in(path)));
   CHECK(folder.names().size() == 2);
 }
