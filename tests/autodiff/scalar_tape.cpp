@@ -87,7 +87,10 @@ TEST_CASE("a branch on a traced Real is refused") {
   CHECK_REFUSES(traced([](Real x) { return isfinite(x) ? x : -x; }), at(__LINE__));
   CHECK_REFUSES(traced([](Real x) { return Real(x.value()); }), at(__LINE__), "cannot read");
   CHECK_REFUSES(traced([](Real x) { return Real(lround(x)); }), at(__LINE__));
-  CHECK_REFUSES(traced([](Real x) { return std::max(x, Real(0)); }), "in max", "without std::");
+  CHECK_REFUSES(traced([](Real x) { return std::max(x, Real(0)); }), "without std::");
+#ifdef __GLIBCXX__  // libc++ compares in a helper of its own.
+  CHECK_REFUSES(traced([](Real x) { return std::max(x, Real(0)); }), "in max");
+#endif
   CHECK_REFUSES(traced([](Real x) { return Real(static_cast<double>(x)); }), "cast", "value()");
   CHECK_REFUSES(vmap([](const Var& x) { return pack(unpack(x)[0].value()); })(numbers({1, 2})), "vmap");
   CHECK_REFUSES(trace([](const Var& x) { return pack(unpack(x)); }, {{"x", float64, {"n"}}}), "run time");
