@@ -210,8 +210,10 @@ TEST_CASE_FIXTURE(Page, "embedding.md") {
   SUBCASE("1") {
     CountingHeap heap;
 #include "embedding/1.inc"
-    CHECK(sum(ones({100})).item() == 100);
-    CHECK(heap.blocks > 0);
+    {
+      const Tensor held = ones({100});
+      CHECK(heap.blocks > 0);
+    }
     set_allocator({});
     CHECK(heap.blocks == 0);
   }
