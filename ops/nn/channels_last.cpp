@@ -23,7 +23,9 @@ class Direct : PackedConvolution {
         width_(static_cast<std::int64_t>(size_of(dtype))),
         panel_(panel_width(dtype, result_channels())),
         results_(product(result_plane())),
-        pad_(dtype, taps, source_plane(), groups * source_channels(), is_planar, groups * source_channels()) {
+        // With one tap, a tile reads so few positions that a staggered copy would not pay for itself.
+        pad_(dtype, taps, source_plane(), groups * source_channels(), is_planar,
+             product(window.kernel) > 1 ? staggered_step(groups * source_channels()) : groups * source_channels()) {
     constexpr std::int64_t kChunkBytes = 320 << 10;
     const std::int64_t most = std::clamp<std::int64_t>(kChunkBytes / (pad_.image_step * width_), 1, images);
     chunk_ = (images - 1) / ((images - 1) / most + 1) + 1;

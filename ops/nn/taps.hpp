@@ -30,6 +30,10 @@ Offsets outer_sums(const Offsets& a, std::int64_t a_scale, const Offsets& b, std
 /// 0, 1, … up to but without `count`.
 inline Offsets counting(std::int64_t count) { return grid_offsets({count}, {1}); }
 
+/// A step between positions with room for `channels`. At a multiple of 128, all positions would share a few sets of the
+/// cache.
+constexpr std::int64_t staggered_step(std::int64_t channels) { return channels + (channels % 128 == 0 ? 16 : 0); }
+
 /// Copies images into the middle of larger ones, whose border the caller has set to zero.
 class ImagePadding {
  public:

@@ -23,9 +23,7 @@ class DenseWeightGradient : PackedConvolution {
         taps_(product(window.kernel)),
         panel_(panel_width(dtype, out_channels)),
         panels_((out_channels + panel_ - 1) / panel_),
-        // At a step that is a multiple of 128, all positions would share a few sets of the cache.
-        pad_(dtype, taps, window.input, groups * in_channels, is_planar,
-             groups * in_channels + (groups * in_channels % 128 == 0 ? 16 : 0)),
+        pad_(dtype, taps, window.input, groups * in_channels, is_planar, staggered_step(groups * in_channels)),
         positions_(outer_sums(counting(images), pad_.image_step, taps.phases[0].corners, pad_.position_step)),
         tasks_(task_count(std::ssize(positions_) * groups * out_channels * in_channels * taps_ / 8,
                           groups * panels_ * in_channels)) {

@@ -114,6 +114,23 @@ TEST_CASE("the gradients of random convolutional networks agree between plan and
   set_threads(1);
 }
 
+// Their images are copied with a gap after each position.
+TEST_CASE("layers of 128 channels agree between plan and tape") {
+  const detail::Scoped poisoned(detail::poison_dead_memory, true);
+  for (const WindowOptions& options : {WindowOptions{.groups = 32},
+                                       {.strides = {2, 2}, .pads = {1, 1}},
+                                       {.strides = {2, 1}, .pads = {1, 1}, .groups = 8}}) {
+    const Var filters = parameter(noise(1, {128, 128 / options.groups, 3, 3}, float64).value());
+    const auto value_and_gradients = [&](const Var& image) {
+      Tape tape;
+      const Var x = tape.watch(image), y = conv(x, filters, options);
+      const Vars gradients = tape.gradient(sum(sin(y)), {x, filters});
+      return Vars{y, gradients[0], gradients[1]};
+    };
+    check_plan(value_and_gradients, {noise(2, {2, 128, 5, 6}, float64)}, 1e-11);
+  }
+}
+
 TEST_CASE("frozen filters are packed once, and never go stale") {
   const Var frozen = parameter(noise(1, {16, 8, 3, 3}).value()), trained = parameter(noise(2, {16, 1, 1}).value());
   const auto gradient = [&](const Var& x) {
