@@ -46,7 +46,10 @@ BENCHMARKS = {
     "accuracy": Benchmark("numerics", "bench_accuracy", ["bench_accuracy"]),
     "ode": Benchmark("ode", "bench_ode", ["ode/peers.py"], "casadi diffrax scipy"),
     "fine-tune-vision": Benchmark(
-        "onnx", "spool_cli", ["fine_tune_vision.py"], f"{EXPORTER} onnxruntime timm torchvision"
+        "onnx",
+        "spool_cli",
+        [f"fine_tune_vision.py build/bin/spool {model}" for model in ("resnet18", "mobilenet_v2")],
+        f"{EXPORTER} onnxruntime timm torchvision",
     ),
     "scalars": Benchmark("scalars", "bench_scalars", ["bench_scalars"]),
     "sparse": Benchmark("sparse", "bench_sparse", ["bench_sparse"]),
