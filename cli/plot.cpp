@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <set>
+#include <spool/error.hpp>
 #include <spool/saving.hpp>
 
 namespace spool::cli {

@@ -1,5 +1,6 @@
 #include "native/allocator.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <utility>
 

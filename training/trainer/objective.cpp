@@ -4,6 +4,7 @@
 #include <spool/losses.hpp>
 #include <spool/ops.hpp>
 
+#include "core/builtins.hpp"
 #include "graph/replay.hpp"
 #include "graph_values.hpp"
 #include "json/document.hpp"
