@@ -24,6 +24,15 @@ SPOOL_INLINE Native<float>::Integers load_extended(const void* source) {
     return Integers(_mm256_cvtepu16_epi32(_mm_loadu_si128(static_cast<const __m128i*>(source))));
   const __m128i bytes = _mm_loadl_epi64(static_cast<const __m128i*>(source));
   return Integers(kIsSigned ? _mm256_cvtepi8_epi32(bytes) : _mm256_cvtepu8_epi32(bytes));
+#elif defined(__SSE2__)
+  // Each integer is repeated until it fills its lane, and then shifted down.
+  long long packed = 0;
+  __builtin_memcpy(&packed, source, Native<float>::kCount * sizeof(Integer));
+  __m128i lanes{packed, 0};
+  if (sizeof(Integer) == 1) lanes = _mm_unpacklo_epi8(lanes, lanes);
+  lanes = _mm_unpacklo_epi16(lanes, lanes);
+  constexpr int kShift = 32 - 8 * sizeof(Integer);
+  return Integers(kIsSigned ? _mm_srai_epi32(lanes, kShift) : _mm_srli_epi32(lanes, kShift));
 #else
   using Narrow [[gnu::vector_size(Native<float>::kCount * sizeof(Integer))]] = Integer;
   Narrow values;
@@ -46,6 +55,14 @@ SPOOL_INLINE Lanes<float> load_float16(const void* source) {
 #endif
 }
 
+/// Copies the end of a row, and pads it with zeros. It is rare, and unrolled loops would repeat it for each stream.
+template <class Stored, int Count>
+[[gnu::noinline]] const Stored* pad(const Stored* source, Index count, Stored (&padded)[Count]) {
+  __builtin_memset(padded, 0, sizeof padded);
+  __builtin_memcpy(padded, source, count * sizeof(Stored));
+  return padded;
+}
+
 /// Lanes::load(), from elements that are T itself or of a narrow type.
 template <class T, class Stored>
 SPOOL_INLINE Lanes<T> load_widened(const Stored* source, Index count = Lanes<T>::kCount) {
@@ -54,11 +71,7 @@ SPOOL_INLINE Lanes<T> load_widened(const Stored* source, Index count = Lanes<T>:
     return L::load(source, count);
   } else {
     Stored padded[L::kCount];
-    if (count < L::kCount) {
-      __builtin_memset(padded, 0, sizeof padded);
-      __builtin_memcpy(padded, source, count * sizeof(Stored));
-      source = padded;
-    }
+    if (count < L::kCount) source = pad(source, count, padded);
     if constexpr (std::is_same_v<Stored, Float16>) {
       return load_float16(source);
     } else if constexpr (std::is_same_v<Stored, BFloat16>) {
