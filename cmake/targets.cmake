@@ -10,6 +10,9 @@ set(spool_O2 $<${spool_is_release}:-O2>)
 set(spool_O3 $<${spool_is_release}:-O3>)
 set(spool_Os $<${spool_is_release}:-Os>)
 
+# Outside the vector kernels, only loops are worth aligning.
+set(spool_unpadded "$<$<CXX_COMPILER_ID:GNU>:-fno-align-functions;-fno-align-jumps>")
+
 # Under a sanitizer the engine, the kernels and Eigen get -O1: any more is slow to compile, and any less is slow to run.
 string(REGEX MATCH "-fsanitize" spool_sanitized "${CMAKE_CXX_FLAGS}")
 
@@ -118,7 +121,7 @@ function(spool_layer_headers)
   foreach(level O2 Os)
     spool_precompiled_headers(spool_${level}_headers)  # Not fmt, which few of the library's sources read.
     spool_library_flags(spool_${level}_headers)
-    target_compile_options(spool_${level}_headers PRIVATE ${spool_${level}})
+    target_compile_options(spool_${level}_headers PRIVATE ${spool_${level}} ${spool_unpadded})
   endforeach()
 endfunction()
 
@@ -156,7 +159,7 @@ function(spool_layer_objects target level)
   spool_objects(${target} ${ARGN})
   spool_batch_sources(${target})
   spool_use_precompiled(spool_${level}_headers ${target})
-  target_compile_options(${target} PRIVATE ${spool_${level}})
+  target_compile_options(${target} PRIVATE ${spool_${level}} ${spool_unpadded})
 endfunction()
 
 # spool_layer(NAME [USES layer…] [SOURCES …] [SMALL_SOURCES …]) compiles the current folder as spool_NAME. It can include

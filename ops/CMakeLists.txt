@@ -67,6 +67,8 @@ target_link_libraries(spool_ops PRIVATE Eigen3::Eigen)
 spool_eigen_sources(linalg/decompositions.cpp linalg/eigenvectors.cpp linalg/orthogonal_factors.cpp
                     linalg/sparse_factors.cpp signal/fourier_plan.cpp)
 spool_source_option(${spool_O3} cpu/folds.cpp movement/gathering.cpp pointwise/logic_and_casts.cpp)
+# Casts have a loop for each pair of types, and GCC would unroll all that is left over after its vectors.
+spool_source_option($<$<CXX_COMPILER_ID:GNU>:--param=max-completely-peel-times=2> pointwise/logic_and_casts.cpp)
 # GCC 12 wrongly finds uninitialised reads inside Eigen's fixed-capacity solvers.
 spool_source_option($<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized> linalg/eigenvectors.cpp
                     linalg/orthogonal_factors.cpp)

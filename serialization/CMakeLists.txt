@@ -4,22 +4,18 @@ spool_layer(serialization USES compiler SOURCES
   files/compression.cpp
   files/contents.cpp
   files/file_bytes.cpp
-  format/attribute_text.cpp
-  format/file_pair.cpp
   format/reader.cpp
   format/wiring.cpp
   format/writer.cpp
   json/document.cpp
   json/parser.cpp
   json/writing.cpp
-  tables/column_sums.cpp
   tables/numerals.cpp
   tables/profile.cpp
   tables/records.cpp
   tables/rows.cpp
   tables/sheet.cpp
   tables/table.cpp
-  tables/totals.cpp
   tensors/conversion.cpp
   tensors/json_tensor.cpp
   tensors/raw_array.cpp
@@ -30,9 +26,13 @@ spool_layer(serialization USES compiler SOURCES
   files/limits.cpp
   files/saving.cpp
   files/zip.cpp
+  format/attribute_text.cpp
+  format/file_pair.cpp
   format/graph_files.cpp
   format/precheck.cpp
   format/side_file_names.cpp
+  tables/column_sums.cpp
+  tables/totals.cpp
   tensors/idx.cpp
   tensors/inputs_and_results.cpp
   tensors/npy.cpp

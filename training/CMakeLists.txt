@@ -1,5 +1,4 @@
 spool_layer(training USES serialization SOURCES
-  quantize.cpp
   solvers/box.cpp
   solvers/compiled_evaluator.cpp
   solvers/gathered_jacobian.cpp
@@ -33,6 +32,7 @@ spool_layer(training USES serialization SOURCES
   layers/recurrent.cpp
   optimizers.cpp
   progress.cpp
+  quantize.cpp
   rows/flatten.cpp
   rows/flow.cpp
   rows/layout.cpp

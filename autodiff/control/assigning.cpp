@@ -103,7 +103,7 @@ Vars assign_results(Vars results, std::size_t first, const Vars& parameters) {
 }
 
 Vars with_assigned_as_state(const AssigningClosure& step, const Vars& state,
-                            const std::function<Vars(const Function&, const Vars&)>& loop) {
+                            FunctionRef<Vars(const Function&, const Vars&)> loop) {
   const std::size_t own = state.size(), added = step.assigned.size();
   if (step.results() < own) fail("the step has {} results, but the loop has {} states", step.results(), own);
   const auto wider_step = [&](const Vars& arguments) {

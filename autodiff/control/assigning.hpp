@@ -5,6 +5,7 @@
 #pragma once
 
 #include "control/subgraphs.hpp"
+#include "runtime/function_ref.hpp"
 
 namespace spool::detail {
 
@@ -42,6 +43,6 @@ Vars assign_results(Vars results, std::size_t first, const Vars& parameters);
 /// Applies `loop` to a step and a state in which what `step` assigns follows `state`. It gives the last state and then
 /// the stacked results, and so does this.
 Vars with_assigned_as_state(const AssigningClosure& step, const Vars& state,
-                            const std::function<Vars(const Function&, const Vars&)>& loop);
+                            FunctionRef<Vars(const Function&, const Vars&)> loop);
 
 }  // namespace spool::detail

@@ -47,7 +47,7 @@ Function mapped(const Batched& call, std::string_view attribute, std::size_t fir
 }
 
 // A subgraph that takes the call's inputs from `first` on, and gives its outputs.
-ir::Builder::Body emitter_of(const Emission& call, std::string_view attribute, std::size_t first) {
+auto emitter_of(const Emission& call, std::string_view attribute, std::size_t first) {
   std::vector<Tensor> types;
   for (const Var& argument : call.inputs.subspan(first)) types.push_back(tensor_of(argument));
   return [&call, first, graph = call.subgraph(attribute, types, call.results)] {
@@ -56,7 +56,7 @@ ir::Builder::Body emitter_of(const Emission& call, std::string_view attribute, s
 }
 
 void emit_if(const Emission& call) {
-  const ir::Builder::Body if_true = emitter_of(call, "then_branch", 1), if_false = emitter_of(call, "else_branch", 1);
+  const auto if_true = emitter_of(call, "then_branch", 1), if_false = emitter_of(call, "else_branch", 1);
   call.code.when(*call.input(0, "condition"), if_true, if_false);
 }
 

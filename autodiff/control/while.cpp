@@ -6,6 +6,7 @@
 #include "catalogue.hpp"
 #include "control/assigning.hpp"
 #include "control/loops.hpp"
+#include "runtime/function_ref.hpp"
 
 namespace spool {
 namespace detail {
@@ -20,7 +21,7 @@ Types infer_while(const Call& call) {
 }
 
 // Gives the results of each step to `stack`, and returns the last state.
-Vars take_steps(const Call& call, const std::function<void(std::int64_t step, std::span<const Var> rows)>& stack) {
+Vars take_steps(const Call& call, FunctionRef<void(std::int64_t step, std::span<const Var> rows)> stack) {
   const ScanParts parts(call);
   const Replay body(*call.graph("body"));
   Vars arguments = call.from(0);

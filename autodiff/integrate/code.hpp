@@ -134,16 +134,12 @@ class Emitting {
     variable = type.is_index ? index(x) : cast(x, type);
   }
 
-  void loop(const Index& begin, const Index& end, const ir::Builder::LoopBody& body) {
-    code_.loop("i", begin, end, body);
-  }
-  void loop(const Index& count, const ir::Builder::LoopBody& body) { code_.loop("i", count, body); }
-  void when(const Flag& condition, const ir::Builder::Body& body, const ir::Builder::Body& otherwise = {}) {
+  void loop(const Index& begin, const Index& end, ir::Builder::LoopBody body) { code_.loop("i", begin, end, body); }
+  void loop(const Index& count, ir::Builder::LoopBody body) { code_.loop("i", count, body); }
+  void when(const Flag& condition, ir::Builder::Body body, ir::Builder::Body otherwise = {}) {
     code_.when(condition, body, otherwise);
   }
-  void while_loop(const std::function<Flag()>& condition, const ir::Builder::Body& body) {
-    code_.while_loop(condition, body);
-  }
+  void while_loop(FunctionRef<Flag()> condition, ir::Builder::Body body) { code_.while_loop(condition, body); }
   /// Exported C gives only a status, so the numbers are left for dead code to remove.
   void fail_if(const Flag& condition, const char* pattern, const Index& /*first*/, const Number& /*second*/ = 0) {
     code_.fail_if(condition, ir::Status::no_convergence, pattern);

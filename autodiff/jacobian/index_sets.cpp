@@ -75,7 +75,7 @@ SetId IndexSets::unite(std::span<const SetId> sets) {
   return add({parts_.size() - pending_.size(), static_cast<std::int32_t>(pending_.size()), fits});
 }
 
-Tensor IndexSets::build(const Shape& shape, const std::function<void(std::int64_t, SetIds&)>& collect) {
+Tensor IndexSets::build(const Shape& shape, FunctionRef<void(std::int64_t, SetIds&)> collect) {
   Tensor result = allocate(int32, shape);
   auto* ids = elements<SetId>(result);
   SetIds parts, previous;

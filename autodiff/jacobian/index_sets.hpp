@@ -6,9 +6,10 @@
 // A tensor of sets is an int32 tensor of ids, which ordinary operators can move about.
 #pragma once
 
-#include <functional>
 #include <span>
 #include <spool/tensor.hpp>
+
+#include "runtime/function_ref.hpp"
 
 namespace spool::detail {
 
@@ -26,7 +27,7 @@ class IndexSets {
   static Tensor none() { return zeros({}, int32); }
 
   /// A tensor whose element i is the union of the sets that `collect(i, parts)` appends.
-  Tensor build(const Shape& shape, const std::function<void(std::int64_t, SetIds&)>& collect);
+  Tensor build(const Shape& shape, FunctionRef<void(std::int64_t, SetIds&)> collect);
   /// The elementwise union of tensors that broadcast against each other.
   Tensor merge(std::span<const Tensor> tensors);
   /// Unites each element of `sets` into the element of the result whose flat position is its target.

@@ -14,6 +14,7 @@
 #include "linalg/linear_solve.hpp"
 #include "linalg/matrices.hpp"
 #include "reverse/recorder.hpp"
+#include "runtime/function_ref.hpp"
 #include "tensor/elements.hpp"
 
 namespace spool {
@@ -30,7 +31,7 @@ Var with_eigenvalues(const Var& vectors, const Var& values) {
 // The X with g(X) = A, from its eigenvalues. Its derivative solves a linear equation with the derivative of g, which is
 // `slope(X, direction)`. That is written in terms of X itself, so derivatives of every order follow.
 Var inverse_function(const Var& a, const Var& vectors, const Var& values, const Function& slope,
-                     const std::function<Var()>& divided_differences_of_g) {
+                     FunctionRef<Var()> divided_differences_of_g) {
   const auto rule = [&](const Vars&, const Vars& outputs, const Vars& cotangents) {
     const auto divide = [&, divisors = divided_differences_of_g()](const Function&, const Var& right) {
       return out_of_basis(vectors, op<"ChainDiv">({into_basis(vectors, right), divisors}));

@@ -7,6 +7,7 @@
 #include "control/subgraphs.hpp"
 #include "modes/modes.hpp"
 #include "reverse/recorder.hpp"
+#include "runtime/function_ref.hpp"
 
 namespace spool {
 namespace detail {
@@ -24,7 +25,7 @@ Types infer_modes(const Call& call) {
 }
 
 // Applies `transform` to each branch, as a function of the node's inputs.
-Vars in_both_modes(const Call& call, const std::function<Vars(const Function&)>& transform) {
+Vars in_both_modes(const Call& call, FunctionRef<Vars(const Function&)> transform) {
   return if_training([&] { return transform(as_function(call.graph("training"))); },
                      [&] { return transform(as_function(call.graph("evaluation"))); });
 }

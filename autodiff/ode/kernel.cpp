@@ -67,7 +67,7 @@ Kernel replaying_kernel(const Subgraph& graph, std::span<const Tensor> inputs, c
 }
 
 void run_on_host(const Call& call, std::size_t inputs, std::size_t scratch, Var* outputs,
-                 const std::function<void(const Buffers&)>& run) {
+                 FunctionRef<void(const Buffers&)> run) {
   std::vector<Tensor> own, results;
   std::vector<void*> from(call.size()), to;
   for (std::size_t i = 0; i < inputs; ++i)

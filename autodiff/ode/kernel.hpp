@@ -3,6 +3,7 @@
 
 #include "integrate/run.hpp"
 #include "ode/parts.hpp"
+#include "runtime/function_ref.hpp"
 
 namespace spool::detail {
 
@@ -27,6 +28,6 @@ Kernel replaying_kernel(const Subgraph& graph, std::span<const Tensor> inputs, c
 
 /// Calls `run` with the addresses of a call's first `inputs` inputs on the host, and of new outputs and scratch.
 void run_on_host(const Call& call, std::size_t inputs, std::size_t scratch, Var* outputs,
-                 const std::function<void(const Buffers&)>& run);
+                 FunctionRef<void(const Buffers&)> run);
 
 }  // namespace spool::detail

@@ -6,6 +6,7 @@
 #include "batch/vmap.hpp"
 #include "ode/problem.hpp"
 #include "reverse/recorder.hpp"
+#include "runtime/function_ref.hpp"
 
 namespace spool::detail {
 namespace {
@@ -50,7 +51,7 @@ OdeProblem tangent_problem(const OdeProblem& own, const Vars& directions, std::o
   const std::int64_t blocks = dims(own.y0)[0];
   const auto values = [&](const Var& y) { return slice(y, 0, 0, blocks); };
   // Applies a linear function of the tangents of y and of the captures to each direction.
-  const auto pushed = [&](const Var& y, const std::function<Var(const Vars&)>& push) {
+  const auto pushed = [&](const Var& y, FunctionRef<Var(const Vars&)> push) {
     Vars tangents = directions;
     tangents[0] = slice(y, 0, blocks, dims(y)[0]);
     if (!count) return push(tangents);

@@ -12,7 +12,7 @@ constexpr std::int64_t kMaxGrowth = 4096;
 
 }  // namespace
 
-bool fold_constants(const Call& call, const std::function<Types()>& results, Var* outputs) {
+bool fold_constants(const Call& call, FunctionRef<Types()> results, Var* outputs) {
   if (call.op.has_subgraphs() || !call.op.is_pure()) return false;
   std::int64_t read = 0;
   for (std::size_t i = 0; i < call.size(); ++i) {

@@ -122,7 +122,7 @@ std::vector<Dim> find_batch_sizes(const GraphData& graph, const std::vector<Role
 }
 
 std::optional<std::int64_t> find_row_axis(const Schedule& schedule, const Node& node, Dim rows,
-                                          const std::function<bool(ValueId)>& in_group) {
+                                          FunctionRef<bool(ValueId)> in_group) {
   Vars inputs;
   const Call call = schedule.call_of(node, inputs);
   const Types results = schedule.results_of(node);

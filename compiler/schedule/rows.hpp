@@ -4,6 +4,7 @@
 // rows lie, and one row of it has the same shape with 1 on that axis.
 #pragma once
 
+#include "runtime/function_ref.hpp"
 #include "schedule/schedule.hpp"
 
 namespace spool::detail {
@@ -35,6 +36,6 @@ std::vector<Dim> find_batch_sizes(const GraphData& graph, const std::vector<Role
 /// The output's row axis, if the node can be computed a row at a time. `in_group` tells which inputs the same loop
 /// computes, and so has only one row of.
 std::optional<std::int64_t> find_row_axis(const Schedule& schedule, const Node& node, Dim rows,
-                                          const std::function<bool(ValueId)>& in_group);
+                                          FunctionRef<bool(ValueId)> in_group);
 
 }  // namespace spool::detail

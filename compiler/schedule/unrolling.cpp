@@ -32,7 +32,7 @@ std::int64_t Unrolling::elements_of(ValueId id, Dim rows) const {
   return std::count(type.shape().begin(), type.shape().end(), rows) > 0 ? type.size() / rows : type.size();
 }
 
-bool Unrolling::suits(const Node& node, Dim rows, const std::function<bool(ValueId)>& in_group) const {
+bool Unrolling::suits(const Node& node, Dim rows, FunctionRef<bool(ValueId)> in_group) const {
   const OpDef& op = *node.op;
   if (!op.execution.emit || node.outputs != 1 || op.has_subgraphs()) return false;
   const std::int64_t size = elements_of(node.first_output, rows);

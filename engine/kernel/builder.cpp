@@ -149,7 +149,7 @@ void Builder::store(const Address& address, const Value& value) {
   memory.known[element_of(address)] = {stored, region_, id};
 }
 
-void Builder::within_region(bool repeats, const Body& body) {
+void Builder::within_region(bool repeats, Body body) {
   const RegionId outer = std::exchange(region_, static_cast<RegionId>(is_open_.size()));
   const RegionId outer_loop = std::exchange(innermost_loop_, repeats ? region_ : innermost_loop_);
   is_open_.push_back(true);
@@ -160,7 +160,7 @@ void Builder::within_region(bool repeats, const Body& body) {
 }
 
 void Builder::counted_loop(const char* name, const Value& begin, const Value& end, LoopKind kind, bool may_unroll,
-                           const LoopBody& body) {
+                           LoopBody body) {
   const Value from = typed(kIndex, begin), to = typed(kIndex, end);
   const std::optional<std::int64_t> first = known_integer(from), past = known_integer(to);
   if (first && past && (*past - *first <= 1 || (may_unroll && *past - *first <= unroll_budget_))) {
@@ -178,23 +178,23 @@ void Builder::counted_loop(const char* name, const Value& begin, const Value& en
   append({Opcode::end});
 }
 
-void Builder::loop(const char* name, const Value& begin, const Value& end, const LoopBody& body) {
+void Builder::loop(const char* name, const Value& begin, const Value& end, LoopBody body) {
   counted_loop(name, begin, end, LoopKind::sequential, true, body);
 }
 
-void Builder::parallel_loop(const char* name, std::int64_t count, const LoopBody& body) {
+void Builder::parallel_loop(const char* name, std::int64_t count, LoopBody body) {
   counted_loop(name, 0, index(count), LoopKind::parallel, true, body);
 }
 
-void Builder::parallel_loop(const char* name, const Value& begin, const Value& end, const LoopBody& body) {
+void Builder::parallel_loop(const char* name, const Value& begin, const Value& end, LoopBody body) {
   counted_loop(name, begin, end, LoopKind::parallel, false, body);
 }
 
-void Builder::rolled_loop(const char* name, std::int64_t count, const LoopBody& body) {
+void Builder::rolled_loop(const char* name, std::int64_t count, LoopBody body) {
   counted_loop(name, 0, index(count), LoopKind::sequential, false, body);
 }
 
-void Builder::while_loop(const std::function<Value()>& condition, const Body& body) {
+void Builder::while_loop(FunctionRef<Value()> condition, Body body) {
   append({Opcode::while_});
   within_region(true, [&] {
     const Id holds = typed(boolean, condition()).id();
@@ -204,10 +204,10 @@ void Builder::while_loop(const std::function<Value()>& condition, const Body& bo
   append({Opcode::end});
 }
 
-void Builder::branch(const Value& condition, bool rare, const Body& body, const Body& otherwise) {
+void Builder::branch(const Value& condition, bool rare, Body body, Body otherwise) {
   const Value holds = typed(boolean, condition);
   if (const std::optional<std::int64_t> known = known_integer(holds)) {
-    if (const Body& taken = *known != 0 ? body : otherwise) taken();
+    if (const Body taken = *known != 0 ? body : otherwise) taken();
     return;
   }
   append({.opcode = Opcode::if_, .operands = {holds.id(), kNone, kNone}, .immediate = rare ? 1 : 0});
@@ -219,11 +219,9 @@ void Builder::branch(const Value& condition, bool rare, const Body& body, const 
   append({Opcode::end});
 }
 
-void Builder::when(const Value& condition, const Body& body, const Body& otherwise) {
-  branch(condition, false, body, otherwise);
-}
+void Builder::when(const Value& condition, Body body, Body otherwise) { branch(condition, false, body, otherwise); }
 
-void Builder::rarely(const Value& condition, const Body& body) {
+void Builder::rarely(const Value& condition, Body body) {
   const std::int64_t budget = std::exchange(unroll_budget_, 0);
   branch(condition, true, body, {});
   unroll_budget_ = budget;

@@ -5,12 +5,12 @@
 // unrolled, code on small local arrays turns into scalars, and finish() drops the arrays.
 #pragma once
 
-#include <functional>
 #include <map>
 #include <optional>
 #include <span>
 
 #include "kernel/value.hpp"
+#include "runtime/function_ref.hpp"
 #include "runtime/hash_index.hpp"
 
 namespace spool::detail::ir {
@@ -35,8 +35,8 @@ enum class Zeros : std::uint8_t {
 
 class Builder {
  public:
-  using Body = std::function<void()>;
-  using LoopBody = std::function<void(const Value& counter)>;
+  using Body = FunctionRef<void()>;
+  using LoopBody = FunctionRef<void(const Value& counter)>;
 
   explicit Builder(const Target& target) : target_(target) {}
   Builder(const Builder&) = delete;
@@ -69,18 +69,18 @@ class Builder {
   Value widen(const Value& x) const { return cast(x, wide(x.type().dtype)); }
 
   // Control flow. A body is called once for each copy of it that the code needs, which may be never.
-  void loop(const char* name, const Value& count, const LoopBody& body) { loop(name, 0, count, body); }
-  void loop(const char* name, const Value& begin, const Value& end, const LoopBody& body);
+  void loop(const char* name, const Value& count, LoopBody body) { loop(name, 0, count, body); }
+  void loop(const char* name, const Value& begin, const Value& end, LoopBody body);
   /// For iterations that are independent. On a GPU each gets a thread.
-  void parallel_loop(const char* name, std::int64_t count, const LoopBody& body);
+  void parallel_loop(const char* name, std::int64_t count, LoopBody body);
   /// The same, but it is never unrolled.
-  void parallel_loop(const char* name, const Value& begin, const Value& end, const LoopBody& body);
+  void parallel_loop(const char* name, const Value& begin, const Value& end, LoopBody body);
   /// For a loop whose length says nothing of the kernel's size, such as a scan. It is never unrolled.
-  void rolled_loop(const char* name, std::int64_t count, const LoopBody& body);
-  void while_loop(const std::function<Value()>& condition, const Body& body);
-  void when(const Value& condition, const Body& body, const Body& otherwise = {});
+  void rolled_loop(const char* name, std::int64_t count, LoopBody body);
+  void while_loop(FunctionRef<Value()> condition, Body body);
+  void when(const Value& condition, Body body, Body otherwise = {});
   /// As when(), for a slow path. Its loops are not unrolled, and it does not count toward the kernel's cost.
-  void rarely(const Value& condition, const Body& body);
+  void rarely(const Value& condition, Body body);
 
   /// Ends the kernel if the condition holds. `pattern` and the two integers make the Fault. Returns false if the
   /// condition is known to hold.
@@ -135,9 +135,9 @@ class Builder {
   Value merged(const Instruction& instruction);
   std::optional<std::int64_t> known_integer(const Value& value) const;
   void counted_loop(const char* name, const Value& begin, const Value& end, LoopKind kind, bool may_unroll,
-                    const LoopBody& body);
-  void branch(const Value& condition, bool rare, const Body& body, const Body& otherwise);
-  void within_region(bool repeats, const Body& body);
+                    LoopBody body);
+  void branch(const Value& condition, bool rare, Body body, Body otherwise);
+  void within_region(bool repeats, Body body);
 
   Target target_;
   std::int64_t unroll_budget_ = 0;

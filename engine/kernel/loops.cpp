@@ -1,5 +1,7 @@
 #include "kernel/loops.hpp"
 
+#include <functional>
+
 #include "kernel/fold.hpp"
 #include "tensor/layout.hpp"
 
@@ -22,7 +24,7 @@ void add_compensated(const Reference& total, const Reference& excess, const Valu
 }  // namespace
 
 void walk(Builder& code, const char* name, Shape shape, std::vector<Strided> operands, LoopKind kind,
-          const std::function<void(const Arrays&)>& body) {
+          FunctionRef<void(const Arrays&)> body) {
   if (product(shape) == 0) return;
   Arrays starts;
   std::vector<Shape> strides;
@@ -46,7 +48,7 @@ void walk(Builder& code, const char* name, Shape shape, std::vector<Strided> ope
 }
 
 void for_each_index(Builder& code, const char* name, const Shape& shape,
-                    const std::function<void(std::span<const Value>)>& body) {
+                    FunctionRef<void(std::span<const Value>)> body) {
   std::vector<Value> indices;
   const std::function<void()> descend = [&] {
     if (indices.size() == shape.size()) return body(indices);
@@ -73,7 +75,7 @@ void fill(const Array& to, std::int64_t count, const Value& value) {
 }
 
 void with_checked_index(const Value& integer, std::int64_t lowest, std::int64_t length, const char* pattern,
-                        const std::function<void(const Value&)>& body) {
+                        FunctionRef<void(const Value&)> body) {
   const Value given = cast(integer, int64);
   const Value is_outside = length == 0 ? Value(true) : given < lowest || given >= length;
   if (!given.code().fail_if(is_outside, Status::index_out_of_range, pattern, given, length)) return;

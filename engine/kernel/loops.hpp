@@ -16,17 +16,17 @@ using Arrays = std::vector<Array>;
 
 /// Visits a shape in row-major order, with as few loops as the strides allow. `body` gets each array at the position.
 void walk(Builder& code, const char* name, Shape shape, std::vector<Strided> operands, LoopKind kind,
-          const std::function<void(const Arrays&)>& body);
+          FunctionRef<void(const Arrays&)> body);
 
 /// The same, in parallel loops. Positions may not depend on each other.
 inline void for_each_position(Builder& code, const Shape& shape, std::vector<Strided> operands,
-                              const std::function<void(const Arrays&)>& body) {
+                              FunctionRef<void(const Arrays&)> body) {
   walk(code, "i", shape, std::move(operands), LoopKind::parallel, body);
 }
 
 /// A loop for each axis. `body` gets the indices.
 void for_each_index(Builder& code, const char* name, const Shape& shape,
-                    const std::function<void(std::span<const Value>)>& body);
+                    FunctionRef<void(std::span<const Value>)> body);
 
 /// These convert the elements to the type of `to`.
 void copy(const Shape& shape, const Strided& from, const Strided& to);
@@ -36,7 +36,7 @@ void fill(const Array& to, std::int64_t count, const Value& value);
 /// Fails unless an integer is from `lowest` to just below `length`. Otherwise `body` gets it as an index, counted from
 /// the end if it is negative. `pattern` formats the integer and the length.
 void with_checked_index(const Value& integer, std::int64_t lowest, std::int64_t length, const char* pattern,
-                        const std::function<void(const Value&)>& body);
+                        FunctionRef<void(const Value&)> body);
 
 /// A running sum of at most `terms` terms. Many float32s are added with compensation, which needs no float64.
 class Sum {

@@ -27,4 +27,8 @@ std::int64_t Call::resolve(std::int64_t axis, std::int64_t rank) const {
 
 void Call::fail_because(const std::string& reason) const { detail::fail("{}: {}", describe_place(op), reason); }
 
+void Call::fail_substituted(std::string_view pattern, std::initializer_list<TextArgument> arguments) const {
+  fail_because(substitute(pattern, arguments));
+}
+
 }  // namespace spool::detail

@@ -55,13 +55,14 @@ struct Call {
   /// Throws an Error that starts with the user's operator and node.
   template <class... Arguments>
   [[noreturn]] void fail(std::string_view pattern, const Arguments&... arguments) const {
-    fail_because(detail::text(pattern, arguments...));
+    fail_substituted(pattern, {TextArgument(arguments)...});
   }
   template <class... Arguments>
   void require(bool condition, std::string_view pattern, const Arguments&... arguments) const {
     if (!condition) fail(pattern, arguments...);
   }
   [[noreturn]] void fail_because(const std::string& reason) const;
+  [[noreturn]] void fail_substituted(std::string_view pattern, std::initializer_list<TextArgument> arguments) const;
 };
 
 /// A call as its reverse rule sees it. Values that the operator did not ask to save have the right type and shape, but

@@ -35,10 +35,14 @@ std::string with_letters_moved(std::string name, char from, char to) {
 
 }  // namespace
 
-std::string substitute(std::string_view pattern, std::initializer_list<std::string> arguments) {
+std::string substitute(std::string_view pattern, std::initializer_list<TextArgument> arguments) {
   fmt::dynamic_format_arg_store<fmt::format_context> store;
-  for (const std::string& argument : arguments) store.push_back(std::cref(argument));
+  for (const TextArgument& argument : arguments) store.push_back(argument.converted());
   return fmt::vformat(pattern, store);
+}
+
+void throw_substituted(std::string_view pattern, std::initializer_list<TextArgument> arguments) {
+  throw Error(substitute(pattern, arguments));
 }
 
 std::string shortest_text(double value) { return fmt::to_string(value); }

@@ -12,7 +12,6 @@
 
 namespace spool::detail {
 
-std::string substitute(std::string_view pattern, std::initializer_list<std::string> arguments);
 std::string shortest_text(double value);
 
 template <class T>
@@ -28,15 +27,32 @@ std::string to_text(const T& value) {
   }
 }
 
+/// Refers to an argument of a message. It owns nothing, so the many places that format one need no cleanup.
+class TextArgument {
+ public:
+  template <class T>
+  explicit TextArgument(const T& value)
+      : value_(&value), convert_([](const void* erased) { return to_text(*static_cast<const T*>(erased)); }) {}
+
+  std::string converted() const { return convert_(value_); }
+
+ private:
+  const void* value_;
+  std::string (*convert_)(const void*);
+};
+
+std::string substitute(std::string_view pattern, std::initializer_list<TextArgument> arguments);
+[[noreturn]] void throw_substituted(std::string_view pattern, std::initializer_list<TextArgument> arguments);
+
 /// Replaces each {} in `pattern` with the next argument.
 template <class... Arguments>
 std::string text(std::string_view pattern, const Arguments&... arguments) {
-  return substitute(pattern, {to_text(arguments)...});
+  return substitute(pattern, {TextArgument(arguments)...});
 }
 
 template <class... Arguments>
 [[noreturn]] SPOOL_COLD void fail(std::string_view pattern, const Arguments&... arguments) {
-  throw Error(text(pattern, arguments...));
+  throw_substituted(pattern, {TextArgument(arguments)...});
 }
 
 /// These change only ASCII letters, whatever the locale is.

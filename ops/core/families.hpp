@@ -10,32 +10,33 @@ namespace spool::detail {
 
 using OpList = std::vector<OpDef>;
 
-OpList vector_operators();
-OpList scalar_operators();
-OpList logic_and_cast_operators();
-OpList selecting_operators();
-OpList reduction_operators();
-OpList norm_at_zero_operators();
-OpList cumulative_operators();
-OpList ordering_operators();
-OpList view_operators();
-OpList slicing_operators();
-OpList gathering_operators();
-OpList arranging_operators();
-OpList product_operators();
-OpList narrow_operators();
-OpList einsum_operators();
-OpList factorisation_operators();
-OpList cofactor_operators();
-OpList repeated_eigenvalue_operators();
-OpList orthogonal_operators();
-OpList sparse_operators();
-OpList fourier_operators();
-OpList softmax_operators();
-OpList normalization_operators();
-OpList convolution_operators();
-OpList pooling_operators();
-OpList random_operators();
+// Each of these runs once, so it is optimised for size.
+SPOOL_COLD OpList vector_operators();
+SPOOL_COLD OpList scalar_operators();
+SPOOL_COLD OpList logic_and_cast_operators();
+SPOOL_COLD OpList selecting_operators();
+SPOOL_COLD OpList reduction_operators();
+SPOOL_COLD OpList norm_at_zero_operators();
+SPOOL_COLD OpList cumulative_operators();
+SPOOL_COLD OpList ordering_operators();
+SPOOL_COLD OpList view_operators();
+SPOOL_COLD OpList slicing_operators();
+SPOOL_COLD OpList gathering_operators();
+SPOOL_COLD OpList arranging_operators();
+SPOOL_COLD OpList product_operators();
+SPOOL_COLD OpList narrow_operators();
+SPOOL_COLD OpList einsum_operators();
+SPOOL_COLD OpList factorisation_operators();
+SPOOL_COLD OpList cofactor_operators();
+SPOOL_COLD OpList repeated_eigenvalue_operators();
+SPOOL_COLD OpList orthogonal_operators();
+SPOOL_COLD OpList sparse_operators();
+SPOOL_COLD OpList fourier_operators();
+SPOOL_COLD OpList softmax_operators();
+SPOOL_COLD OpList normalization_operators();
+SPOOL_COLD OpList convolution_operators();
+SPOOL_COLD OpList pooling_operators();
+SPOOL_COLD OpList random_operators();
 
 struct Family {
   OpList (*define)();

@@ -16,13 +16,13 @@ struct EmittedLine {
   ir::Value offset(const ir::Value& k) const { return first + code.typed(ir::kIndex, k) * step; }
 
   /// Gives `body` the offset of each element in turn.
-  void sweep(bool reverse, const ir::Builder::LoopBody& body) const {
+  void sweep(bool reverse, ir::Builder::LoopBody body) const {
     code.loop("k", length, [&](const ir::Value& k) { body(offset(reverse ? length - 1 - k : k)); });
   }
 };
 
 /// The lines do not depend on each other.
-inline void emit_lines(const Emission& call, const std::function<void(const EmittedLine&)>& body) {
+inline void emit_lines(const Emission& call, FunctionRef<void(const EmittedLine&)> body) {
   const AxisSplit split(call.shape(), call.axis());
   call.code.parallel_loop("i", split.outer, [&](const ir::Value& i) {
     call.code.parallel_loop("j", split.inner, [&](const ir::Value& j) {

@@ -38,7 +38,7 @@ ir::Value EmittedMatrix::is_finite() const {
   return finite;
 }
 
-void for_each_matrix(const Emission& call, const ir::Builder::LoopBody& body) {
+void for_each_matrix(const Emission& call, ir::Builder::LoopBody body) {
   call.code.parallel_loop("item", product(call.shape(), 0, call.rank() - 2), body);
 }
 
@@ -69,7 +69,7 @@ ir::Value eliminate(const EmittedMatrix& a, const EmittedMatrix* b) {
 }
 
 ir::Value emit_product_in_range(ir::Builder& code, DType dtype, std::int64_t count,
-                                const std::function<ir::Value(const ir::Value&)>& factor) {
+                                FunctionRef<ir::Value(const ir::Value&)> factor) {
   // Within this factor of 1, the product of two numbers is in the range of any float.
   constexpr double kUnit = 0x1p60;
   const auto is_large = [](const ir::Value& x) { return abs(x) > kUnit && isfinite(x); };
@@ -81,7 +81,7 @@ ir::Value emit_product_in_range(ir::Builder& code, DType dtype, std::int64_t cou
   });
   code.rarely(!moderate, [&] {
     const ir::Reference exponent = code.variable("exponent", ir::kIndex, 0);
-    const auto scale_while = [&](const ir::Reference& x, int step, const std::function<ir::Value()>& condition) {
+    const auto scale_while = [&](const ir::Reference& x, int step, FunctionRef<ir::Value()> condition) {
       code.while_loop(condition, [&] {
         x *= step > 0 ? 1 / kUnit : kUnit;
         exponent += step;
@@ -137,7 +137,7 @@ void JacobiRotation::apply(const ir::Array& p, const ir::Array& q, std::int64_t 
 }
 
 void sweep_pairs(ir::Builder& code, std::int64_t count, const ir::Value& item,
-                 const std::function<void(const ir::Value&, const ir::Value&, const ir::Reference&)>& visit) {
+                 FunctionRef<void(const ir::Value&, const ir::Value&, const ir::Reference&)> visit) {
   const ir::Reference done = code.variable("done", boolean, false), sweeps = code.variable("sweeps", ir::kIndex, 0);
   const auto sweep = [&] {
     code.fail_if(sweeps == kMaxJacobiSweeps, ir::Status::no_convergence, kNoConvergence, item);

@@ -35,7 +35,7 @@ struct EmittedMatrix {
 };
 
 /// Calls `body` with the index of each matrix of input 0.
-void for_each_matrix(const Emission& call, const ir::Builder::LoopBody& body);
+void for_each_matrix(const Emission& call, ir::Builder::LoopBody body);
 
 /// Makes `a` upper triangular by partial pivoting, and does the same to the rows of `b`, if it is given. Returns the
 /// sign of the swaps.
@@ -43,7 +43,7 @@ ir::Value eliminate(const EmittedMatrix& a, const EmittedMatrix* b = nullptr);
 
 /// The product of `factor(i)` for i below `count`. Only the result can overflow or underflow.
 ir::Value emit_product_in_range(ir::Builder& code, DType dtype, std::int64_t count,
-                                const std::function<ir::Value(const ir::Value&)>& factor);
+                                FunctionRef<ir::Value(const ir::Value&)> factor);
 
 /// Destroys `a`.
 ir::Value emit_determinant(const EmittedMatrix& a);
@@ -65,6 +65,6 @@ struct JacobiRotation {
 /// Visits each pair p < q below `count`, again and again until no visit clears `done`. It fails for matrix `item` if
 /// that takes too long.
 void sweep_pairs(ir::Builder& code, std::int64_t count, const ir::Value& item,
-                 const std::function<void(const ir::Value& p, const ir::Value& q, const ir::Reference& done)>& visit);
+                 FunctionRef<void(const ir::Value& p, const ir::Value& q, const ir::Reference& done)> visit);
 
 }  // namespace spool::detail

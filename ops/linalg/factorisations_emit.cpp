@@ -7,7 +7,7 @@ namespace spool::detail {
 namespace {
 
 // Gives `body` the index of each matrix of input 0, and a copy of it to work in.
-void for_each_copy(const Emission& call, const std::function<void(const ir::Value&, const EmittedMatrix&)>& body) {
+void for_each_copy(const Emission& call, FunctionRef<void(const ir::Value&, const EmittedMatrix&)> body) {
   const ir::Array a = call.input(0, "a");
   for_each_matrix(call, [&](const ir::Value& item) {
     const EmittedMatrix work = EmittedMatrix::local(call, "work", call.shape().back(), call.shape().back());

@@ -143,7 +143,7 @@ Kernel bind_product(const Call& call, const Shape& output, const Epilogue& epilo
   return {std::move(product), scratch};
 }
 
-void emit_product(const Emission& call, const std::function<ir::Value(ir::Value, const ir::Value& position)>& finish) {
+void emit_product(const Emission& call, FunctionRef<ir::Value(ir::Value, const ir::Value& position)> finish) {
   const Shape& shape = call.result_shape();
   const Shape batch = batch_of(shape);
   const Dim depth = call.shape(0).back();

@@ -2,6 +2,7 @@
 
 #include "cpu/kernel_table.hpp"
 #include "op/op_def.hpp"
+#include "runtime/function_ref.hpp"
 
 namespace spool::detail {
 
@@ -18,6 +19,6 @@ struct Epilogue {
 Kernel bind_product(const Call& call, const Shape& output, const Epilogue& epilogue);
 
 /// Emits the product of inputs 0 and 1. Each element passes through `finish`, with its position in the output.
-void emit_product(const Emission& call, const std::function<ir::Value(ir::Value, const ir::Value& position)>& finish);
+void emit_product(const Emission& call, FunctionRef<ir::Value(ir::Value, const ir::Value& position)> finish);
 
 }  // namespace spool::detail

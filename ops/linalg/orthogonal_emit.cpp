@@ -121,7 +121,7 @@ void merge_values(const Emission& call, const EmittedMatrix& given, const Emitte
 
 // Gives `factorize` a finite matrix to overwrite with the first output, and room for each later one.
 void for_each_finite_matrix(const Emission& call,
-                            const std::function<void(const ir::Value&, std::span<const EmittedMatrix>)>& factorize) {
+                            FunctionRef<void(const ir::Value&, std::span<const EmittedMatrix>)> factorize) {
   for_each_matrix(call, [&](const ir::Value& item) {
     const std::int64_t n = call.shape().back();
     std::vector<EmittedMatrix> results;

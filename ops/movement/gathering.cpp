@@ -184,7 +184,7 @@ Kernel bind_scatter(const Call& call, const Types&) {
 
 // Visits each index, with the data at the element that it names and the operand at the index's own position.
 void emit_index_walk(const Emission& call, ir::Strided data, const ir::Strided& operand,
-                     const std::function<void(const ir::Array& element, const ir::Array& own)>& body) {
+                     FunctionRef<void(const ir::Array& element, const ir::Array& own)> body) {
   const std::int64_t stride = std::exchange(data.strides[call.axis()], 0);
   walk(call.code, "i", call.shape(1), {{call.input(1, "indices"), call.strides(1)}, data, operand},
        ir::LoopKind::sequential, [&](const ir::Arrays& at) {

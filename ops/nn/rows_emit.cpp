@@ -10,7 +10,7 @@ namespace {
 // One row of contiguous arrays of one shape. A pass applies a function of the column to each of them.
 class EmittedRow {
  public:
-  using Element = std::function<ir::Value(const ir::Value& column)>;
+  using Element = FunctionRef<ir::Value(const ir::Value& column)>;
 
   EmittedRow(const Emission& call, std::int64_t length, const ir::Value& number)
       : call_(call), code_(call.code), length_(length), number_(number) {}
@@ -20,15 +20,15 @@ class EmittedRow {
   /// The row's element of an array that has one for each.
   ir::Reference own(const ir::Array& array) const { return array[number_]; }
 
-  void assign(const ir::Array& y, const Element& element) const {
+  void assign(const ir::Array& y, Element element) const {
     code_.loop("k", length_, [&](const ir::Value& k) { y[k] = element(k); });
   }
-  ir::Value sum(const char* name, const Element& term) const {
+  ir::Value sum(const char* name, Element term) const {
     const ir::Sum total(code_, call_.dtype(), length_, name);
     code_.loop("k", length_, [&](const ir::Value& k) { total.add(term(k)); });
     return total.total();
   }
-  ir::Value mean(const char* name, const Element& term) const { return sum(name, term) / length_; }
+  ir::Value mean(const char* name, Element term) const { return sum(name, term) / length_; }
 
   ir::Value peak(const ir::Array& x) const {
     const ir::Reference peak = code_.variable("peak", call_.dtype(), x[0]);
@@ -44,7 +44,7 @@ class EmittedRow {
     const ir::Value scale = named("scale", 1 / sum("sum", [&](const ir::Value& k) { return y[k]; }));
     assign(y, [&](const ir::Value& k) { return y[k] * scale; });
   }
-  void with_label(std::size_t input, const ir::Builder::LoopBody& body) const {
+  void with_label(std::size_t input, ir::Builder::LoopBody body) const {
     with_checked_index(own(call_.input(input, "labels")), 0, length_, kLabelOutOfRange, body);
   }
 
@@ -92,7 +92,7 @@ class EmittedRow {
   ir::Value number_;
 };
 
-void for_each_row(const Emission& call, const Shape& shape, const std::function<void(const EmittedRow&)>& body) {
+void for_each_row(const Emission& call, const Shape& shape, FunctionRef<void(const EmittedRow&)> body) {
   call.code.parallel_loop("row", product(shape, 0, shape.size() - 1), [&](const ir::Value& row) {
     body({call, shape.back(), row});
   });

@@ -58,7 +58,7 @@ class ConvolutionEmitter {
     ir::Array x, w, y;
     Indices window = {}, tap = {};
   };
-  using Body = std::function<void(const Position&)>;
+  using Body = FunctionRef<void(const Position&)>;
 
   ConvolutionEmitter(const Emission& call, const Shape& image, const Shape& weights)
       : code_(call.code),
@@ -103,9 +103,9 @@ class ConvolutionEmitter {
     });
   }
 
-  void nest(std::span<const Over> order, const Position& at, const Body& body) const {
+  void nest(std::span<const Over> order, const Position& at, Body body) const {
     if (order.empty()) return body(at);
-    const Body inner = [&](const Position& moved) { nest(order.subspan(1), moved, body); };
+    const auto inner = [&](const Position& moved) { nest(order.subspan(1), moved, body); };
     switch (order[0]) {
       case Over::images: return over_planes("image", images_, at, groups_ * channels_, 0, groups_ * filters_, inner);
       case Over::filters:
@@ -126,7 +126,7 @@ class ConvolutionEmitter {
 
   // A loop that moves by whole planes of the image, the weights and the output.
   void over_planes(const char* name, Dim count, const Position& at, Dim x_planes, Dim w_planes, Dim y_planes,
-                   const Body& body) const {
+                   Body body) const {
     code_.loop(name, count, [&](const ir::Value& i) {
       body({at.x + i * (x_planes * product(window_.input)), at.w + i * (w_planes * product(window_.kernel)),
             at.y + i * (y_planes * product(window_.output)), at.window, at.tap});
@@ -151,7 +151,7 @@ struct Pool {
   ir::Value plane, pooled;
 
   /// Gives `body` each tap's offset in an array like the image.
-  void for_each_tap(const ir::Builder::LoopBody& body, bool padding_counts = false) const {
+  void for_each_tap(ir::Builder::LoopBody body, bool padding_counts = false) const {
     for_each_index(call.code, "k", window.kernel, [&](Indices taps) {
       const TapPlace tap = locate_tap(call.code, window, indices, taps, padding_counts);
       call.code.when(tap.inside, [&] { body(plane + tap.offset); });
@@ -186,7 +186,7 @@ struct Pool {
   }
 };
 
-void for_each_pool(const Emission& call, const std::function<void(const Pool&)>& body) {
+void for_each_pool(const Emission& call, FunctionRef<void(const Pool&)> body) {
   const Window window = pooling_windows(call);
   call.code.loop("plane", product(call.shape(), 0, 2), [&](const ir::Value& plane) {
     for_each_index(call.code, "i", window.output, [&](Indices indices) {

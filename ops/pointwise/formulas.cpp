@@ -22,12 +22,10 @@ struct BuiltControl {
   }
   Number number(const Number& counter) const { return cast(counter, float64); }
   Number counter(const Number& number) const { return cast(number, ir::kIndex); }
-  void loop(const Number& count, const ir::Builder::LoopBody& body) const { code.loop("k", count, body); }
-  void while_loop(const std::function<Number()>& condition, const ir::Builder::Body& body) const {
-    code.while_loop(condition, body);
-  }
-  void when(const Number& condition, const ir::Builder::Body& body) const { code.when(condition, body); }
-  Number choose(const Number& condition, const std::function<Number()>& a, const std::function<Number()>& b) const {
+  void loop(const Number& count, ir::Builder::LoopBody body) const { code.loop("k", count, body); }
+  void while_loop(FunctionRef<Number()> condition, ir::Builder::Body body) const { code.while_loop(condition, body); }
+  void when(const Number& condition, ir::Builder::Body body) const { code.when(condition, body); }
+  Number choose(const Number& condition, FunctionRef<Number()> a, FunctionRef<Number()> b) const {
     const ir::Reference chosen = variable("chosen", 0);
     code.when(
         condition, [&] { chosen = a(); }, [&] { chosen = b(); });

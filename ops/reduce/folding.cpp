@@ -28,7 +28,7 @@ void emit_folding(const Emission& call) {
   const bool is_extreme = folding.fold == Fold::max || folding.fold == Fold::min;
   const DType wide = is_extreme ? call.dtype() : code.wide(call.dtype());
   const auto fold = [&](const ir::Array& x) -> ir::Value {
-    const auto for_each_term = [&](const ir::Builder::LoopBody& body) {
+    const auto for_each_term = [&](ir::Builder::LoopBody body) {
       walk(code, "k", folded, {{x, call.strides()}}, ir::LoopKind::sequential,
            [&](const ir::Arrays& at) { body(cast(*at[0], wide)); });
     };

@@ -21,7 +21,7 @@ std::string hash_of(const Contents& side) {
   return fmt::format("{:0{}x}", total, kHashDigits);
 }
 
-void save_pair(const std::filesystem::path& path, const std::function<FilePair(const std::string& name)>& encode) {
+void save_pair(const std::filesystem::path& path, FunctionRef<FilePair(const std::string& name)> encode) {
   const std::filesystem::path target = resolved(path), parent = target.parent_path();
   const std::string name = target.filename().string();
   if (name.empty()) fail("cannot write {}: it names a folder", path.string());

@@ -7,6 +7,7 @@
 #include <filesystem>
 
 #include "files/contents.hpp"
+#include "runtime/function_ref.hpp"
 
 namespace spool::detail {
 
@@ -21,6 +22,6 @@ struct FilePair {
 std::string hash_of(const Contents& side);
 
 /// Writes what `encode` gives for the main file's name, and removes the side files that this leaves unused.
-void save_pair(const std::filesystem::path& path, const std::function<FilePair(const std::string& name)>& encode);
+void save_pair(const std::filesystem::path& path, FunctionRef<FilePair(const std::string& name)> encode);
 
 }  // namespace spool::detail

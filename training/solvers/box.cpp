@@ -1,5 +1,6 @@
 #include "solvers/box.hpp"
 
+#include "runtime/function_ref.hpp"
 #include "runtime/text.hpp"
 #include "tensor/elements.hpp"
 
@@ -20,7 +21,7 @@ Box confine(std::string_view solver, const Unknowns& unknowns, const std::vector
             const Vector& uppers, Vector& x) {
   constexpr float kUp = std::numeric_limits<float>::infinity();
   Box box{Vector(x.size(), -kInfinity), Vector(x.size(), kInfinity)};
-  const auto narrow = [&](std::size_t index, const std::function<std::pair<double, double>(std::size_t)>& limits) {
+  const auto narrow = [&](std::size_t index, FunctionRef<std::pair<double, double>(std::size_t)> limits) {
     const DType dtype = unknowns.parameters()[index].dtype();
     const auto rounded = [&](double limit) {
       return visit_float(dtype, [&]<class T>(T) -> double { return static_cast<T>(limit); });

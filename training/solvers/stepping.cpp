@@ -18,7 +18,7 @@ std::string_view to_string(StopReason reason) {
 
 namespace detail {
 
-bool within_domain(const std::function<void()>& evaluate, std::string& cause) {
+bool within_domain(FunctionRef<void()> evaluate, std::string& cause) {
   try {
     evaluate();
     return true;

@@ -1,6 +1,7 @@
 // What both solvers do around their steps.
 #pragma once
 
+#include "runtime/function_ref.hpp"
 #include "solvers/unknowns.hpp"
 
 namespace spool::detail {
@@ -8,7 +9,7 @@ namespace spool::detail {
 /// Runs `evaluate`, and gives false, with the message in `cause`, if it throws an Error. An operator that refuses its
 /// input, as Cholesky may, marks the edge of the domain just as a NaN does. A lack of memory says nothing about the
 /// point, and is thrown on.
-bool within_domain(const std::function<void()>& evaluate, std::string& cause);
+bool within_domain(FunctionRef<void()> evaluate, std::string& cause);
 
 /// Checks the options that both solvers have. `solver` names the caller.
 void check_limits(std::string_view solver, std::int64_t max_iterations, double tolerance);

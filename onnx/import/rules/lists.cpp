@@ -25,7 +25,7 @@ std::optional<Shape> traced_integers(const Var& list) {
   return Shape(values.begin(), values.end());
 }
 
-Var along_axis_input(const Var& axis, int rank, const std::function<Var(int)>& along) {
+Var along_axis_input(const Var& axis, int rank, FunctionRef<Var(int)> along) {
   if (const std::optional<std::int64_t> known = known_integer(axis))
     return along(static_cast<int>(OnnxNode::resolve(*known, rank)));
   Vars results;

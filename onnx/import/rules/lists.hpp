@@ -2,6 +2,7 @@
 #pragma once
 
 #include "import/rule.hpp"
+#include "runtime/function_ref.hpp"
 
 namespace spool::detail::onnx {
 
@@ -19,7 +20,7 @@ std::optional<Shape> traced_integers(const Var& list);
 
 /// Calls `along` with the axis that an input gives. If that is known only at run time, the graph computes the result
 /// for each of the `rank` axes, which must all have one shape, and then selects one.
-Var along_axis_input(const Var& axis, int rank, const std::function<Var(int)>& along);
+Var along_axis_input(const Var& axis, int rank, FunctionRef<Var(int)> along);
 
 struct NamedList {
   std::string_view name;
