@@ -5,6 +5,22 @@
 namespace spool::detail::SPOOL_ISA {
 namespace {
 
+template <class How, class T>
+SPOOL_INLINE void fold_into(double* totals, Lanes<T> part, std::int64_t count) {
+  // GCC would take a register apart, and add its lanes one by one.
+  if (std::is_same_v<How, Summing> && count == Lanes<T>::kCount) {
+    using Doubles [[gnu::vector_size(Lanes<T>::kCount * sizeof(double))]] = double;
+    Doubles sums;
+    __builtin_memcpy(&sums, totals, sizeof sums);
+    sums += __builtin_convertvector(part.v, Doubles);
+    __builtin_memcpy(totals, &sums, sizeof sums);
+    return;
+  }
+  T lanes[Lanes<T>::kCount];
+  part.store(lanes);
+  for (std::int64_t lane = 0; lane < count; ++lane) totals[lane] = How::scalar(totals[lane], lanes[lane]);
+}
+
 template <class T, class How>
 SPOOL_INLINE void fold_columns(const T* block, std::int64_t rows, std::int64_t columns, double* totals) {
   // Rows combine in registers a few at a time, so that little rounding happens before the doubles.
@@ -20,9 +36,7 @@ SPOOL_INLINE void fold_columns(const T* block, std::int64_t rows, std::int64_t c
       for (std::int64_t row = first + 1; row < end; ++row) {
         part = How()(part, Lanes<T>::load(block + row * columns + i, count));
       }
-      T lanes[Lanes<T>::kCount];
-      part.store(lanes);
-      for (std::int64_t lane = 0; lane < count; ++lane) totals[i + lane] = How::scalar(totals[i + lane], lanes[lane]);
+      fold_into<How>(totals + i, part, count);
     });
   }
 }
