@@ -34,8 +34,8 @@ class Transformer(torch.nn.Module):
         super().__init__()
         self.net = net
 
-    def forward(self, input_ids: Any, attention_mask: Any, labels: Any) -> Any:
-        return self.net(input_ids=input_ids, attention_mask=attention_mask, labels=labels).loss
+    def forward(self, input_ids: Any, attention_mask: Any, labels: Any, token_type_ids: Any = None) -> Any:
+        return self.net(input_ids, attention_mask=attention_mask, token_type_ids=token_type_ids, labels=labels).loss
 
 
 def transformer(name: str) -> tuple[Any, dict[str, Any]]:
@@ -43,14 +43,17 @@ def transformer(name: str) -> tuple[Any, dict[str, Any]]:
     rows = 2 if name == "gpt2" else 8
     ids, mask = torch.randint(1000, 30000, (rows, TOKENS)), torch.ones(rows, TOKENS, dtype=torch.int64)
     mask[1, 48:] = 0
+    inputs = {"input_ids": ids, "attention_mask": mask}
     if name == "gpt2":
         net = transformers.GPT2LMHeadModel(transformers.GPT2Config(n_layer=6, use_cache=False))
-        labels = ids.masked_fill(mask == 0, -100)
+        inputs["labels"] = ids.masked_fill(mask == 0, -100)
     else:
         sizes = dict(hidden_size=384, num_hidden_layers=6, num_attention_heads=12, intermediate_size=1536)
         net = transformers.BertForSequenceClassification(transformers.BertConfig(**sizes))
-        labels = torch.randint(2, (rows,))
-    return Transformer(net), {"input_ids": ids, "attention_mask": mask, "labels": labels}
+        inputs["labels"] = torch.randint(2, (rows,))
+        # Without these the exporter would fold their embedding into a constant.
+        inputs["token_type_ids"] = torch.zeros_like(ids)
+    return Transformer(net), inputs
 
 
 def classifier(name: str) -> tuple[Any, dict[str, Any]]:
