@@ -5,9 +5,11 @@ namespace spool::testing {
 
 bool passes_alone(const std::string& test_case, const std::string& launcher) {
   const Scratch folder;
+  const fs::path self = fs::read_symlink("/proc/self/exe");
+  // bin/run goes through the build's emulator, if it has one.
   const std::string line =
-      fmt::format("{} '{}' --no-skip --no-colors '--test-case={}' >'{}' 2>&1", launcher,
-                  fs::read_symlink("/proc/self/exe").string(), test_case, (folder / "out").string());
+      fmt::format("{} '{}' '{}' --no-skip --no-colors '--test-case={}' >'{}' 2>&1", launcher,
+                  (self.parent_path() / "run").string(), self.string(), test_case, (folder / "out").string());
   const int status = std::system(line.c_str());
   const std::string output = contents(folder / "out");
   const bool passed = status == 0 && contains(output, " 1 passed | 0 failed");
