@@ -1,5 +1,5 @@
 // The rules of While. Each gives more While nodes, so they nest to any order, and take the time of the steps taken.
-#include <cmath>
+#include <algorithm>
 #include <spool/transforms.hpp>
 
 #include "batch/vmap.hpp"
@@ -52,10 +52,18 @@ std::int64_t states_to_keep(const WhileLoop& loop) {
     const auto width = static_cast<double>(size_of(value.dtype()));
     bytes += is_known(dims(value)) ? static_cast<double>(product(dims(value))) * width : kBytesIfUnknown;
   }
-  const double most = std::clamp(std::floor(kBytesForALevel / bytes), kFewest, kMost);
-  const auto steps = static_cast<double>(loop.max_steps);
-  if (steps <= most) return loop.max_steps;
-  return static_cast<std::int64_t>(std::ceil(std::pow(steps, 1 / std::ceil(std::log(steps) / std::log(most)))));
+  const auto most = static_cast<std::int64_t>(std::clamp(kBytesForALevel / bytes, kFewest, kMost));
+  if (loop.max_steps <= most) return loop.max_steps;
+  // The fewest that need no more levels than the most do. std::pow and std::log would round a whole power differently
+  // in each C library, and so change the graph.
+  const auto levels = [&](std::int64_t each) {
+    int count = 0;
+    for (std::int64_t left = loop.max_steps - 1; left > 0; left /= each) ++count;
+    return count;
+  };
+  std::int64_t each = 2;
+  for (const int fewest_levels = levels(most); levels(each) > fewest_levels;) ++each;
+  return each;
 }
 
 // The same loop, in which one step is up to `chunk` of the given ones. Its state ends with the count of those.
@@ -81,8 +89,8 @@ WhileLoop in_chunks(const WhileLoop& loop, std::int64_t chunk) {
 Vars pull_back_through_history(const WhileLoop& loop, std::span<const bool> wanted, std::span<const Var> cotangents) {
   const std::size_t states = loop.state.size();
   const auto remember = [&](const Vars& all) {
-    const Vars now = sublist(all, 0, states);
-    return joined(joined(sublist(loop.body(joined(now, loop.captures)), 0, states), Vars{all[states] + 1}), now);
+    const Vars now = sublist(all, 0, states), next = sublist(loop.body(joined(now, loop.captures)), 0, states);
+    return joined(joined(next, Vars{all[states] + 1}), now);
   };
   const Vars forward =
       WhileLoop{remember, joined(loop.state, Vars{no_steps()}), {}, loop.max_steps, loop.message}.run();
@@ -101,7 +109,8 @@ Vars pull_back_through_history(const WhileLoop& loop, std::span<const bool> want
       if (j < states && wanted[j]) given[j] = all[next++];
       if (j >= states && cotangents[j].defined()) given[j] = gather(cotangents[j], position);
     }
-    Vars results = joined({position > 0, position}, vjp_of(loop.body, joined(then, loop.captures), wanted, given));
+    const Vars gradients = vjp_of(loop.body, joined(then, loop.captures), wanted, given);
+    Vars results = joined({position > 0, position}, gradients);
     const auto first_total = static_cast<std::size_t>(2 + std::count(wanted.begin(), wanted.begin() + states, true));
     for (std::size_t k = first_total; k < results.size(); ++k) results[k] = all[k] + results[k];
     return results;

@@ -24,6 +24,9 @@ Var halvings_of(const Var& a) {
   return where(halvings < std::numeric_limits<double>::infinity(), halvings, 0);
 }
 
+// Not std::tgamma, which is inexact, and differently so in each C library.
+double factorial(int n) { return n < 2 ? 1 : n * factorial(n - 1); }
+
 // exp(X) - I to degree `width`², by the method of Paterson and Stockmeyer. For a norm up to 1 that has terms to spare,
 // of which each order of derivative uses up one.
 Var taylor_polynomial(const Var& x, int width) {
@@ -33,7 +36,7 @@ Var taylor_polynomial(const Var& x, int width) {
   for (int first = width * (width - 1); first >= 0; first -= width) {
     if (total.defined()) total = matmul(total, powers.back());
     for (int k = width; k > 0; --k) {
-      const Var term = powers[k - 1] / std::tgamma(first + k + 1);
+      const Var term = powers[k - 1] / factorial(first + k);
       total = total.defined() ? total + term : term;
     }
   }

@@ -94,8 +94,9 @@ Var in_one_cluster(const Elementwise& f, const Var& values) {
   const double epsilon = epsilon_of(values.dtype());
   const Var previous = max(arange(extent(values, -1)) - 1, 0), gaps = values - gather(values, previous, -1);
   const Var change = sum(abs(differences.slopes - gather(differences.slopes, previous, -2)), -1);
-  const Var is_small = gaps <= std::pow(epsilon, 0.25) * (1 + norm(values, -1, true));
-  const Var is_flat = gaps * change <= std::pow(epsilon, 2.0 / 3) * sum(abs(differences.values), -1);
+  const Var is_small = gaps <= std::sqrt(std::sqrt(epsilon)) * (1 + norm(values, -1, true));
+  const double flatness = by_float_type(values.dtype(), 2.4e-5, 3.7e-11);  // Epsilon to the power of 2/3.
+  const Var is_flat = gaps * change <= flatness * sum(abs(differences.values), -1);
   return gaps_between(cumsum(cast(!(gaps == 0 || (is_small && is_flat)), int64))) == 0;
 }
 

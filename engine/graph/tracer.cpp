@@ -215,7 +215,9 @@ Closure trace_closure(const Function& f, const std::vector<Tensor>& types) {
   for (const Tensor& type : types) arguments.push_back(tracer.add_input({}, type));
   GraphData graph = tracer.finish(f(arguments));
   sort_expressions(graph, tracer.expression_starts());
-  return {std::make_shared<const GraphData>(std::move(graph)), tracer.captures()};
+  Vars captures = tracer.captures();
+  sort_captures(graph, captures);
+  return {std::make_shared<const GraphData>(std::move(graph)), std::move(captures)};
 }
 
 std::vector<Tensor> types_of(std::span<const Var> vars) {

@@ -51,15 +51,16 @@ Vars lower_batch_norm(const Call& call) {
   call.require(!training || !tracks, "track_running_stats is only for outside of training_mode");
   if (!training) {
     const Var centre = tracks ? stop_gradient(call[3]) : call[3], spread = tracks ? stop_gradient(call[4]) : call[4];
-    return {(x - per_channel(centre)) * per_channel(call[1] / sqrt(spread + epsilon)) + per_channel(call[2])};
+    const Var shift = per_channel(call[2]), factor = per_channel(call[1] / sqrt(spread + epsilon));
+    return {(x - per_channel(centre)) * factor + shift};
   }
   const Moments moments(x, others, epsilon);
-  const Var factor = per_channel(call[1]) / moments.scaled_deviation(epsilon);
+  const Var deviation = moments.scaled_deviation(epsilon), factor = per_channel(call[1]) / deviation;
+  const Var bias = per_channel(call[2]), shift = bias - moments.offset * factor;
   const auto blended = [&](const Var& running, const Var& own) {
     return momentum * running + (1 - momentum) * squeeze(own, others);
   };
-  return {moments.scaled * factor + (per_channel(call[2]) - moments.offset * factor), blended(call[3], moments.mean()),
-          blended(call[4], moments.variance())};
+  return {moments.scaled * factor + shift, blended(call[3], moments.mean()), blended(call[4], moments.variance())};
 }
 
 }  // namespace

@@ -53,7 +53,10 @@ Var MultiHeadAttention::operator()(const Var& x, const Var& memory, const Var& m
   const std::int64_t depth = width_ / heads_;
   const auto by_head = [&](const Var& y) { return swap_axes(reshape(y, {shape_of(y, 0, 2), heads_, depth}), 1, 2); };
 
-  Var scores = matmul(by_head(query_(x)), swap_axes(by_head(key_(memory)), 2, 3)) * (1 / std::sqrt(depth));
+  // A graph lists parameters as they are first read, so each is read in a statement of its own.
+  const Var queries = by_head(query_(x));
+  const Var keys = by_head(key_(memory));
+  Var scores = matmul(queries, swap_axes(keys, 2, 3)) * (1 / std::sqrt(depth));
   if (mask.defined()) {
     check.require(mask.dtype() == boolean, "the mask must be bool, but is {}", mask.dtype());
     const std::optional<Shape> shape = broadcast(dims(mask), dims(scores));
@@ -65,8 +68,9 @@ Var MultiHeadAttention::operator()(const Var& x, const Var& memory, const Var& m
   if (causal_) scores += future_penalty(scores, part_.device());
   Var weights = softmax(scores);
   if (mask.defined()) weights = where(mask, weights, 0);
+  weights = dropout_(weights);
 
-  const Var attended = swap_axes(matmul(dropout_(weights), by_head(value_(memory))), 1, 2);
+  const Var attended = swap_axes(matmul(weights, by_head(value_(memory))), 1, 2);
   return output_(reshape(attended, {shape_of(attended, 0, 2), width_}));
 }
 
