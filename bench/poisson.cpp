@@ -1,13 +1,14 @@
 // The gradient of a misfit in the source of Poisson's equation on a square grid, in several ways. Each is timed from
 // the source to the gradient, so it solves twice. A process has only one peak of memory, so the hungriest way comes
 // last.
-#include <fstream>
 #include <numeric>
 #include <spool/spool.hpp>
 
 #include "harness.hpp"
+#include "peak_memory.hpp"
 
 using namespace spool;
+using bench::peak_megabytes;
 
 namespace {
 
@@ -42,15 +43,6 @@ Numbers solve_by_hand(const Numbers& b, std::int64_t n) {
     for (std::size_t k = 0; k < b.size(); ++k) direction[k] = residual[k] + squared / before * direction[k];
   }
   return x;
-}
-
-double peak_megabytes() {
-  std::ifstream status("/proc/self/status");
-  double kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kibibytes) break;
-  }
-  return kibibytes * 1024e-6;
 }
 
 void measure(std::int64_t n, bool dense_too) {

@@ -1,4 +1,4 @@
-"""Builds and runs one benchmark, which prints its tables as the docs have them. Further options go to the benchmark.
+"""Builds and runs one benchmark, which prints the figures of a page in docs/. Further options go to the benchmark.
 
 A benchmark that needs other engines installs them from PyPI in build/peers. Set PYTHON to use an interpreter of your
 own instead.
@@ -14,6 +14,8 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = ROOT / "build/peers"
 EXPORTER = "onnxscript torch"
+# CHOLMOD and OpenBLAS would start threads of their own, whose waiting would count as Ceres's time.
+ONE_THREAD = {"OMP_THREAD_LIMIT": "1", "OPENBLAS_NUM_THREADS": "1"}
 
 
 class Benchmark(NamedTuple):
@@ -36,7 +38,6 @@ BENCHMARKS = {
     "engine": Benchmark("performance", "engine_benchmarks fashion_mnist", ["report.py"], "numpy torch"),
     "gradbench": Benchmark("performance", "spool-gradbench", ["gradbench/compare.py"]),
     "solve": Benchmark("constraints", "bench_control bench_solve", ["control/solve.py"], "casadi jax"),
-    "horizon": Benchmark("constraints", "bench_solve", ["bench_solve 500", "bench_solve 5000"]),
     "footprint": Benchmark("embedding", "spool_installed spool_shared", ["footprint.py"]),
     "steady-memory": Benchmark("faults", "bench_steady_memory", ["bench_steady_memory"]),
     "fine-tune": Benchmark("fine-tuning", "spool_cli", ["fine_tune.py"], f"{EXPORTER} transformers"),
@@ -69,8 +70,10 @@ def run(benchmark: Benchmark, options: list[str]) -> None:
     subprocess.check_call([ROOT / "dev", "build", *benchmark.targets.split()])
     python = python_with(benchmark.packages.split())
     for program, *arguments in map(str.split, benchmark.commands):
-        start = [python, "-B", f"bench/{program}"] if program.endswith(".py") else [f"build/bin/{program}"]
-        subprocess.check_call([*start, *arguments, *options], cwd=ROOT)
+        if program.endswith(".py"):
+            subprocess.check_call([python, "-B", f"bench/{program}", *arguments, *options], cwd=ROOT)
+        else:
+            subprocess.check_call([f"build/bin/{program}", *arguments, *options], cwd=ROOT, env=os.environ | ONE_THREAD)
 
 
 def main() -> None:

@@ -2,8 +2,9 @@
 // measures one case.
 #include <chrono>
 #include <cstdio>
-#include <fstream>
 #include <spool/spool.hpp>
+
+#include "peak_memory.hpp"
 
 using namespace spool;
 
@@ -19,16 +20,6 @@ Var final_swing(const Var& start, const ScanOptions& options) {
   return sum(square(scan(step, {start, zeros_like(start)}, {}, options).state[0]));
 }
 
-// getrusage() would also count the parent's memory from before the exec.
-long long peak_resident_bytes() {
-  std::ifstream status("/proc/self/status");
-  long long kibibytes = 0;
-  for (std::string word; status >> word;) {
-    if (word == "VmHWM:" && status >> kibibytes) return kibibytes * 1024;
-  }
-  throw Error("this system does not report peak memory in /proc/self/status");
-}
-
 void measure(const ScanOptions& options) {
   const auto loss = [&](const Var& start) { return final_swing(start, options); };
   const Plan plan = compile(trace(grad(loss), {{"start", float64, {kPendulums}}}));
@@ -41,7 +32,7 @@ void measure(const ScanOptions& options) {
   const std::chrono::duration<double, std::milli> took = std::chrono::steady_clock::now() - began;
   fmt::print(R"({{"workspace_bytes": {}, "peak_bytes": {}, "run_ms": {}, "gradient_norm": {}}})"
              "\n",
-             plan.workspace_bytes(), peak_resident_bytes(), took.count(), norm(outputs[0]).item());
+             plan.workspace_bytes(), bench::peak_bytes(), took.count(), norm(outputs[0]).item());
 }
 
 }  // namespace

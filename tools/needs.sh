@@ -47,6 +47,9 @@ want_hosts() {
   ! command -v localedef >/dev/null || [[ -d /usr/share/i18n/locales ]] || missing+=(locales)
 }
 
+# Ceres is timed on the BLAS that its users would choose.
+want_openblas() { /sbin/ldconfig -p | grep libopenblas >/dev/null || missing+=(libopenblas0-serial); }
+
 # Later versions keep their headers in coin-or/.
 want_ipopt() { pkg-config --exists ipopt 2>/dev/null || want_header coin/IpTNLP.hpp coinor-libipopt-dev; }
 

@@ -1,7 +1,5 @@
-// The clock and the memory gauge of the programs in this folder.
+// The clock of the programs in this folder.
 #pragma once
-
-#include <sys/resource.h>
 
 #include <chrono>
 #include <cmath>
@@ -26,13 +24,6 @@ double least_microseconds(const Action& action, int runs = 100) {
     elapsed < 2000 ? calls *= 2 : --runs;
   }
   return least;
-}
-
-/// Of the whole process so far.
-inline double peak_megabytes() {
-  rusage usage{};
-  getrusage(RUSAGE_SELF, &usage);
-  return static_cast<double>(usage.ru_maxrss) / 1024;
 }
 
 }  // namespace spool::bench

@@ -9,6 +9,7 @@
 #include <spool/graph.hpp>
 #include <spool/io.hpp>
 
+#include "../peak_memory.hpp"
 #include "measure.hpp"
 #include "mpc/planner.hpp"
 

@@ -122,6 +122,11 @@ def main() -> None:
     print("| CasADi, ms | Its build, ms | spool, ms | Its build, ms | Lead |\n|--:|--:|--:|--:|--:|")
     print(f"| {theirs:.1f} | {their_build:,.0f} | {ours:.1f} | {our_build:.0f} | {theirs / ours:.2f}× |")
 
+    print("\n| Stages | Iterations | A solve, ms | Its build, ms | Peak, MB |\n|--:|--:|--:|--:|--:|")
+    for stages in (10 * STAGES, 100 * STAGES):
+        _, solve, build, iterations, peak = numbers_from(args.program, str(stages))
+        print(f"| {stages:,} | {iterations:.0f} | {solve:,.0f} | {build:.0f} | {peak:.0f} |")
+
 
 if __name__ == "__main__":
     main()

@@ -7,6 +7,7 @@
 
 #include <spool/spool.hpp>
 
+#include "../peak_memory.hpp"
 #include "measure.hpp"
 #include "mpc/quadrotor.hpp"
 

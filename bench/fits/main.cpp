@@ -5,7 +5,6 @@
 //
 // A race runs spool and each configuration of Ceres until the loss is within a millionth of the minimum, and prints the
 // least CPU time of five turns. `spool` leaves Ceres out. `growth` prints the time and memory of tenfold problems.
-#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -20,6 +19,7 @@
 #include <spool/threads.hpp>
 #include <spool/transforms.hpp>
 
+#include "../peak_memory.hpp"
 #include "problems.hpp"
 
 namespace spool::bench {
@@ -213,10 +213,8 @@ void measure_growth(const std::string& title, const std::function<Timing(std::si
     const pid_t child = fork();
     if (child == 0) {
       const Timing timing = fit(form);
-      rusage usage{};
-      getrusage(RUSAGE_SELF, &usage);
       fmt::print("{:40} on {:5}{:10.1f} ms{:4} steps{:9.1f} MB\n", title, form == 0 ? "Vars" : "Reals",
-                 1e3 * timing.seconds, timing.outcome.steps, static_cast<double>(usage.ru_maxrss) / 1024);
+                 1e3 * timing.seconds, timing.outcome.steps, peak_megabytes());
       std::fflush(stdout);
       _exit(std::isfinite(timing.outcome.loss) ? 0 : 1);
     }
